@@ -1,0 +1,11 @@
+"""Symbolic-exact tensor algebra: exact integrals, any precision, proved eigenvalue bounds."""
+
+from exacttensor.lazy import exports
+
+__getattr__, __dir__, __all__ = exports(
+    __name__,
+    {
+        "DimensionTree": "tensors.tree",
+        "load": "loading",
+    },
+)

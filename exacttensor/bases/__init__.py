@@ -1,0 +1,1 @@
+"""One-dimensional bases: symbolic forms, exact matrices, stable evaluation."""

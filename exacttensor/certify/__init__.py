@@ -1,0 +1,1 @@
+"""Proved bounds for a given state or Galerkin space."""

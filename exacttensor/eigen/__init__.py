@@ -1,0 +1,1 @@
+"""Eigenvalue solvers: the Rayleigh quotient, its gradient, and sweeps."""

@@ -1,0 +1,1 @@
+"""Tensors with a basis or a small network for each variable."""

@@ -1,0 +1,1 @@
+"""Estimators that learn tensor models from samples."""

@@ -1,0 +1,1 @@
+"""Problems and their exact operators, compressed on a tree."""

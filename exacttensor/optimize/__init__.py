@@ -1,0 +1,1 @@
+"""First-order optimisers on lists of arrays, in any floating arithmetic."""

@@ -1,0 +1,1 @@
+"""Dimension trees, CP tensors and tree tensors."""
