@@ -1,1 +1,10 @@
 """Estimators that learn tensor models from samples."""
+
+from exacttensor.lazy import exports
+
+__getattr__, __dir__, __all__ = exports(
+    __name__,
+    {
+        "TreeRegressor": "regressor",
+    },
+)

@@ -1,0 +1,42 @@
+"""What the adaptation loop asks of a loss."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well one model does. Lower is better, and risks may be negative."""
+
+    training: float
+    """The mean loss over the rows that were fitted."""
+    held_out: np.ndarray
+    """One loss a row, from rows that were not fitted or by leave-one-out; the same rows at every call."""
+    resolution: float
+    """The squared norm that one free coefficient picks up from sampling noise, such as σ²/n."""
+
+    @property
+    def risk(self) -> float:
+        """The estimate of the risk on new rows."""
+        return float(np.mean(self.held_out))
+
+
+class Loss(Protocol):
+    """A risk over fixed samples, with the means to lower it.
+
+    Tensors are float64 and hold coefficients in nested orthonormal bases. A leaf core with s rows uses
+    the first s functions of its variable, so a tensor's shape says which degrees it has.
+    """
+
+    def fit(self, tensor: TreeTensor) -> TreeTensor:
+        """Return a tensor of lower risk with the same tree, and ranks and shape no larger."""
+
+    def enrich(self, tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
+        """Return nearly the same function on the same tree with higher ranks, as a start for `fit`."""
+
+    def score(self, tensor: TreeTensor) -> Score:
+        """Return the training and held-out losses."""
