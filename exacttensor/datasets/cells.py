@@ -1,0 +1,40 @@
+"""The text of a cell: numbers as people write them, and text that a spreadsheet leaves alone."""
+
+import re
+
+MISSING = frozenset(["", "na", "n/a", "nan", "null", "#n/a", "<na>", "-", "--", "?", "."])
+
+_MINUS_AND_SPACES = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
+_FOREIGN = {".": ",", ",": "."}
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other} '][0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+        + _EXPONENT
+    )
+    for mark, other in _FOREIGN.items()
+}
+_TO_PYTHON = {mark: str.maketrans(f"{mark}dD", ".ee", f"{other} '") for mark, other in _FOREIGN.items()}
+# A spreadsheet evaluates the first kind and turns the second into a number or date.
+_INTERPRETED = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n]|[0-9][0-9.,:/ eE%+-]*$)")
+
+
+def parse_number(cell: str, decimal: str) -> float | None:
+    """Return the number that `cell` spells with this decimal mark, or None. Thousands may be grouped."""
+    cell = cell.translate(_MINUS_AND_SPACES)
+    return float(cell.translate(_TO_PYTHON[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def looks_numeric(cell: str) -> bool:
+    """Return whether `cell` is a number with either decimal mark."""
+    return any(parse_number(cell, decimal) is not None for decimal in _NUMBER)
+
+
+def protect(text: str) -> str:
+    """Return `text` behind an apostrophe if a spreadsheet would not keep it as text."""
+    return f"'{text}" if _INTERPRETED.match(text) else text
+
+
+def unprotect(text: str) -> str:
+    """Undo `protect`."""
+    return text[1:] if text.startswith("'") and _INTERPRETED.match(text) else text

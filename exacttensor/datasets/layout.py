@@ -1,0 +1,97 @@
+"""Where the table is in a CSV file: its separator and its header row."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from exacttensor.datasets.cells import looks_numeric
+from exacttensor.errors import FileFormatError
+
+# A comma may be a decimal mark and a space part of a name, so they lose ties.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+ROWS_EXAMINED = 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`header_line` counts from 1, and is the last line that the header takes."""
+
+    separator: str
+    header_line: int
+    names: tuple[str, ...]
+
+
+def find_layout(text: str, source: str) -> Layout:
+    """Return the layout under which most of the first rows are as wide as the header."""
+    if "\0" in text:
+        raise FileFormatError(f"{source} is not plain text; save it as CSV UTF-8 or pass --encoding")
+    declared = re.match(r'"?sep=(.)"?\n', text)
+    separators = (declared[1],) if declared else SEPARATORS
+    found = [fit for separator in separators if (fit := _fit(text, separator, skip=bool(declared)))]
+    if not found:
+        raise FileFormatError(f"{source} holds no table")
+    _, layout = max(found, key=lambda fit: fit[0])
+    if not _are_names(layout.names):
+        raise FileFormatError(
+            f"{source}, line {layout.header_line}: the first row holds numbers; "
+            "put a row of column names above it"
+        )
+    return layout
+
+
+def _fit(text: str, separator: str, skip: bool) -> tuple[tuple[float, ...], Layout] | None:
+    """Return how well `separator` explains the file, and the layout that it gives."""
+    reader = csv.reader(io.StringIO(text[: 2**22]), delimiter=separator, skipinitialspace=True)
+    filled = ((reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip())
+    try:
+        rows = list(islice(filled, skip, ROWS_EXAMINED))
+    except csv.Error:
+        return None
+    if not rows:
+        return None
+    width = Counter(_extent(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
+    start = _header_index([cells for _, cells in rows], width)
+    line, names = rows[start]
+    body = [cells for _, cells in rows[start + 1 :]]
+    regular = sum(_extent(cells) <= len(names) and _extent(names) <= len(cells) for cells in body)
+    numbers = sum(looks_numeric(cell) for cells in body[:20] for cell in cells[:50])
+    plausible = 2 * regular > len(body)
+    quality = (numbers > 0, plausible, _are_names(names), width > 1, regular / max(len(body), 1))
+    return quality, Layout(separator, line, tuple(names))
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    return not re.fullmatch(r"[-+0-9.,;|\s]*", re.sub(r"(?<=[0-9.])[eE](?=[-+0-9])", "", " ".join(cells)))
+
+
+def _extent(cells: list[str]) -> int:
+    """Return the number of cells up to the last that is filled."""
+    return max(index for index, cell in enumerate(cells, start=1) if cell)
+
+
+def _header_index(rows: list[list[str]], width: int) -> int:
+    """Return the row of names: below titles and comments, which leave cells empty or start with #."""
+    numeric = (index for index, cells in enumerate(rows) if _is_data(cells, width))
+    first_data = next(numeric, None)
+    above = rows if first_data is None else rows[:first_data]
+    # One name may be missing: pandas leaves that of its index column empty.
+    full = [
+        index
+        for index, cells in enumerate(above)
+        if _extent(cells) >= width and sum(map(bool, cells)) >= min(width, max(width - 1, 2))
+    ]
+    full = [index for index in full if not rows[index][0].startswith("#")] or full[-1:]
+    if first_data is None:
+        return full[0] if full else 0
+    if width == 1 and full:
+        return full[-1]
+    return min(full, key=lambda index: _extent(rows[index]), default=max(len(above) - 1, 0))
+
+
+def _is_data(cells: list[str], width: int) -> bool:
+    """Return whether a row is at least half numbers, and no short line of a preamble."""
+    return 2 * sum(map(looks_numeric, cells)) >= width and _extent(cells) >= width

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+from exacttensor.datasets.selection import select_columns
+from exacttensor.datasets.table import read_table
+from exacttensor.errors import InputError
+
+EXPECTED = {"load": [1250.5, -3.0, 0.25], "wind speed": [0.5, 12000.0, 1e-5]}
+CLEAN = "load,wind speed\n1250.5,0.5\n-3,12000\n0.25,1e-5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def table(content, **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return table
+
+
+def variables(table, **options):
+    return table.frame(select_columns(table, **options).variables).to_dict("list")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=|\n" + CLEAN.replace(",", "|"),
+        "Wind tunnel\n\n" + CLEAN,
+        "Wind tunnel,\n,\n" + CLEAN + ",\n\n",
+        "Run 3, left wing, wet, cold\n" + CLEAN,
+        "# exported, unchecked\n" + CLEAN,
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace(",", " , "),
+        'load,wind speed\n"1,250.5",0.5\n\u22123,"12,000"\n.25,1D-5\n',
+        "load;wind speed\n1.250,5;0,5\n-3;12 000\n0,25;1E-05\n",
+        'load  "wind speed"\n1250.5   0.5\n  -3 12000\n0.25 1e-5\n',
+        ",load,wind speed\n0,1250.5,0.5\n1,-3,12000\n2,0.25,1e-5\n",
+        "Run ID,load,wind speed\n17,1250.5,0.5\n4,-3,12000\n9,0.25,1e-5\n",
+        "name,load,wind speed\nA7,1250.5,0.5\nB2,-3,12000\nC1,0.25,1e-5\n",
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
+    assert variables(read(content)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("title\n\na,b\n1.5,2\n\n3,\n", "line 6, column 'b': the value is missing"),
+        ("a,b\n1.5,2\n3\n4,5\n6,7\n", "line 3, column 'b': the value is missing"),
+        ("a,b\n1.5,\n2.5,\n3.5,1\n", "line 2, column 'b': the value is missing"),
+        ("a,b\n1.5,2\n3,NaN\n", r"missing \('NaN'\)"),
+        ("a,b\n1.5,2\n3,1e999\n", "not a finite number"),
+        ("a,b\n1.5,2\n3,1_0\n", "'1_0' is not a finite number"),
+        ("a,b\nm,kg\n1.5,2\n3,4\n", "line 2, column 'a': 'm'"),
+        ("a,b\n1.5,2\n3,4,5\n6,7\n8,9\n", "line 3: cell 3 has no name"),
+        ("a,b\n1.5,2\n3,4,5,6\n6,7\n8,9\n", "line 3"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2"),
+        ("a;b\n1,250;2\n3,500;4\n", "'1,250' is 1250 or 1.25"),
+        ("a;b\n1.250;2\n3.500;4\n", "--decimal"),
+        ("a;b\n1,5;2.5\n3,5;4.5\n", "decimal mark"),
+        ("a,a\n1.5,2\n", "2 columns called 'a'"),
+        ("1.5,2\n3,4\n", "column names"),
+        ("a,b\n", "no rows"),
+        ("", "no table"),
+        ("a,b\n1.5,2\n".encode("utf-16"), "--encoding"),
+        ("id,a\nx,1.5\ny,2\nTotal,3.5\n", "line 4: 'Total' starts a summary row"),
+        ("a,note\n1.5,ok\n2,ok\n", "column 'note' holds text"),
+        ("a,mass\n1.5,2 kg\n2,3 kg\n", "column 'mass' holds text"),
+        ("trial,a\n1,1.5\n2,2.5\n3,0\n", "column 'trial' counts the rows"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        variables(read(content))
+
+
+def test_options_settle_what_the_file_leaves_open(read):
+    assert variables(read("a;b\n1,250;2\n3,500;4\n", decimal=","))["a"] == [1.25, 3.5]
+    assert variables(read("a;b\n1,250;2\n3,500;4\n", decimal="."))["a"] == [1250, 3500]
+    assert variables(read("é\n1.5\n".encode("cp1252"), encoding="cp1252")) == {"é": [1.5]}
+    table = read("trial,a,note\n1,1.5,ok\n2,2.5,\n")
+    assert list(variables(table, use=["A", "trial"])) == ["a", "trial"]
+    assert list(variables(table, ignore=["trial", "note"])) == ["a"]
+
+
+def test_one_column_with_decimal_commas_is_not_two(read):
+    assert variables(read("Title\nwind speed\n1,5\n2,25\n")) == {"wind speed": [1.5, 2.25]}
+
+
+def test_numbers_are_read_to_the_last_bit(read):
+    values = np.random.default_rng(0).standard_normal(300) * 1e-7
+    assert read("x\n" + "\n".join(map(repr, values.tolist()))).numbers("x").tolist() == values.tolist()
+
+
+def test_labels_have_one_spelling(read):
+    assert set(read("x,kind\n1,caf\u00e9\n2,cafe\u0301 \n").labels("kind")) == {"caf\u00e9"}
+    with pytest.raises(InputError, match=r"line 3.*'Steel' is also spelled 'steel'"):
+        read("x,kind\n1,steel\n2,Steel\n").labels("kind")
+    with pytest.raises(InputError, match=r"line 3.*missing"):
+        read("x,kind\n1,steel\n2,\n3,iron\n").labels("kind")
