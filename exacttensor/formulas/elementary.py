@@ -1,0 +1,77 @@
+"""The functions that a formula may call, applied to sympy expressions with their results checked."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import log
+
+import sympy
+
+from exacttensor.errors import FormulaError, NonFiniteError
+from exacttensor.formulas.expansion import check_exponent
+from exacttensor.formulas.limits import MAX_DIGITS
+from exacttensor.formulas.rationals import too_many_digits
+
+_TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
+_CIRCULAR_AND_HYPERBOLIC = [
+    f"{prefix}{name}{suffix}" for name in _TRIGONOMETRIC for prefix in ("", "a") for suffix in ("", "h")
+]
+_OTHERS = ["exp", "log", "sqrt", "cbrt", "Abs", "sign", "Min", "Max", "floor", "ceiling", "Heaviside", "erf"]
+
+FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
+    **{name: getattr(sympy, name) for name in (*_CIRCULAR_AND_HYPERBOLIC, *_OTHERS, "erfc", "factorial")},
+    "abs": sympy.Abs,
+    "min": sympy.Min,
+    "max": sympy.Max,
+    "ln": sympy.log,
+    "ceil": sympy.ceiling,
+}
+_ARGUMENTS = {sympy.log: (1, 2), sympy.Heaviside: (1, 2), sympy.Min: (2, 100), sympy.Max: (2, 100)}
+_LARGEST_LOGARITHM = MAX_DIGITS * log(10)
+_LARGEST_ARGUMENT = {
+    **dict.fromkeys((sympy.exp, sympy.sinh, sympy.cosh, sympy.sech, sympy.csch), _LARGEST_LOGARITHM),
+    sympy.factorial: MAX_DIGITS // 4,
+}
+
+
+@lru_cache(maxsize=4096)
+def call(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.Expr:
+    """Return the value of one of `FUNCTIONS`."""
+    least, most = _ARGUMENTS.get(function, (1, 1))
+    if not least <= len(arguments) <= most:
+        expected = "one argument" if most == 1 else f"{least} to {most} arguments"
+        raise FormulaError(f"the function takes {expected}, not {len(arguments)}")
+    first = arguments[0]
+    if function is sympy.sqrt:
+        return power(first, sympy.S.Half)
+    if function in _LARGEST_ARGUMENT and first.is_number and abs(first) > _LARGEST_ARGUMENT[function]:
+        raise too_many_digits()
+    return _real(function(*arguments))
+
+
+@lru_cache(maxsize=4096)
+def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    """Return base^exponent."""
+    if base is sympy.E:
+        return call(sympy.exp, exponent)
+    if base.is_Rational and base.p > 0 and exponent.is_Rational:
+        if abs(exponent.p) * log(max(base.p, base.q)) > _LARGEST_LOGARITHM:
+            raise too_many_digits()
+        return base**exponent
+    if exponent.is_number:
+        check_exponent(exponent)
+        if base.is_number and base != 0 and abs(sympy.log(abs(base.n())) * exponent) > _LARGEST_LOGARITHM:
+            raise too_many_digits()
+    elif base.is_negative:
+        raise FormulaError("a negative number to a variable power is not real")
+    result = base**exponent
+    if result.is_Pow and result.exp.is_number:
+        check_exponent(result.exp)
+    return _real(result)
+
+
+def _real(value: sympy.Expr) -> sympy.Expr:
+    if value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.AccumBounds):
+        raise NonFiniteError("the value is not finite")
+    if value.has(sympy.I) or (value.is_number and not (value.is_real or value.n().is_real)):
+        raise FormulaError("the value is not real")
+    return value
