@@ -6,6 +6,7 @@ __getattr__, __dir__, __all__ = exports(
     __name__,
     {
         "DimensionTree": "tensors.tree",
+        "Problem": "operators.problem",
         "load": "loading",
     },
 )

@@ -12,11 +12,10 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 import sympy
-from flint import fmpq
 
 from exacttensor.errors import LimitError
 from exacttensor.formulas.limits import MAX_EXPONENT, MAX_STEPS
-from exacttensor.formulas.rationals import Rational, checked, from_sympy
+from exacttensor.formulas.rationals import Rational, checked, from_sympy, to_sympy
 from exacttensor.formulas.symbols import X
 
 Factor: TypeAlias = Any
@@ -70,7 +69,7 @@ def _expression(terms: tuple[tuple[Factor, ...], ...]) -> sympy.Expr:
 
 
 def from_expression(expression: sympy.Expr, variable: int = CONSTANT) -> Expansion:
-    """Return a constant, or an expression in X as a function of one variable, with a term for each summand."""
+    """Return a constant, or an expression in X put in one variable, with a term for each summand."""
     return add(single_term(term, variable) for term in sympy.Add.make_args(expression))
 
 
@@ -196,26 +195,46 @@ def _check_work(sums: Sequence[Expansion]) -> None:
         size = min(size * len(expansion), comb(len(generators) + degree, degree))
 
 
+def split_irrational(monomial: Monomial) -> tuple[sympy.Expr | None, Monomial]:
+    """Return a monomial's irrational coefficient, if it has one, and its factors."""
+    return (monomial[0][1], monomial[1:]) if monomial and monomial[0][0] == CONSTANT else (None, monomial)
+
+
+def collect(terms: Iterable[tuple[Any, sympy.Expr | None, Rational]]) -> dict[Any, sympy.Expr]:
+    """Return for each key the sum of irrational × rational over its terms (key, irrational, rational)."""
+    sums: dict[Any, sympy.Expr] = {}
+    for key, irrational, value in terms:
+        number = to_sympy(value) if irrational is None else to_sympy(value) * irrational
+        sums[key] = sums[key] + number if key in sums else number
+    return sums
+
+
+def coefficients(expansion: Expansion) -> dict[Monomial, sympy.Expr]:
+    """Return the whole coefficient, as a sympy constant, of each product of factors."""
+    parts = zip(map(split_irrational, expansion), expansion.values(), strict=True)
+    return collect((factors, irrational, value) for (irrational, factors), value in parts)
+
+
 def as_product(expansion: Expansion) -> dict[int, sympy.Expr] | None:
     """Return one expression for each variable and for `CONSTANT` whose product is the expansion, if any.
 
     The coefficients of such a product form a tensor of rank one, which its fibres through any entry fix.
     """
-    reference, pivot = next(iter(expansion.items()))
-    fibres: dict[int, Expansion] = {variable: {} for variable in (CONSTANT, *variables(expansion))}
-    fixed = dict(reference)
-    for monomial, value in expansion.items():
-        factors = dict(monomial)
+    terms = [(dict(monomial), value) for monomial, value in coefficients(expansion).items()]
+    fixed, pivot = terms[0]
+    fibres: dict[int, dict[Factor, sympy.Expr]] = {variable: {} for variable in variables(expansion)}
+    for factors, value in terms:
         differing = {variable for variable, _ in factors.items() ^ fixed.items()}
-        for variable in fibres if not differing else differing if len(differing) == 1 else ():
-            key = ((variable, factors[variable]),) if variable in factors else ()
-            fibres[variable][key] = fmpq(value) / pivot
-    if prod(map(len, fibres.values())) != len(expansion):
+        if len(differing) <= 1:
+            for variable in differing or fibres:
+                fibres[variable][factors.get(variable, 0)] = value / pivot
+    if prod(map(len, fibres.values())) != len(terms):
         return None
-    for monomial, value in expansion.items():
-        factors = dict(monomial)
-        parts = (fibre.get(((v, factors[v]),) if v in factors else (), 0) for v, fibre in fibres.items())
-        if prod(parts, start=pivot) != value:
+    for factors, value in terms:
+        parts = (fibre.get(factors.get(variable, 0), 0) for variable, fibre in fibres.items())
+        if sympy.expand(prod(parts, start=pivot) - value) != 0:
             return None
-    fibres[CONSTANT] = scale(fibres[CONSTANT], pivot)
-    return {variable: to_expression(fibre) for variable, fibre in fibres.items()}
+    return {CONSTANT: pivot} | {
+        variable: sympy.Add(*(value * factor_expression(factor) for factor, value in fibre.items()))
+        for variable, fibre in fibres.items()
+    }

@@ -34,6 +34,11 @@ def checked(number: Rational) -> Rational:
     return number if type(number) is int or number.q != 1 else int(number.p)
 
 
+def quotient(numerator: Rational, denominator: Rational) -> Rational:
+    """Return the exact quotient, also of two `int`s."""
+    return fmpq(numerator) / denominator
+
+
 def from_decimal(number: Decimal) -> Rational:
     """Return the exact value of a decimal."""
     if not number.is_finite():

@@ -1,0 +1,77 @@
+"""A tree operator in given bases, rounded once into a working arithmetic."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.bases.basis import Basis
+from exacttensor.errors import MismatchError
+from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.tree_operator import Transfer, TreeOperator
+from exacttensor.tensors.tree import DimensionTree
+
+
+@dataclass(frozen=True, eq=False)
+class Transfers:
+    """The n entries of one node, sorted by channel. Iterating gives each as a `Transfer`."""
+
+    channels: Array  # (n,) integers
+    children: Array  # (n, number of children) integers
+    coefficients: Array  # (n,) in the working arithmetic
+
+    def __iter__(self) -> Iterator[Transfer]:
+        return map(Transfer, self.channels.tolist(), map(tuple, self.children.tolist()), self.coefficients)
+
+    def __len__(self) -> int:
+        return len(self.channels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DiscreteOperator:
+    """`matrices[variable]` has shape (channels, b, b); channel 0 is the Gram matrix.
+
+    Variables with equal channels and bases hold the same array, so it must not be written to.
+    """
+
+    tree: DimensionTree
+    matrices: tuple[Array, ...]
+    transfers: tuple[Transfers, ...]
+    bond: tuple[int, ...]
+    arithmetic: Arithmetic
+
+
+def discretise(
+    operator: TreeOperator,
+    bases: Sequence[Basis],
+    arithmetic: Arithmetic,
+    assemble: Callable[[LocalOperator, Basis], Array] | None = None,
+) -> DiscreteOperator:
+    """Return the operator's matrices in one basis for each variable.
+
+    Each matrix is exact and then rounded once, unless an experiment passes its own `assemble`.
+    """
+    if len(bases) != len(operator.leaves):
+        raise MismatchError(
+            f"the operator has {len(operator.leaves)} variables, but there are {len(bases)} bases"
+        )
+    matrix = cache(assemble or (lambda local, basis: local.matrix(basis).rounded(arithmetic)))
+
+    @cache
+    def stacked(channels: tuple[LocalOperator, ...], basis: Basis) -> Array:
+        return np.stack([matrix(local, basis) for local in channels])
+
+    places: dict[object, int] = {}
+    chosen = [[places.setdefault(t.coefficient, len(places)) for t in node] for node in operator.transfers]
+    rounded = arithmetic.array(list(places))
+    at_leaf = Transfers(np.zeros(0, int), np.zeros((0, 0), int), rounded[:0])
+    transfers = tuple(
+        Transfers(np.array([t.channel for t in node]), np.array([t.children for t in node]), rounded[indices])
+        if node
+        else at_leaf
+        for node, indices in zip(operator.transfers, chosen, strict=True)
+    )
+    matrices = tuple(map(stacked, operator.leaves, bases))
+    return DiscreteOperator(operator.tree, matrices, transfers, operator.bond, arithmetic)

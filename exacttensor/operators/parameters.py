@@ -1,0 +1,194 @@
+"""Each parameter of a problem, from whatever a user may pass to its exact, checked form."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+import sympy
+
+from exacttensor.bases.interval import Interval
+from exacttensor.errors import InputError, LimitError, ProblemError
+from exacttensor.formulas import values
+from exacttensor.formulas.numbers import exact_number, exact_value
+from exacttensor.formulas.reader import RESERVED, Formula, suggestion
+from exacttensor.formulas.text import to_text
+from exacttensor.formulas.values import Value
+
+MAX_DIMENSION = 1_000_000
+MAX_LIST_DEPTH = 8
+BOUNDARIES = ("dirichlet", "neumann", "periodic")
+_UNBOUNDED = ("line", "half-line")
+_INFINITY = re.compile(r"[+-]?(inf|oo)")
+_INDEXED = re.compile(r"x(?:_?(\d+)|\[(\d+)\]|_\{(\d+)\})")
+
+Item = TypeVar("Item")
+
+
+@contextmanager
+def reading(place: str) -> Iterator[None]:
+    """Start the message of any input error with the place where it arose."""
+    try:
+        yield
+    except InputError as error:
+        kind = ProblemError if type(error) is InputError else type(error)
+        raise kind(f"{place}: {error}") from None
+
+
+def _as_list(value: Any) -> list[Any] | None:
+    """Return the entries of a list, tuple, range, numpy array or sympy matrix; None for anything else."""
+    if isinstance(value, list | tuple | range):
+        return list(value)
+    return value.tolist() if getattr(value, "shape", ()) and hasattr(value, "tolist") else None
+
+
+def _for_each(value: Any, dimension: int, read: Callable[[Any], Item]) -> tuple[Item, ...]:
+    """Read one value for all variables, or a list with one for each."""
+    entries = _as_list(value)
+    if entries is None:
+        return (read(value),) * dimension
+    if len(entries) != dimension:
+        raise ProblemError(f"give one value or a list of {dimension}, not of {len(entries)}")
+    results = []
+    for variable, entry in enumerate(entries):
+        with reading(f"entry {variable}"):
+            results.append(read(entry))
+    return tuple(results)
+
+
+def read_dimension(value: Any) -> int:
+    """Return the number of variables."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
+        shown = f"the text {value[:60]!r}" if isinstance(value, str) else str(value)[:60]
+        raise ProblemError(f"{shown} is not an integer of at least 1")
+    if int(value) > MAX_DIMENSION:
+        raise LimitError(f"a problem has at most {MAX_DIMENSION:,} variables")
+    return int(value)
+
+
+def read_constants(constants: Any, dimension: int) -> dict[str, Value]:
+    """Return the exact value of each name. A constant may be a formula in `d` and those before it."""
+    if not isinstance(constants, Mapping):
+        raise ProblemError("give a table of names and values")
+    names: dict[str, Value] = {"d": dimension}
+    for key, value in constants.items():
+        name = unicodedata.normalize("NFKC", str(key))  # as Python reads the names in a formula
+        if not name.isidentifier() or keyword.iskeyword(name) or name in RESERVED or name in ("x", "d"):
+            raise ProblemError(f"{name!r} cannot be the name of a constant; choose another")
+        with reading(name):
+            names[name] = _constant(value, names, 0)
+    del names["d"]
+    return names
+
+
+def _constant(value: Any, names: Mapping[str, Value], depth: int) -> Value:
+    entries = _as_list(value)
+    if entries is None:
+        return exact_value(value, names)
+    if depth == MAX_LIST_DEPTH:
+        raise LimitError(f"lists nest at most {MAX_LIST_DEPTH} deep")
+    return tuple(_constant(entry, names, depth + 1) for entry in entries)
+
+
+def constant_record(value: Value) -> Any:
+    """Return a constant as text, or as nested lists of texts."""
+    return list(map(constant_record, value)) if type(value) is tuple else to_text(values.to_sympy(value))
+
+
+def read_domains(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
+    """Return the interval of each variable."""
+    known: dict[Any, Interval] = {}
+
+    def interval(entry: Any) -> Interval:
+        key = entry if isinstance(entry, Interval) else repr(entry)
+        if key not in known:
+            known[key] = _interval(entry, names)
+        return known[key]
+
+    entries = _as_list(value)
+    if entries is not None and len(entries) == 2 and not any(map(_is_domain, entries)):
+        return (interval(entries),) * dimension
+    if entries is not None and not any(map(_is_domain, entries)):
+        raise ProblemError(f"an interval has two ends, not {len(entries)}")
+    return _for_each(value, dimension, interval)
+
+
+def _is_domain(entry: Any) -> bool:
+    named = isinstance(entry, str) and entry.strip().lower() in _UNBOUNDED
+    return named or isinstance(entry, Interval) or _as_list(entry) is not None
+
+
+def _interval(entry: Any, names: Mapping[str, Value]) -> Interval:
+    if isinstance(entry, Interval):
+        return entry
+    if isinstance(entry, str):
+        return Interval.of(_choice(entry, _UNBOUNDED, "a list of two ends, "))
+    ends = _as_list(entry)
+    if ends is None or len(ends) != 2:
+        raise ProblemError("give a list of two ends, 'line' or 'half-line'")
+    return Interval(*(_end(end, names) for end in ends))
+
+
+def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
+    if end in (float("inf"), -float("inf")) or (isinstance(end, str) and _INFINITY.fullmatch(end.strip())):
+        return -sympy.oo if "-" in str(end) else sympy.oo
+    return exact_number(end, names)
+
+
+def _choice(value: Any, choices: tuple[str, ...], others: str = "") -> str:
+    word = str(value).strip().lower()
+    if word not in choices:
+        listed = f"{others}{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
+        raise ProblemError(f"{str(value)[:60]!r} is not {listed}{suggestion(word, choices)}")
+    return word
+
+
+def read_boundaries(value: Any, domains: tuple[Interval, ...]) -> tuple[str, ...]:
+    """Return the boundary condition of each variable."""
+    boundaries = _for_each(value, len(domains), partial(_choice, choices=BOUNDARIES))
+    for variable, (boundary, domain) in enumerate(zip(boundaries, domains, strict=True)):
+        if boundary == "periodic" and not domain.bounded:
+            raise ProblemError(f"x[{variable}] is periodic, so its domain must be bounded")
+    return boundaries
+
+
+def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[sympy.Expr, ...]:
+    """Return the positive coefficient of each −∂²/∂xᵢ²."""
+    formula = Formula(formula_text(value, dimension, names)) if _as_list(value) is None else None
+    if formula is not None and formula.uses("i"):
+        kinetics = tuple(values.to_sympy(formula.evaluate({**names, "i": i})) for i in range(dimension))
+    else:
+        kinetics = _for_each(value, dimension, partial(exact_number, names=names))
+    for kinetic in dict.fromkeys(kinetics):
+        if not kinetic.is_positive:
+            raise ProblemError(f"{to_text(kinetic)[:60]} is not positive, for x[{kinetics.index(kinetic)}]")
+    return kinetics
+
+
+def formula_text(value: Any, dimension: int, names: Mapping[str, Value]) -> str:
+    """Return a text, a number or a sympy expression as a formula.
+
+    In an expression the variables are x0, x1, … (or x_0, or an indexed x[0]), or else x, y, z.
+    """
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, sympy.Basic):
+        return to_text(exact_number(value))
+    free = {str(symbol) for symbol in value.free_symbols} - set(names)
+    lettered = dimension <= 3 and not any(map(_INDEXED.fullmatch, free))
+
+    def spelled(symbol: sympy.Symbol) -> str:
+        name = str(symbol)
+        if name in free and (match := _INDEXED.fullmatch(name)):
+            return f"x[{int(match[match.lastindex or 0])}]"
+        if name in free and lettered and name in ("x", "y", "z"):
+            return f"x[{'xyz'.index(name)}]"
+        if not name.isidentifier():
+            raise ProblemError(f"the symbol {name[:60]!r} is neither a variable nor a constant")
+        return name
+
+    return to_text(value, spelled)

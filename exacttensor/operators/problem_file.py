@@ -1,0 +1,61 @@
+"""Problem files: TOML, with its numbers read as exact decimals."""
+
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any
+
+from exacttensor.errors import LimitError, ProblemError
+from exacttensor.formulas.limits import MAX_LENGTH
+from exacttensor.formulas.reader import suggestion
+
+KEYS = ("dimension", "domain", "boundary", "kinetic", "potential", "constants")
+REQUIRED = ("dimension", "domain")
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Return the arguments of `Problem` that a file states."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_LENGTH + 1)
+    except OSError as error:
+        raise ProblemError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ProblemError("is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MAX_LENGTH:
+        raise LimitError(f"a problem file has at most {MAX_LENGTH:,} characters")
+    try:
+        settings = tomllib.loads(text, parse_float=Decimal)
+    except tomllib.TOMLDecodeError as error:
+        hint = (
+            "; formulas and words need quotes"
+            if str(error).startswith(("Invalid value", "Expected newline"))
+            else ""
+        )
+        raise ProblemError(f"is not valid TOML: {error}{hint}") from None
+    except (ValueError, InvalidOperation):
+        raise LimitError("a number is too long") from None
+    except RecursionError:
+        raise LimitError("lists nest too deep") from None
+
+    return settings
+
+
+def check_keys(settings: Mapping[str, Any]) -> None:
+    """Refuse unknown, misplaced and missing keys."""
+    for key in settings:
+        if key not in KEYS:
+            hint = (
+                suggestion(key, KEYS)
+                or f"; the keys are {', '.join(KEYS[:-1])}, and named numbers go under [constants]"
+            )
+            raise ProblemError(f"unknown key {key[:60]!r}{hint}")
+    constants = settings.get("constants")
+    for key in constants if isinstance(constants, dict) else ():
+        # TOML puts every line after a table's header in that table, so this key would be silently lost.
+        if key.lower() in KEYS:
+            raise ProblemError(f"{key!r} stands under [constants]; move it above that line")
+    for key in REQUIRED:
+        if key not in settings:
+            raise ProblemError(f"the key {key!r} is missing")
