@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from numbers import Integral
 from typing import Any, TypeVar
 
 import sympy
@@ -62,12 +61,12 @@ def _for_each(value: Any, dimension: int, read: Callable[[Any], Item]) -> tuple[
 
 def read_dimension(value: Any) -> int:
     """Return the number of variables."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        shown = f"the text {value[:60]!r}" if isinstance(value, str) else str(value)[:60]
-        raise ProblemError(f"{shown} is not an integer of at least 1")
-    if int(value) > MAX_DIMENSION:
+    dimension = exact_value(value)
+    if type(dimension) is not int or dimension < 1:
+        raise ProblemError(f"{str(value)[:60]} is not a whole number of at least 1")
+    if dimension > MAX_DIMENSION:
         raise LimitError(f"a problem has at most {MAX_DIMENSION:,} variables")
-    return int(value)
+    return dimension
 
 
 def read_constants(constants: Any, dimension: int) -> dict[str, Value]:

@@ -1,5 +1,6 @@
 """Problem files: TOML, with its numbers read as exact decimals."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
@@ -28,18 +29,20 @@ def read_settings(path: Path) -> dict[str, Any]:
     try:
         settings = tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
-        hint = (
-            "; formulas and words need quotes"
-            if str(error).startswith(("Invalid value", "Expected newline"))
-            else ""
-        )
-        raise ProblemError(f"is not valid TOML: {error}{hint}") from None
+        raise ProblemError(f"is not valid TOML: {error}{_offending_line(text, str(error))}") from None
     except (ValueError, InvalidOperation):
         raise LimitError("a number is too long") from None
     except RecursionError:
         raise LimitError("lists nest too deep") from None
-
     return settings
+
+
+def _offending_line(text: str, message: str) -> str:
+    """Return the line that a TOML error points at, with invisible characters spelled out."""
+    match = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(match[1]) - 1 if match else -1]
+    unquoted = "=" in line and line.isascii() and not set(line) & {'"', "'"}
+    return (f": {line[:60]!r}" if line else "") + ("; formulas and words need quotes" if unquoted else "")
 
 
 def check_keys(settings: Mapping[str, Any]) -> None:
