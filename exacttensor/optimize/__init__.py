@@ -1,1 +1,8 @@
-"""First-order optimisers on lists of arrays, in any floating arithmetic."""
+"""Optimisers for any list of arrays and any objective, in any floating arithmetic."""
+
+from exacttensor.optimize.adam import Adam
+from exacttensor.optimize.driver import Minimum, Objective, Optimiser, minimise
+from exacttensor.optimize.gradient_descent import GradientDescent
+from exacttensor.optimize.lbfgs import LBFGS
+
+__all__ = ["LBFGS", "Adam", "GradientDescent", "Minimum", "Objective", "Optimiser", "minimise"]

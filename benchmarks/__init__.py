@@ -1,0 +1,1 @@
+"""Timings beside the peers, and the accuracy targets. Run `python -m benchmarks`."""

@@ -1,0 +1,6 @@
+"""`python -m exacttensor`."""
+
+from exacttensor.cli.app import main
+
+if __name__ == "__main__":
+    main()

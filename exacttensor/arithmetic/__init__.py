@@ -1,0 +1,19 @@
+"""The number systems, behind one small interface: float64, N digits, rationals and balls."""
+
+from exacttensor.arithmetic.balls import Balls
+from exacttensor.arithmetic.choice import floating, from_spec
+from exacttensor.arithmetic.float64 import FLOAT64
+from exacttensor.arithmetic.interface import Arithmetic, Array, Floating, Scalar
+from exacttensor.arithmetic.rationals import RATIONALS
+
+__all__ = [
+    "FLOAT64",
+    "RATIONALS",
+    "Arithmetic",
+    "Array",
+    "Balls",
+    "Floating",
+    "Scalar",
+    "floating",
+    "from_spec",
+]

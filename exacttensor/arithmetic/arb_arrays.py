@@ -1,0 +1,36 @@
+"""What the two arithmetics on flint's `arb` share."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from flint import arb, ctx
+from mpmath import libmp
+
+from exacttensor.arithmetic.interface import Array, elementwise
+from exacttensor.arithmetic.objects import ObjectArithmetic
+
+GUARD_BITS = 16
+"""flint rounds toward zero, so its errors add up instead of averaging out; these bits absorb that."""
+
+
+class ArbArithmetic(ObjectArithmetic):
+    """Object arrays of `arb` at `digits` decimal digits."""
+
+    digits: Any
+
+    @property
+    def bits(self) -> int:
+        return libmp.dps_to_prec(self.digits) + GUARD_BITS
+
+    def context(self) -> AbstractContextManager[Any]:
+        return ctx.workprec(self.bits)
+
+    def _magnitude(self, values: Array) -> Array:
+        return elementwise(lambda value: abs(value).mid(), values)
+
+    def _exponent(self, value: arb) -> int:
+        mantissa, exponent = value.man_exp()
+        return int(exponent + mantissa.bit_length()) if mantissa else 0
+
+    def _power_of_two(self, exponent: int) -> arb:
+        return arb((1, exponent))

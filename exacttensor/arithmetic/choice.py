@@ -1,0 +1,50 @@
+"""Choosing an arithmetic from a user's settings or from a file."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from exacttensor.arithmetic.balls import Balls
+from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.float64 import FLOAT64
+from exacttensor.arithmetic.interface import Arithmetic, Floating
+from exacttensor.arithmetic.plain_digits import PlainDigits
+from exacttensor.arithmetic.rationals import RATIONALS
+from exacttensor.errors import FileFormatError, InputError, LimitError
+
+MAX_DIGITS = 10_000
+_BACKENDS = {"flint": FastDigits, "mpmath": PlainDigits}
+
+
+def checked_digits(digits: Any) -> int:
+    """Return a user's digit count as an int, or raise if it is no whole number from 1 to `MAX_DIGITS`."""
+    if isinstance(digits, bool) or not isinstance(digits, Integral) or int(digits) < 1:
+        raise InputError(f"digits must be a whole number of at least 1, not {digits!r}")
+    if int(digits) > MAX_DIGITS:
+        raise LimitError(f"digits is {digits}; the limit is {MAX_DIGITS}")
+    return int(digits)
+
+
+def floating(digits: int | None = None, backend: str = "flint") -> Floating:
+    """Return float64 when `digits` is None, and otherwise arithmetic of that many decimal digits.
+
+    The "flint" backend is fast and carries guard bits. The "mpmath" backend rounds every operation to
+    nearest at just the precision asked for, which makes it the instrument for studying rounding.
+    """
+    if backend not in _BACKENDS:
+        raise InputError(f"backend must be 'flint' or 'mpmath', not {backend!r}")
+    return FLOAT64 if digits is None else _BACKENDS[backend](checked_digits(digits))
+
+
+def from_spec(spec: Mapping[str, Any]) -> Arithmetic:
+    """Return the arithmetic that `Arithmetic.spec` described."""
+    name = spec["name"]
+    if name == "rationals":
+        return RATIONALS
+    if name == "float64":
+        return FLOAT64
+    if name == "balls":
+        return Balls(checked_digits(spec["digits"]))
+    if name in _BACKENDS:
+        return floating(checked_digits(spec["digits"]), name)
+    raise FileFormatError(f"unknown arithmetic {name!r}")

@@ -1,0 +1,87 @@
+"""N digits on flint: the midpoints of `arb` balls, with products in `arb_mat`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from flint import arb, arb_mat
+
+from exacttensor.arithmetic import refinement
+from exacttensor.arithmetic.arb_arrays import ArbArithmetic
+from exacttensor.arithmetic.conversion import exact_value, nearest
+from exacttensor.arithmetic.interface import Array, Floating, elementwise
+from exacttensor.arithmetic.objects import flint_products, from_matrix, to_matrix, worth_converting
+from exacttensor.arithmetic.plain_digits import to_mpf
+
+
+@dataclass(frozen=True)
+class FastDigits(ArbArithmetic, Floating):
+    """Object arrays of `arb`, of which only the midpoints count; exported as `mpf`.
+
+    The primitives ignore radii and return none. Decide by `sign` or `to_float`, or compare settled values.
+    """
+
+    name: ClassVar[str] = "flint"
+    digits: int
+
+    def __str__(self) -> str:
+        return f"{self.digits} digits"
+
+    def scalar(self, value: Any) -> arb:
+        if isinstance(value, arb) and value.is_finite() and value.bits() <= self.bits:
+            return value.mid()
+        sign, mantissa, exponent, _ = nearest(value, self.bits)
+        return arb((int(-mantissa if sign else mantissa), exponent))
+
+    def array(self, values: Any) -> Array:
+        floats = isinstance(values, np.ndarray) and values.dtype == np.float64
+        if floats and self.bits >= 53 and np.isfinite(values).all():
+            return elementwise(arb, values)
+        return super().array(values)
+
+    def settle(self, values: Any) -> Any:
+        return elementwise(arb.mid, values)[()]
+
+    def sign(self, values: Any) -> Array:
+        return super().sign(self.settle(values))
+
+    def _export(self, value: arb) -> Any:
+        return to_mpf(value)
+
+    def _integers(self, value: arb) -> Sequence[int]:
+        return exact_value(value)
+
+    def _from_integers(self, integers: Sequence[int]) -> arb:
+        mantissa, exponent = integers
+        return arb((mantissa, exponent))
+
+    def _products(self, left: Array, right: Array) -> Array:
+        if worth_converting(left, right):
+            return flint_products(arb_mat, left, right, arb_mat.mid)
+        return self.settle(left @ right)
+
+    def _solve(self, matrix: Array, right: Array) -> Array:
+        solution = to_matrix(arb_mat, matrix).mid().solve(to_matrix(arb_mat, right).mid(), algorithm="approx")
+        return from_matrix(solution.mid())
+
+    def _apply(self, function: str, values: Any) -> Any:
+        method = getattr(arb, function)
+        with self.context():
+            return elementwise(lambda value: method(value.mid()).mid(), values)[()]
+
+    def qr(self, matrix: Array) -> tuple[Array, Array]:
+        orthonormal, triangle = refinement.qr(self.settle(matrix), self.digits, FastDigits)
+        return self._rounded(orthonormal), self._rounded(triangle)
+
+    def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+        left, values, right = refinement.svd(self.settle(matrix), self.digits, FastDigits)
+        return self._rounded(left), self._rounded(values), self._rounded(right)
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        values, vectors = refinement.eigh(self.settle(matrix), self.digits, FastDigits)
+        return self._rounded(values), self._rounded(vectors)
+
+    def _rounded(self, values: Array) -> Array:
+        with self.context():
+            return elementwise(lambda value: (+value).mid(), values)

@@ -1,0 +1,155 @@
+"""Fixed-point enclosures of any precision whose matrix products run on BLAS.
+
+A number is a few integers of `WIDTH` bits, each held in a float64. Their products and sums stay below 2⁵³,
+so BLAS computes them without any rounding, in whatever order it adds. The only error is the part of a product
+that falls below the last limb, and one radius for the whole array covers it.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from exacttensor.arithmetic.interface import Array
+
+WIDTH = 20
+SLACK = 1 + 2.0**-20
+"""A factor that covers the rounding in a float64 sum or product of up to 2³⁰ positive numbers."""
+
+_BASE = 2.0**WIDTH
+
+
+@dataclass(frozen=True, eq=False)
+class Limbs:
+    """Entries Σₖ limbs[k]·2^(−WIDTH·(k+1)), each within `radius` units of the last limb of its true value.
+
+    `limbs` has shape (count, *shape). All but the first are at most 2^(WIDTH−1) in size. Entries are meant to
+    be at most about 1: callers carry the scale.
+    """
+
+    limbs: Array
+    radius: float = 0.0
+
+    @staticmethod
+    def of(values: Array, count: int, shifts: Any = 0) -> "Limbs":
+        """Enclose values·2^shifts, for float64 values or balls. The scaled values must lie below 2¹⁸."""
+        if values.dtype == np.float64 and count * WIDTH < 1000:  # beyond that, underflow would matter
+            limbs, rest = np.empty((count, *values.shape)), np.ldexp(values, shifts)
+            for limb in limbs:
+                rest *= _BASE
+                rest -= np.rint(rest, out=limb)
+            return Limbs(limbs, 1.0)
+        scales = (np.broadcast_to(shifts, values.shape) + count * WIDTH).ravel().tolist()
+        bias = sum(1 << (WIDTH * (k + 1) - 1) for k in range(count + 1))
+        length = WIDTH * (count + 1) // 8 + 1
+        zero, chunks, radius = bias.to_bytes(length), [], 0.0
+        for value, scale in zip(values.ravel().tolist(), scales, strict=True):
+            if value == 0:
+                chunks.append(zero)
+                continue
+            ball = value if isinstance(value, arb) else arb(value)
+            mantissa, exponent = ball.mid().man_exp()
+            exponent = int(exponent) + scale
+            whole = int(mantissa) << exponent if exponent >= 0 else int(mantissa) >> -exponent
+            chunks.append((whole + bias).to_bytes(length))
+            if not ball.is_exact():
+                radius = max(radius, float(ball.rad() * arb((1, scale))))
+        bits = np.unpackbits(np.frombuffer(b"".join(chunks), np.uint8)).reshape(values.size, -1)
+        bits = bits[:, -WIDTH * (count + 1) :].reshape(values.size, count + 1, WIDTH)
+        limbs = (bits @ 2.0 ** np.arange(WIDTH - 1, -1, -1) - _BASE / 2).T
+        limbs[1] += limbs[0] * _BASE
+        return Limbs(np.ascontiguousarray(limbs[1:]).reshape(count, *values.shape), (radius + 1) * SLACK)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.limbs.shape[1:]
+
+    @property
+    def unit(self) -> float:
+        """A float that is at least the unit of the last limb."""
+        return 2.0 ** -min(WIDTH * len(self.limbs), 1000)
+
+    def rearranged(self, move: Callable[[Array], Array]) -> "Limbs":
+        """Return the entries as `move` selects or places them; it gets the limb axis in front."""
+        return Limbs(move(self.limbs), self.radius)
+
+    def reshape(self, *shape: int) -> "Limbs":
+        return Limbs(self.limbs.reshape(len(self.limbs), *shape), self.radius)
+
+    def transposed(self) -> "Limbs":
+        """Swap the last two axes."""
+        return Limbs(self.limbs.swapaxes(-1, -2), self.radius)
+
+    def midpoints_scaled(self, shifts: Array) -> "Limbs":
+        """Return the midpoints times 2^shifts, exactly, for shifts from 0 to 30."""
+        limbs = np.ldexp(self.limbs, shifts)
+        _carry(limbs)
+        return Limbs(limbs)
+
+    def __matmul__(self, other: "Limbs") -> "Limbs":
+        """Enclose the (batched) product of two arrays with equally many axes and limbs.
+
+        With n summands and L limbs, the pairs of limbs left out add up to less than nL/4 units.
+        """
+        left, right, count = self.limbs, other.limbs, len(self.limbs)
+        summands = left.shape[-1]
+        tops = np.abs(left[0]), np.abs(right[0])
+        largest = max(tops[0].max(), _BASE / 2) * max(tops[1].max(), _BASE / 2)
+        run = int(2.0**52 / (largest * count))  # so many summands add up without rounding
+        if run < 1:
+            raise OverflowError("fixed-point entries are too large for an exact product")
+        total = _product(left[..., :run], right[..., :run, :])
+        for start in range(run, summands, run):
+            total += _product(left[..., start : start + run], right[..., start : start + run, :])
+            _carry(total)
+        radius = summands * count / 4 + math.ceil(summands / run)
+        if self.radius:
+            radius += self.radius * (tops[1].sum(-2).max() + summands) / _BASE
+        if other.radius:
+            radius += other.radius * (tops[0].sum(-1).max() + summands) / _BASE
+        return Limbs(total, (radius + summands * self.radius * (other.radius * self.unit)) * SLACK)
+
+    def spectral_norms(self) -> Array:
+        """Return a bound on the 2-norm of each matrix, true or midpoint; it is sharp for an isometry.
+
+        For the float64 copy F, ‖F‖² ≤ ‖fl(FᵀF)‖∞ + γₙ‖F‖²_F, and `SLACK` covers the second term.
+        """
+        floats = (self.limbs[0] + self.limbs[1] / _BASE) / _BASE
+        squares = np.abs(floats.swapaxes(-1, -2) @ floats).sum(-1).max(-1)
+        entry_error = 2.0 ** (-2 * WIDTH) + self.radius * self.unit
+        return (np.sqrt(squares) + math.sqrt(self.shape[-1] * self.shape[-2]) * entry_error) * SLACK
+
+    def balls(self, shifts: Any = 0) -> Array:
+        """Return the entries times 2^shifts as an array of `arb`, without rounding."""
+        whole = self.limbs[0].astype(np.int64).astype(object)
+        for limb in self.limbs[1:]:
+            whole = (whole << WIDTH) + limb.astype(np.int64)
+        scales = (np.broadcast_to(shifts, self.shape) - WIDTH * len(self.limbs)).ravel().tolist()
+        radius = math.ceil(self.radius)
+        pairs = zip(whole.ravel().tolist(), scales, strict=True)
+        balls = (arb((value, scale), (radius, scale)) for value, scale in pairs)
+        return np.fromiter(balls, object, whole.size).reshape(self.shape)
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Return the limbs of a product. The sum over i + j = k of left[i]·right[j] belongs to limb k + 1."""
+    count = len(left)
+    sums = left[0] @ right
+    for i in range(1, count):
+        sums[i:] += left[i] @ right[: count - i]
+    np.rint(sums[-1] / _BASE, out=sums[-1])
+    for k in range(count - 1, 0, -1):  # sums[k] holds the carry into limb k, and then that limb
+        sums[k] += sums[k - 1]
+        carry = np.rint(np.multiply(sums[k], 1 / _BASE, out=sums[k - 1]), out=sums[k - 1])
+        sums[k] -= carry * _BASE
+    return sums
+
+
+def _carry(limbs: Array) -> None:
+    for k in range(len(limbs) - 1, 0, -1):
+        carry = np.rint(limbs[k] / _BASE)
+        limbs[k] -= carry * _BASE
+        limbs[k - 1] += carry

@@ -1,0 +1,125 @@
+"""What the arithmetics on object arrays share: their primitives in terms of a few scalar operations."""
+
+import json
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from exacttensor.arithmetic.interface import Arithmetic, Array, Axis, Scalar, elementwise
+from exacttensor.errors import FileFormatError, MismatchError, RangeError
+
+
+class ObjectArithmetic(Arithmetic):
+    """An arithmetic whose scalars are Python objects with an unlimited exponent."""
+
+    @abstractmethod
+    def _export(self, value: Scalar) -> Any:
+        """Return one scalar in the type that users get."""
+
+    @abstractmethod
+    def _integers(self, value: Scalar) -> Sequence[int]:
+        """Return integers that determine one scalar."""
+
+    @abstractmethod
+    def _from_integers(self, integers: Sequence[int]) -> Scalar:
+        """Invert `_integers`."""
+
+    @abstractmethod
+    def _exponent(self, value: Scalar) -> int:
+        """Return e with |value| / 2^e in [1/2, 1), and 0 for zero."""
+
+    def _magnitude(self, values: Array) -> Array:
+        """Return absolute values that can be compared with each other."""
+        return np.asarray(np.abs(values), dtype=object)
+
+    def export(self, values: Any) -> Any:
+        return elementwise(self._export, values)[()]
+
+    def to_float(self, values: Any) -> Array:
+        try:
+            floats = np.asarray(values).astype(float)
+            if not np.isinf(floats).any():
+                return floats
+        except OverflowError:
+            pass
+        raise RangeError("a value is too large for float64; keep its exponent apart")
+
+    def pack(self, values: Array) -> Array:
+        entries = [" ".join(f"{int(n):x}" for n in self._integers(value)) for value in values.flat]
+        return np.frombuffer(json.dumps([values.shape, entries]).encode(), dtype=np.uint8)
+
+    def unpack(self, packed: Array) -> Array:
+        try:
+            shape, entries = json.loads(packed.tobytes())
+            with self.context():
+                values = [self._from_integers([int(n, 16) for n in entry.split()]) for entry in entries]
+            return np.fromiter(values, object, len(values)).reshape(shape)
+        except (ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
+            raise FileFormatError(f"stored {self.name} numbers are damaged") from error
+
+    def sign(self, values: Any) -> Array:
+        return elementwise(lambda value: (value > 0) - (value < 0), values, np.int64)
+
+    def split(self, values: Any, axis: Axis = None) -> tuple[Array, Array]:
+        values = np.asarray(values, dtype=object)
+        with self.context():
+            largest = np.maximum.reduce(self._magnitude(values), axis, keepdims=True, initial=self.scalar(0))
+        exponents = elementwise(self._exponent, largest, np.int64)
+        return self.ldexp(values, -exponents), exponents.squeeze(axis)
+
+    def ldexp(self, values: Any, exponents: Any) -> Array:
+        with self.context():
+            return values * elementwise(lambda exponent: self._power_of_two(int(exponent)), exponents)
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        if left.shape[-1] != right.shape[-min(2, right.ndim)]:
+            raise MismatchError(f"cannot multiply shapes {left.shape} and {right.shape}")
+        if left.ndim == 1:
+            return self.matmul(left[None], right).squeeze(-min(2, right.ndim))[()]
+        if right.ndim == 1:
+            return self.matmul(left, right[:, None])[..., 0]
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        shape = (*batch, left.shape[-2], right.shape[-1])
+        if not left.size or not right.size:
+            return self.zeros(shape)
+        with self.context():
+            if right.ndim == 2:
+                return self._products(left.reshape(-1, len(right)), right).reshape(shape)
+            return self._products(left, right)
+
+    def _products(self, left: Array, right: Array) -> Array:
+        """Multiply non-empty stacks of matrices, within the context."""
+        return np.matmul(left, right)
+
+
+def to_matrix(matrix_type: Any, values: Array) -> Any:
+    """Return a 2-D object array as a flint matrix."""
+    return matrix_type(values.tolist())
+
+
+def from_matrix(matrix: Any) -> Array:
+    """Return a flint matrix as a 2-D object array."""
+    shape = matrix.nrows(), matrix.ncols()
+    return np.fromiter(matrix.entries(), object, math.prod(shape)).reshape(shape)
+
+
+def flint_products(matrix_type: Any, left: Array, right: Array, finish: Callable[[Any], Any]) -> Array:
+    """Multiply stacks of matrices in flint, converting each operand once; `finish` maps each flint matrix."""
+
+    def converted(stack: Array) -> Array:
+        matrices = (finish(to_matrix(matrix_type, one)) for one in stack.reshape(-1, *stack.shape[-2:]))
+        return np.fromiter(matrices, object).reshape((1, *stack.shape[:-2]))
+
+    products = converted(left) * converted(right)
+    entries = [entry for product in products.flat for entry in finish(product).entries()]
+    shape = (*products.shape[1:], left.shape[-2], right.shape[-1])
+    return np.fromiter(entries, object, len(entries)).reshape(shape)
+
+
+def worth_converting(left: Array, right: Array) -> bool:
+    """Say whether flint's faster products repay converting the matrices, which costs a product an entry."""
+    rows, inner, columns = *left.shape[-2:], right.shape[-1]
+    return rows * inner * columns > 1.2 * (rows * inner + inner * columns + rows * columns) + 20

@@ -1,0 +1,79 @@
+"""Numbers and arrays with a separate binary exponent, for products of thousands of factors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exacttensor.arithmetic.float64 import FLOAT64
+from exacttensor.arithmetic.interface import Arithmetic
+from exacttensor.errors import RangeError
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """mantissa · 2^exponent: a scalar, or an array with exponents that broadcast against it."""
+
+    mantissa: Any
+    exponent: Any
+    arithmetic: Arithmetic = FLOAT64
+
+    def normalised(self) -> "Scaled":
+        """Return the same values with each mantissa zero or of size in [1/2, 1)."""
+        mantissa, shift = self.arithmetic.split(np.asarray(self.mantissa)[..., None], axis=-1)
+        return Scaled(mantissa[..., 0][()], (self.exponent + shift)[()], self.arithmetic)
+
+    def value(self) -> Any:
+        """Return the plain value, as users get it. In float64, leaving the range raises `RangeError`."""
+        if self.arithmetic == FLOAT64:
+            return FLOAT64.export(self.to_float())
+        return self.arithmetic.export(self.arithmetic.ldexp(self.mantissa, self.exponent))
+
+    def to_float(self) -> Any:
+        """Return float64 values; raise `RangeError` if one would overflow, or underflow though nonzero."""
+        normal = self.normalised()
+        mantissa = self.arithmetic.to_float(normal.mantissa)
+        exponent = np.where(mantissa == 0, 0, normal.exponent)
+        outside = exponent[(exponent > 1024) | (exponent < -1021)]
+        if outside.size:
+            raise RangeError(
+                f"a value near 1e{outside[0] * math.log10(2):+.0f} is outside the range of float64; "
+                "use its mantissa-and-exponent form"
+            )
+        return np.ldexp(mantissa, exponent)
+
+    def __float__(self) -> float:
+        return float(self.to_float())
+
+    def log(self) -> Any:
+        """Return the natural logarithm of the absolute value, in float64; −inf for zero."""
+        normal = self.normalised()
+        with np.errstate(divide="ignore"):
+            return np.log(np.abs(self.arithmetic.to_float(normal.mantissa))) + normal.exponent * math.log(2)
+
+    def __mul__(self, other: "Scaled") -> "Scaled":
+        left, right = self.normalised(), other.normalised()
+        with self.arithmetic.context():
+            return Scaled(left.mantissa * right.mantissa, left.exponent + right.exponent, self.arithmetic)
+
+    def __truediv__(self, other: "Scaled") -> "Scaled":
+        left, right = self.normalised(), other.normalised()
+        with self.arithmetic.context():
+            return Scaled(left.mantissa / right.mantissa, left.exponent - right.exponent, self.arithmetic)
+
+    def sum(self, axis: int | None = None) -> "Scaled":
+        """Return the sum along `axis`, or of everything. Zeros have no say in the exponent."""
+        normal = self.normalised()
+        mantissa, exponent = np.broadcast_arrays(normal.mantissa, normal.exponent)
+        lowest = exponent.min(initial=0)
+        top = np.where(mantissa == 0, lowest, exponent).max(axis, keepdims=True, initial=lowest)
+        with self.arithmetic.context():
+            total = self.arithmetic.ldexp(mantissa, np.minimum(exponent - top, 0)).sum(axis)
+        return Scaled(total, top.squeeze(axis)[()], self.arithmetic)
+
+    def sqrt(self) -> "Scaled":
+        """Return the square root, in an arithmetic that has one."""
+        half, odd = np.divmod(self.exponent, 2)
+        arithmetic: Any = self.arithmetic
+        return Scaled(arithmetic.sqrt(arithmetic.ldexp(self.mantissa, odd)), half, arithmetic)

@@ -1,0 +1,12 @@
+"""The flags that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Digits = Annotated[
+    int | None,
+    typer.Option("--digits", metavar="N", help="Working precision in decimal digits. [default: float64]"),
+]
+Json = Annotated[bool, typer.Option("--json", help="Write one JSON object and nothing else.")]
+Seed = Annotated[int, typer.Option("--seed", metavar="S", min=0, max=2**32 - 1, help="Random seed.")]

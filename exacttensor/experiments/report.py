@@ -1,0 +1,65 @@
+"""What an experiment is given and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from exacttensor.tabulation import Table
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The flags of `exacttensor reproduce`. None leaves the choice to the experiment."""
+
+    digits: int | None = None
+    data: Path | None = None
+    dimension: int | None = None
+    samples: int | None = None
+    trials: int | None = None
+    plot: Path | None = None
+    seed: int = 0
+    progress: bool = False
+
+    def given(self) -> list[str]:
+        """Return the names of the optional settings that are set."""
+        optional = ("digits", "data", "dimension", "samples", "trials", "plot")
+        return [name for name in optional if getattr(self, name) is not None]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """An experiment's outcome: `rows` of JSON data for programs, `tables` and `notes` for people."""
+
+    name: str
+    rows: Sequence[dict[str, Any]]
+    tables: Sequence[Table]
+    notes: Sequence[str] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rows": [{"experiment": self.name, **row} for row in self.rows], "notes": list(self.notes)}
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*map(str, self.tables), *filter(None, ["\n".join(self.notes)])])
+
+    def _repr_html_(self) -> str:
+        parts = [table._repr_html_() for table in self.tables]
+        return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in self.notes)])
+
+
+@dataclass(frozen=True, repr=False)
+class Reports:
+    """The outcomes of several experiments."""
+
+    reports: Sequence[Report]
+
+    def to_json(self) -> dict[str, Any]:
+        parts = [report.to_json() for report in self.reports]
+        return {key: [item for part in parts for item in part[key]] for key in ("rows", "notes")}
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, self.reports))
+
+    def _repr_html_(self) -> str:
+        return "".join(report._repr_html_() for report in self.reports)

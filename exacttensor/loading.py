@@ -1,0 +1,23 @@
+"""Opening any file that `save` wrote."""
+
+from importlib import import_module
+from typing import Any
+
+from exacttensor.errors import FileFormatError
+from exacttensor.storage import archive
+from exacttensor.storage.atomic import PathLike
+
+_KINDS = {
+    "cp-tensor": "tensors.cp:CPTensor",
+    "cp-function": "functions.cp:CPFunction",
+}
+
+
+def load(path: PathLike) -> Any:
+    """Return the tensor, function, result or model saved at `path`. Nothing in the file is evaluated."""
+    kind, record = archive.read(path)
+    with archive.reading(path):
+        if kind not in _KINDS:
+            raise FileFormatError(f"holds an unknown kind of object, {kind!r}")
+        module, name = _KINDS[kind].split(":")
+        return getattr(import_module(f"exacttensor.{module}"), name).from_record(record)

@@ -1,0 +1,77 @@
+"""Adam (Kingma and Ba, 2014)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from exacttensor.arithmetic import Array, Floating, Scalar
+from exacttensor.optimize.driver import Objective
+from exacttensor.optimize.schedules import Rate, rates, setting
+
+COMPILED_SIZE = 40_000
+"""Arrays with this many entries are updated by a compiled loop; smaller ones never load the compiler."""
+
+
+def _advance(parameter: Any, gradient: Any, first: Any, second: Any, constants: Any) -> tuple[Any, Any, Any]:
+    """Return the next parameter and moments, of whole arrays or of single entries.
+
+    The moments are kept without their factors 1 − β, which the step size and the guard absorb.
+    """
+    beta1, beta2, size, guard = constants
+    first = first * beta1 + gradient
+    second = second * beta2 + gradient * gradient
+    return parameter - first * size / (np.sqrt(second) + guard), first, second
+
+
+def _advance_entries(parameter: Array, gradient: Array, first: Array, second: Array, constants: Any) -> None:
+    for k in range(len(parameter)):
+        parameter[k], first[k], second[k] = _advance(
+            parameter[k], gradient[k], first[k], second[k], constants
+        )
+
+
+@cache
+def _compiled() -> Callable[..., None]:
+    import numba
+    from numba.extending import register_jitable
+
+    register_jitable(error_model="numpy")(_advance)
+    return numba.njit(cache=True, error_model="numpy")(_advance_entries)
+
+
+@dataclass(frozen=True)
+class Adam:
+    """θ ← θ − η m̂ / (√v̂ + ε), with m̂ and v̂ the bias-corrected running means of the gradient and its square."""
+
+    learning_rate: Rate = 1e-3
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def iterate(
+        self, objective: Objective, parameters: list[Array], arithmetic: Floating
+    ) -> Iterator[Scalar]:
+        beta1, beta2, epsilon = (
+            setting(value, arithmetic) for value in (self.beta1, self.beta2, self.epsilon)
+        )
+        moments = [np.full((2, *array.shape), arithmetic.scalar(0), array.dtype) for array in parameters]
+        for step, rate in enumerate(rates(self.learning_rate, arithmetic), start=1):
+            value, gradients = objective(parameters)
+            root = arithmetic.sqrt((1 - beta2**step) / (1 - beta2))
+            constants = beta1, beta2, rate * root * (1 - beta1) / (1 - beta1**step), epsilon * root
+            for parameter, gradient, moment in zip(parameters, gradients, moments, strict=True):
+                _update(parameter, gradient, moment, constants, arithmetic)
+            yield value
+
+
+def _update(parameter: Array, gradient: Array, moments: Array, constants: Any, arithmetic: Floating) -> None:
+    if parameter.dtype != object:
+        constants = tuple(map(parameter.dtype.type, constants))
+        if parameter.size >= COMPILED_SIZE:
+            _compiled()(parameter.reshape(-1), gradient.reshape(-1), *moments.reshape(2, -1), constants)
+            return
+    advanced, moments[0], moments[1] = _advance(parameter, arithmetic.settle(gradient), *moments, constants)
+    parameter[...] = arithmetic.settle(advanced)

@@ -1,0 +1,105 @@
+"""The file format of results and models: JSON and plain arrays in an `.npz` archive, with no pickle.
+
+A record is nested JSON data with numeric numpy arrays anywhere in it. The member `header` holds the format's
+name and version, the kind of object and the record, as UTF-8 JSON. Each array in the record is replaced by
+{"$array": [dtype, offset, shape]}, and its entries lie in the member named after the dtype, so that 10,000
+small cores make one member. The zip container checks each member's CRC-32.
+"""
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from exacttensor.errors import FileFormatError
+from exacttensor.storage.atomic import PathLike, replacing
+
+FORMAT = "exacttensor"
+VERSION = 1
+Record: TypeAlias = dict[str, Any]
+
+
+def write(path: PathLike, kind: str, record: Record, durable: bool = True) -> None:
+    """Write a record atomically, under just the name given."""
+    pools: dict[str, list[Any]] = {}
+    lengths: dict[str, int] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+            raise TypeError(f"a record cannot hold {type(value).__name__} {getattr(value, 'dtype', '')}")
+        name = value.dtype.name
+        offset = lengths.get(name, 0)
+        pools.setdefault(name, []).append(value.ravel())
+        lengths[name] = offset + value.size
+        return {"$array": [name, offset, value.shape]}
+
+    header = json.dumps(
+        {"format": FORMAT, "version": VERSION, "kind": kind, "record": record}, default=encode
+    )
+    members: dict[str, Any] = {name: np.concatenate(parts) for name, parts in pools.items()}
+    with replacing(path, durable) as file:
+        np.savez(file, header=np.frombuffer(header.encode(), dtype=np.uint8), **members)
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Turn whatever malformed contents cause within the block into a `FileFormatError` that names the file."""
+    try:
+        yield
+    except FileFormatError as error:
+        raise FileFormatError(f"{path}: {error}") from error
+    except (
+        *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
+        *(EOFError, MemoryError, zipfile.BadZipFile, zlib.error),
+    ) as error:
+        raise FileFormatError(f"{path}: truncated, damaged or not an exacttensor file ({error})") from error
+
+
+def read(path: PathLike) -> tuple[str, Record]:
+    """Return the kind and the record of a file."""
+    with open(path, "rb") as file, reading(path), zipfile.ZipFile(file) as archive:
+        if "header.npy" not in archive.namelist():
+            raise FileFormatError("not an exacttensor file: it has no header")
+        members = {
+            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+            for name in archive.namelist()
+        }
+
+        def decode(value: dict[str, Any]) -> Any:
+            if set(value) != {"$array"}:
+                return value
+            name, offset, shape = value["$array"]
+            return members[name][offset : offset + math.prod(shape)].reshape(shape)
+
+        header = json.loads(members["header"].tobytes(), object_hook=decode)
+        if header["format"] != FORMAT:
+            raise FileFormatError("not an exacttensor file")
+        if header["version"] != VERSION:
+            raise FileFormatError(f"format version {header['version']} needs a newer exacttensor")
+        return header["kind"], header["record"]
+
+
+class Saveable:
+    """An object that `save` writes and `exacttensor.load` reads back."""
+
+    kind: ClassVar[str]
+
+    def to_record(self) -> Record:
+        """Return the object as nested JSON data and numeric arrays."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Invert `to_record`."""
+        raise NotImplementedError
+
+    def save(self, path: PathLike) -> None:
+        """Write the object to `path`, bit for bit and atomically."""
+        write(path, self.kind, self.to_record())

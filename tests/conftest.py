@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests out of the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXACTTENSOR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,73 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
+from exacttensor.errors import DivergenceError
+from exacttensor.optimize import LBFGS, Adam, GradientDescent, adam, minimise
+
+ARITHMETICS = [FLOAT64, floating(40), floating(40, "mpmath")]
+
+
+def bowl(parameters):
+    return sum((p * p * p * p).sum() for p in parameters), [4 * p * p * p for p in parameters]
+
+
+def rosenbrock(parameters):
+    x, y = parameters
+    valley = y - x * x
+    return (100 * valley * valley + (1 - x) * (1 - x))[0], [-400 * x * valley - 2 * (1 - x), 200 * valley]
+
+
+def textbook_adam(theta, steps, rate):
+    m = v = 0
+    for t in range(1, steps + 1):
+        g = 4 * theta**3
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+        theta = theta - rate * (m / (1 - 0.9**t)) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
+    return theta
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "size"), [*((a, 5) for a in ARITHMETICS), (FLOAT64, adam.COMPILED_SIZE)]
+)
+def test_adam_follows_the_published_algorithm(arithmetic, size):
+    start = np.linspace(-1, 1, size)
+    given = arithmetic.array(start)
+    found = minimise(bowl, [given], Adam(0.01), 30, arithmetic)
+    np.testing.assert_allclose(
+        arithmetic.to_float(found.parameters[0]), textbook_adam(start, 30, 0.01), atol=1e-12
+    )
+    assert len(found.history) == 30 and (arithmetic.to_float(given) == start).all()
+
+
+def test_float32_stays_float32():
+    assert (
+        minimise(bowl, [np.ones(3, np.float32)], Adam(lambda step: 0.1), 2).parameters[0].dtype == np.float32
+    )
+
+
+@pytest.mark.parametrize("arithmetic", ARITHMETICS, ids=str)
+def test_lbfgs_reaches_the_working_precision(arithmetic):
+    found = minimise(rosenbrock, [arithmetic.array([-1.2]), arithmetic.array([1])], LBFGS(), 100, arithmetic)
+    error = abs(RATIONALS.export(RATIONALS.scalar(found.parameters[0][0])) - 1)
+    assert error < Fraction(1, 10 ** ((arithmetic.digits or 16) - 4))
+
+
+def test_gradient_descent_contracts_or_reports_divergence():
+    def parabola(parameters):
+        return parameters[0] @ parameters[0], [2 * parameters[0]]
+
+    assert minimise(parabola, [np.ones(1)], GradientDescent(0.25), 10).parameters[0] == 2.0**-10
+    with np.errstate(over="ignore"), pytest.raises(DivergenceError):
+        minimise(parabola, [np.ones(1)], GradientDescent(1e6), 100)
+
+
+def test_an_interrupt_keeps_the_parameters():
+    def press(step, value, parameters):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    found = minimise(bowl, [np.ones(2)], Adam(0.1), 50, callback=press, interruptible=True)
+    assert found.interrupted and len(found.history) == 3 and (found.parameters[0] < 0.8).all()
