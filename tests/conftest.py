@@ -12,7 +12,8 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep the tests out of the user's cache folder."""
+    """Keep the tests out of the user's cache folder, and off the network."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EXACTTENSOR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("EXACTTENSOR_MNIST_MIRROR", tmp_path_factory.mktemp("empty").as_uri())
         yield

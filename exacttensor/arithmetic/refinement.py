@@ -5,6 +5,7 @@ Each takes the digits that the result needs, and `at`, which returns the arithme
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -130,7 +131,7 @@ def _separate(matrix: Array, target: int, work: Floating) -> tuple[Array, Array,
             rotated = work.matmul(vectors.T, work.matmul(matrix, vectors))
             defect = work.settle(identity - work.matmul(vectors.T, vectors))
             if max(_size(rotated[~together], work), _size(defect, work)) < target:
-                return vectors, rotated, [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+                return vectors, rotated, [slice(*pair) for pair in pairwise(ends)]
             values = work.settle(rotated.diagonal() / (1 - defect.diagonal()))
             gaps = np.where(together, half, values - values[:, None])
             step = np.where(together, defect * half, (rotated + defect * values) / gaps)
