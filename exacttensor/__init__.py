@@ -7,6 +7,8 @@ __getattr__, __dir__, __all__ = exports(
     {
         "DimensionTree": "tensors.tree",
         "Problem": "operators.problem",
+        "TreeTensor": "tensors.tree_tensor",
+        "TreeFunction": "functions.tree",
         "load": "loading",
     },
 )

@@ -8,6 +8,8 @@ from exacttensor.storage import archive
 from exacttensor.storage.atomic import PathLike
 
 _KINDS = {
+    "tree-tensor": "tensors.tree_tensor:TreeTensor",
+    "tree-function": "functions.tree:TreeFunction",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",
 }

@@ -1,0 +1,196 @@
+"""Reading the arguments of tensor operations, with errors that name what is wrong."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, floating
+from exacttensor.arithmetic.conversion import nearest
+from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.errors import InputError, MismatchError
+from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.tree import DimensionTree
+
+if TYPE_CHECKING:
+    from exacttensor.tensors.tree_tensor import TreeTensor
+
+Ranks: TypeAlias = int | Sequence[int] | Mapping[int, int] | None
+
+
+def whole(value: Any, name: str, least: int, most: int | None = None) -> int:
+    """Return `value` as an int from `least` to `most`."""
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+        return int(value)
+    span = f"of at least {least}" if most is None else f"from {least} to {most}"
+    raise InputError(f"{name} must be a whole number {span}, not {value!r}")
+
+
+def arithmetic(chosen: Arithmetic | None, digits: int | None) -> Arithmetic:
+    """Return the arithmetic that either argument names, float64 if neither does."""
+    if chosen is not None and digits is not None:
+        raise InputError("give either an arithmetic or digits, not both")
+    if chosen is not None and not isinstance(chosen, Arithmetic):
+        raise InputError(f"an arithmetic is FLOAT64, RATIONALS or floating(digits), not {chosen!r}")
+    return chosen or floating(digits)
+
+
+def tree(value: Any, dimension: int | None = None) -> DimensionTree:
+    """Return a tree given as such or as nested lists; the linear tree for None."""
+    if value is None and dimension is not None:
+        return DimensionTree.linear(dimension)
+    result = value if isinstance(value, DimensionTree) else DimensionTree.from_nested(value)
+    if dimension is not None and result.dimension != dimension:
+        raise MismatchError(f"the tree has {result.dimension} variables, but the tensor has {dimension}")
+    return result
+
+
+def check_cores(tree: DimensionTree, cores: Sequence[Array]) -> None:
+    """Raise unless the shapes of `cores` fit each other on `tree`."""
+    if len(cores) != len(tree):
+        raise MismatchError(f"the tree has {len(tree)} nodes, but there are {len(cores)} cores")
+    for node, (core, children) in enumerate(zip(cores, tree.children, strict=True)):
+        wanted = tuple(cores[child].shape[-1] for child in children)
+        if not core.size or (core.shape[:-1] != wanted if children else core.ndim != 2):
+            layout = ", ".join(map(str, wanted)) or "size"
+            raise MismatchError(f"the core of node {node} has shape {core.shape}, but needs ({layout}, rank)")
+
+
+def check_alike(left: "TreeTensor", right: "TreeTensor", outputs: bool) -> None:
+    """Raise unless two tensors share their shape, tree, arithmetic and, if asked, number of outputs."""
+    if not isinstance(right, type(left)):
+        raise MismatchError(f"expected a tree tensor, got {type(right).__name__}")
+    if left.dimension != right.dimension:
+        raise MismatchError(f"the tensors have {left.dimension} and {right.dimension} variables")
+    for variable, (one, other) in enumerate(zip(left.shape, right.shape, strict=True)):
+        if one != other:
+            raise MismatchError(f"the shapes differ: variable {variable} has sizes {one} and {other}")
+    if left.tree != right.tree:
+        raise MismatchError("the trees differ; move one tensor with to_tree(other.tree)")
+    if left.arithmetic != right.arithmetic:
+        raise MismatchError(f"the arithmetics differ, {left.arithmetic} and {right.arithmetic}; use astype")
+    if outputs and left.outputs != right.outputs:
+        raise MismatchError(f"the tensors have {left.outputs} and {right.outputs} outputs")
+
+
+def rank_limits(ranks: Ranks, tree: DimensionTree) -> list[int | None]:
+    """Return the largest rank allowed at each node, None where there is no limit."""
+    if ranks is None:
+        return [None] * len(tree)
+    if isinstance(ranks, Mapping):
+        given = {
+            whole(node, "a node", 0, tree.root): whole(rank, "a rank", 1) for node, rank in ranks.items()
+        }
+        return [given.get(node) for node in range(len(tree))]
+    if not isinstance(ranks, Sequence | np.ndarray):
+        return [whole(ranks, "a rank", 1)] * len(tree)
+    if len(ranks) != len(tree):
+        raise MismatchError(f"the tree has {len(tree)} nodes, but there are {len(ranks)} ranks")
+    return [whole(rank, "a rank", 1) for rank in ranks]
+
+
+def core_shapes(
+    tree: DimensionTree, shape: Sequence[int], ranks: Ranks, outputs: int, arithmetic: Arithmetic
+) -> list[list[int]]:
+    """Return the shape of each core, with `ranks` lowered until a generic tensor attains them."""
+    sizes = [whole(size, "a size", 1) for size in shape]
+    limits = [*rank_limits(ranks, tree)[:-1], whole(outputs, "outputs", 1)]
+    if None in limits:
+        raise InputError("a random tensor needs a rank at every node")
+    chosen: list[Any] = limits
+
+    def leading(node: int) -> list[int]:
+        return [chosen[child] for child in tree.children[node]] or [sizes[tree.variable[node] or 0]]
+
+    for node in range(tree.root):
+        chosen[node] = min(chosen[node], prod(leading(node)))
+    for node in reversed(range(tree.root)):
+        upper = tree.parent[node]
+        chosen[node] = min(chosen[node], prod(leading(upper)) * chosen[upper] // chosen[node])
+    shapes = [[*leading(node), chosen[node]] for node in range(len(tree))]
+    check_entries(sum(map(prod, shapes)), arithmetic, "the tensor")
+    return shapes
+
+
+def dense(array: Any, arithmetic: Arithmetic, output_axis: bool) -> Array:
+    """Return a dense tensor in `arithmetic`, with an output axis last."""
+    if np.ma.is_masked(array):
+        raise InputError("the array has masked entries; fill them first")
+    check_entries(getattr(array, "size", 0) if isinstance(array, np.ndarray) else 0, arithmetic, "the array")
+    values = arithmetic.array(array)
+    values = values if output_axis else values[..., None]
+    if values.ndim < 2 or not values.size:
+        raise InputError(
+            f"a tensor needs at least one variable and one entry, but has shape {np.shape(array)}"
+        )
+    return values
+
+
+def cp_factors(factors: Sequence[Any], weights: Any, arithmetic: Arithmetic) -> list[Array]:
+    """Return (size, rank) factors, the first times `weights`."""
+    matrices = [arithmetic.array(factor) for factor in factors]
+    matrices = [matrix[:, None] if matrix.ndim == 1 else matrix for matrix in matrices]
+    if not matrices or any(m.ndim != 2 or not m.size or m.shape[1] != matrices[0].shape[1] for m in matrices):
+        raise MismatchError("CP factors are (size, rank) matrices with one rank, at least one of them")
+    if weights is not None:
+        weights = arithmetic.array(weights)
+        if weights.shape != matrices[0].shape[1:]:
+            raise MismatchError(f"the CP rank is {matrices[0].shape[1]}, but the weights are {weights.shape}")
+        with arithmetic.context():
+            matrices[0] = matrices[0] * weights
+    return matrices
+
+
+def factor(value: Any, arithmetic: Arithmetic) -> Scaled:
+    """Return a number of any size as a mantissa in `arithmetic` and an exponent."""
+    exponent = 0
+    if isinstance(value, Scaled):
+        value, exponent = value.mantissa, int(value.exponent)
+    if arithmetic != FLOAT64:
+        return Scaled(arithmetic.scalar(value), exponent, arithmetic)
+    sign, mantissa, shift, length = nearest(value, 53)
+    return Scaled((-1) ** sign * int(mantissa) / 2**length, exponent + shift + length, arithmetic)
+
+
+def selection(index: Any, size: int, name: str) -> Array:
+    """Return the positions, at least one, that an integer, a slice or a list picks among `size`."""
+    try:
+        chosen = np.atleast_1d(np.arange(size)[index])
+    except (IndexError, TypeError, ValueError):
+        raise InputError(f"{name} {index!r} is not within 0 to {size - 1}") from None
+    if chosen.ndim != 1 or not chosen.size:
+        raise InputError(f"{name} {index!r} selects nothing")
+    return chosen
+
+
+def index_parts(index: Any, dimension: int) -> list[Any]:
+    """Return an integer or a slice for each variable, from what stood between square brackets."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    gap = next((place for place, part in enumerate(parts) if part is Ellipsis), len(parts))
+    before, after = parts[:gap], parts[gap + 1 :]
+    if not all(isinstance(part, Integral | slice) for part in before + after):
+        raise InputError("index a tensor with integers and slices; entries(indices) takes arrays")
+    if len(before + after) > dimension:
+        raise MismatchError(f"the tensor has {dimension} variables, but got {len(before + after)} indices")
+    return [*before, *[slice(None)] * (dimension - len(before + after)), *after]
+
+
+def indices(values: Any, shape: Sequence[int]) -> tuple[Array, tuple[int, ...]]:
+    """Return multi-indices as (n, d) rows, and the shape of the batch. Negative ones count from the end."""
+    array = np.asarray(values)
+    if array.shape[-1:] != (len(shape),):
+        raise MismatchError(
+            f"the tensor has {len(shape)} variables, but the indices have shape {array.shape}"
+        )
+    if array.dtype.kind not in "iu" and array.size:
+        raise InputError(f"indices must be integers, not {array.dtype}")
+    rows = array.reshape(-1, len(shape))
+    if rows.size and not -min(shape) <= int(rows.min()) <= int(rows.max()) < min(shape):
+        outside = np.argwhere((rows >= np.array(shape)) | (rows < -np.array(shape)))
+        for row, variable in outside[:1]:
+            raise InputError(
+                f"index {rows[row, variable]} is outside variable {variable}, of size {shape[variable]}"
+            )
+    return rows, array.shape[:-1]

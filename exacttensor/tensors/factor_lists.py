@@ -1,0 +1,66 @@
+"""Trees of cores from the plain lists of other libraries: trains, and the factors of a CP sum."""
+
+from collections.abc import Sequence
+from math import prod
+
+from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.errors import MismatchError
+from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.modes import mode_product
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.wide import rescaled
+
+
+def train_cores(train: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
+    """Return the cores on the linear tree of a train whose cores are (left rank, size, right rank)."""
+    if not train or any(core.ndim != 3 for core in train) or len(train[0]) != 1:
+        raise MismatchError(
+            "a train is a list of (left rank, size, right rank) arrays, the first left rank 1"
+        )
+    cores = [train[0][0]]
+    for core in train[1:]:
+        cores += [arithmetic.eye(core.shape[1]), core]
+    return cores
+
+
+def as_train(cores: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
+    """Invert `train_cores`, for any cores on the linear tree."""
+    pairs = zip(cores[1::2], cores[2::2], strict=True)
+    return [cores[0][None].copy(), *(mode_product(core, leaf, 1, arithmetic) for leaf, core in pairs)]
+
+
+def cp_cores(
+    tree: DimensionTree, factors: Sequence[Array], arithmetic: Arithmetic
+) -> tuple[list[Array], int]:
+    """Return cores for Σₖ ⊗ⱼ factors[j][:, k], without rounding where sizes exceed the CP rank.
+
+    A node has a channel per term, or one per entry if that is fewer. Also returns a power of two.
+    """
+    terms = factors[0].shape[1]
+    shapes: list[list[int]] = []
+    ranks: list[int] = []
+    for children, variable in zip(tree.children, tree.variable, strict=True):
+        shapes.append([ranks[child] for child in children] or [len(factors[variable or 0])])
+        ranks.append(min(terms, prod(shapes[-1])))
+    check_entries(sum(prod(shape) for shape in shapes) * terms, arithmetic, "the CP tensor on this tree")
+    identity = arithmetic.eye(min(terms, max(ranks)))
+    cores, exponent = [], 0
+    pending: dict[int, Array] = {}  # each term of a subtree, in that subtree's channels
+    with arithmetic.context():
+        for node, children in enumerate(tree.children):
+            columns, *others = [pending.pop(child) for child in children] or [
+                factors[tree.variable[node] or 0]
+            ]
+            for other in others:
+                columns = arithmetic.settle(columns[:, None] * other).reshape(-1, terms)
+            rows = len(columns)
+            if node == tree.root:
+                core = arithmetic.settle(columns.sum(axis=1))
+            elif rows < terms:
+                core = identity[:rows, :rows]
+                pending[node], shift = rescaled(columns, arithmetic)
+                exponent += shift
+            else:
+                core, pending[node] = columns, identity
+            cores.append(core.reshape(*shapes[node], -1).copy())
+    return cores, exponent

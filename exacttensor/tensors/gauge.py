@@ -1,0 +1,125 @@
+"""Changes of gauge on a list of cores. The tensor that they stand for does not change.
+
+With the centre at a node, every other core is an isometry from the edge that leads to the centre.
+Over the rationals "isometry" becomes "injective", which is what exact ranks need.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
+from exacttensor.errors import InputError, NotExactError
+from exacttensor.tensors.modes import fold, mode_product, unfold
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.wide import WideArray, guarded, rescaled
+
+
+class Links(Protocol):
+    """The edges of a rooted tree: a `DimensionTree`, or a `Network` that is being rearranged."""
+
+    @property
+    def children(self) -> Any: ...
+    @property
+    def parent(self) -> Any: ...
+    @property
+    def root(self) -> int: ...
+
+
+def require_floating(arithmetic: Arithmetic, task: str) -> Floating:
+    """Return `arithmetic` if it has square roots and singular values, which `task` needs."""
+    if isinstance(arithmetic, Floating):
+        return arithmetic
+    error = NotExactError if arithmetic == RATIONALS else InputError
+    raise error(f"{task} needs floating arithmetic; convert with astype(floating(digits)) first")
+
+
+def edge_axis(tree: Links, node: int, neighbour: int) -> int:
+    """Return the axis of `node`'s core that leads to the adjacent node `neighbour`."""
+    return -1 if tree.parent[node] == neighbour else tree.children[node].index(neighbour)
+
+
+def path(tree: Links, source: int, target: int) -> list[int]:
+    """Return the nodes from `source` to `target`, both included, in time linear in their number."""
+    climbs, places = ([source], [target]), ({source: 0}, {target: 0})
+    while True:
+        for side in (0, 1):
+            top = climbs[side][-1]
+            if top in places[1 - side]:
+                return climbs[0][: places[0][top]] + climbs[1][places[1][top] :: -1]
+            if top != tree.root:
+                places[side][tree.parent[top]] = len(climbs[side])
+                climbs[side].append(tree.parent[top])
+
+
+def factorise(matrix: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
+    """Return `(basis, weights)` with product `matrix`: QR, or an exact rank factorisation."""
+    if arithmetic != RATIONALS:
+        return require_floating(arithmetic, "orthogonalisation").qr(matrix)
+    basis, weights = RATIONALS.rank_factorisation(matrix)
+    if basis.shape[1] == 0:  # a core keeps at least one channel
+        return RATIONALS.zeros((matrix.shape[0], 1)), RATIONALS.zeros((1, matrix.shape[1]))
+    return basis, weights
+
+
+def triangle(matrix: Array, arithmetic: Arithmetic) -> Array:
+    """Return R with RᵀR = matrixᵀ matrix and no more rows than columns."""
+    if matrix.shape[0] <= matrix.shape[1]:
+        return matrix
+    return np.linalg.qr(matrix, mode="r") if arithmetic == FLOAT64 else factorise(matrix, arithmetic)[1]
+
+
+def move_centre(
+    tree: Links, cores: list[Array], source: int, target: int, arithmetic: Arithmetic = FLOAT64
+) -> None:
+    """Move the centre from `source` to `target`, adjacent or not, replacing entries of `cores`."""
+    for node, neighbour in pairwise(path(tree, source, target)):
+        axis = edge_axis(tree, node, neighbour)
+        basis, weights = factorise(unfold(cores[node], axis), arithmetic)
+        cores[node] = fold(basis, cores[node].shape, axis)
+        cores[neighbour] = mode_product(
+            cores[neighbour], weights, edge_axis(tree, neighbour, node), arithmetic
+        )
+
+
+def absorb(core: Array, factors: Sequence[Array | None], arithmetic: Arithmetic) -> Array:
+    """Return `core` with `factors[axis]` applied along each leading axis; None leaves an axis alone."""
+    for axis, factor in enumerate(factors):
+        if factor is not None:
+            core = mode_product(core, factor, axis, arithmetic)
+    return core
+
+
+def orthogonalise(
+    tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic = FLOAT64, centre: int | None = None
+) -> tuple[list[Array], int]:
+    """Return new cores with their centre at `centre` (the root), and the power of two taken out."""
+
+    def sweep(wide: bool) -> tuple[list[Array], int]:
+        result, exponent = list(cores), 0
+        pending: dict[int, Array] = {}
+        for node, core in enumerate(cores):
+            factors = [pending.pop(child) for child in tree.children[node]]
+            core = absorb(WideArray.of(core) if wide else core, factors, arithmetic)
+            matrix: Any = unfold(core, -1)
+            if wide:
+                matrix, columns = matrix.split(None if node == tree.root else 0)
+            if node == tree.root:
+                matrix, shift = rescaled(matrix, arithmetic)
+                exponent += shift + (columns.item() if wide else 0)
+            else:
+                matrix, weights = factorise(matrix, arithmetic)
+                weights, shift = (
+                    (WideArray.of(weights, columns), 0) if wide else rescaled(weights, arithmetic, guard=True)
+                )
+                pending[node] = weights
+                exponent += shift
+            result[node] = fold(matrix, core.shape, -1)
+        return result, exponent
+
+    result, exponent = guarded(lambda: sweep(False), lambda: sweep(True), arithmetic)
+    if centre is not None:
+        move_centre(tree, result, tree.root, centre, arithmetic)
+    return result, exponent

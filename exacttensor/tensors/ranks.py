@@ -1,0 +1,102 @@
+"""Choosing a rank from singular values, and spending an error budget over many such choices."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from exacttensor.arithmetic import RATIONALS, Arithmetic, Array
+from exacttensor.errors import InputError, ToleranceWarning
+from exacttensor.tensors.gauge import factorise, require_floating, triangle
+from exacttensor.tensors.modes import product
+
+
+def choose_rank(values: Array, threshold: Any = 0, max_rank: int | None = None) -> int:
+    """Return the least rank, 1 or more, that leaves out singular values of 2-norm at most `threshold`.
+
+    `values` descend. `max_rank` wins over `threshold`.
+    """
+    tails = np.cumsum((values * values)[::-1])
+    rank = max(1, len(values) - int(np.count_nonzero(tails <= threshold * threshold)))
+    return rank if max_rank is None else min(rank, max_rank)
+
+
+class Budget:
+    """A relative error shared among `steps` truncations. What one leaves unspent passes to the rest.
+
+    The errors of `nested` projections add in squares; others add up. A tolerance of None drops rounding
+    noise only, and over the rationals nothing. Use it within the arithmetic's context.
+    """
+
+    def __init__(self, arithmetic: Arithmetic, tolerance: Any = None, steps: int = 1, nested: bool = True):
+        self.arithmetic, self.tolerance, self.steps, self.nested = arithmetic, tolerance, steps, nested
+        self._zero = self._spent = arithmetic.scalar(0)
+        self._allowed = self._zero if tolerance is None else arithmetic.scalar(tolerance)
+        if self._allowed < 0:
+            raise InputError(f"the tolerance must not be negative, got {tolerance}")
+        self.exact = arithmetic == RATIONALS and self._allowed == 0
+        if not self.exact:
+            self._floating = require_floating(arithmetic, "truncation")
+            self.noise = self._floating.epsilon * (64 + 8 * math.isqrt(steps))
+
+    @property
+    def error(self) -> Any:
+        """The relative error so far, rounding apart: exact if nested, and otherwise a bound."""
+        return self._floating.sqrt(self._spent) if self.nested and not self.exact else self._spent
+
+    @property
+    def threshold(self) -> Any:
+        """The relative error that the next truncation may make."""
+        if self.tolerance is None:
+            return self.noise
+        steps = max(self.steps, 1)
+        if self.nested:
+            return self._floating.sqrt(max(self._zero, self._allowed * self._allowed - self._spent) / steps)
+        return max(self.noise, (self._allowed - self._spent) / steps)
+
+    def spend(self, square: Any) -> None:
+        """Record one truncation by its squared error, relative to the tensor that it acted on."""
+        step = square * (1 - self._spent) if self.nested else self._floating.sqrt(square)
+        self._spent = self.arithmetic.settle(self._spent + step)
+        self.steps -= 1
+
+    def rank(self, values: Array, max_rank: int | None = None) -> int:
+        """Choose a rank from all the singular values at an edge, and record what it leaves out."""
+        if not values[0] > 0:
+            self.steps -= 1
+            return 1
+        relative = values / values[0]
+        squares = relative * relative
+        total = squares.sum()
+        rank = choose_rank(relative, self.threshold * self._floating.sqrt(total), max_rank)
+        self.spend(squares[rank:].sum() / total)
+        return rank
+
+    def range(self, matrix: Array, max_rank: int | None = None) -> Array:
+        """Return orthonormal columns that span `matrix` within the budget."""
+        if matrix.shape[1] > 2 * matrix.shape[0]:
+            matrix = triangle(matrix.T, self.arithmetic).T
+        vectors, values, _ = self._floating.svd(matrix)
+        return vectors[:, : self.rank(values, max_rank)]
+
+    def split(self, matrix: Array, max_rank: int | None = None) -> tuple[Array, Array]:
+        """Return `(basis, weights)` of least rank whose product is `matrix`, within the budget."""
+        if self.exact:
+            if max_rank is not None:
+                require_floating(self.arithmetic, "truncation to given ranks")
+            return factorise(matrix, self.arithmetic)
+        basis = self.range(matrix, max_rank)
+        return basis, product(basis.T, matrix, self.arithmetic)
+
+    def warn_if_missed(self) -> None:
+        """Warn if a rank limit or the working precision kept the error above the tolerance."""
+        if not self._allowed > 0:
+            return
+        if self._allowed < 4 * self._floating.epsilon:
+            reason = f"it is below the precision of {self.arithmetic}; use more digits"
+        elif self.error > self._allowed + self.noise:
+            reason = f"the ranks or the precision leave a relative error of {float(self.error):.2g}"
+        else:
+            return
+        warnings.warn(f"tolerance {self.tolerance} was not met: {reason}", ToleranceWarning, stacklevel=4)

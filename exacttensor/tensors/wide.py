@@ -1,0 +1,134 @@
+"""Float64 contractions that neither overflow nor underflow.
+
+A contraction first runs on plain arrays, with one exponent per message. That loses a channel that
+falls 2⁻¹⁰⁷⁴ below its neighbour and matters later, as in a sum of two long products. `guarded`
+notices the danger and repeats the contraction with one exponent per entry.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import frexp
+from typing import Any, TypeVar
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic.scaled import Scaled
+
+Result = TypeVar("Result")
+
+_BAND = 400
+"""Entries within this many binary orders multiply safely as plain floats."""
+_SPREAD = 2.0**-300
+_ZERO = -(2**60)
+"""The exponent of zero: below every other, and safe to add to itself."""
+
+
+def guarded(plain: Callable[[], Result], careful: Callable[[], Result], arithmetic: Arithmetic) -> Result:
+    """Return `plain()`, or `careful()` if that came near the ends of float64's range."""
+    if arithmetic != FLOAT64:
+        with arithmetic.context():
+            return plain()
+    try:
+        with np.errstate(over="raise", under="raise", invalid="raise"):
+            return plain()
+    except FloatingPointError:
+        with np.errstate(under="ignore"):
+            return careful()
+
+
+def rescaled(message: Array, arithmetic: Arithmetic, *, guard: bool = False) -> tuple[Array, int]:
+    """Return `(scaled, exponent)` with `message = 2^exponent × scaled` and `scaled` of moderate size.
+
+    Only float64 has a bounded exponent, so other arithmetics pass unchanged. With `guard`, entries
+    of very different sizes raise for `guarded`: a threaded BLAS hides its floating-point flags.
+    """
+    if arithmetic != FLOAT64:
+        return message, 0
+    sizes = np.abs(message)
+    largest = float(sizes.max())
+    if guard:
+        floor = largest * _SPREAD
+        if not largest < np.inf or (sizes.min() < floor and sizes[sizes < floor].any()):
+            raise FloatingPointError
+    exponent = frexp(largest)[1]
+    return (message, 0) if abs(exponent) < 16 else (np.ldexp(message, -exponent), exponent)
+
+
+def shifted(array: Array, exponents: Any) -> Array:
+    """Return `2^exponents × array` in float64, for exponents of any size."""
+    return np.ldexp(array, np.clip(exponents, -4096, 4096).astype(np.int32))
+
+
+@dataclass(frozen=True)
+class WideArray:
+    """A float64 array with one exponent per entry, and the few operations that contractions use."""
+
+    mantissas: Array
+    exponents: Array
+
+    __array_ufunc__ = None  # makes `ndarray @ WideArray` reach __rmatmul__
+
+    @classmethod
+    def of(cls, values: Any, exponents: Any = 0) -> Any:
+        """Return `2^exponents × values`, typed as the array that it stands in for."""
+        if isinstance(values, cls):
+            return values
+        mantissas, own = np.frexp(values)
+        return cls(mantissas, np.where(mantissas == 0, _ZERO, own.astype(np.int64) + exponents))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.mantissas.shape
+
+    @property
+    def T(self) -> "WideArray":
+        return WideArray(self.mantissas.T, self.exponents.T)
+
+    def reshape(self, *shape: int) -> "WideArray":
+        return WideArray(self.mantissas.reshape(*shape), self.exponents.reshape(*shape))
+
+    def transpose(self, *axes: int) -> "WideArray":
+        return WideArray(self.mantissas.transpose(*axes), self.exponents.transpose(*axes))
+
+    def split(self, axis: int | None = None) -> tuple[Array, Array]:
+        """Return plain values, and the exponents (axis kept) that entries along `axis` now share."""
+        shared = self.exponents.max(axis=axis, keepdims=True)
+        return shifted(self.mantissas, self.exponents - shared), np.where(shared == _ZERO, 0, shared)
+
+    def scaled(self) -> Scaled:
+        return Scaled(self.mantissas, np.where(self.mantissas == 0, 0, self.exponents))
+
+    def __add__(self, other: "WideArray") -> "WideArray":
+        shared = np.maximum(self.exponents, other.exponents)
+        left, right = (shifted(term.mantissas, term.exponents - shared) for term in (self, other))
+        return WideArray.of(left + right, shared)
+
+    def __mul__(self, other: "WideArray") -> "WideArray":
+        return WideArray.of(self.mantissas * other.mantissas, self.exponents + other.exponents)
+
+    def __matmul__(self, other: Any) -> "WideArray":
+        right_bands = list(WideArray.of(other)._bands(-2))
+        first, *rest = (
+            WideArray.of(left @ right, rows + columns)
+            for left, rows in self._bands(-1)
+            for right, columns in right_bands
+        )
+        return sum(rest, first)
+
+    def __rmatmul__(self, other: Array) -> "WideArray":
+        return WideArray.of(other) @ self
+
+    def _bands(self, axis: int) -> Iterator[tuple[Array, Array]]:
+        """Yield plain arrays with exponents shared along `axis`, whose sum is this array."""
+        left = self.exponents
+        while True:
+            shared = left.max(axis=axis, keepdims=True)
+            below = left - shared
+            taken = below > -_BAND
+            yield shifted(self.mantissas * (taken & (left != _ZERO)), below), shared
+            if taken.all():
+                return
+            left = np.where(taken, _ZERO, left)
+            if left.max() == _ZERO:
+                return
