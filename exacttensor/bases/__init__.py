@@ -1,1 +1,22 @@
-"""One-dimensional bases: symbolic forms, exact matrices, stable evaluation."""
+"""Bases of one variable: symbolic forms, stable evaluation and exact matrices."""
+
+from exacttensor.lazy import exports
+
+__getattr__, __dir__, __all__ = exports(
+    __name__,
+    {
+        **dict.fromkeys(("Legendre", "DirichletLegendre", "NeumannLegendre"), "legendre"),
+        **dict.fromkeys(("Laguerre", "DirichletLaguerre", "NeumannLaguerre"), "laguerre"),
+        **dict.fromkeys(("Fourier", "Sine", "Cosine"), "fourier"),
+        **dict.fromkeys(("PiecewiseLegendre", "PiecewiseC0", "PiecewiseC1"), "piecewise"),
+        "Basis": "basis",
+        "Chebyshev": "chebyshev",
+        "CustomBasis": "custom",
+        "ExactMatrix": "exact_matrix",
+        "Hermite": "hermite",
+        "Indicator": "indicator",
+        "Interval": "interval",
+        "Multiwavelet": "multiwavelet",
+        "make_basis": "catalogue",
+    },
+)

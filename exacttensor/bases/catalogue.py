@@ -1,0 +1,55 @@
+"""The families by name, and bases from their records."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.chebyshev import Chebyshev
+from exacttensor.bases.fourier import Cosine, Fourier, Sine
+from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
+from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
+from exacttensor.bases.multiwavelet import Multiwavelet
+from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1, PiecewiseLegendre
+from exacttensor.errors import FileFormatError, InputError
+from exacttensor.formulas.reader import suggestion
+
+FAMILIES: dict[str, Any] = {
+    family.name: family
+    for family in (
+        *(Legendre, DirichletLegendre, NeumannLegendre, Chebyshev, Fourier, Sine, Cosine),
+        *(Hermite, Laguerre, DirichletLaguerre, NeumannLaguerre),
+        *(PiecewiseLegendre, PiecewiseC0, PiecewiseC1, Multiwavelet, Indicator),
+    )
+}
+FORMS = ("raw", "normalised", "orthonormal")
+
+
+def make_basis(name: str, size: int, domain: Any = None, form: str = "raw", **options: Any) -> Basis:
+    """Return `size` functions of a family, on `domain` or its own default, in one of `FORMS`."""
+    if name not in FAMILIES:
+        hint = suggestion(str(name), FAMILIES) or f"; the families are {', '.join(FAMILIES)}"
+        raise InputError(f"unknown basis {name!r}{hint}")
+    known = [field.name for field in fields(FAMILIES[name]) if field.init]
+    if unknown := sorted(options.keys() - known):
+        raise InputError(f"a {name} basis has no option {unknown[0]!r}; it takes {', '.join(known)}")
+    if domain is not None and "domain" in known:
+        options["domain"] = domain
+    basis: Basis = FAMILIES[name](size=size, **options)
+    if domain is not None and "domain" not in known and Interval.of(domain) != basis.domain:
+        raise InputError(f"a {name} basis lives on {basis.domain}, not on {Interval.of(domain)}")
+    if form not in FORMS:
+        raise InputError(f"the form of a basis is one of {', '.join(FORMS)}, not {form!r}")
+    return basis if form == "raw" else getattr(basis, form)()
+
+
+def basis_from_record(record: Mapping[str, Any]) -> Basis:
+    """Return the basis that `Basis.to_record` described."""
+    try:
+        options = dict(record)
+        return make_basis(options.pop("family"), **options)
+    except (KeyError, TypeError, ValueError) as error:
+        raise FileFormatError(f"a stored basis cannot be read: {error}") from error

@@ -1,0 +1,65 @@
+"""The integrals over one cell: banded and rational for polynomial weights, closed forms or balls otherwise."""
+
+from functools import partial
+
+import sympy
+from flint import fmpq, fmpq_poly
+
+from exacttensor.bases.cells import Cell
+from exacttensor.bases.exact_matrix import ExactMatrix, total
+from exacttensor.bases.terms import Term, rational_parts, to_fmpq
+from exacttensor.formulas.symbols import X
+
+
+def in_reference(weight: sympy.Expr, origin: sympy.Expr, scale: sympy.Expr) -> dict[sympy.Expr, fmpq_poly]:
+    """Return the polynomial weight(origin + scale·t) as a rational polynomial in t for each irrational part."""
+    if weight.is_Rational:
+        return {sympy.S.One: fmpq_poly([to_fmpq(weight)])}
+    rational_map = origin.is_Rational and scale.is_Rational
+    parts: dict[sympy.Expr, fmpq_poly] = {}
+    for monomial, value in rational_parts(
+        weight if rational_map else weight.subs(X, origin + scale * X)
+    ).items():
+        constant, power = monomial.as_coeff_exponent(X)
+        parts[constant] = parts.get(constant, fmpq_poly()) + fmpq_poly([value]).left_shift(int(power))
+    if not rational_map:
+        return parts
+    line = fmpq_poly([to_fmpq(origin), to_fmpq(scale)])
+    return {constant: polynomial(line) for constant, polynomial in parts.items()}
+
+
+def _polynomial_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:
+    terms = []
+    for factor, polynomial in in_reference(weight, left.origin, left.scale).items():
+        coefficients: list[fmpq] = polynomial.coeffs()
+        for a in left.parts:
+            for b in right.parts:
+                paired = left.system.pairing(a.rows, right.system, b.rows, coefficients)
+                if paired is None:
+                    return None
+                outside = factor * abs(left.scale) * a.constant * b.constant
+                terms += [Term(outside * constant, rows, a.left, b.left) for constant, rows in paired]
+    return terms
+
+
+def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
+    """Return ∫ weight · leftᵢ · rightⱼ dx over a cell that the two share."""
+    shape = left.size, right.size
+    if weight.is_polynomial(X) and (terms := _polynomial_integrals(left, right, weight)) is not None:
+        return ExactMatrix.of(shape, terms)
+
+    from exacttensor.bases.closed_moments import closed_products
+    from exacttensor.bases.quadrature import Quadrature
+    from exacttensor.bases.segments import segments
+
+    pieces = segments(weight, *left.ends)
+    if len(pieces) == 1 and pieces[0].weight != weight:
+        return cell_integrals(left, right, pieces[0].weight)
+    pieces = [piece for piece in pieces if piece.weight != 0]
+    if not pieces:
+        return total([], shape)
+    quadrature = Quadrature(left, right, pieces)
+    reference = ExactMatrix(
+        (left.count, right.count), partial(closed_products, left, right, pieces), quadrature.products
+    )
+    return left.coefficients @ reference @ right.coefficients.T * abs(left.scale)

@@ -1,0 +1,101 @@
+"""One cell of a basis: the functions' expansions in a reference system, and the integrals over the cell."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+
+import sympy
+from flint import fmpq
+
+from exacttensor.bases import sparse
+from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.system import System
+from exacttensor.bases.terms import Term, to_sympy
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """Functions φᵢ(origin + scale·t) = Σ over parts of constant · √left[i] · Σₙ rows[i][n] fₙ(t)."""
+
+    system: System
+    origin: sympy.Expr
+    scale: sympy.Expr
+    parts: tuple[Term, ...]
+
+    @property
+    def size(self) -> int:
+        """The number of functions, those that vanish on this cell included."""
+        return len(self.parts[0].rows)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of reference functions in use."""
+        return max(1, *(sparse.width(part.rows) for part in self.parts))
+
+    @cached_property
+    def sides(self) -> tuple[int, int]:
+        """The sides of the reference interval that map to the start and to the end of the cell."""
+        return (0, 1) if self.scale.is_positive else (1, 0)
+
+    @cached_property
+    def ends(self) -> tuple[sympy.Expr, sympy.Expr]:
+        """The start and the end of the cell."""
+        reference = self.system.lower, self.system.upper
+        start, end = (
+            sympy.expand(self.origin + self.scale * t) if t.is_finite else t * sympy.sign(self.scale)
+            for t in (reference[side] for side in self.sides)
+        )
+        return start, end
+
+    @cached_property
+    def _derivative(self) -> "Cell":
+        parts = tuple(
+            Term(
+                part.constant / self.scale,
+                [row and self.system.differentiate(row) for row in part.rows],
+                part.left,
+            )
+            for part in self.parts
+        )
+        return replace(self, system=self.system.derived, parts=parts)
+
+    def derivative(self, order: int) -> "Cell":
+        """Return the cell of the functions' derivatives in x."""
+        cell = self
+        for _ in range(order):
+            cell = cell._derivative
+        return cell
+
+    def unity(self) -> "Cell":
+        """Return the same cell holding the one function 1."""
+        return replace(self, system=self.system.unity, parts=(Term(sympy.S.One, [{0: fmpq(1)}]),))
+
+    @cached_property
+    def coefficients(self) -> ExactMatrix:
+        """The coefficients on the scaled reference functions, with shape (size, count)."""
+        squares = self.system.squares(self.count)
+        inverses = squares and [1 / square for square in squares]
+        return ExactMatrix.of((self.size, self.count), [replace(part, right=inverses) for part in self.parts])
+
+    def expression(self, i: int) -> sympy.Expr:
+        """Return function i on this cell."""
+        factors = [
+            part.constant * sympy.sqrt(to_sympy(part.left[i]) if part.left else 1) for part in self.parts
+        ]
+        functions = [self.system.function(part.rows[i], self.origin, self.scale) for part in self.parts]
+        return sympy.Add(*map(sympy.Mul, factors, functions))
+
+    def end_values(self, side: int) -> ExactMatrix:
+        """Return the column of the functions' values at a side of the reference interval."""
+        values = sparse.from_dense([self.system.end_value(n, side)] for n in range(self.count))
+        terms = [replace(part, rows=sparse.product(part.rows, values, 1)) for part in self.parts]
+        return ExactMatrix.of((self.size, 1), terms)
+
+    def vanishing_order(self, side: int) -> float:
+        """Return the order of the zero that every function has at a side of the reference interval."""
+        if not any(any(part.rows) for part in self.parts):
+            return inf
+        cell, order = self, 0
+        while not cell.end_values(side).terms:
+            cell, order = cell.derivative(1), order + 1
+        return order

@@ -1,0 +1,102 @@
+"""Hermite functions on the line."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import sympy
+from flint import arb, fmpq, fmpz
+
+from exacttensor.bases import sparse
+from exacttensor.bases.arguments import positive
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cells import Cell
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.recurrence import RADII, Index, RecurrenceSystem
+from exacttensor.bases.sparse import Series
+from exacttensor.bases.terms import Squares, Term
+from exacttensor.formulas.numbers import exact_number
+
+
+class HermiteSystem(RecurrenceSystem):
+    """Hₙ(t) exp(−t²/2) on the line, scaled to the norm π^(1/4).
+
+    Bounds come from Mehler's formula: for 0 < r < 1 and κ = (1 − r)/(1 + r),
+    Σ rⁿ |f̂ₙ(x + iy)|² = (1 − r²)^(−1/2) exp(−κx² + y²/κ), and no term exceeds the sum.
+    """
+
+    lower, upper = -sympy.oo, sympy.oo
+    envelope = (fmpq(1, 2), fmpq(0))
+    norm_constant = sympy.sqrt(sympy.pi)
+
+    def jacobi(self, n: Any) -> tuple[Any, Any, Any]:
+        return n**0 / 2, 0, n
+
+    def norm(self, n: Any) -> Any:
+        return fmpq(fmpz.fac_ui(int(n)) << int(n)) if isinstance(n, fmpq) else 2**n * sympy.factorial(n)
+
+    def squares(self, count: int) -> Squares:
+        return _inverse_norms(count)
+
+    def differentiate(self, series: Series, index: Index = fmpq, floor: int = 0) -> Series:
+        result: Series = {}
+        for key, value in series.items():
+            up, _, down = self.jacobi(index(key))
+            sparse.accumulate(result, {key - 1: down, key + 1: -up}, value)
+        return result
+
+    def _bound(self, count: int, x: arb, y: arb, r: arb) -> tuple[arb, arb]:
+        kappa = (1 - r) / (1 + r)
+        return (
+            (y * y / kappa - kappa * x * x).exp() / (r ** (count - 1) * (1 - r * r).sqrt())
+        ).sqrt(), kappa * x
+
+    def majorant(self, count: int, low: arb, high: arb, height: arb) -> arb:
+        nearest = low.max(-high).max(arb(0))
+        return min(self._bound(count, nearest, height, r)[0].upper() for r in RADII)
+
+    def decay(self, count: int, start: arb) -> tuple[arb, arb]:
+        return min((self._bound(count, start, arb(0), r) for r in RADII), key=lambda pair: pair[0].upper())
+
+    def lost_bits(self, count: int) -> int:
+        return 2 * count
+
+
+HERMITE = HermiteSystem()
+
+
+@cache
+def _inverse_norms(count: int) -> list[fmpq]:
+    return [1 / HERMITE.norm(fmpq(n)) for n in range(count)]
+
+
+@dataclass(frozen=True)
+class Hermite(SingleCellBasis):
+    """The orthonormal functions φₖ = Hₖ(t) exp(−t²/2) / √(2ᵏ k! √π · scale), with t = (x − centre)/scale."""
+
+    size: int
+    scale: Any = 1
+    centre: Any = 0
+    domain: Interval = field(default=Interval.of("line"), init=False, repr=False)
+
+    name = "hermite"
+    system = HERMITE
+
+    def __post_init__(self) -> None:
+        self._settle(scale=positive(self.scale, "the scale of a basis"), centre=exact_number(self.centre))
+
+    def _cells(self) -> list[Cell]:
+        functions = Term(
+            1 / sympy.sqrt(self.scale * HERMITE.norm_constant), self._rows(), HERMITE.squares(self.size)
+        )
+        return [Cell(HERMITE, self.centre, self.scale, (functions,))]
+
+    def _frame(self, count: int) -> CellBasis:
+        return self.resized(count)
+
+    def normalised(self) -> Basis:
+        return self
+
+    def orthonormal(self) -> Basis:
+        return self

@@ -1,0 +1,106 @@
+"""The indicator functions of a finite set, with the counting measure."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.bases.arguments import MAX_SIZE, whole
+from exacttensor.bases.basis import Basis, Orders
+from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.interval import Interval
+from exacttensor.errors import InputError, MismatchError, NonFiniteError
+from exacttensor.formulas.numbers import exact_number
+from exacttensor.formulas.symbols import X
+
+
+@dataclass(frozen=True)
+class Levels(Interval):
+    """A finite set as a domain. `start` and `end` are its least and greatest points."""
+
+    points: tuple[sympy.Expr, ...]
+
+    def __post_init__(self) -> None:
+        if len(set(self.points)) < len(self.points):
+            raise InputError(f"the levels {self} are not distinct")
+
+    @property
+    def length(self) -> sympy.Expr:
+        return sympy.Integer(len(self.points))
+
+    def __str__(self) -> str:
+        return "{" + ", ".join(map(str, self.points[:8])) + (", …}" if len(self.points) > 8 else "}")
+
+
+@dataclass(frozen=True)
+class Indicator(Basis):
+    """φₖ is 1 at levels[k] and 0 at the other levels; an integral is a sum over the levels.
+
+    Without `levels` there are `size` of them: equally spaced over `domain`, or else 0, 1, ….
+    """
+
+    size: int
+    domain: Any = None
+    levels: Any = None
+
+    name = "indicator"
+
+    def __post_init__(self) -> None:
+        self._settle()
+        levels = range(self.size) if self.levels is None else self.levels
+        if self.levels is None and self.domain is not None:
+            span = Interval.of(self.domain)
+            levels = [span.start + (span.end - span.start) * k / max(self.size - 1, 1) for k in levels]
+        whole(len(levels), "the number of levels", self.size, MAX_SIZE)
+        points = tuple(map(exact_number, levels))
+        self._settle(levels=points, domain=Levels(min(points), max(points), points))
+
+    def expression(self, i: int) -> sympy.Expr:
+        return sympy.Piecewise((1, sympy.Eq(X, self.levels[i])), (0, True))
+
+    @property
+    def smoothness(self) -> float:
+        return -1
+
+    def satisfies(self, boundary: str) -> bool:
+        return False
+
+    def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:
+        raise InputError("a finite set has no boundary")
+
+    def differentiation(self) -> tuple[Basis, ExactMatrix]:
+        raise InputError("functions on a finite set have no derivative")
+
+    def normalised(self) -> Basis:
+        return self
+
+    def orthonormal(self) -> Basis:
+        return self
+
+    def _entries(self, weight: sympy.Expr, count: int) -> list[sympy.Expr]:
+        values = [weight.subs(X, level) for level in self.levels[:count]]
+        if not all(value.is_real for value in values):
+            raise NonFiniteError(f"the weight {weight} is not a finite real number at every level")
+        return values
+
+    def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
+        if not isinstance(other, Indicator):
+            raise MismatchError("an indicator basis pairs only with another")
+        values = self._entries(weight, min(self.size, other.size))
+        return ExactMatrix.from_entries((self.size, other.size), {(i, i): v for i, v in enumerate(values)})
+
+    def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix:
+        values = self._entries(weight, self.size)
+        return ExactMatrix.from_entries((self.size, 1), {(i, 0): v for i, v in enumerate(values)})
+
+    def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
+        if order:
+            self.differentiation()
+        given, levels = arithmetic.to_float(arithmetic.array(points)), FLOAT64.array(self.levels)
+        ascending = np.argsort(levels)
+        found = ascending[np.searchsorted(levels, given, sorter=ascending).clip(max=len(levels) - 1)]
+        if (strangers := given[levels[found] != given]).size:
+            raise InputError(f"{strangers[0]} is none of the levels {self.domain}")
+        return arithmetic.eye(len(levels), self.size)[found]

@@ -1,0 +1,100 @@
+"""Legendre polynomials on an interval, and their combinations for Dirichlet and Neumann conditions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+from flint import arb, fmpq, fmpq_poly
+
+from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.recurrence import Index, RecurrenceSystem
+from exacttensor.bases.sparse import Series
+
+
+class LegendreSystem(RecurrenceSystem):
+    """Pₙ(t) on [−1, 1], with Pₙ(1) = 1."""
+
+    lower, upper = sympy.S.NegativeOne, sympy.S.One
+    is_polynomial = True
+
+    def jacobi(self, n: Any) -> tuple[Any, Any, Any]:
+        return (n + 1) / (2 * n + 1), 0, n / (2 * n + 1)
+
+    def norm(self, n: Any) -> Any:
+        return 2 / (2 * n + 1)
+
+    def differentiate(self, series: Series, index: Index = fmpq, floor: int = 0) -> Series:
+        """Use Pₙ′ = Σ (2k + 1) Pₖ over k = n − 1, n − 3, …, and stop where the running sums have cancelled."""
+        result, sums, lowest = {}, [0, 0], min(series, default=0)
+        for key in range(max(series, default=floor), floor, -1):
+            sums[key % 2] += series.get(key, 0)
+            if sums[key % 2] != 0:
+                result[key - 1] = (2 * index(key) - 1) * sums[key % 2]
+            elif key <= lowest and sums[1 - key % 2] == 0:
+                break
+        return result
+
+    def end_derivative(self, n: Any, order: int, side: int) -> sympy.Expr:
+        value = sympy.prod((n + k) * (n + 1 - k) / sympy.Integer(2 * k) for k in range(1, order + 1))
+        return value if side else (-1) ** (n + order) * value
+
+    def from_polynomial(self, polynomial: fmpq_poly) -> Series:
+        """Return the series of a polynomial in t."""
+        return self.multiply({0: fmpq(1)}, polynomial.coeffs())
+
+    def majorant(self, count: int, low: arb, high: arb, height: arb) -> arb:
+        """Use |Pₙ(z)| ≤ ρⁿ on the ellipse with foci ±1 and semi-axes that add up to ρ (Laplace's integral)."""
+        x = abs(low).max(abs(high))
+        axis = (((x - 1) ** 2 + height**2).sqrt() + ((x + 1) ** 2 + height**2).sqrt()).upper() / 2
+        return (axis + (axis * axis - 1).nonnegative_part().sqrt()) ** (count - 1)
+
+    def lost_bits(self, count: int) -> int:
+        return 2 * count
+
+
+LEGENDRE = LegendreSystem()
+
+
+@dataclass(frozen=True)
+class IntervalBasis(SingleCellBasis):
+    """A family that a size and a bounded interval determine."""
+
+    size: int
+    domain: Any = (-1, 1)
+
+    def __post_init__(self) -> None:
+        self._settle(domain=Interval.of(self.domain))
+        self._placement()
+
+    def _frame(self, count: int) -> CellBasis:
+        return Legendre(count, self.domain)
+
+
+class Legendre(IntervalBasis):
+    """φₖ = Pₖ(t), where t maps the interval onto [−1, 1]."""
+
+    name = "legendre"
+    system = LEGENDRE
+
+
+class DirichletLegendre(IntervalBasis):
+    """φₖ = Pₖ₊₂(t) − Pₖ(t), zero at both ends: the basis of Hu and Jin, counted from 0."""
+
+    name = "dirichlet-legendre"
+    system = LEGENDRE
+
+    @staticmethod
+    def stencil(k: Any) -> Series:
+        return {0: -(k**0), 2: k**0}
+
+
+class NeumannLegendre(IntervalBasis):
+    """φₖ = Pₖ(t) − k(k + 1)/((k + 2)(k + 3)) · Pₖ₊₂(t), with zero slope at both ends."""
+
+    name = "neumann-legendre"
+    system = LEGENDRE
+
+    @staticmethod
+    def stencil(k: Any) -> Series:
+        return {0: k**0, 2: -k * (k + 1) / ((k + 2) * (k + 3))}

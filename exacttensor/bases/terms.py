@@ -1,0 +1,126 @@
+"""The closed form of a matrix: a sum of rational matrices, each with its irrational factors beside it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import sympy
+from flint import arb, fmpq
+
+from exacttensor.bases import sparse
+from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.bases.sparse import Rows, Series
+
+Squares = Sequence[fmpq] | None
+
+
+def to_sympy(value: fmpq) -> sympy.Rational:
+    """Return a flint rational as a sympy one."""
+    return sympy.Rational(int(value.p), int(value.q))
+
+
+def to_fmpq(value: sympy.Rational) -> fmpq:
+    """Return a sympy rational as a flint one."""
+    return fmpq(value.p, value.q)
+
+
+def rational_parts(value: sympy.Expr) -> dict[sympy.Expr, fmpq]:
+    """Return a sympy constant as a rational multiple of each of its irrational parts, 1 among them."""
+    parts: dict[sympy.Expr, fmpq] = {}
+    for addend in sympy.Add.make_args(sympy.expand(value)):
+        rational, rest = addend.as_coeff_Mul()
+        sparse.accumulate(parts, {rest: to_fmpq(rational)}, 1)
+    return parts
+
+
+def _root(square: fmpq) -> fmpq | None:
+    return square.sqrt() if square.p.is_square() and square.q.is_square() else None
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """The matrix with entries constant · rows[i][j] · √(left[i] · right[j]); absent squares are 1."""
+
+    constant: sympy.Expr
+    rows: Rows
+    left: Squares = None
+    right: Squares = None
+
+    def _square(self, i: int, j: int) -> fmpq:
+        return (self.left[i] if self.left else fmpq(1)) * (self.right[j] if self.right else 1)
+
+    def entry(self, i: int, j: int) -> sympy.Expr:
+        """Return one entry as a sympy constant."""
+        if j not in self.rows[i]:
+            return sympy.S.Zero
+        return self.constant * to_sympy(self.rows[i][j]) * sympy.sqrt(to_sympy(self._square(i, j)))
+
+    def rational_rows(self) -> Rows | None:
+        """Return the entries as rationals, or None if one is irrational."""
+        square = self.constant**2
+        if not square.is_Rational:
+            return None
+        if self.constant == 1 and not (self.left or self.right):
+            return self.rows
+        factor, sign = to_fmpq(square), int(sympy.sign(self.constant))
+        result: list[Series] = [{} for _ in self.rows]
+        for i, row in enumerate(self.rows):
+            for j, value in row.items():
+                root = _root(factor * self._square(i, j))
+                if root is None:
+                    return None
+                result[i][j] = sign * root * value
+        return result
+
+    def add_balls_to(self, totals: Rows) -> None:
+        """Add enclosures of the entries, at the working precision, to sparse rows."""
+        constant = enclose(self.constant)
+        right = self.right and [arb(square).sqrt() for square in self.right]
+        for i, (total, row) in enumerate(zip(totals, self.rows, strict=True)):
+            if row:
+                values = {j: right[j] * value for j, value in row.items()} if right else row
+                sparse.accumulate(
+                    total, values, constant * arb(self.left[i]).sqrt() if self.left else constant
+                )
+
+    def transposed(self, columns: int) -> "Term":
+        """Return the transpose."""
+        return Term(self.constant, sparse.transpose(self.rows, columns), self.right, self.left)
+
+    def times(self, other: "Term", columns: int) -> "Term | None":
+        """Return the matrix product, or None where the square roots between the two do not pair off."""
+        rows = other.rows
+        if self.right or other.left:
+            between = replace(self, left=other.left)
+            roots = [_root(between._square(k, k)) for k in range(len(rows))]
+            if any(root is None for root in roots):
+                return None
+            rows = [sparse.accumulate({}, row, root) for row, root in zip(rows, roots, strict=True)]
+        product = sparse.product(self.rows, rows, columns)
+        return Term(self.constant * other.constant, product, self.left, other.right)
+
+
+@lru_cache(maxsize=4096)
+def _rational_and_rest(constant: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
+    """Take the content out of sums first, so that (π − 2)/(π/4 − 1/2) is seen to be 4."""
+    return (sympy.factor_terms(constant) if constant.has(sympy.Add) else constant).as_coeff_Mul()
+
+
+def merged(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """Return the same sum with rational factors moved into the rows, like terms added, and zeros dropped."""
+    groups: dict[Any, list[Term]] = {}
+    for term in terms:
+        rational, constant = _rational_and_rest(term.constant)
+        group = groups.setdefault(constant, [])
+        like = next((other for other in group if (other.left, other.right) == (term.left, term.right)), None)
+        if like is None:
+            like = Term(constant, [{} for _ in term.rows], term.left, term.right)
+            group.append(like)
+        factor = to_fmpq(rational)
+        for total, row in zip(like.rows, term.rows, strict=True):
+            if factor == 1 and not total:
+                total.update(row)
+            elif row:
+                sparse.accumulate(total, row, factor)
+    return tuple(term for group in groups.values() for term in group if any(term.rows))
