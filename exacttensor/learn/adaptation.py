@@ -1,0 +1,132 @@
+"""Adapting ranks, degrees and the tree to samples, for any loss.
+
+After Grelier, Nouy and Chevreuil, "Learning with tree-based tensor formats". A step grows every rank and
+basis, fits, keeps the additions whose higher-order singular values are largest for their parameters, looks
+for a tree that holds the result more cheaply, and fits again. Held-out losses choose among the steps.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from exacttensor.learn.enrichment import Ladders, Worth, grown_sizes, resized
+from exacttensor.learn.history import History, Step
+from exacttensor.learn.loss import Loss, Score
+from exacttensor.optimize.progress import progress_bar
+from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+Model = TypeVar("Model", TreeTensor, CPTensor)
+_risk = attrgetter("risk")
+_MARGIN = 0.25
+"""Risks closer than this many standard errors of their difference count as equal."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """When to stop, and what may change."""
+
+    max_steps: int = 60
+    patience: int = 4
+    """Stop after this many steps in a row without a lower held-out risk."""
+    max_rank: int | None = None
+    max_storage: float = np.inf
+    """Stop once a model is larger than this."""
+    adapt_tree: bool = True
+    target: float = -np.inf
+    """Stop once the held-out risk is this low."""
+    share: float = 0.03
+    """An addition is kept if it is worth this share of the best one, and more than noise would give it."""
+    progress: bool = False
+
+
+@dataclass(frozen=True)
+class Adapted(Generic[Model]):
+    """The chosen model, and all that were tried."""
+
+    tensor: Model
+    score: Score
+    history: History
+
+
+def adapt(
+    loss: Loss,
+    start: TreeTensor,
+    ladders: Ladders,
+    rng: np.random.Generator,
+    search: Search,
+    earlier: History | None = None,
+) -> Adapted[TreeTensor]:
+    """Return the least model whose held-out risk equals the lowest found, beginning with `start`.
+
+    To go on with more samples, pass the last result's tensor as `start` and its history as `earlier`.
+    """
+
+    def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
+        larger = resized(tensor, grown_sizes(tensor.shape, ladders, reach=1 + idle))
+        worth = Worth.of(loss.fit(loss.enrich(larger, rng)), ladders)
+        gain = worth.best_addition(tensor)
+        threshold = min(gain, max(search.share * gain, 2 * score.resolution))
+        moved = _moved(worth, threshold, rng) if search.adapt_tree else worth
+        return "ranks" if moved is worth else "tree", loss.fit(moved.pruned(threshold, search.max_rank))
+
+    return select(lambda: loss.fit(start), advance, loss.score, search, earlier)
+
+
+def select(
+    first: Callable[[], Model],
+    advance: Callable[[Model, Score, int], tuple[str, Model]],
+    judge: Callable[[Model], Score],
+    search: Search,
+    earlier: History | None = None,
+) -> Adapted[Model]:
+    """Run a sequence of models until it stops paying, and return the least of the best.
+
+    `advance(model, score, idle)` returns an action's name and the next model; `idle` steps have been in vain.
+    """
+    steps = list(earlier or ())
+    origin = time.perf_counter() - (steps[-1].seconds if steps else 0)
+    tried: list[tuple[int, Model, Score]] = []
+    action, model, idle = "more rows" if steps else "start", first(), 0
+    with progress_bar("Adapting", search.max_steps + 1, search.progress) as tick:
+        while True:
+            score = judge(model)
+            lowest = min((other for _, _, other in tried), key=_risk, default=None)
+            idle = 0 if lowest is None or clearly_lower(score, lowest) else idle + 1
+            tried.append((len(steps), model, score))
+            steps.append(Step.of(action, time.perf_counter() - origin, model, score.training, score.risk))
+            tick(f"storage {model.storage}, held-out risk {score.risk:.3g}")
+            exhausted = len(tried) > search.max_steps or model.storage > search.max_storage
+            if exhausted or idle >= search.patience or score.risk <= search.target:
+                break
+            action, model = advance(model, score, idle)
+    lowest = min((score for _, _, score in tried), key=_risk)
+    equals = [entry for entry in tried if not clearly_lower(lowest, entry[2])]
+    index, model, score = min(equals, key=lambda entry: (entry[1].storage, entry[2].risk))
+    return Adapted(model, score, History(tuple(steps), index))
+
+
+def clearly_lower(score: Score, other: Score) -> bool:
+    """Say whether one held-out risk is below another by more than the scatter of their rows allows."""
+    gains = other.held_out - score.held_out
+    return bool(gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
+
+
+def _moved(worth: Worth, threshold: float, rng: np.random.Generator) -> Worth:
+    """Return the tensor on a cheaper tree, or `worth` itself if none is found.
+
+    The precision at which trees are compared is drawn at random, so each step sees other local minima.
+    """
+    tensor = worth.tensor
+    norm = tensor.norm()
+    if tensor.dimension < 3 or not norm > 0:
+        return worth
+    tolerance = min(np.sqrt(threshold * tensor.storage) / norm * 10 ** rng.uniform(-0.5, 0.3), 0.3)
+    found = tensor.search_tree(max(tolerance, 1e-14), max_moves=min(60 * tensor.dimension, 3000))
+    if found.tree == tensor.tree:
+        return worth
+    return Worth.of(tensor.to_tree(found.tree, max(tolerance / 3, 1e-14)), worth.ladders)
