@@ -112,10 +112,15 @@ def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) ->
         square = overlaps(tree, cores, cores, arithmetic).mantissa.trace()
         if arithmetic != RATIONALS:
             return Scaled(square.nonnegative_part().sqrt(), 0, arithmetic)
+    return Scaled(exact_root(square), 0, arithmetic)
+
+
+def exact_root(square: fmpq) -> fmpq:
+    """Return the root of a squared norm, if it is rational."""
     root = fmpq(square.p.isqrt(), square.q.isqrt())
     if root * root != square:
         raise NotExactError("the norm is irrational; its square, inner with the tensor itself, is exact")
-    return Scaled(root, 0, arithmetic)
+    return root
 
 
 def eliminate(

@@ -15,6 +15,7 @@ from exacttensor.tensors.wide import WideArray, guarded, shifted
 _CACHED_ENTRIES = 2**16
 """Entries in a temporary array that still fits the second-level cache."""
 _SAMPLES = 4096
+_KEPT_ENTRIES = 2**24
 _RESCALE_EVERY = 16
 
 
@@ -54,39 +55,81 @@ def evaluate(
     `leaf_values(node, block)` is a leaf's core contracted with a block of samples: (samples, rank).
     """
 
-    def plain(block: slice) -> tuple[Array, Any]:
-        pending: dict[int, Array] = {}
+    def sweep(block: slice, wide: bool) -> Scaled:
+        pending: dict[int, Any] = {}
         exponents = np.zeros((block.stop - block.start, 1), dtype=np.int64)
         products = 0
         for node, children in enumerate(tree.children):
+            factors = [pending.pop(child) for child in children]
             if not children:
-                pending[node] = leaf_values(node, block)
-                continue
-            message = contract_samples(cores[node], [pending.pop(child) for child in children], arithmetic)
-            products += 1
-            if arithmetic == FLOAT64 and products % _RESCALE_EVERY == 0:
-                shifts = np.frexp(np.abs(message).max(axis=1, keepdims=True))[1]
-                message = np.ldexp(message, -shifts)
-                exponents += shifts
+                message = WideArray.of(leaf_values(node, block)) if wide else leaf_values(node, block)
+            elif wide:
+                message = _contract_columns(cores[node], [factor.T for factor in factors], arithmetic).T
+            else:
+                message = contract_samples(cores[node], factors, arithmetic)
+                products += 1
+                if arithmetic == FLOAT64 and products % _RESCALE_EVERY == 0:
+                    message, shifts = FLOAT64.split(message, axis=1)
+                    exponents[:, 0] += shifts
             pending[node] = message
-        return pending[tree.root], exponents
+        return message.scaled() if wide else Scaled(message, exponents, arithmetic)
 
-    def wide(block: slice) -> tuple[Array, Any]:
-        pending: dict[int, Any] = {}
-        for node, children in enumerate(tree.children):
-            pending[node] = (
-                _contract_columns(cores[node], [pending.pop(child) for child in children], arithmetic)
+    return _in_blocks(sweep, (count, cores[-1].shape[-1]), arithmetic, _SAMPLES)
+
+
+def gradient(
+    tree: DimensionTree,
+    cores: Sequence[Array],
+    arithmetic: Arithmetic,
+    count: int,
+    leaf_values: Callable[[int, slice], Array],
+    leaf_slopes: Callable[[int, slice], Array],
+) -> Scaled:
+    """Return the (count, d) values of a scalar tree with each leaf in turn replaced by its slopes."""
+
+    def sweep(block: slice, wide: bool) -> Scaled:
+        lift = WideArray.of if wide else np.asarray
+        below: list[Array] = []
+        for node, children in enumerate(tree.children[:-1]):
+            factors = [below[child] for child in children]
+            below.append(
+                _contract_columns(cores[node], factors, arithmetic)
                 if children
-                else WideArray.of(leaf_values(node, block).T)
+                else lift(leaf_values(node, block).T)
             )
-        result = pending[tree.root].T.scaled()
-        return result.mantissa, result.exponent
+        above = {tree.root: lift(arithmetic.ones((1, block.stop - block.start)))}
+        rows: list[Any] = [None] * tree.dimension
+        for node in reversed(range(len(tree))):
+            outside, children = above.pop(node), tree.children[node]
+            if not children:
+                terms = outside * lift(leaf_slopes(node, block).T)
+                rows[tree.variable[node] or 0] = product(
+                    arithmetic.ones((1, terms.shape[0])), terms, arithmetic
+                )
+            for axis, child in enumerate(children):
+                factors = [*(below[other] for other in children if other != child), outside]
+                above[child] = _contract_columns(np.moveaxis(cores[node], axis, -1), factors, arithmetic)
+        if not wide:
+            return Scaled(np.concatenate(rows).T, 0, arithmetic)
+        parts = (
+            np.concatenate([row.mantissas for row in rows]),
+            np.concatenate([row.exponents for row in rows]),
+        )
+        return WideArray(*parts).T.scaled()
 
-    mantissas = arithmetic.zeros((count, cores[-1].shape[-1]))
-    exponents = np.zeros(mantissas.shape, dtype=np.int64)
-    for start in range(0, count, _SAMPLES):
-        block = slice(start, min(start + _SAMPLES, count))
-        mantissas[block], exponents[block] = guarded(partial(plain, block), partial(wide, block), arithmetic)
+    kept = sum(core.shape[-1] for core in cores)
+    return _in_blocks(sweep, (count, tree.dimension), arithmetic, min(_SAMPLES, _KEPT_ENTRIES // kept + 1))
+
+
+def _in_blocks(
+    sweep: Callable[[slice, bool], Scaled], shape: tuple[int, int], arithmetic: Arithmetic, step: int
+) -> Scaled:
+    """Gather `sweep(block, wide)` over blocks of samples, going wide only where float64 needs it."""
+    mantissas, exponents = arithmetic.zeros(shape), np.zeros(shape, dtype=np.int64)
+    for start in range(0, shape[0], step):
+        block = slice(start, min(start + step, shape[0]))
+        values = guarded(partial(sweep, block, False), partial(sweep, block, True), arithmetic)
+        mantissas[block], exponents[block] = values.mantissa, values.exponent
     return Scaled(mantissas, exponents, arithmetic)
 
 

@@ -236,6 +236,12 @@ class TreeTensor(Saveable):
         """Sum each given variable against its vector. The others keep their order; with none, get a number."""
         return self.apply({variable: [vector] for variable, vector in vectors.items()})._without(set(vectors))
 
+    def scaled_total(self, vectors: Mapping[int, Any]) -> Scaled:
+        """Return `contract` with a vector for every variable, as a mantissa and an exponent."""
+        if len(vectors) != self.dimension:
+            raise MismatchError(f"the tensor has {self.dimension} variables, but got {len(vectors)} vectors")
+        return self.apply({v: [vector] for v, vector in vectors.items()}).scaled_entries([0] * self.dimension)
+
     def _without(self, variables: set[int]) -> Any:
         if len(variables) == self.dimension:
             return self.entries([0] * self.dimension)
