@@ -1,0 +1,97 @@
+"""Enclosures from small symmetric pencils: Rayleigh–Ritz values, and Lehmann's lower bounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from flint import arb
+
+from exacttensor.arithmetic import Array, Balls, floating
+from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.errors import SingularError
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """Balls around ⟨uᵢ, uⱼ⟩, ⟨uᵢ, Huⱼ⟩ and ⟨Huᵢ, Huⱼ⟩, all times one positive number."""
+
+    overlap: Array
+    energy: Array
+    square: Array
+
+    def restricted(self, vectors: Array, balls: Balls) -> "Forms":
+        """Return the forms of the combinations Σᵢ vectors[i, k]·uᵢ."""
+        return Forms(*(congruence(form, vectors, balls) for form in (self.overlap, self.energy, self.square)))
+
+
+def congruence(matrix: Array, vectors: Array, balls: Balls) -> Array:
+    """Return VᵀAV."""
+    return balls.matmul(vectors.T, balls.matmul(matrix, vectors))
+
+
+def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array, Array]:
+    """Return approximate eigenvalues and metric-orthonormal eigenvectors of a pencil of balls."""
+    work = floating() if digits is None else FastDigits(digits)
+    matrix, metric = (work.to_float(m) if digits is None and m.dtype != object else work.array(m) for m in (matrix, metric))
+    with work.context():
+        if (work.sign(metric - work.eye(len(metric))) == 0).all():
+            return work.eigh(matrix)
+        if (work.sign(metric.diagonal()) <= 0).any():
+            raise SingularError("a trial function is zero, or cannot be proved to differ from zero")
+        scales = 1 / work.sqrt(metric.diagonal())
+        squares, axes = work.eigh(metric * scales * scales[:, None])
+        if work.sign(squares[0]) <= 0:
+            raise SingularError("the trial functions cannot be proved linearly independent")
+        frame = axes * scales[:, None] / work.sqrt(squares)
+        values, vectors = work.eigh(work.matmul(frame.T, work.matmul(matrix, frame)))
+        return values, work.matmul(frame, vectors)
+
+
+def eigenvalues(matrix: Array, metric: Array, balls: Balls) -> list[arb]:
+    """Enclose the ascending eigenvalues of a symmetric pencil, and prove its metric positive definite.
+
+    In approximate eigenvectors the pencil is (D + E, I + F). If ‖F‖ < 1, Weyl's inequality and the min-max
+    principle put the k-th eigenvalue in (Dₖ ± ‖E‖) / (1 ± ‖F‖), for D sorted. Clusters do no harm.
+    """
+    with balls.context():
+        if len(matrix) == 1 and metric[0, 0] > 0:
+            return [matrix[0, 0] / metric[0, 0]]
+        if not all(entry.is_finite() for entry in (*matrix.flat, *metric.flat)):
+            raise SingularError("the enclosure of a pencil is not finite")
+        values, vectors = eigenpairs(matrix, metric, balls.digits)
+        identity = balls.eye(len(matrix))
+        spread = _norm(congruence(matrix, vectors, balls) - identity * values)
+        defect = _norm(congruence(metric, vectors, balls) - identity)
+        if not defect < 0.5:
+            raise SingularError("the trial functions cannot be proved linearly independent")
+        return [(value + arb(0, spread)) / (1 + arb(0, defect)) for value in sorted(values)]
+
+
+def lehmann_bounds(forms: Forms, floor: arb, balls: Balls) -> list[arb | None]:
+    """Return lower bounds for the N lowest levels from N trial functions; None where there is none.
+
+    Hypotheses: the functions lie in the domain of the self-adjoint H, and level N (counted from 0) of the
+    min-max principle is at least ρ = `floor`. Lehmann's theorem: if τ₁ ≤ τ₂ ≤ … are the eigenvalues of the
+    pencil (⟨uᵢ, (H − ρ)uⱼ⟩, ⟨(H − ρ)uᵢ, (H − ρ)uⱼ⟩) and τⱼ < 0, then [ρ + 1/τⱼ, ρ) holds at least j
+    eigenvalues, so level N − j is at least ρ + 1/τⱼ. For N = 1 this is the Temple–Kato inequality.
+    """
+    with balls.context():
+        floor = floor.lower()
+        shifted = forms.energy - forms.overlap * floor
+        try:
+            inverses = eigenvalues(shifted, forms.square - (forms.energy + shifted) * floor, balls)
+        except SingularError:
+            return [None] * len(shifted)
+        return [(floor + 1 / tau.upper()).lower() if tau < 0 else None for tau in reversed(inverses)]
+
+
+def residuals(forms: Forms, balls: Balls) -> list[float]:
+    """Return an estimate of ‖Hu − θu‖ / ‖u‖ for each function u, with θ its Rayleigh quotient."""
+    with balls.context():
+        norms = forms.overlap.diagonal()
+        variances = forms.square.diagonal() / norms - np.square(forms.energy.diagonal() / norms)
+        return [float(abs(variance.mid()).sqrt()) for variance in variances]
+
+
+def _norm(matrix: Array) -> arb:
+    """Bound the 2-norm of any symmetric matrix in the balls by the largest row sum."""
+    return max(total.upper() for total in np.abs(matrix).sum(axis=1))

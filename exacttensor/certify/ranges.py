@@ -1,0 +1,300 @@
+"""Proved ranges of an expression in X over intervals, which may be infinite.
+
+This is interval arithmetic on float64 ends. Sums and products are rounded outward, and elementary
+functions are evaluated in balls, so nothing rests on the accuracy of the platform's libm.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from math import inf, nextafter
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy
+from flint import arb
+
+from exacttensor.arithmetic import Array, Balls
+from exacttensor.bases.interval import Interval
+from exacttensor.formulas.symbols import X
+
+Range: TypeAlias = tuple[Array, Array]
+
+_BALLS = Balls(20)
+# For each increasing function: its method on balls, its domain, and bounds on its values.
+_INCREASING = {
+    sympy.exp: ("exp", (-inf, inf), (0.0, inf)),
+    sympy.log: ("log", (0.0, inf), (-inf, inf)),
+    sympy.sinh: ("sinh", (-inf, inf), (-inf, inf)),
+    sympy.cosh: ("cosh", (0.0, inf), (1.0, inf)),  # of the absolute value
+    sympy.tanh: ("tanh", (-inf, inf), (-1.0, 1.0)),
+    sympy.asinh: ("asinh", (-inf, inf), (-inf, inf)),
+    sympy.acosh: ("acosh", (1.0, inf), (0.0, inf)),
+    sympy.atanh: ("atanh", (-1.0, 1.0), (-inf, inf)),
+    sympy.asin: ("asin", (-1.0, 1.0), (-1.5707963267948968, 1.5707963267948968)),
+    sympy.atan: ("atan", (-inf, inf), (-1.5707963267948968, 1.5707963267948968)),
+    sympy.erf: ("erf", (-inf, inf), (-1.0, 1.0)),
+}
+_STEPS = {sympy.floor: np.floor, sympy.ceiling: np.ceil, sympy.sign: np.sign}
+_QUOTIENTS = {
+    sympy.tan: (sympy.sin, sympy.cos),
+    sympy.cot: (sympy.cos, sympy.sin),
+    sympy.sec: (None, sympy.cos),
+    sympy.csc: (None, sympy.sin),
+    sympy.sech: (None, sympy.cosh),
+    sympy.csch: (None, sympy.sinh),
+    sympy.coth: (None, sympy.tanh),
+}
+_REWRITES: dict[Any, Callable[[sympy.Expr], sympy.Expr]] = {
+    sympy.acos: lambda argument: sympy.pi / 2 - sympy.asin(argument),
+    sympy.erfc: lambda argument: 1 - sympy.erf(argument),
+    sympy.Heaviside: lambda argument: (1 + sympy.sign(argument)) / 2,
+}
+_NOT_SMOOTH = (sympy.Piecewise, sympy.Abs, sympy.Min, sympy.Max, sympy.Heaviside, *_STEPS)
+_FAR = 2.0**70
+
+
+def ranges(expression: sympy.Expr, starts: Array, ends: Array) -> Range:
+    """Return (lows, highs) with lows[i] ≤ expression ≤ highs[i] almost everywhere on [starts[i], ends[i]].
+
+    A bound that cannot be found is infinite. The mean-value form sharpens smooth expressions.
+    """
+    cells = np.asarray(starts, dtype=float), np.asarray(ends, dtype=float)
+    with np.errstate(all="ignore"), _BALLS.context():
+        result = _range(expression, cells)
+        slope = _slope(expression)
+        if slope is not None:
+            middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
+            change = _times(_range(slope, cells), _plus(cells, (-middle, -middle)))
+            low, high = _plus(_range(expression, (middle, middle)), change)
+            smooth = np.isfinite(change[0]) & np.isfinite(change[1])
+            result = _meet(result, (np.where(smooth, low, -inf), np.where(smooth, high, inf)))
+    return result
+
+
+@lru_cache(maxsize=4096)
+def extent(expression: sympy.Expr, domain: Interval) -> tuple[float, float]:
+    """Return a proved lower and upper bound of an expression over a whole domain."""
+    start, end = hull(domain.start)[0], hull(domain.end)[1]
+    if domain.bounded:
+        inner = np.linspace(start, end, 65)
+    else:
+        steps = 2.0 ** np.arange(-6, 30, 0.25)
+        anchor = start if start > -inf else end if end < inf else 0.0
+        inner = anchor + np.concatenate([-steps, [0.0], steps])
+    nodes = np.unique(np.clip(np.append(inner, [start, end]), start, end))
+    lows, highs = ranges(expression, nodes[:-1], nodes[1:])
+    return float(lows.min()), float(highs.max())
+
+
+@lru_cache(maxsize=4096)
+def at_infinity(expression: sympy.Expr, domain: Interval) -> list[tuple[float, float]]:
+    """Return proved bounds on the lower and upper limit of an expression at each infinite end."""
+    tails = [(-inf, -_FAR)] * (domain.start == -sympy.oo) + [(_FAR, inf)] * (domain.end == sympy.oo)
+    if not tails:
+        return []
+    lows, highs = ranges(expression, *np.array(tails).T)
+    return list(zip(lows.tolist(), highs.tolist(), strict=True))
+
+
+@lru_cache(maxsize=4096)
+def hull(constant: sympy.Expr) -> tuple[float, float]:
+    """Return floats below and above an exact constant, which may be infinite."""
+    if constant.is_infinite:
+        return float(constant), float(constant)
+    with _BALLS.context():
+        return _outward(_BALLS.scalar(constant))
+
+
+def _outward(ball: arb) -> tuple[float, float]:
+    if not ball.is_finite():
+        return -inf, inf
+    nearest = float(ball.mid())
+    if ball == nearest:
+        return nearest, nearest
+    return nextafter(float(ball.lower()), -inf), nextafter(float(ball.upper()), inf)
+
+
+@lru_cache(maxsize=1024)
+def _slope(expression: sympy.Expr) -> sympy.Expr | None:
+    return expression.diff(X) if expression.is_Add and not expression.has(*_NOT_SMOOTH) else None
+
+
+def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
+    def of(part: sympy.Expr) -> Range:
+        return _range(part, cells, regroup)
+
+    if expression == X:
+        return cells
+    if expression.is_number:
+        low, high = hull(expression)
+        return np.full_like(cells[0], low), np.full_like(cells[0], high)
+    function, arguments = expression.func, expression.args
+    if expression.is_Add or expression.is_Mul:
+        result = reduce(_plus if expression.is_Add else _times, map(of, arguments))
+        return _regrouped(expression, cells, result) if regroup else result
+    if expression.is_Pow:
+        if expression.exp.is_Integer:
+            return _power(of(expression.base), int(expression.exp))
+        base = of(expression.base)
+        if expression.exp.is_integer is False or (base[0] >= 0).all():  # a real root needs base ≥ 0
+            return _increasing(sympy.exp, _times(of(expression.exp), _increasing(sympy.log, base)))
+    if function is sympy.Piecewise:
+        return _piecewise(expression, cells, of)
+    if function in (sympy.Min, sympy.Max):
+        choose = np.min if function is sympy.Min else np.max
+        lows, highs = zip(*map(of, arguments), strict=True)
+        return choose(lows, axis=0), choose(highs, axis=0)
+    if function in _REWRITES:
+        return of(_REWRITES[function](arguments[0]))
+    if function in _QUOTIENTS:
+        numerator, denominator = _QUOTIENTS[function]
+        inverse = _power(of(denominator(arguments[0])), -1)
+        return inverse if numerator is None else _times(of(numerator(arguments[0])), inverse)
+    if function is sympy.Abs:
+        return _absolute(of(arguments[0]))
+    if function in _STEPS:
+        low, high = of(arguments[0])
+        return _STEPS[function](low), _STEPS[function](high)
+    if function in _INCREASING:
+        inner = of(arguments[0])
+        return _increasing(function, _absolute(inner) if function is sympy.cosh else inner)
+    if function in (sympy.sin, sympy.cos):
+        return _wave(function.__name__, of(arguments[0]))
+    return np.full_like(cells[0], -inf), np.full_like(cells[0], inf)
+
+
+def _regrouped(expression: sympy.Expr, cells: Range, result: Range) -> Range:
+    """Sharpen ∞ − ∞ by taking out the dominant term, and 0·∞ by letting exponentials absorb powers."""
+    if (np.isfinite(result[0]) & np.isfinite(result[1])).all():
+        return result
+    for form in _factored_forms(expression):
+        result = _meet(result, _range(form, cells, regroup=False))
+    majorant = _exponential_majorant(expression)
+    if majorant is not None:
+        size = np.where(_absolute(cells)[0] >= 64, _range(majorant, cells)[1], inf)
+        result = _meet(result, (-size, size))
+    return result
+
+
+@lru_cache(maxsize=1024)
+def _factored_forms(expression: sympy.Expr) -> list[sympy.Expr]:
+    if not expression.is_Add or len(expression.args) > 40:
+        return []
+    forms = []
+    for term in expression.args:
+        factor = term.as_independent(X, as_Add=False)[1]
+        if factor.has(X) and not factor.has(*_NOT_SMOOTH):  # an analytic factor vanishes almost nowhere
+            rest = sympy.Add(*(sympy.powsimp(other / factor) for other in expression.args))
+            forms.append(sympy.Mul(factor, rest, evaluate=False))
+    return forms
+
+
+@lru_cache(maxsize=1024)
+def _exponential_majorant(expression: sympy.Expr) -> sympy.Expr | None:
+    """Return a bound on |c·xᵖ·exp(g)·rest| where |x| ≥ 64, from |x|ᵖ ≤ (16p)ᵖ·exp(|x|/16)."""
+    factors = sympy.Mul.make_args(expression)
+    power = expression.as_powers_dict().get(X, sympy.S.Zero) if expression.is_Mul else sympy.S.Zero
+    exponentials = [factor for factor in factors if factor.func is sympy.exp]
+    if not (exponentials and sympy.S(power).is_Rational and power > 0):
+        return None
+    rest = [factor for factor in factors if factor not in exponentials and factor != X**power]
+    exponent = sympy.Add(*(factor.args[0] for factor in exponentials))
+    either_side = [sympy.exp(exponent + side * X / 16, evaluate=False) for side in (1, -1)]
+    parts = (16 * power) ** power, sympy.Abs(sympy.Mul(*rest)), sympy.Add(*either_side, evaluate=False)
+    return sympy.Mul(*parts, evaluate=False)
+
+
+def _meet(first: Range, second: Range) -> Range:
+    return np.maximum(first[0], second[0]), np.minimum(first[1], second[1])
+
+
+def _plus(first: Range, second: Range) -> Range:
+    low, high = first[0] + second[0], first[1] + second[1]  # a sum that rounds to 0 is exact
+    return _widened(low, low == 0, -inf), _widened(high, high == 0, inf)
+
+
+def _times(first: Range, second: Range) -> Range:
+    left, right = np.stack(first)[:, None], np.stack(second)[None]
+    zero = (left == 0) | (right == 0)
+    products, positive = np.where(zero, 0.0, left * right), (left > 0) == (right > 0)
+    low, high = _widened(products, zero, -inf), _widened(products, zero, inf)
+    low, high = np.where(positive, np.maximum(low, 0), low), np.where(positive, high, np.minimum(high, 0))
+    return low.min(axis=(0, 1)), high.max(axis=(0, 1))
+
+
+def _widened(values: Array, exact: Array, direction: float) -> Array:
+    return np.where(exact, values, np.where(np.isnan(values), direction, np.nextafter(values, direction)))
+
+
+def _absolute(value: Range) -> Range:
+    return np.maximum(np.maximum(value[0], -value[1]), 0.0), np.maximum(-value[0], value[1])
+
+
+def _power(base: Range, exponent: int) -> Range:
+    if exponent < 0:
+        low, high = _power(base, -exponent)
+        inverse_low = np.where(high == 0, -inf, _widened(1 / high, np.isinf(high), -inf))
+        inverse_high = np.where(low == 0, inf, _widened(1 / low, np.isinf(low), inf))
+        pole = (low < 0) & (high > 0)
+        return np.where(pole, -inf, inverse_low), np.where(pole, inf, inverse_high)
+    ends = np.stack(base if exponent % 2 else _absolute(base))
+    square = result = (ends, ends)
+    for bit in reversed(f"{exponent - 1:b}"):
+        result = _times(result, square) if bit == "1" else result
+        square = _times(square, square)
+    return result[0][0], result[1][1]
+
+
+def _at(method: str, points: Array) -> Range:
+    function = getattr(arb, method)
+    unique, position = np.unique(points, return_inverse=True)
+    values = np.array([_outward(function(arb(point))) for point in unique.tolist()])
+    return values[position, 0], values[position, 1]
+
+
+def _increasing(function: Any, argument: Range) -> Range:
+    method, domain, (least, most) = _INCREASING[function]
+    start, end = np.clip(argument[0], *domain), np.clip(argument[1], *domain)
+    # Moving a start down or an end up is safe, and keeps exponentials of huge numbers meaningful.
+    low, high = _at(method, np.minimum(start, 1e15))[0], _at(method, np.maximum(end, -1e15))[1]
+    low, high = np.where(start == -inf, least, low), np.where(end == inf, most, high)
+    return np.maximum(low, least), np.minimum(high, most)
+
+
+def _wave(method: str, argument: Range) -> Range:
+    """Return the range of sin or cos: that of the ends, and ±1 where an extremum may lie between them."""
+    at_start, at_end = _at(method, argument[0]), _at(method, argument[1])
+    first, last = (end / (2 * np.pi) - (0.25 if method == "sin" else 0.0) for end in argument)
+    margin = 1e-12 * (1 + np.abs(first) + np.abs(last))
+    no_peak, no_trough = (np.floor(last + margin - at) < np.ceil(first - margin - at) for at in (0.0, 0.5))
+    low = np.where(no_trough, np.minimum(at_start[0], at_end[0]), -1.0)
+    high = np.where(no_peak, np.maximum(at_start[1], at_end[1]), 1.0)
+    return np.maximum(low, -1.0), np.minimum(high, 1.0)
+
+
+def _piecewise(expression: sympy.Expr, cells: Range, of: Callable[[sympy.Expr], Range]) -> Range:
+    low, high = np.full_like(cells[0], inf), np.full_like(cells[0], -inf)
+    reached = np.ones(low.shape, dtype=bool)
+    for branch, condition in expression.args:
+        may_hold, may_fail = _truth(condition, of)
+        values, used = of(branch), reached & may_hold
+        low, high = np.where(used, np.minimum(low, values[0]), low), np.where(used, np.maximum(high, values[1]), high)
+        reached = reached & may_fail
+    return np.where(reached, -inf, low), np.where(reached, inf, high)
+
+
+def _truth(condition: Any, of: Callable[[sympy.Expr], Range]) -> tuple[Any, Any]:
+    """Return where a condition may hold, and where it may fail."""
+    if condition in (sympy.true, sympy.false):
+        return bool(condition), not condition
+    if isinstance(condition, sympy.Not):
+        return _truth(condition.args[0], of)[::-1]
+    if isinstance(condition, sympy.And | sympy.Or):
+        holds, fails = zip(*(_truth(part, of) for part in condition.args), strict=True)
+        join = np.logical_and, np.logical_or
+        for_holds, for_fails = join if isinstance(condition, sympy.And) else join[::-1]
+        return reduce(for_holds, holds), reduce(for_fails, fails)
+    if isinstance(condition, sympy.Lt | sympy.Le | sympy.Gt | sympy.Ge):
+        low, high = of(condition.lts - condition.gts)
+        return low <= 0, high >= 0
+    return True, True

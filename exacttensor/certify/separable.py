@@ -1,0 +1,62 @@
+"""Levels of a sum of operators in one variable each."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import sympy
+from flint import arb
+
+from exacttensor.arithmetic import Balls
+from exacttensor.bases.basis import Basis
+from exacttensor.certify.levels import GUARD_DIGITS, enclose_levels
+from exacttensor.certify.staircase import Line
+from exacttensor.operators.problem import Problem
+
+
+@dataclass(frozen=True)
+class Separable:
+    """constant + Σⱼ lines[j], where line j acts on variable j."""
+
+    lines: tuple[Line, ...]
+    constant: sympy.Expr
+
+    @staticmethod
+    def part_of(problem: Problem) -> "Separable":
+        """Return a problem without the terms that couple variables."""
+        operators = map(problem.one_dimensional, range(problem.dimension))
+        return Separable(tuple(map(Line, operators, problem.domains, problem.boundaries)), problem.constant)
+
+    def distinct(self, bases: Sequence[Basis]) -> list[tuple[Line, Basis, int]]:
+        """Return each distinct line once, with the largest of its bases and its multiplicity."""
+        largest: dict[Line, Basis] = {}
+        for line, basis in zip(self.lines, bases, strict=True):
+            if largest.setdefault(line, basis).size < basis.size:
+                largest[line] = basis
+        return [(line, largest[line], times) for line, times in Counter(self.lines).items()]
+
+    def lower_bounds(self, bases: Sequence[Basis], count: int, digits: int, enlargements: int = 1) -> list[arb]:
+        """Return lower bounds for the `count` lowest levels, or none if some line has none."""
+        balls, ladders = Balls(digits + GUARD_DIGITS), []
+        for line, basis, times in self.distinct(bases):
+            ladders.append((enclose_levels(line, basis, count, digits, enlargements).lower, times))
+            if not ladders[-1][0]:
+                return []
+        return lowest_sums(balls.scalar(self.constant), ladders, count, balls)
+
+
+def lowest_sums(constant: arb, ladders: Iterable[tuple[Sequence[arb], int]], count: int, balls: Balls) -> list[arb]:
+    """Return lower bounds for the `count` lowest sums of one level from each ladder, taken so many times.
+
+    A ladder is `count` ascending exact points. The k-th lowest sum does not fall when a level rises.
+    """
+    with balls.context():
+        ground, excitations = constant, [arb(0)]
+        for levels, times in ladders:
+            ground += times * levels[0]
+            steps = [level - levels[0] for level in levels]
+            for _ in range(min(times, count - 1)):
+                # A sum that takes entry i of one list and j of the other has (i + 1)(j + 1) sums at or below it.
+                sums = ((e + step).lower() for i, e in enumerate(excitations) for step in steps[: count // (i + 1)])
+                excitations = sorted(sums)[:count]
+        return [(ground + excitation).lower() for excitation in excitations]

@@ -1,0 +1,172 @@
+"""Enclosures of ⟨uᵢ, A uⱼ⟩ for the outputs of a tree tensor, with one spectral-norm error a message.
+
+A node's message in channel c is Qᵀ(Σ coefficient · ⊗ₖ Mₖ)Q, for its core Q and its children's messages Mₖ.
+If each Mₖ is off by at most eₖ and, true or computed, has norm at most nₖ, then the message is off by at most
+‖Q‖² Σ |coefficient| Σₖ eₖ Πⱼ≠ₖ nⱼ, plus the error of the node's own products. For isometric cores ‖Q‖ = 1,
+so errors add along a chain, where entrywise balls would multiply.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from flint import arb
+
+from exacttensor.arithmetic import Array, Balls
+from exacttensor.arithmetic.limbs import SLACK, WIDTH, Limbs
+from exacttensor.operators.discrete import DiscreteOperator, Transfers
+
+_ONE_PRODUCT = 10**6  # below this many multiplications, zeros cost less than a loop that skips them
+
+
+@dataclass(frozen=True, eq=False)
+class _Message:
+    """Channel c is 2^exponents[c] · (matrices[c] + a matrix of 2-norm at most errors[c] units)."""
+
+    matrices: Limbs
+    exponents: Array
+    errors: Array
+    norms: Array
+
+
+def tree_forms(operator: DiscreteOperator, cores: Sequence[Array], count: int) -> Array:
+    """Return balls of shape (root channels, K, K), all times one unstated power of two.
+
+    `operator` is in balls, the cores are float64 or balls, and `count` is the number of limbs.
+    """
+    balls = operator.arithmetic
+    assert isinstance(balls, Balls)
+    tree = operator.tree
+    leaves: dict[int, _Message] = {}
+    messages: dict[int, _Message] = {}
+    with balls.context(), np.errstate(over="ignore", invalid="ignore"):
+        for node, variable in enumerate(tree.variable):
+            core, gain = _normalised_core(cores[node], count, balls)
+            if variable is None:
+                children = [messages.pop(child) for child in tree.children[node]]
+                messages[node] = _interior(core, gain, children, operator.transfers[node])
+                continue
+            matrices = operator.matrices[variable]
+            if id(matrices) not in leaves:
+                leaves[id(matrices)] = _local_matrices(matrices, count)
+            local = leaves[id(matrices)]
+            images = local.matrices.reshape(-1, core.shape[0]) @ core
+            images = images.reshape(len(matrices), *core.shape).transposed()
+            messages[node] = _projected(images, core, local.exponents, gain * local.errors)
+        root = messages[tree.root]
+        sizes = np.where(np.isnan(root.errors), np.inf, root.errors).tolist()
+        errors = np.array([arb(0, size) * arb((1, -WIDTH * count)) for size in sizes])
+        exponents = (root.exponents - root.exponents[0])[:, None, None]
+        return balls.ldexp(root.matrices.balls() + errors[:, None, None], exponents)
+
+
+def work(operator_bond: Sequence[int], cores: Sequence[Array]) -> int:
+    """Return about the number of multiplications in a contraction with so many channels a node."""
+    return sum(bond * core.size * sum(core.shape) for bond, core in zip(operator_bond, cores, strict=True))
+
+
+def _normalised_core(core: Array, count: int, balls: Balls) -> tuple[Limbs, float]:
+    """Return the core Q scaled to a norm near 1 by a power of two, and a bound on ‖Q‖²."""
+    if core.dtype == np.float64:
+        exponent = math.frexp(np.abs(core).max())[1]
+        floats = np.ldexp(core, -exponent)
+    else:
+        mantissas, exponents = balls.split(core)
+        floats, exponent = balls.to_float(mantissas), int(exponents)
+    floats = floats.reshape(-1, core.shape[-1])
+    exponent += math.frexp(0.99 * math.sqrt(np.abs(floats.T @ floats).sum(0).max()))[1]
+    scaled = Limbs.of(core, count, -exponent)
+    return scaled, float(scaled.reshape(-1, core.shape[-1]).spectral_norms()) ** 2 * SLACK
+
+
+def _local_matrices(matrices: Array, count: int) -> _Message:
+    sizes = np.array([[float(entry) for entry in matrix.flat] for matrix in matrices]).reshape(matrices.shape)
+    exponents = np.frexp(0.99 * np.abs(sizes).sum(-1).max(-1))[1].astype(np.int64)
+    enclosed = Limbs.of(matrices, count, -exponents[:, None, None])
+    errors = np.full(len(matrices), enclosed.radius * matrices.shape[-1])
+    return _Message(Limbs(enclosed.limbs), exponents, errors, np.ones(len(matrices)))
+
+
+def _interior(core: Limbs, gain: float, children: list[_Message], transfers: Transfers) -> _Message:
+    channels, picks = transfers.channels, transfers.children
+    norm, error = np.ones(len(channels)), np.zeros(len(channels))
+    for child, pick in zip(children, picks.T, strict=True):
+        norm, error = norm * child.norms[pick], error * child.norms[pick] + norm * child.errors[pick]
+
+    # Each new exponent makes the summands of its channel add up to at most about 1.
+    scales = sum(child.exponents[pick] for child, pick in zip(children, picks.T, strict=True))
+    sizes = np.array([_log_size(coefficient) for coefficient in transfers.coefficients]) + scales
+    sizes += np.log2(np.fmax(np.fmin(norm, 4), 1))
+    starts = np.flatnonzero(np.diff(channels, prepend=-1))
+    exponents = np.ceil(np.logaddexp2.reduceat(sizes, starts) - 0.01).astype(np.int64)
+    weights = Limbs.of(transfers.coefficients, len(core.limbs), scales - exponents[channels])
+    inherited = np.add.reduceat(weights.reshape(-1, 1, 1).spectral_norms() * error, starts) * gain
+
+    # The child of the lowest rank comes last, since the coefficients are mixed into its matrices.
+    order = sorted(range(len(children)), key=lambda axis: -core.shape[axis])
+    core = core.rearranged(lambda limbs: np.ascontiguousarray(limbs.transpose(0, *(a + 1 for a in order), -1)))
+    images, prefixes = core.reshape(1, -1), np.zeros(len(channels), dtype=np.int64)
+    for axis in order[:-1]:
+        images, prefixes = _applied(children[axis].matrices, picks[:, axis], images, prefixes)
+    last = order[-1]
+    images = _mixed(children[last].matrices, picks[:, last], images, prefixes, weights, channels)
+    rank = core.shape[-1]
+    return _projected(images.transposed().reshape(len(starts), rank, -1), core.reshape(-1, rank), exponents, inherited)
+
+
+def _log_size(coefficient: arb) -> float:
+    mantissa, exponent = coefficient.abs_upper().man_exp()
+    return math.log2(int(mantissa) or 1) + int(exponent)
+
+
+def _applied(matrices: Limbs, picks: Array, images: Limbs, prefixes: Array) -> tuple[Limbs, Array]:
+    """Apply a child's matrices to the leading axis of the images, which then moves to the end.
+
+    A prefix numbers a distinct choice of channels of the children so far, and has one image.
+    """
+    channels, rank = matrices.shape[:2]
+    pairs, prefixes = np.unique(prefixes * channels + picks, return_inverse=True)
+    images = images.reshape(images.shape[0], rank, -1)
+    if images.shape[0] > 1:
+        images = images.rearranged(lambda limbs: limbs[:, pairs // channels])
+    product = matrices.rearranged(lambda limbs: limbs[:, pairs % channels]) @ images
+    return product.transposed().reshape(len(pairs), -1), prefixes
+
+
+def _mixed(
+    matrices: Limbs, picks: Array, images: Limbs, prefixes: Array, weights: Limbs, channels: Array
+) -> Limbs:
+    """Return Σ weight · matrices[pick] · images[prefix] for each channel, with shape (channels, rank, rest)."""
+    count, rank = len(images.limbs), matrices.shape[-1]
+    images = images.reshape(images.shape[0], rank, -1)
+    total, outputs = images.shape[0], channels[-1] + 1
+    pairs, rows = np.unique(channels * total + prefixes, return_inverse=True)
+    table = np.zeros((count, len(pairs), matrices.shape[0]))
+    table[:, rows, picks] = weights.limbs  # no two transfers have the same channel and children
+    blocks = (Limbs(table, weights.radius) @ matrices.reshape(-1, rank * rank)).reshape(-1, rank, rank)
+
+    def summed(first: int, stop: int) -> Limbs:
+        chosen = slice(*np.searchsorted(pairs, [first * total, stop * total]))
+        used, columns = np.unique(pairs[chosen] % total, return_inverse=True)
+        dense = np.zeros((count, stop - first, len(used), rank, rank))
+        dense[:, pairs[chosen] // total - first, columns] = blocks.limbs[:, chosen]
+        left = Limbs(dense.swapaxes(2, 3), blocks.radius).reshape(-1, len(used) * rank)
+        right = images if len(used) == total else images.rearranged(lambda limbs: limbs[:, used])
+        return left @ right.reshape(len(used) * rank, -1)
+
+    if outputs * rank * math.prod(images.shape) <= _ONE_PRODUCT:
+        return summed(0, outputs).reshape(outputs, rank, -1)
+    parts = [summed(channel, channel + 1) for channel in range(outputs)]
+    return Limbs(np.stack([part.limbs for part in parts], axis=1), max(part.radius for part in parts))
+
+
+def _projected(images: Limbs, core: Limbs, exponents: Array, inherited: Array) -> _Message:
+    """Return the message from the images (channels, rank, rows) of the core's columns, rescaled to norm 1."""
+    channels, rank, rows = images.shape
+    product = (images.reshape(-1, rows) @ core).reshape(channels, rank, rank).transposed()
+    errors = (inherited + rank * product.radius) * SLACK
+    norms = (product.spectral_norms() + errors * product.unit) * SLACK
+    shifts = np.clip(-np.frexp(0.99 * norms)[1], 0, 30)
+    matrices = product.midpoints_scaled(shifts[:, None, None])
+    return _Message(matrices, exponents - shifts, np.ldexp(errors, shifts), np.ldexp(norms, shifts))
