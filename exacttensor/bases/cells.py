@@ -47,6 +47,14 @@ class Cell:
         )
         return start, end
 
+    def reference_ends(self, start: sympy.Expr, end: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
+        """Return the lower and the upper value of t on a part of the cell."""
+        ends = [
+            sympy.cancel((x - self.origin) / self.scale) if x.is_finite else x * sympy.sign(self.scale)
+            for x in (start, end)
+        ]
+        return ends[self.sides[0]], ends[self.sides[1]]
+
     @cached_property
     def _derivative(self) -> "Cell":
         parts = tuple(

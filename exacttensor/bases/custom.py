@@ -1,0 +1,224 @@
+"""A basis from the user's own expressions, and integrals between bases that share no cells."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+import sympy
+from flint import arb, ctx
+
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
+from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.bases.arguments import whole, x_expression
+from exacttensor.bases.basis import Basis, Orders
+from exacttensor.bases.cell_basis import CellBasis
+from exacttensor.bases.cell_integrals import cell_integrals, in_reference
+from exacttensor.bases.cells import Cell
+from exacttensor.bases.evaluation import as_balls
+from exacttensor.bases.exact_matrix import ExactMatrix, total
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.legendre import LEGENDRE, Legendre
+from exacttensor.bases.precision import GUARD_BITS, bits_of
+from exacttensor.bases.recurrence import UNITY
+from exacttensor.bases.segments import segments
+from exacttensor.bases.terms import Term
+from exacttensor.errors import InputError, NonFiniteError
+from exacttensor.formulas.symbols import X
+
+MAX_FUNCTIONS = 64
+_CHECKED_DERIVATIVES = 4
+_MAX_AMPLIFICATION = 1e3  # of rounding errors by a change of basis, above which floats are not used
+
+
+def derivative_of(function: sympy.Expr, domain: Interval, order: int) -> sympy.Expr:
+    """Return a derivative, segment by segment."""
+    *inner, last = segments(function, domain.start, domain.end)
+    branches = [(segment.weight.diff(X, order), segment.end > X) for segment in inner]
+    return sympy.Piecewise(*branches, (last.weight.diff(X, order), True))
+
+
+def _side_by_side(columns: list[ExactMatrix]) -> ExactMatrix:
+    shape = columns[0].shape[0], len(columns)
+    places = [ExactMatrix.from_entries((1, shape[1]), {(0, j): sympy.S.One}) for j in range(shape[1])]
+    return total([column @ place for column, place in zip(columns, places, strict=True)], shape)
+
+
+def by_columns(left: Basis, weight: sympy.Expr, orders: Orders, right: Basis) -> ExactMatrix:
+    """Return ∫ weight · leftᵢ⁽ᵖ⁾ · rightⱼ⁽ᵠ⁾, taking each function on the right into the weight."""
+    factors = [derivative_of(function, right.domain, orders[1]) for function in right.expressions()]
+    return _side_by_side([left._integrals(weight * factor, orders[0]) for factor in factors])
+
+
+@lru_cache(maxsize=8192)
+def _integral(integrand: sympy.Expr, domain: Interval) -> ExactMatrix:
+    if domain.bounded:
+        return Legendre(1, domain).integrals(integrand)
+    one = Cell(UNITY, sympy.S.Zero, sympy.S.One, ()).unity()
+    return cell_integrals(
+        one, one, sympy.Piecewise((integrand, (domain.start < X) & (domain.end > X)), (0, True))
+    )
+
+
+@dataclass(frozen=True)
+class _Polynomials(CellBasis):
+    """Polynomials on a bounded interval, expanded in Legendre's so that they share their engine."""
+
+    functions: tuple[sympy.Expr, ...]
+    domain: Interval
+    size: int
+
+    def _cells(self) -> list[Cell]:
+        (place,) = Legendre(1, self.domain).cells
+        parts = [in_reference(function, place.origin, place.scale) for function in self.functions]
+        terms = [
+            Term(
+                constant,
+                [LEGENDRE.from_polynomial(part[constant]) if constant in part else {} for part in parts],
+            )
+            for constant in dict.fromkeys(constant for part in parts for constant in part)
+        ]
+        return [Cell(LEGENDRE, place.origin, place.scale, tuple(terms))]
+
+    def _frame(self, count: int) -> CellBasis:
+        return Legendre(count, self.domain)
+
+
+@dataclass(frozen=True)
+class CustomBasis(Basis):
+    """Linearly independent functions of one variable, as sympy expressions or as text in x."""
+
+    functions: Any
+    domain: Any = (-1, 1)
+    size: int = field(init=False, repr=False)
+
+    name = "custom"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.functions, str | sympy.Expr):
+            raise InputError("a custom basis takes a list of functions, not a single one")
+        given = list(self.functions)
+        size = whole(len(given), "the number of functions in a custom basis", 1, MAX_FUNCTIONS)
+        self._settle(functions=tuple(map(x_expression, given)), domain=Interval.of(self.domain), size=size)
+
+    @cached_property
+    def _polynomials(self) -> _Polynomials | None:
+        plain = self.domain.bounded and all(function.is_polynomial(X) for function in self.functions)
+        return _Polynomials(self.functions, self.domain, self.size) if plain else None
+
+    def _derivatives(self, order: int) -> list[sympy.Expr]:
+        return [derivative_of(function, self.domain, order) for function in self.functions]
+
+    def expression(self, i: int) -> sympy.Expr:
+        return self.functions[i]
+
+    def resized(self, size: int) -> Self:
+        return type(self)(
+            self.functions[: whole(size, "the size of a custom basis", 1, self.size)], self.domain
+        )
+
+    @cached_property
+    def smoothness(self) -> float:
+        """Count the derivatives that are shown to be continuous, up to a few."""
+        pieces = [segments(function, self.domain.start, self.domain.end) for function in self.functions]
+        with ctx.workprec(32):
+            for function in self.functions:  # refuses a function that is singular within a segment
+                _integral(function**2, self.domain).enclosure()
+        joints = [pair for parts in pieces for pair in pairwise(parts)]
+        for order in range(_CHECKED_DERIVATIVES + 1):
+            for before, after in joints:
+                left = _limit(before.weight.diff(X, order), before.end, "-")
+                if left is None or left != _limit(after.weight.diff(X, order), after.start, "+"):
+                    return order - 1
+        return _CHECKED_DERIVATIVES if joints else inf
+
+    def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:
+        pieces = [segments(function, self.domain.start, self.domain.end) for function in self.functions]
+
+        def column(position: int, point: sympy.Expr, side: str) -> ExactMatrix:
+            values = [_limit(parts[position].weight.diff(X, derivative), point, side) for parts in pieces]
+            if None in values:
+                raise NonFiniteError(f"derivative {derivative} of a function has no finite limit at {point}")
+            return ExactMatrix.from_entries((self.size, 1), {(i, 0): value for i, value in enumerate(values)})
+
+        return column(0, self.domain.start, "+"), column(-1, self.domain.end, "-")
+
+    def differentiation(self) -> tuple[Basis, ExactMatrix]:
+        if self._polynomials:
+            return self._polynomials.differentiation()
+        # Distinct addends make the new basis, so that a constant's zero derivative does not enter it.
+        entries: dict[tuple[int, int], sympy.Expr] = {}
+        places: dict[sympy.Expr, int] = {}
+        for j, derivative in enumerate(self._derivatives(1)):
+            for addend in sympy.Add.make_args(sympy.expand_mul(derivative)) if derivative != 0 else ():
+                constant, function = addend.as_independent(X, as_Add=False)
+                place = places.setdefault(function, len(places)), j
+                entries[place] = entries.get(place, 0) + constant
+        target = CustomBasis(list(places) or self.functions[:1], self.domain)
+        return target, ExactMatrix.from_entries((target.size, self.size), entries)
+
+    def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
+        if not isinstance(other, CustomBasis):
+            return other._matrix(weight, orders[::-1], self._polynomials or self).T
+        if self._polynomials and other._polynomials:
+            return self._polynomials._matrix(weight, orders, other._polynomials)
+        return by_columns(self, weight, orders, other)
+
+    def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix:
+        if self._polynomials:
+            return self._polynomials._integrals(weight, order)
+        return _side_by_side(
+            [_integral(weight * factor, self.domain) for factor in self._derivatives(order)]
+        ).T
+
+    def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
+        if self._polynomials:
+            return self._polynomials._evaluate(points, arithmetic, order, change)
+        functions, change = self._derivatives(order), change or ExactMatrix.identity(self.size)
+        if arithmetic == RATIONALS:
+            exact = [sympy.Rational(str(point)) for point in RATIONALS.array(points)]
+            values = RATIONALS.array([[function.subs(X, point) for function in functions] for point in exact])
+            return RATIONALS.matmul(values.reshape(-1, self.size), change.rounded(RATIONALS).T)
+        amplification = np.linalg.cond(change.rounded() / change.rounded().diagonal())
+        if arithmetic == FLOAT64 and amplification < _MAX_AMPLIFICATION:
+            x = FLOAT64.array(points)
+            with np.errstate(all="ignore"):
+                columns = np.broadcast_arrays(x, *_compiled(tuple(functions))(x))[1:]
+            return FLOAT64.array(np.stack(columns, axis=1)) @ change.rounded().T
+        balls = Balls((bits_of(arithmetic) + GUARD_BITS + int(np.log2(min(amplification, 1e300)))) // 3)
+        with balls.context():
+            table = [
+                [self._ball(function, point) for function in functions]
+                for point in as_balls(points, arithmetic)
+            ]
+        values = np.array(table, dtype=object).reshape(-1, self.size)
+        return arithmetic.array(balls.matmul(values, change.rounded(balls).T))
+
+    def _ball(self, function: sympy.Expr, point: arb) -> arb:
+        *inner, last = segments(function, self.domain.start, self.domain.end)
+        value = None
+        for segment in (*inner, last):
+            edge = arb.pos_inf() if segment is last else enclose(segment.end)
+            if not point >= edge:
+                here = enclose(segment.weight, {X: point})
+                value = here if value is None else value.union(here)
+            if point < edge:
+                break
+        if value is None or not value.is_finite():
+            raise NonFiniteError(f"{function} is not finite at {point}")
+        return value
+
+
+@lru_cache(maxsize=64)
+def _compiled(functions: tuple[sympy.Expr, ...]) -> Any:
+    return sympy.lambdify(X, list(functions), ["scipy", "numpy"])
+
+
+def _limit(function: sympy.Expr, point: sympy.Expr, side: str) -> sympy.Expr | None:
+    """Return a one-sided limit if it is a finite real number."""
+    value = sympy.simplify(sympy.limit(function, X, point, side))
+    return (
+        value if value.is_number and value.is_real and not value.has(sympy.AccumBounds, sympy.Limit) else None
+    )

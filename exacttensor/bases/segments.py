@@ -1,0 +1,171 @@
+"""Cutting an interval wherever a weight changes its formula."""
+
+from functools import cmp_to_key, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import sympy
+from flint import ctx
+
+from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.errors import FormulaError, LimitError
+from exacttensor.formulas.symbols import X
+
+MAX_SEGMENTS = 512
+
+_STEPS = (sympy.floor, sympy.ceiling)
+_SWITCHES = (sympy.Rel, sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Min, sympy.Max, *_STEPS)
+_INVERSES = {
+    sympy.exp: sympy.log,
+    sympy.log: sympy.exp,
+    sympy.sinh: sympy.asinh,
+    sympy.asinh: sympy.sinh,
+    sympy.tanh: sympy.atanh,
+    sympy.atan: sympy.tan,
+}
+
+
+class Segment(NamedTuple):
+    """An interval on which the weight is one formula, free of conditions, `Abs` and the like."""
+
+    start: sympy.Expr
+    end: sympy.Expr
+    weight: sympy.Expr
+
+
+def compare(left: sympy.Expr, right: sympy.Expr) -> int:
+    """Return the proved sign of left − right, for constants or ±oo."""
+    if left == right:
+        return 0
+    difference = left - right
+    if difference.is_Number:
+        return int(sympy.sign(difference))
+    for bits in (128, 4096):
+        with ctx.workprec(bits):
+            if (ball := enclose(difference)) != 0:
+                return 1 if ball > 0 else -1
+    if sympy.simplify(difference) != 0:
+        raise FormulaError(f"cannot decide the sign of {difference}")
+    return 0
+
+
+@lru_cache(maxsize=1024)
+def segments(weight: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> tuple[Segment, ...]:
+    """Return the segments of a weight from left to right. Values at single points are ignored."""
+    done: list[Segment] = []
+    pending = [Segment(start, end, weight)]
+    while pending:
+        segment = pending.pop()
+        nodes = sympy.postorder_traversal(segment.weight)
+        switch = next((node for node in nodes if isinstance(node, _SWITCHES) and node.has(X)), None)
+        if switch is not None:
+            pending += reversed(_resolved(segment, switch))
+        elif segment.weight.has(sympy.nan, sympy.zoo):
+            raise FormulaError(f"{weight} is undefined between {segment.start} and {segment.end}")
+        elif done and done[-1].weight == segment.weight:
+            done[-1] = done[-1]._replace(end=segment.end)
+        else:
+            done.append(segment)
+        _check_count(len(done) + len(pending))
+    return tuple(done)
+
+
+def _check_count(count: sympy.Expr) -> None:
+    if count > MAX_SEGMENTS:
+        raise LimitError(f"a weight may change its formula at most {MAX_SEGMENTS} times on a cell")
+
+
+def _resolved(segment: Segment, switch: sympy.Basic) -> list[Segment]:
+    """Cut a segment where an innermost switch may flip, and replace the switch by its branch on each part."""
+    first, *rest = switch.args
+    if isinstance(switch, _STEPS):
+        test = sympy.sin(sympy.pi * first, evaluate=False)
+    else:
+        test = first - rest[0] if isinstance(switch, sympy.Rel | sympy.Min | sympy.Max) else first
+    inner = [
+        point
+        for point in _crossings(test, sympy.S.Zero, segment)
+        if point.is_real is not False and compare(segment.start, point) < 0 < compare(segment.end, point)
+    ]
+    parts = []
+    for start, end in pairwise([segment.start, *sorted(inner, key=cmp_to_key(compare)), segment.end]):
+        if compare(start, end):
+            sample = _inside(start, end)
+            sign = compare(test.subs(X, sample), sympy.S.Zero)
+            parts.append(
+                Segment(start, end, segment.weight.xreplace({switch: _branch(switch, sign, sample)}))
+            )
+    return parts
+
+
+def _inside(start: sympy.Expr, end: sympy.Expr) -> sympy.Expr:
+    if start.is_finite and end.is_finite:
+        return (start + end) / 2
+    return start + 1 if start.is_finite else end - 1 if end.is_finite else sympy.S.Zero
+
+
+def _branch(switch: sympy.Basic, sign: int, sample: sympy.Expr) -> sympy.Basic:
+    first, *rest = switch.args
+    if isinstance(switch, sympy.Rel):
+        return switch.func(sign, 0)
+    if isinstance(switch, sympy.Min | sympy.Max):
+        return switch.func(first if (sign > 0) == isinstance(switch, sympy.Max) else rest[0], *rest[1:])
+    if isinstance(switch, _STEPS):
+        return switch.subs(X, sample)
+    return sign * first if isinstance(switch, sympy.Abs) else switch.func(sign, *rest)
+
+
+def _crossings(expression: sympy.Expr, level: sympy.Expr, segment: Segment) -> list[sympy.Expr]:
+    """Return points among which are all those of a segment where an expression meets a level or has a pole.
+
+    Every rule is an identity; sympy's general solver is not used, since it can miss solutions.
+    """
+    if not expression.has(X) or level.is_real is False:
+        return []
+    if expression.is_rational_function(X):
+        return [root for part in sympy.together(expression - level).as_numer_denom() for root in _roots(part)]
+    for additive in (True, False):
+        constant, rest = expression.as_independent(X, as_Add=additive)
+        if rest != expression:
+            return _crossings(rest, level - constant if additive else level / constant, segment)
+    argument = expression.args[0]
+    if expression.is_Mul and level == 0:
+        return [point for factor in expression.args for point in _crossings(factor, level, segment)]
+    if expression.is_Pow and expression.exp.is_number:
+        root = abs(level) ** (1 / expression.exp) if level != 0 else level
+        return [
+            point for value in {root, -root, sympy.S.Zero} for point in _crossings(argument, value, segment)
+        ]
+    if expression.func in _INVERSES:
+        return _crossings(argument, _INVERSES[expression.func](level), segment)
+    if expression.func in (sympy.sin, sympy.cos) and not argument.diff(X).has(X):
+        return [point for angle in _angles(expression, level, segment) for point in _roots(argument - angle)]
+    raise FormulaError(
+        f"cannot find exactly where {expression} equals {level}; write the breakpoints as numbers"
+    )
+
+
+def _angles(wave: sympy.Expr, level: sympy.Expr, segment: Segment) -> list[sympy.Expr]:
+    if compare(abs(level), sympy.S.One) > 0:
+        return []
+    low, high = sorted(wave.args[0].subs(X, end) / (2 * sympy.pi) for end in segment[:2])
+    _check_count(high - low)
+    centre = sympy.pi / 2 if wave.func is sympy.sin else 0
+    turns = range(sympy.floor(low) - 1, sympy.ceiling(high) + 2)
+    return [centre + sign * sympy.acos(level) + 2 * sympy.pi * turn for turn in turns for sign in (-1, 1)]
+
+
+def _roots(expression: sympy.Expr) -> list[sympy.Expr]:
+    """Return the real roots of a polynomial, in radicals."""
+    polynomial = sympy.Poly(expression, X)
+    if polynomial.degree() < 1:
+        return []
+    if polynomial.degree() > 2 and (polynomial.domain.is_ZZ or polynomial.domain.is_QQ):
+        roots = polynomial.real_roots()
+        if not any(root.has(sympy.CRootOf) for root in roots):
+            return list(roots)
+    else:
+        roots = sympy.roots(polynomial, multiple=True, cubics=False, quartics=False)
+        if len(roots) == polynomial.degree() and all(root.is_real is not None for root in roots):
+            return [root for root in roots if root.is_real]
+    raise FormulaError(f"cannot find the zeros of {expression} exactly; write the breakpoints as numbers")
