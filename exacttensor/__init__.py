@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = exports(
         "Problem": "operators.problem",
         "TreeTensor": "tensors.tree_tensor",
         "TreeFunction": "functions.tree",
+        "fit_cp": "tensors.cp_fit",
         "load": "loading",
     },
 )

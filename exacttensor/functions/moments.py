@@ -14,14 +14,17 @@ from typing import Any
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.indicator import Levels
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 from exacttensor.tabulation import Table
-from exacttensor.tensors.gauge import absorb
+from exacttensor.tensors.gauge import absorb, require_floating
 from exacttensor.tensors.modes import product, unfold
 from exacttensor.tensors.tree_tensor import TreeTensor
 from exacttensor.tensors.wide import guarded, rescaled
@@ -54,31 +57,33 @@ class Moments:
     second: Array
 
 
-def _mass(basis: Basis, weight: sympy.Expr) -> sympy.Expr:
-    """Return the exact integral of a weight over the basis's domain."""
-    domain = basis.domain
-    if basis.raw.expression(0) == 1 and (column := basis.raw.resized(1).integrals(weight)).has_closed_form:
-        mass = column.entry(0)
-    elif basis.raw.name == "indicator":
-        mass = sum(basis.raw.integrals(weight).entry(i) for i in range(basis.size))
-    else:
-        mass = (
-            weight * domain.length
-            if weight.is_number
-            else sympy.integrate(weight, (X, domain.start, domain.end))
-        )
-    if mass.has(sympy.Integral) or not (mass.is_finite and mass.is_positive):
-        raise InputError(
-            f"the weight {weight} is no probability density on {domain}, since its integral is {mass}; "
-            "pass weights=, such as 'exp(-x^2/2)' on the line"
-        )
-    return mass
+def total_weight(domain: Interval, weight: sympy.Expr, arithmetic: Arithmetic) -> sympy.Expr:
+    """Return the integral of a weight: exact, or without a closed form, to twice the working digits."""
+    if weight.is_number:
+        return weight * domain.length
+    if isinstance(domain, Levels):
+        return sympy.Add(*(weight.subs(X, point) for point in domain.points))
+    if not domain.bounded:
+        mass = sympy.integrate(weight, (X, domain.start, domain.end))
+        if not mass.has(sympy.Integral):
+            return mass
+    elif (column := Legendre(1, domain).integrals(weight)).has_closed_form:
+        return column.entry(0)
+    digits = 2 * (require_floating(arithmetic, f"the weight {weight}").digits or 16) + 10
+    number = RATIONALS.scalar(column.entry(0, 0, digits) if domain.bounded else mass.evalf(digits))
+    return sympy.Rational(int(number.p), int(number.q))
 
 
 @lru_cache(maxsize=256)
 def basis_moments(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> Moments:
     """Return the moments of the basis functions under the density proportional to `weight`."""
-    scale = 1 / _mass(basis, weight)
+    mass = total_weight(basis.domain, weight, arithmetic)
+    if not (mass.is_finite and mass.is_positive):
+        raise InputError(
+            f"the weight {weight} is no probability density on {basis.domain}, since its integral is {mass}; "
+            "pass weights, such as 'exp(-x^2/2)' on the line"
+        )
+    scale = 1 / mass
     mean: ExactMatrix = basis.integrals(weight) * scale
     second = basis.matrix(weight) * scale
     covariance = second - mean @ mean.T
@@ -152,8 +157,11 @@ class Analysis:
 
     def _share(self, variances: Any) -> Any:
         whole = self.moments[-1].covariance[0, 0]
-        if self.arithmetic.sign(whole) <= 0:
-            raise InputError("the function is constant, so it has no Sobol indices")
+        noise = 0
+        if isinstance(self.arithmetic, Floating):
+            noise = (16 * self.arithmetic.epsilon) ** 2 * len(self.cores) * self.moments[-1].second[0, 0]
+        if self.arithmetic.sign(whole - noise) <= 0:
+            raise InputError(f"the function is constant in {self.arithmetic}, so it has no Sobol indices")
         return self.arithmetic.export(self.arithmetic.settle(variances) / self.arithmetic.settle(whole))
 
     def indices(self) -> Array:

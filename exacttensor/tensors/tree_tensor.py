@@ -18,6 +18,8 @@ from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import rescaled
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from exacttensor.tensors.cp import CPTensor
 
 
@@ -365,6 +367,18 @@ class TreeTensor(Saveable):
         from exacttensor.tensors.tree_search import search_tree
 
         return search_tree(self, tol, arguments.whole(max_moves, "max_moves", 0))
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the tree with its ranks."""
+        from exacttensor.tensors.plots import plot_tree
+
+        return plot_tree(self.tree, self.ranks, axes)
+
+    def plot_singular_values(self, nodes: Sequence[int] | None = None, axes: "Axes | None" = None) -> "Axes":
+        """Draw the singular values at `nodes`, by default all but the root."""
+        from exacttensor.tensors.plots import plot_singular_values
+
+        return plot_singular_values(self, nodes, axes)
 
     def to_record(self) -> Record:
         return {
