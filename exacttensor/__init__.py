@@ -5,6 +5,9 @@ from exacttensor.lazy import exports
 __getattr__, __dir__, __all__ = exports(
     __name__,
     {
+        "CPFunction": "functions.cp",
+        "CPTensor": "tensors.cp",
+        "rayleigh_quotient": "eigen.cp_quotient",
         "DimensionTree": "tensors.tree",
         "Problem": "operators.problem",
         "TreeTensor": "tensors.tree_tensor",

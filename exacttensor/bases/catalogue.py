@@ -10,6 +10,7 @@ from exacttensor.bases.fourier import Cosine, Fourier, Sine
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.interval import Interval
+from exacttensor.bases.joined import Joined
 from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
 from exacttensor.bases.multiwavelet import Multiwavelet
@@ -53,6 +54,8 @@ def _in_form(basis: Basis, form: str) -> Basis:
 def basis_from_record(record: Mapping[str, Any]) -> Basis:
     """Return the basis that `Basis.to_record` described."""
     try:
+        if record["family"] == Joined.name:
+            return Joined(tuple(map(basis_from_record, record["parts"])))
         options = dict(record)
         if options["family"] == "custom":
             from exacttensor.bases.custom import CustomBasis

@@ -1,26 +1,17 @@
 """CP tensors: sums of outer products."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, from_spec
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, from_spec
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
-
-MAX_DENSE = 2**28
-"""The most entries of a float64 array that `to_dense` forms; a sixteenth of that in other arithmetics."""
-
-
-def check_dense(shape: Sequence[int], arithmetic: Arithmetic) -> None:
-    """Raise `LimitError` if a dense array of this shape is too large to form."""
-    limit = MAX_DENSE if arithmetic == FLOAT64 else MAX_DENSE // 16
-    size = sum(map(math.log10, shape))
-    if size > math.log10(limit):
-        raise LimitError(f"the dense array would have about 1e{size:.0f} entries; the limit is {limit:,}")
+from exacttensor.tensors.algebra import exact_root
+from exacttensor.tensors.limits import check_entries
 
 
 def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
@@ -33,6 +24,15 @@ def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
                 mantissa, shift = np.frexp(mantissa)
                 exponent = exponent + shift
     return Scaled(mantissa, exponent, arithmetic)
+
+
+def norm_from_square(square: Scaled) -> Scaled:
+    """Return the root of an inner product. Terms that cancel cost half the digits, and can leave it below 0."""
+    if square.arithmetic == RATIONALS:
+        return Scaled(exact_root(RATIONALS.ldexp(square.mantissa, square.exponent)), 0, RATIONALS)
+    if square.arithmetic.sign(square.mantissa) < 0:
+        return Scaled(square.arithmetic.scalar(0), 0, square.arithmetic)
+    return square.sqrt()
 
 
 class CPTensor(Saveable):
@@ -83,36 +83,49 @@ class CPTensor(Saveable):
         """Return the tensor with each entry rounded once into another arithmetic."""
         return CPTensor(self.factors, arithmetic, self.exponent)
 
+    def apply(self, matrices: Mapping[int, Array]) -> "CPTensor":
+        """Return the tensor with the (new size, size) matrix `matrices[variable]` applied to each variable."""
+        factors = list(self.factors)
+        for variable, matrix in matrices.items():
+            factors[variable] = self.arithmetic.matmul(matrix, factors[variable])
+        return CPTensor(factors, self.arithmetic, self.exponent)
+
     def contract(self, rows: Iterable[Array]) -> Scaled:
         """Return Σᵢ Πⱼ rows[j] · factors[j][:, i], for `rows[j]` of shape (…, size_j), in O(d r b) a value."""
         pairs = zip(rows, self.factors, strict=True)
         return self._total((self.arithmetic.matmul(row, factor) for row, factor in pairs), -1, self.exponent)
 
-    def inner_scaled(self, other: "CPTensor", metrics: Sequence[Array] | None = None) -> Scaled:
-        """Return the inner product, in O(d r² b); `metrics[j]` is a matrix between the two tensors' axes j."""
-        self._check_partner(other, compare_shapes=metrics is None)
-        product = self.arithmetic.matmul
-        images = other.factors if metrics is None else map(product, metrics, other.factors)
-        overlaps = (product(mine.T, image) for mine, image in zip(self.factors, images, strict=True))
+    def scaled_total(self, vectors: Mapping[int, Array]) -> Scaled:
+        """Return the sum of the entries, with each variable weighted by its vector."""
+        return self.contract(vectors[variable] for variable in range(self.dimension))
+
+    def scaled_inner(self, other: "CPTensor") -> Scaled:
+        """Return the Euclidean inner product, in O(d r² b)."""
+        self._check_partner(other)
+        overlaps = map(self.arithmetic.matmul, (factor.T for factor in self.factors), other.factors)
         return self._total(overlaps, None, self.exponent + other.exponent)
 
     def _total(self, factors: Iterable[Array], axis: int | None, exponent: int) -> Scaled:
         total = long_product(factors, self.arithmetic).sum(axis)
         return Scaled(total.mantissa, total.exponent + exponent, self.arithmetic)
 
-    def _check_partner(self, other: "CPTensor", compare_shapes: bool = True) -> None:
+    def _check_partner(self, other: "CPTensor") -> None:
         if other.arithmetic != self.arithmetic:
             raise MismatchError(f"one tensor is in {self.arithmetic} and the other in {other.arithmetic}")
-        if other.dimension != self.dimension or (compare_shapes and other.shape != self.shape):
+        if other.shape != self.shape:
             raise MismatchError(f"the tensors' shapes differ: {self.shape[:8]} and {other.shape[:8]}")
 
     def inner(self, other: "CPTensor") -> Any:
-        """Return the Euclidean inner product; outside float64's range, use `inner_scaled`."""
-        return self.inner_scaled(other).value()
+        """Return the Euclidean inner product; outside float64's range, use `scaled_inner`."""
+        return self.scaled_inner(other).value()
+
+    def scaled_norm(self) -> Scaled:
+        """Return the Euclidean norm, as a mantissa and an exponent."""
+        return norm_from_square(self.scaled_inner(self))
 
     def norm(self) -> Any:
-        """Return the Euclidean norm. It is the root of `inner`, so terms that cancel cost half the digits."""
-        return self.inner_scaled(self).sqrt().value()
+        """Return the value of `scaled_norm`."""
+        return self.scaled_norm().value()
 
     def __add__(self, other: "CPTensor") -> "CPTensor":
         self._check_partner(other)
@@ -141,7 +154,7 @@ class CPTensor(Saveable):
 
     def to_dense(self) -> Any:
         """Return all entries, as an array of floats, `mpf` or `Fraction`."""
-        check_dense(self.shape, self.arithmetic)
+        check_entries(math.prod(self.shape), self.arithmetic, "the dense array")
         half = self.dimension // 2
         left, right = self._unfolded(self.factors[:half]), self._unfolded(self.factors[half:])
         exponents = left[1] + right[1]

@@ -1,0 +1,127 @@
+"""The products A M Aᵀ for stacks of matrices A and fixed symmetric M, and their reverse derivative.
+
+With factors of shape (n, r, b) and C matrices for each, the overlaps are packed as (n, C, r(r+1)/2), in the
+order of `numpy.triu_indices`. The images A M are kept from `overlaps` for the next `pull_back`.
+"""
+
+from functools import reduce
+from operator import add
+from typing import Protocol
+
+import numpy as np
+from flint import arb_mat
+
+from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.interface import Arithmetic, Array
+from exacttensor.arithmetic.objects import from_matrix, to_matrix
+
+FLOAT_BLOCK = 48
+"""Columns of a banded matrix that one BLAS call takes."""
+
+
+class Congruence(Protocol):
+    def overlaps(self, factors: Array, out: Array) -> None:
+        """Write the packed A M Aᵀ into `out`."""
+
+    def pull_back(self, adjoints: Array) -> Array:
+        """Return Σ W A M over each factor's matrices, for packed symmetric W. The next call may overwrite it."""
+
+
+def congruence(matrices: Array, count: int, rank: int, arithmetic: Arithmetic) -> Congruence:
+    """Prepare for `count` factors; `matrices` has shape (count, C, b, b), or (1, C, b, b) if they share them."""
+    if isinstance(arithmetic, FastDigits):
+        return _Flint(matrices, count, rank)
+    return _Stacked(matrices, count, rank, arithmetic)
+
+
+def pair_numbers(rank: int) -> Array:
+    """Return the (r, r) table of each pair of terms' place in packed storage."""
+    rows, columns = np.triu_indices(rank)
+    numbers = np.zeros((rank, rank), int)
+    numbers[rows, columns] = numbers[columns, rows] = np.arange(len(rows))
+    return numbers
+
+
+class _Stacked:
+    """Batched products into buffers that are reused, since fresh large arrays cost page faults."""
+
+    def __init__(self, matrices: Array, count: int, rank: int, arithmetic: Arithmetic) -> None:
+        _, channels, size, _ = matrices.shape
+        self._product = np.matmul if matrices.dtype != object else self._object_product
+        self._arithmetic = arithmetic
+        self._images = arithmetic.zeros((count, rank, channels, size))
+        self._square = arithmetic.zeros((count, rank * channels * rank))
+        self._gradient = arithmetic.zeros((count, rank, size))
+        self._shared = len(matrices) == 1
+        self._blocks = _blocks(matrices)
+        rows, columns = np.triu_indices(rank)
+        channel = np.arange(channels)[:, None]
+        self._packing = (rows * channels + channel) * rank + columns
+        self._unpacking = (pair_numbers(rank)[:, :, None] + len(rows) * channel.T).ravel()
+
+    def _object_product(self, left: Array, right: Array, out: Array) -> None:
+        out[...] = self._arithmetic.matmul(left, right)
+
+    def overlaps(self, factors: Array, out: Array) -> None:
+        count, rank, channels, size = self._images.shape
+        left = factors.reshape(1, -1, size) if self._shared else factors
+        for rows, columns, block in self._blocks:
+            if len(self._blocks) == 1:
+                self._product(left, block, self._images.reshape(*left.shape[:2], -1))
+            else:
+                part = self._arithmetic.matmul(left[..., rows], block)
+                self._images[..., columns] = part.reshape(count, rank, channels, -1)
+        images = self._images.reshape(count, -1, size)
+        self._product(images, factors.transpose(0, 2, 1), self._square.reshape(count, -1, rank))
+        self._square.take(self._packing, axis=1, out=out, mode="clip")  # "raise" would copy `out`
+
+    def pull_back(self, adjoints: Array) -> Array:
+        count, rank, _, size = self._images.shape
+        adjoints.reshape(count, -1).take(self._unpacking, axis=1, out=self._square, mode="clip")
+        self._product(
+            self._square.reshape(count, rank, -1), self._images.reshape(count, -1, size), self._gradient
+        )
+        return self._gradient
+
+
+def _blocks(matrices: Array) -> list[tuple[slice, slice, Array]]:
+    """Cut matrices into runs of columns, each with the rows that its band reaches, all channels side by side."""
+    size = matrices.shape[-1]
+    rows, columns = np.nonzero(~np.asarray(matrices == 0, dtype=bool).all(axis=(0, 1)))
+    width = int(np.abs(rows - columns).max(initial=0))
+    run = 1 if matrices.dtype == object else FLOAT_BLOCK
+    if 2 * (run + 2 * width) > size:
+        run = size
+    blocks = []
+    for start in range(0, size, run):
+        reach, span = slice(max(0, start - width), start + run + width), slice(start, start + run)
+        block = matrices[:, :, reach, span].transpose(0, 2, 1, 3)
+        blocks.append((reach, span, np.ascontiguousarray(block.reshape(*block.shape[:2], -1))))
+    return blocks
+
+
+class _Flint:
+    """The images stay in `arb_mat`, since converting them would cost more than multiplying them."""
+
+    def __init__(self, matrices: Array, count: int, rank: int) -> None:
+        converted = [[to_matrix(arb_mat, matrix) for matrix in stack] for stack in matrices]
+        self._matrices = converted * (count // len(converted))
+        self._images: list[list[arb_mat]] = []
+        self._packing = np.triu_indices(rank)
+        self._unpacking = pair_numbers(rank)
+
+    def overlaps(self, factors: Array, out: Array) -> None:
+        self._images = []
+        for place, (factor, matrices) in enumerate(zip(factors, self._matrices, strict=True)):
+            left = to_matrix(arb_mat, factor).mid()
+            right = left.transpose()
+            self._images.append([(left * matrix).mid() for matrix in matrices])
+            for channel, image in enumerate(self._images[-1]):
+                out[place, channel] = from_matrix((image * right).mid())[self._packing]
+
+    def pull_back(self, adjoints: Array) -> Array:
+        gradients = []
+        for weights, images in zip(adjoints[..., self._unpacking], self._images, strict=True):
+            parts = (to_matrix(arb_mat, w).mid() * image for w, image in zip(weights, images, strict=True))
+            gradients.append(from_matrix(reduce(add, parts).mid()))
+        return np.stack(gradients)

@@ -1,0 +1,173 @@
+"""Minimising the Rayleigh quotient over CP states with Adam, L-BFGS or gradient descent."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
+from exacttensor.bases.basis import Basis
+from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
+from exacttensor.errors import InputError, MismatchError
+from exacttensor.functions.cp import CPFunction
+from exacttensor.operators.discrete import DiscreteOperator
+from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.problem import Problem
+from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser, minimise
+from exacttensor.optimize.progress import progress_bar
+from exacttensor.optimize.schedules import one_cycle
+from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.limits import check_entries
+
+METHODS = ("adam", "lbfgs", "gd")
+
+
+@dataclass(frozen=True)
+class Descent:
+    """The last state, and the raw loss before each step and after the last. A raw loss is no bound."""
+
+    function: CPFunction
+    history: tuple[Scalar, ...]
+    interrupted: bool = False
+
+    @property
+    def loss(self) -> Scalar:
+        return self.history[-1]
+
+
+def descend(
+    operator: DiscreteOperator,
+    start: CPFunction,
+    optimiser: Optimiser,
+    steps: int,
+    copies: Copies | None = None,
+    progress: str | None = None,
+    interruptible: bool = False,
+) -> Descent:
+    """Run an optimiser on the coefficients of `start` just as they are; `progress` labels a bar."""
+    arithmetic = operator.arithmetic
+    assert isinstance(arithmetic, Floating)
+    quotient = CPQuotient(operator, start.rank, copies)
+    with progress_bar(progress or "", steps, progress is not None) as advance:
+        found = minimise(
+            quotient,
+            quotient.parameters(start.tensor),
+            optimiser,
+            steps,
+            arithmetic,
+            lambda step, loss, parameters: advance(f"loss {float(loss):.12g}"),
+            interruptible,
+        )
+    history = map(arithmetic.export, [*found.history, quotient.value(found.parameters)])
+    return Descent(
+        CPFunction(quotient.tensor(found.parameters), start.bases), tuple(history), found.interrupted
+    )
+
+
+def minimise_cp(
+    problem: Problem,
+    bases: Sequence[Basis],
+    rank: int,
+    steps: int = 1000,
+    method: str = "adam",
+    arithmetic: Floating = FLOAT64,
+    *,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    start: CPFunction | None = None,
+    progress: bool = False,
+) -> Descent:
+    """Return a CP state of low Rayleigh quotient, with nothing to tune. Ctrl-C returns the state so far.
+
+    The parameters are coordinates along each variable's own one-dimensional levels, scaled so that all have
+    like curvature. They start at the product of ground states, with a different disturbance for each term.
+    `start` must be on `bases`; it gains small terms if its rank is below `rank`.
+    """
+    if method not in METHODS:
+        raise InputError(f"the method is one of {', '.join(METHODS)}, not {method!r}")
+    dimension = problem.dimension
+    check_entries(
+        8 * rank * (rank * dimension + sum(basis.size for basis in bases)), arithmetic, "the CP state"
+    )
+    modes = cache(_modes)
+    frames, gaps = zip(
+        *(modes(problem.one_dimensional(j), basis) for j, basis in enumerate(bases)), strict=True
+    )
+    exact_frames = _once_each(arithmetic.array, frames)
+    operator = cp_operator(problem, bases, arithmetic)
+
+    def in_frame(matrices: Array, frame: Array) -> Array:
+        return arithmetic.matmul(frame.T, arithmetic.matmul(matrices, frame))
+
+    operator = replace(operator, matrices=tuple(_once_each(in_frame, operator.matrices, exact_frames)))
+    first = _disturbed([basis.size for basis in bases], rank, np.random.default_rng(seed)).astype(arithmetic)
+    if start is not None:
+        first = _continued(start, bases, exact_frames, first)
+    # A step of η in every coordinate changes the product of d factors by about η √d.
+    rate = learning_rate or (0.03 if start is None else 0.003) / math.sqrt(dimension)
+    optimisers: dict[str, Optimiser] = {
+        "adam": Adam(one_cycle(rate, steps), epsilon=1e-8 * min(gaps) / rank),
+        "lbfgs": LBFGS(),
+        "gd": GradientDescent(learning_rate or 0.2 * rank / max(gaps)),
+    }
+    label = method if progress else None
+    found = descend(operator, CPFunction(first, bases), optimisers[method], steps, None, label, True)
+    tensor = found.function.tensor.apply(dict(enumerate(exact_frames)))
+    return replace(found, function=CPFunction(tensor, bases))
+
+
+def _once_each(function: Callable[..., Array], *arrays: Sequence[Array]) -> list[Array]:
+    """Map a function over arrays, so that variables which shared their arguments share the result."""
+    known = {tuple(map(id, arguments)): arguments for arguments in zip(*arrays, strict=True)}
+    results = {key: function(*arguments) for key, arguments in known.items()}
+    return [results[tuple(map(id, arguments))] for arguments in zip(*arrays, strict=True)]
+
+
+def _modes(local: LocalOperator, basis: Basis) -> tuple[Array, float]:
+    """Return a variable's levels as columns, each divided by the root of its excitation, and their spacing."""
+    whitening = np.linalg.inv(np.linalg.cholesky(basis.gram().rounded(FLOAT64))).T
+    levels, vectors = np.linalg.eigh(whitening.T @ local.matrix(basis).rounded(FLOAT64) @ whitening)
+    excitations = levels - levels[0]
+    # The third level sets the spacing, since a double well's first two nearly coincide.
+    gap = float(excitations[:3][-1] / 2) or float(abs(levels[0])) or 1.0
+    return whitening @ vectors / np.sqrt(np.maximum(1, excitations / gap)), gap
+
+
+def _disturbed(sizes: Sequence[int], rank: int, generator: np.random.Generator) -> CPTensor:
+    """Return unit factors near the first coordinate, such that whole terms overlap by about 0.9 for every d."""
+    factors = []
+    for size in sizes:
+        factor = (
+            generator.standard_normal((size, rank))
+            * 0.5 ** np.arange(size)[:, None]
+            / (2 * len(sizes)) ** 0.5
+        )
+        factor[0] = 1
+        factors.append(factor / np.linalg.norm(factor, axis=0))
+    return CPTensor(factors)
+
+
+def _continued(
+    start: CPFunction, bases: Sequence[Basis], frames: Sequence[Array], fresh: CPTensor
+) -> CPTensor:
+    """Return `start` in the frames' coordinates with balanced factors, plus faint terms from `fresh`."""
+    if start.bases != tuple(bases) or start.rank > fresh.rank:
+        raise MismatchError(f"the starting state must be on the same bases, with rank at most {fresh.rank}")
+    arithmetic = fresh.arithmetic
+    given = list(map(arithmetic.solve, frames, start.tensor.astype(arithmetic).factors))
+    lengths = np.array([np.linalg.norm(arithmetic.to_float(factor), axis=0) for factor in given])
+    logs = np.log(np.maximum(lengths, 1e-300))
+    weights = logs.sum(axis=0) - logs.sum(axis=0).max()
+    scales = np.exp(weights / len(given) - logs)
+    # The scales of a term multiply to one constant only to float64; its first factor takes up the rest.
+    with arithmetic.context():
+        exact = arithmetic.array(scales)
+        exact[0] = exact[0] * np.prod(exact[:, :1] / exact, axis=0)
+        faint = arithmetic.scalar(1e-3 ** (1 / len(given)))
+        factors = [
+            np.hstack([factor * scale, extra[:, start.rank :] * faint])
+            for factor, scale, extra in zip(given, exact, fresh.factors, strict=True)
+        ]
+    return CPTensor(factors, arithmetic)

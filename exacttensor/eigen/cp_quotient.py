@@ -1,0 +1,143 @@
+"""The Rayleigh quotient of a CP state and its analytic gradient, in any arithmetic, in O(d r² b)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from exacttensor.arithmetic import Arithmetic, Array, Scalar
+from exacttensor.arithmetic.congruence import congruence
+from exacttensor.bases.basis import Basis
+from exacttensor.errors import MismatchError
+from exacttensor.functions.cp import CPFunction
+from exacttensor.operators.cp_contraction import CPContraction
+from exacttensor.operators.discrete import DiscreteOperator, discretise
+from exacttensor.operators.problem import Problem
+from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.tree import DimensionTree
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Which parts of a state are equal: `variables[j]` and `terms[i]` name the first of their kind.
+
+    Equal parts get equal gradients, so an optimiser that treats entries alike keeps them equal, and one copy
+    of each is enough.
+    """
+
+    variables: tuple[int, ...]
+    terms: tuple[int, ...]
+
+    @classmethod
+    def none(cls, dimension: int, rank: int) -> "Copies":
+        return cls(tuple(range(dimension)), tuple(range(rank)))
+
+    @classmethod
+    def of(cls, problem: Problem, state: CPFunction) -> "Copies":
+        """Find the equal terms of a state and, if the problem is separable, its equal variables."""
+        factors = state.tensor.factors
+        pack = state.tensor.arithmetic.pack
+        distinct = {id(factor): factor for factor in factors}
+        columns = {
+            key: tuple(pack(column).tobytes() for column in factor.T) for key, factor in distinct.items()
+        }
+        keys = [
+            (columns[id(factor)], basis, problem.one_dimensional(j)) if problem.is_separable else j
+            for j, (factor, basis) in enumerate(zip(factors, state.bases, strict=True))
+        ]
+        return cls(_firsts(keys), _firsts(list(zip(*columns.values(), strict=True))))
+
+
+def _firsts(keys: Sequence[object]) -> tuple[int, ...]:
+    first: dict[object, int] = {}
+    return tuple(first.setdefault(key, place) for place, key in enumerate(keys))
+
+
+class CPQuotient:
+    """The objective θ → (⟨u, Hu⟩ / ⟨u, u⟩, gradient), for the shared optimisers.
+
+    The parameters θ are one array (variables, rank, size) for each group of variables with the same size
+    and number of channels. With `copies`, they hold one copy of each part, and get one copy's gradient.
+    """
+
+    def __init__(
+        self, operator: DiscreteOperator, rank: int, copies: Copies | None = None, compiled: bool = True
+    ) -> None:
+        self.arithmetic = operator.arithmetic
+        self._sizes = tuple(matrices.shape[-1] for matrices in operator.matrices)
+        self._copies = copies = copies or Copies.none(len(self._sizes), rank)
+        self._terms, self._term_places, term_counts = np.unique(
+            copies.terms, return_inverse=True, return_counts=True
+        )
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for variable in sorted(set(copies.variables)):
+            groups.setdefault(operator.matrices[variable].shape, []).append(variable)
+        self._groups = list(groups.values())
+        place = {variable: n for n, variable in enumerate(j for group in self._groups for j in group)}
+        inputs = [place[variable] for variable in copies.variables]
+        self.contraction = CPContraction(operator, len(self._terms), inputs, term_counts.tolist(), compiled)
+        variable_counts = np.bincount(copies.variables)
+        self._parts = []
+        for group in self._groups:
+            stacks = [operator.matrices[variable] for variable in group]
+            matrices = np.stack(stacks[:1] if all(stack is stacks[0] for stack in stacks) else stacks)
+            rows = slice(
+                self.contraction.starts[place[group[0]]], self.contraction.starts[place[group[-1]] + 1]
+            )
+            counts = np.outer(variable_counts[group], term_counts)[:, :, None]
+            products = congruence(matrices, len(group), len(self._terms), self.arithmetic)
+            self._parts.append((products, rows, self.arithmetic.array(counts) if counts.max() > 1 else None))
+
+    def parameters(self, tensor: CPTensor) -> list[Array]:
+        """Return a tensor's factors as parameters, in this arithmetic."""
+        if tensor.shape != self._sizes or tensor.rank != len(self._term_places):
+            raise MismatchError("the state's sizes or rank are not those that the quotient was built for")
+        stacks = (np.stack([tensor.factors[j].T[self._terms] for j in group]) for group in self._groups)
+        return [np.ascontiguousarray(self.arithmetic.array(stack)) for stack in stacks]
+
+    def tensor(self, parameters: Sequence[Array]) -> CPTensor:
+        """Return the whole tensor that parameters stand for."""
+        factors = {
+            variable: factor[self._term_places].T
+            for group, stack in zip(self._groups, parameters, strict=True)
+            for variable, factor in zip(group, stack, strict=True)
+        }
+        return CPTensor([factors[variable] for variable in self._copies.variables], self.arithmetic)
+
+    def load(self, parameters: Sequence[Array]) -> CPContraction:
+        """Put the parameters' overlaps into the contraction, and return it."""
+        overlaps = self.contraction.overlaps
+        with self.arithmetic.context():
+            for (products, rows, _), stack in zip(self._parts, parameters, strict=True):
+                products.overlaps(stack, overlaps[rows].reshape(len(stack), -1, overlaps.shape[1]))
+        return self.contraction
+
+    def value(self, parameters: Sequence[Array]) -> Scalar:
+        """Return the quotient alone."""
+        return self.load(parameters).quotient()[0]
+
+    def __call__(self, parameters: Sequence[Array]) -> tuple[Scalar, list[Array]]:
+        loss, adjoints = self.load(parameters).quotient(seed=2)  # each factor stands on both sides
+        gradients = []
+        with self.arithmetic.context():
+            for (products, rows, counts), stack in zip(self._parts, parameters, strict=True):
+                gradient = products.pull_back(adjoints[rows].reshape(len(stack), -1, adjoints.shape[1]))
+                gradients.append(gradient if counts is None else gradient / counts)
+        return loss, gradients
+
+
+def cp_operator(problem: Problem, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
+    """Return the problem's operator on the balanced tree, where CP contraction is shallowest."""
+    return discretise(problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic)
+
+
+def rayleigh_quotient(problem: Problem, state: CPFunction) -> tuple[Scalar, list[Array]]:
+    """Return ⟨u, Hu⟩ / ⟨u, u⟩ and its gradient by each factor, of shape (size_j, rank).
+
+    The work is in the state's arithmetic, so it is exact over the rationals; otherwise it is no bound.
+    """
+    tensor = state.tensor
+    quotient = CPQuotient(cp_operator(problem, state.bases, tensor.arithmetic), tensor.rank, compiled=False)
+    loss, gradients = quotient(quotient.parameters(tensor))
+    export = tensor.arithmetic.export
+    return export(loss), [export(factor) for factor in quotient.tensor(gradients).factors]
