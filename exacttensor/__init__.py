@@ -14,5 +14,7 @@ __getattr__, __dir__, __all__ = exports(
         "TreeFunction": "functions.tree",
         "fit_cp": "tensors.cp_fit",
         "load": "loading",
+        "solve": "eigen.solve",
+        "EigenResult": "eigen.result",
     },
 )

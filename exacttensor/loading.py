@@ -10,6 +10,7 @@ from exacttensor.storage.atomic import PathLike
 _KINDS = {
     "tree-tensor": "tensors.tree_tensor:TreeTensor",
     "tree-function": "functions.tree:TreeFunction",
+    "eigen-result": "eigen.result:EigenResult",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",
 }

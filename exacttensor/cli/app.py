@@ -7,10 +7,13 @@ from importlib import import_module
 
 import typer
 
+from exacttensor.cli.lists import spread
 from exacttensor.errors import DivergenceError, ExactTensorError
 
 COMMANDS = [
+    "integrals",
     "reproduce",
+    "solve",
 ]
 """Each is the function of that name in the module of that name."""
 
@@ -39,7 +42,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)  # type: ignore[misc]
-            return app(list(arguments) or ["--help"], "exacttensor", standalone_mode=False) or 0
+            return app(spread(arguments) or ["--help"], "exacttensor", standalone_mode=False) or 0
     except ExactTensorError as error:
         _say("error", error)
         return 1 if isinstance(error, DivergenceError) else 2

@@ -1,6 +1,6 @@
 """The flags that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,3 +10,8 @@ Digits = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON object and nothing else.")]
 Seed = Annotated[int, typer.Option("--seed", metavar="S", min=0, max=2**32 - 1, help="Random seed.")]
+
+
+def option(metavar: str, text: str) -> Any:
+    """Return a flag named after its parameter, with the placeholder and the text that --help shows."""
+    return typer.Option(metavar=metavar, help=text)

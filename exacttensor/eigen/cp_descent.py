@@ -91,7 +91,7 @@ def minimise_cp(
     check_entries(
         8 * rank * (rank * dimension + sum(basis.size for basis in bases)), arithmetic, "the CP state"
     )
-    modes = cache(_modes)
+    modes = cache(scaled_modes)
     frames, gaps = zip(
         *(modes(problem.one_dimensional(j), basis) for j, basis in enumerate(bases)), strict=True
     )
@@ -125,7 +125,7 @@ def _once_each(function: Callable[..., Array], *arrays: Sequence[Array]) -> list
     return [results[tuple(map(id, arguments))] for arguments in zip(*arrays, strict=True)]
 
 
-def _modes(local: LocalOperator, basis: Basis) -> tuple[Array, float]:
+def scaled_modes(local: LocalOperator, basis: Basis) -> tuple[Array, float]:
     """Return a variable's levels as columns, each divided by the root of its excitation, and their spacing."""
     whitening = np.linalg.inv(np.linalg.cholesky(basis.gram().rounded(FLOAT64))).T
     levels, vectors = np.linalg.eigh(whitening.T @ local.matrix(basis).rounded(FLOAT64) @ whitening)

@@ -1,0 +1,27 @@
+"""Flags that take any number of values, as in `--size 8 10 12`, which typer reads only as repeated flags."""
+
+import re
+from collections.abc import Sequence
+
+_NUMBERS = r"[\d,]+"
+
+LISTS = {
+    "solve": {"--size": _NUMBERS, "--domain": r"(?!--|-h$|.*\.toml$).+"},
+}
+"""For each command and flag, what a further value looks like."""
+
+
+def spread(arguments: Sequence[str]) -> list[str]:
+    """Return the command line with each list flag repeated before every value after its first."""
+    patterns = LISTS.get(arguments[0], {}) if arguments else {}
+    result: list[str] = []
+    flag = None
+    for argument in arguments:
+        if flag and result[-1] != flag:
+            if re.fullmatch(patterns[flag], argument):
+                result.append(flag)
+            else:
+                flag = None
+        result.append(argument)
+        flag = argument if argument in patterns else flag
+    return result

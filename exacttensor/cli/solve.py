@@ -1,0 +1,113 @@
+"""`exacttensor solve`: the lowest levels of a problem, with proved bounds."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from exacttensor.cli.options import Digits, Json, Seed, option
+from exacttensor.cli.output import show
+from exacttensor.errors import InputError
+
+if TYPE_CHECKING:
+    from exacttensor.operators.problem import Problem
+
+
+def solve(
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE.toml]", help="The problem file.")] = None,
+    method: Annotated[str, option("NAME", "sweep, adam, lbfgs or gd.")] = "sweep",
+    tol: Annotated[
+        str | None, option("T", "Relative tolerance. [default: near the precision, if cheap]")
+    ] = None,
+    digits: Digits = None,
+    states: Annotated[int, option("K", "Number of levels.")] = 1,
+    size: Annotated[list[str] | None, option("B…", "Fix the basis size: one value, or d.")] = None,
+    rank: Annotated[int | None, option("R", "Fix the largest rank.")] = None,
+    steps: Annotated[int | None, option("N", "Most sweeps, or descent steps.")] = None,
+    seed: Seed = 0,
+    tree: Annotated[
+        str | None, option("NAME", "linear, balanced, tucker, or lists such as [[0,2],[1,3]].")
+    ] = None,
+    learning_rate: Annotated[str | None, option("RATE", "Of adam or gd. [default: chosen]")] = None,
+    start: Annotated[
+        Path | None, option("F", "Start from a saved result; alone, continue its problem.")
+    ] = None,
+    save: Annotated[Path | None, option("F", "Save the result, also after Ctrl-C.")] = None,
+    plot: Annotated[Path | None, option("F", "Draw the convergence and the eigenfunctions.")] = None,
+    potential: Annotated[str | None, option("FORMULA", "In x[0] … x[d-1].")] = None,
+    dimension: Annotated[int | None, option("D", "Number of variables.")] = None,
+    domain: Annotated[list[str] | None, option("S T", "Two ends, or line, or half-line.")] = None,
+    boundary: Annotated[str | None, option("NAME", "dirichlet, neumann or periodic.")] = None,
+    kinetic: Annotated[str | None, option("FORMULA", "A positive number, or a formula in i.")] = None,
+    lower: Annotated[bool, typer.Option(help="Try to prove lower bounds.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Find the lowest eigenvalues of a problem, to a tolerance and with proved bounds.
+
+    --potential, --dimension, --domain, --boundary and --kinetic replace the file, or its keys.
+    """
+    for target in filter(None, (save, plot)):
+        if target.is_dir() or not target.resolve().parent.is_dir():
+            raise InputError(f"cannot write {target}: it is a folder, or its folder does not exist")
+        if file and target.resolve() == file.resolve():
+            raise InputError(f"cannot write {target}: it is the problem file")
+    from exacttensor.eigen.solve import earlier_result
+    from exacttensor.eigen.solve import solve as run
+
+    if plot:
+        from exacttensor.eigen.plots import check_format
+
+        check_format(plot)
+    earlier = start and earlier_result(start)
+    given = {
+        "potential": potential,
+        "dimension": dimension,
+        "domain": domain[0] if domain and len(domain) == 1 else domain,
+        "boundary": boundary,
+        "kinetic": kinetic,
+    }
+    keys = {key: value for key, value in given.items() if value is not None}
+    result = run(
+        _problem(file, earlier.problem.to_record() | keys if earlier and not file else keys),
+        method,
+        tol=tol,
+        digits=digits,
+        states=states,
+        size=size and _parsed(f"[{','.join(size)}]", "--size takes whole numbers"),
+        rank=rank,
+        steps=steps,
+        seed=seed,
+        tree=_parsed(tree, "--tree takes a name or nested lists") if tree and "[" in tree else tree,
+        start=earlier,
+        learning_rate=learning_rate,
+        lower=lower,
+    )
+    try:
+        if save:
+            result.save(save)
+    finally:
+        show(result, as_json)
+    if plot:
+        from exacttensor.eigen.plots import save_overview
+
+        save_overview(result, plot)
+    if result.missed:
+        raise typer.Exit(1)
+
+
+def _problem(file: Path | None, keys: dict[str, Any]) -> "Problem":
+    from exacttensor.operators.problem import Problem
+
+    if file is not None:
+        return Problem.from_file(file, **keys)
+    if missing := [f"--{key}" for key in ("dimension", "domain") if key not in keys]:
+        raise InputError(f"give a problem file, or {' and '.join(missing)}")
+    return Problem(**keys)
+
+
+def _parsed(text: str, complaint: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise InputError(f"{complaint}, not {text[:60]}") from None

@@ -1,0 +1,48 @@
+"""The error budget of a result."""
+
+from typing import Any, NamedTuple
+
+from exacttensor.arithmetic.text import decimal
+from exacttensor.tabulation import Table
+
+
+class Contribution(NamedTuple):
+    """An absolute error, the largest over the states. It is not `counted` if the caller fixed its cause."""
+
+    error: float
+    proved: bool
+    counted: bool = True
+
+
+class ErrorBudget(NamedTuple):
+    """Why an eigenvalue differs from the true one."""
+
+    basis: Contribution
+    rank: Contribution
+    iteration: Contribution
+    rounding: Contribution
+
+    @property
+    def total(self) -> float:
+        """The sum of the parts that count towards the tolerance."""
+        return sum(part.error for part in self if part.counted)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: part._asdict() for name, part in self._asdict().items()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "ErrorBudget":
+        parts = (data[name] for name in cls._fields)
+        return cls(*(Contribution(float(p["error"]), bool(p["proved"]), bool(p["counted"])) for p in parts))
+
+    def table(self) -> Table:
+        rows = [
+            (
+                name,
+                decimal(part.error, 2, "up"),
+                ("proved" if part.proved else "estimated")
+                + ("" if part.counted else "; fixed, so not counted"),
+            )
+            for name, part in self._asdict().items()
+        ]
+        return Table(("source", "error", "status"), rows)

@@ -1,0 +1,113 @@
+"""The lowest eigenpairs of a symmetric operator by Davidson's method, in any floating arithmetic."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from exacttensor.arithmetic import Array, Floating
+
+Preconditioner: TypeAlias = Callable[[Array, Array, Array], Array]
+"""(residuals, their Ritz values, all Ritz vectors) -> about (H − λ)⁻¹ residuals; float64 rows throughout."""
+
+DEPENDENT = 1e-10
+"""A direction is dropped if less than this share of its length is new."""
+
+
+class Eigenpairs(NamedTuple):
+    """Ritz values (K,) and orthonormal rows (K, n).
+
+    `gain` is how far the sum of the values fell, and `remainder` an estimate of how much further it can.
+    Both come from residuals, so they are accurate far below the rounding error of the values.
+    """
+
+    values: Array
+    vectors: Array
+    gain: float
+    remainder: float
+    applications: int
+
+
+def davidson(
+    apply: Callable[[Array], Array],
+    start: Array,
+    precondition: Preconditioner,
+    arithmetic: Floating,
+    *,
+    enough: float,
+    reduction: float,
+    iterations: int,
+    guesses: Iterable[Array] = (),
+) -> Eigenpairs:
+    """Improve the orthonormal rows `start` until the remainder is below `enough`, or `reduction` of the first.
+
+    `apply` maps rows to rows. The float64 `guesses`, no more than the rows, join the first subspace.
+    Call inside the arithmetic's context.
+    """
+    matmul, to_float = arithmetic.matmul, arithmetic.to_float
+    count, length = start.shape
+    capacity = min(length, count * (iterations + 2))
+    basis, images = np.empty((2, capacity, length), arithmetic.dtype)
+    projected = arithmetic.zeros((capacity, capacity))
+    basis[:count] = start
+    done, size, first = 0, count, None
+    for guess in guesses:
+        size += size < capacity and _extend(basis, size, guess, arithmetic)
+    while True:
+        images[done:size] = apply(basis[done:size])
+        projected[done:size, :size] = matmul(images[done:size], basis[:size].T)
+        values, mixing = _ritz(projected[:size, :size], count, arithmetic)
+        vectors = matmul(mixing, basis[:size])
+        residuals = to_float(matmul(mixing, images[:size]) - values[:, None] * vectors)
+        corrections = precondition(residuals, to_float(values), to_float(vectors))
+        remainders = (residuals[:, None, :] @ corrections[:, :, None]).ravel().tolist()
+        remainder = sum(remainders)
+        first = remainder if first is None else first
+        wanted = max(enough, reduction * first)
+        done = size
+        if remainder > wanted:
+            for state in range(count):
+                if size < capacity and remainders[state] > wanted / count:
+                    size += _extend(basis, size, corrections[state], arithmetic)
+        if size == done:
+            gain = _gain(projected[:size, :size], values, mixing, arithmetic)
+            return Eigenpairs(values, vectors, gain, remainder, size)
+
+
+def _ritz(projected: Array, count: int, arithmetic: Floating) -> tuple[Array, Array]:
+    """Return the lowest eigenvalues of a matrix given by its lower triangle, and eigenvectors as rows."""
+    if len(projected) == 1:
+        return projected[0], arithmetic.ones((1, 1))
+    values, vectors = arithmetic.eigh(projected)
+    return values[:count], vectors[:, :count].T
+
+
+def _extend(basis: Array, size: int, direction: Array, arithmetic: Floating) -> bool:
+    """Write the new part of a float64 direction to `basis[size]`, and say whether there was one."""
+    matmul = arithmetic.matmul
+    direction = direction / np.abs(direction).max()
+    before = float(direction @ direction)
+    vector = direction if arithmetic.digits is None else arithmetic.array(direction)
+    for _ in range(2):
+        vector = vector - matmul(matmul(basis[:size], vector), basis[:size])
+        square = matmul(vector, vector)
+        if float(square) <= DEPENDENT**2 * before:
+            return False
+        if float(square) > before / 4:  # little cancelled, so a second pass would change nothing
+            break
+    basis[size] = vector * (1 / arithmetic.sqrt(square))
+    return True
+
+
+def _gain(projected: Array, values: Array, mixing: Array, arithmetic: Floating) -> float:
+    """Return tr A − Σ values for projected = [[A, Bᵀ], [B, C]].
+
+    With eigenvectors [Y; Z] that is −tr(Y⁻¹BᵀZ), which has no cancellation; and Y⁻¹ ≈ Yᵀ once Z is small.
+    """
+    count = len(values)
+    if len(projected) == count:
+        return 0.0
+    old, new = np.hsplit(arithmetic.to_float(mixing), [count])
+    if np.abs(new).max() > 0.1:
+        return abs(float(projected[:count, :count].trace() - values.sum()))
+    return abs(float(np.vdot(new @ arithmetic.to_float(projected[count:, :count]), old)))

@@ -1,0 +1,89 @@
+"""The methods behind `solve`: sweeps, and descent on a CP or tree state."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from exacttensor.arithmetic import FLOAT64
+from exacttensor.bases.basis import Basis
+from exacttensor.eigen.basis_choice import choose_basis
+from exacttensor.eigen.coupled import solve_coupled
+from exacttensor.eigen.goal import Goal
+from exacttensor.eigen.outcome import Outcome, Step
+from exacttensor.eigen.separable import solve_separable
+from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.wells import Well
+from exacttensor.errors import InputError
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.problem import Problem
+
+DESCENT_STEPS = 1000
+DESCENT_RANK = 10
+
+
+def by_sweeps(problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well]) -> Outcome:
+    """Return the lowest states by sweeps, or as products of 1-D states if nothing couples the variables."""
+    bases: list[Basis] | None = None
+    if settings.start is not None:
+        bases = [basis.orthonormal() for basis in settings.start.bases]
+        if settings.sizes:
+            bases = [basis.resized(size) for basis, size in zip(bases, settings.sizes, strict=True)]
+    elif settings.sizes:
+        choose = cache(lambda well, size: choose_basis(well, size, goal.depth))
+        bases = list(map(choose, wells, settings.sizes))
+    if problem.dimension == 1 or (
+        problem.is_separable and (settings.rank or settings.states) >= settings.states
+    ):
+        return solve_separable(problem, settings, goal, wells, bases if settings.sizes else None)
+    return solve_coupled(problem, settings, goal, wells, bases)
+
+
+def by_descent(problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well]) -> Outcome:
+    """Return the state that an optimiser reaches: in CP form, or on a tree if a tree or several states are asked.
+
+    A descent cannot tell its own error. So a quick solve by sweeps chooses the bases and gives the levels to
+    measure against; the descent starts from none of its cores.
+    """
+    on_tree = settings.tree is not None or settings.states > 1 or isinstance(settings.start, TreeFunction)
+    if settings.start is not None and settings.start.outputs < settings.states:
+        raise InputError(
+            f"the start holds {settings.start.outputs} states; a descent needs all {settings.states}"
+        )
+    sizes = settings.sizes or (settings.start and tuple(basis.size for basis in settings.start.bases))
+    quick = replace(
+        settings, arithmetic=FLOAT64, sizes=sizes, rank=settings.rank if on_tree else None, steps=None
+    )
+    reference = by_sweeps(problem, quick, goal.for_reference(), wells)
+    bases, steps = reference.function.bases, settings.steps or DESCENT_STEPS
+    if reference.stop == "interrupted":
+        return replace(reference, function=reference.function.astype(settings.arithmetic))
+    if on_tree:
+        from exacttensor.eigen.tree_descent import minimise_tree
+
+        rank = settings.rank or max(reference.function.tensor.ranks)
+        function, values, minimum = minimise_tree(problem, bases, rank, steps, settings.method, settings)
+        losses = tuple(settings.arithmetic.export(values).tolist())
+        trail = [float(loss) / settings.states for loss in minimum.history]
+        interrupted = minimum.interrupted
+    else:
+        from exacttensor.eigen.cp_descent import minimise_cp
+
+        least = 1 if settings.start is None else settings.start.rank
+        rank = settings.rank or max(least, 1 if problem.is_separable else DESCENT_RANK)
+        descent = minimise_cp(
+            *(problem, bases, rank, steps, settings.method, settings.arithmetic),
+            learning_rate=settings.learning_rate,
+            seed=settings.seed,
+            start=settings.start,
+            progress=settings.progress,
+        )
+        function, losses = descent.function, (descent.loss,)
+        trail, interrupted = list(map(float, descent.history)), descent.interrupted
+    lowest = [float(loss) for loss in reference.losses]
+    known = reference.iteration_error + (0 if on_tree and settings.rank else reference.rank_error)
+    left = known + max(max(float(loss) - low, 0) for loss, low in zip(losses, lowest, strict=True))
+    size, mean = max(basis.size for basis in bases), sum(lowest) / len(lowest)
+    history = tuple(Step(loss, max(loss - mean, 0) + known, size, rank) for loss in trail)
+    rank_error = reference.rank_error if on_tree and settings.rank else 0.0
+    stop = "interrupted" if interrupted else "steps"
+    return Outcome(function, losses, reference.basis_error, rank_error, left, history, stop)

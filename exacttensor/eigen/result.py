@@ -1,0 +1,229 @@
+"""The result of a solve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from exacttensor.arithmetic.text import decimal
+from exacttensor.certify.certificate import Certificate
+from exacttensor.eigen.budget import ErrorBudget
+from exacttensor.eigen.outcome import Step
+from exacttensor.functions.cp import CPFunction
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.problem import Problem
+from exacttensor.storage.archive import Record, Saveable
+from exacttensor.tabulation import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FUNCTIONS: dict[str, Any] = {kind.kind: kind for kind in (TreeFunction, CPFunction)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EigenResult(Saveable):
+    """The lowest levels of a problem, their states, and what is known of their errors.
+
+    `function` holds the states as its outputs, and `losses` their raw Rayleigh quotients, which are no bounds.
+    `converged` says that the budget's total is within `tolerance` · max(|λ|, `energy_scale`); if it is not,
+    `reason` says why, and `missed` is true unless the steps ran out with no tolerance asked for.
+    `metastable` marks levels of an operator that is unbounded below.
+    """
+
+    problem: Problem
+    function: Any
+    certificate: Certificate
+    losses: tuple[Any, ...]
+    method: str
+    converged: bool
+    tolerance: float
+    energy_scale: float
+    budget: ErrorBudget
+    history: tuple[Step, ...]
+    seconds: Mapping[str, float]
+    reason: str = ""
+    missed: bool = False
+    interrupted: bool = False
+    metastable: bool = False
+
+    kind: ClassVar[str] = "eigen-result"
+
+    @property
+    def digits(self) -> int | None:
+        """The working precision; None is float64."""
+        return self.function.arithmetic.digits
+
+    @property
+    def eigenvalues(self) -> tuple[Any, ...]:
+        """The Ritz values of the states, enclosed from exact matrices and rounded up."""
+        return self.upper_bounds
+
+    @property
+    def upper_bounds(self) -> tuple[Any, ...]:
+        """A proved upper bound of each level."""
+        return tuple(self.certificate.upper_bounds)
+
+    @property
+    def lower_bounds(self) -> tuple[Any, ...]:
+        """A proved lower bound of each level, or None; `certificate.reasons` then says why."""
+        return tuple(self.certificate.lower_bounds)
+
+    @cached_property
+    def states(self) -> tuple[Any, ...]:
+        """The orthonormal eigenfunctions, to be called on points of shape (…, d)."""
+        count = len(self.losses)
+        return (self.function,) if count == 1 else tuple(map(self.function.output, range(count)))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of basis functions of each variable."""
+        return tuple(basis.size for basis in self.function.bases)
+
+    @property
+    def rank(self) -> int:
+        """The CP rank, or the largest rank of an edge of the tree."""
+        if isinstance(self.function, CPFunction):
+            return self.function.rank
+        return max(self.function.tensor.ranks[:-1], default=1)
+
+    @cached_property
+    def multiplicities(self) -> tuple[int, ...]:
+        """For each state, an estimate of how many of the computed states share its level."""
+        blur = 3 * sum(part.error for part in self.budget[1:]) + 3 * self.budget.basis.error
+        runs = [1]
+        for below, above in zip(self.eigenvalues, self.eigenvalues[1:], strict=False):
+            if float(above - below) <= blur:
+                runs[-1] += 1
+            else:
+                runs.append(1)
+        return tuple(run for run in runs for _ in range(run))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know beside the numbers."""
+        notes = [f"Not converged: {self.reason}."] if self.reason else []
+        if self.metastable:
+            notes.append(
+                "The operator is unbounded below: these levels were found in this basis, not proved lowest."
+            )
+        missing = zip(self.certificate.reasons, self.lower_bounds, strict=True)
+        reasons = dict.fromkeys(reason for reason, bound in missing if bound is None and reason)
+        return (
+            *notes,
+            *(f"No lower bound: {reason.rstrip('.')}." for reason in reasons if not self.metastable),
+        )
+
+    def plot_convergence(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the estimated error, and the distance from the last loss, step by step."""
+        from exacttensor.eigen.plots import plot_convergence
+
+        return plot_convergence(self, axes)
+
+    def plot_states(self, variable: int = 0, at: Any = None, axes: "Axes | None" = None) -> "Axes":
+        """Draw every eigenfunction along one variable, through the point `at`."""
+        from exacttensor.eigen.plots import plot_states
+
+        return plot_states(self, variable, at, axes)
+
+    def _parts(self) -> list[Table | str]:
+        smallest, largest = min(self.sizes), max(self.sizes)
+        sizes = f"size {largest}" if smallest == largest else f"sizes {smallest} to {largest}"
+        title = (
+            f"Dimension {self.problem.dimension}, method {self.method}, {self.function.arithmetic}, "
+            f"{sizes}, rank {self.rank}"
+        )
+        rows = list(
+            zip(
+                range(len(self.losses)), self.eigenvalues, self.lower_bounds, self.multiplicities, strict=True
+            )
+        )
+        header = ("state", "eigenvalue (proved upper bound)", "proved lower bound", "multiplicity (estimate)")
+        shown = 4 if len(rows) > 1 else 3
+        verdict = (
+            f"Tolerance {self.tolerance:.2g} · max(|λ|, {self.energy_scale:.3g}): "
+            f"{'met' if self.converged else 'NOT met'}, by the estimates above."
+        )
+        times = f"Solved in {self.seconds['solve']:.2g} s, certified in {self.seconds['certify']:.2g} s."
+        levels = Table(header[:shown], [row[:shown] for row in rows], title)
+        return [levels, self.budget.table(), "\n".join([verdict, *self.notes, times])]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, self._parts()))
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            part._repr_html_()
+            if isinstance(part, Table)
+            else "<p>" + escape(part).replace("\n", "<br>") + "</p>"
+            for part in self._parts()
+        )
+
+    def _facts(self) -> dict[str, Any]:
+        names = (
+            "method",
+            "converged",
+            "tolerance",
+            "energy_scale",
+            "reason",
+            "missed",
+            "interrupted",
+            "metastable",
+        )
+        return {name: getattr(self, name) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the result as JSON data, with every eigenvalue and bound as text that is rounded outward."""
+
+        def texts(values: Any) -> list[str | None]:
+            return [None if value is None else str(value) for value in values]
+
+        return {
+            "eigenvalues": texts(self.eigenvalues),
+            "upper_bounds": texts(self.upper_bounds),
+            "lower_bounds": texts(self.lower_bounds),
+            "lower_bound_reasons": [reason or None for reason in self.certificate.reasons],
+            "residuals": texts(self.certificate.residuals),
+            "losses": [decimal(loss, self.digits) for loss in self.losses],
+            "multiplicities": list(self.multiplicities),
+            **self._facts(),
+            "error_budget": self.budget.to_json(),
+            "digits": self.digits,
+            "sizes": list(self.sizes),
+            "rank": self.rank,
+            "steps": len(self.history),
+            "notes": list(self.notes),
+            "seconds": dict(self.seconds),
+        }
+
+    def to_record(self) -> Record:
+        arithmetic = self.function.arithmetic
+        return {
+            "problem": self.problem.to_record(),
+            "function": {"kind": self.function.kind, "record": self.function.to_record()},
+            "certificate": self.certificate.to_record(),
+            "losses": arithmetic.pack(arithmetic.array(self.losses)),
+            "budget": self.budget.to_json(),
+            "history": np.array(self.history, float).reshape(-1, len(Step._fields)),
+            "seconds": dict(self.seconds),
+            "facts": self._facts(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        function = _FUNCTIONS[record["function"]["kind"]].from_record(record["function"]["record"])
+        arithmetic = function.arithmetic
+        steps = record["history"].tolist()
+        return cls(
+            problem=Problem.from_record(record["problem"]),
+            function=function,
+            certificate=Certificate.from_record(record["certificate"]),
+            losses=tuple(arithmetic.export(arithmetic.unpack(record["losses"])).tolist()),
+            budget=ErrorBudget.from_json(record["budget"]),
+            history=tuple(Step(loss, error, int(size), int(rank)) for loss, error, size, rank in steps),
+            seconds={name: float(value) for name, value in record["seconds"].items()},
+            **record["facts"],
+        )

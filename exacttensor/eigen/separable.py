@@ -1,0 +1,194 @@
+"""A separable problem: each distinct 1-D operator is solved once, and the states are products."""
+
+import math
+from collections.abc import Sequence
+from itertools import count as counting
+from typing import NamedTuple
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.bases.basis import Basis
+from exacttensor.eigen import preconditioners
+from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, stride
+from exacttensor.eigen.davidson import davidson
+from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
+from exacttensor.eigen.outcome import Outcome, Step
+from exacttensor.eigen.product_states import Excitation, lowest_excitations, product_cores
+from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.tails import Tail, estimate_tail
+from exacttensor.eigen.wells import Well
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.problem import Problem
+from exacttensor.optimize.progress import progress_bar
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+MARGIN = 1e-2
+"""A 1-D solve is cheap, so it aims this much lower."""
+
+
+class Spectrum(NamedTuple):
+    """The lowest levels of a 1-D operator in one basis, with one column and one tail for each."""
+
+    basis: Basis
+    values: Array
+    vectors: Array
+    tails: list[Tail]
+    remainder: float
+
+
+def spectrum(
+    local: LocalOperator, well: Well, basis: Basis, count: int, enough: float, arithmetic: Floating
+) -> Spectrum:
+    """Return the lowest `count` levels: by LAPACK in float64, then refined until `enough` energy remains."""
+    matrix = local.matrix(basis).rounded(arithmetic)
+    levels, frame = np.linalg.eigh(arithmetic.to_float(matrix))
+    # Levels that float64 can hardly tell from the last are refined along with it.
+    block = int(np.searchsorted(levels, levels[:count][-1] + 1e-3 * well.energy, side="right"))
+    start = (
+        frame[:, :block] if arithmetic is FLOAT64 else arithmetic.qr(arithmetic.array(frame[:, :block]))[0]
+    )
+    with arithmetic.context():
+        found = davidson(
+            lambda rows: arithmetic.matmul(rows, matrix),
+            start.T,
+            preconditioners.spectral(levels, frame, 1e-3 * well.energy),
+            arithmetic,
+            enough=enough,
+            reduction=0,
+            iterations=3 + (arithmetic.digits or 0) // 8,
+        )
+    vectors = found.vectors[:count].T
+    tails = [
+        estimate_tail(column[:, None], levels, frame, well.energy, stride(basis, well))
+        for column in arithmetic.to_float(vectors).T
+    ]
+    return Spectrum(basis, found.values[:count], vectors, tails, found.remainder)
+
+
+class Ladder:
+    """One 1-D operator, solved in ever larger bases: in float64 for as long as that can tell the error."""
+
+    def __init__(
+        self,
+        local: LocalOperator,
+        well: Well,
+        count: int,
+        fixed: Basis | None,
+        goal: Goal,
+        arithmetic: Floating,
+    ) -> None:
+        self.local, self.well, self.count, self.fixed = local, well, count, fixed
+        self.goal, self.arithmetic = goal, arithmetic
+        self.size = min(first_size(well, count, goal.depth), LARGEST_SIZE)
+        self.error = math.inf
+        self.done = False
+
+    def climb(self) -> None:
+        """Solve at the present size, and choose the next."""
+        goal, well = self.goal, self.well
+        unit = well.energy
+        target = goal.aim * MARGIN * unit
+        basis = self.fixed or choose_basis(well, self.size, goal.depth)
+        watched = int(max(1, min(self.count, well.confined)))
+        for arithmetic in dict.fromkeys((FLOAT64, self.arithmetic)):
+            floor = FLOAT_FLOOR * unit if arithmetic is FLOAT64 else 0
+            found = spectrum(self.local, well, basis, self.count, max(target, floor) / 10, arithmetic)
+            tail = max(found.tails[:watched])
+            slow = tail.error > self.error / 100 and tail.error < goal.needed * unit / 10 and self.size > 150
+            last = self.fixed is not None or self.size >= LARGEST_SIZE or not well.confined
+            done = last or slow or tail.error <= target
+            if not done and tail.error > floor:
+                break
+        if arithmetic is not self.arithmetic:
+            found = found._replace(
+                values=self.arithmetic.array(found.values), vectors=self.arithmetic.array(found.vectors)
+            )
+        self.found, self.error, self.done = found, tail.error, done
+        if not done:
+            self.size = min(tail.size_for(target, self.size, stride(basis, well)), LARGEST_SIZE)
+
+    def widen(self, count: int) -> None:
+        """Ask for more levels."""
+        self.count, self.error, self.done = count, math.inf, False
+        self.size = min(max(self.size, first_size(self.well, count, self.goal.depth)), LARGEST_SIZE)
+
+
+def solve_separable(
+    problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well], fixed: Sequence[Basis] | None
+) -> Outcome:
+    """Return the lowest states, at a cost that grows with the number of distinct 1-D operators."""
+    states, arithmetic = settings.states, settings.arithmetic
+    first = min(states, math.ceil(states ** (1 / problem.dimension)) + 1)
+    keys = [
+        (problem.one_dimensional(j), problem.domains[j], problem.boundaries[j], fixed and fixed[j])
+        for j in range(problem.dimension)
+    ]
+    distinct = {
+        key: Ladder(key[0], well, first, key[3], goal, arithmetic)
+        for key, well in dict(zip(keys, wells, strict=True)).items()
+    }
+    ladders = [distinct[key] for key in keys]
+    history: list[Step] = []
+    outcome, stop = None, ""
+    try:
+        with progress_bar("Refining", settings.steps, settings.progress) as advance, arithmetic.context():
+            for step in counting(1):
+                for ladder in distinct.values():
+                    if not ladder.done:
+                        ladder.climb()
+                spectra = [ladder.found for ladder in ladders]
+                gaps = [arithmetic.settle(one.values - one.values[0]).tolist() for one in spectra]
+                excitations = lowest_excitations(gaps, states)
+                top = sum(gaps[j][level] for j, level in excitations[-1])
+                for ladder, levels in dict(zip(ladders, gaps, strict=True)).items():
+                    could_miss = len(excitations) < states or levels[-1] < top
+                    if could_miss and len(levels) == ladder.count < states:
+                        ladder.widen(min(states, 2 * ladder.count))
+                if len(excitations) < states:
+                    continue
+                outcome = spectra, excitations
+                error = _basis_error(spectra, excitations)
+                ground = float(problem.constant) + sum(float(one.values[0]) for one in spectra)
+                history.append(Step(ground, error, max(one.basis.size for one in spectra), 1))
+                advance(f"error about {error:.1e}")
+                if all(ladder.done for ladder in distinct.values()):
+                    stop = "size" if max(ladder.size for ladder in distinct.values()) >= LARGEST_SIZE else ""
+                    break
+                if step >= (settings.steps or math.inf):
+                    stop = "steps"
+                    break
+    except KeyboardInterrupt:
+        if outcome is None:
+            raise
+        stop = "interrupted"
+    assert outcome is not None
+    return _assemble(problem, settings, *outcome, tuple(history), stop)
+
+
+def _basis_error(spectra: Sequence[Spectrum], excitations: Sequence[Excitation]) -> float:
+    ground = sum(one.tails[0].error for one in spectra)
+    return ground + max(sum(spectra[j].tails[level].error for j, level in state) for state in excitations)
+
+
+def _assemble(
+    problem: Problem,
+    settings: Settings,
+    spectra: Sequence[Spectrum],
+    excitations: Sequence[Excitation],
+    history: tuple[Step, ...],
+    stop: str,
+) -> Outcome:
+    arithmetic, tree = settings.arithmetic, settings.tree_for(problem.dimension)
+    with arithmetic.context():
+        ground = arithmetic.scalar(problem.constant) + np.array([one.values[0] for one in spectra]).sum()
+        losses = [
+            ground + sum(spectra[j].values[level] - spectra[j].values[0] for j, level in state)
+            for state in excitations
+        ]
+        cores = product_cores(tree, [one.vectors for one in spectra], excitations, arithmetic)
+    function = TreeFunction(TreeTensor(tree, cores, arithmetic), [one.basis for one in spectra])
+    remainder = sum(one.remainder for one in spectra)
+    losses = list(map(arithmetic.export, losses))
+    return Outcome(function, tuple(losses), _basis_error(spectra, excitations), 0.0, remainder, history, stop)

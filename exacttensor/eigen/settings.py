@@ -1,0 +1,84 @@
+"""The checked options of a solve."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from exacttensor.arithmetic import Floating
+from exacttensor.bases.arguments import MAX_SIZE
+from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.formulas.numbers import exact_number
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.parameters import reading
+from exacttensor.tensors.arguments import whole
+from exacttensor.tensors.tree import DimensionTree
+
+MAX_STATES = 500
+MAX_RANK = 1000
+LEAST_TOLERANCE = 1e-250
+"""Errors are estimated in float64, whose range this leaves room in."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`None` leaves a choice to the method. `start` is a function of an earlier result."""
+
+    method: str
+    arithmetic: Floating
+    tol: float | None
+    states: int
+    sizes: tuple[int, ...] | None
+    rank: int | None
+    steps: int | None
+    seed: int
+    tree: DimensionTree | None
+    start: Any
+    learning_rate: float | None
+    progress: bool
+
+    def tree_for(self, dimension: int) -> DimensionTree:
+        """Return the tree asked for, or that of the start, or a linear one."""
+        if self.tree is None and isinstance(self.start, TreeFunction):
+            return self.start.tree
+        return DimensionTree.linear(dimension) if self.tree is None else self.tree
+
+
+def read_positive(value: Any, name: str) -> float | None:
+    """Return a positive number, given also as text, or None."""
+    if value is None:
+        return None
+    with reading(name):
+        number = exact_number(value)
+    if not number.is_positive:
+        raise InputError(f"{name} must be positive, not {value}")
+    if not LEAST_TOLERANCE <= float(number) <= 1 / LEAST_TOLERANCE:
+        raise LimitError(f"{name} is {value}; it must lie between {LEAST_TOLERANCE:g} and its inverse")
+    return float(number)
+
+
+def read_sizes(size: Any, dimension: int, states: int) -> tuple[int, ...] | None:
+    """Return one basis size for each variable, from one for all or from a list."""
+    if size is None:
+        return None
+    given = list(size) if isinstance(size, Iterable) and not isinstance(size, str) else [size]
+    if len(given) not in (1, dimension):
+        raise MismatchError(f"size takes one value or {dimension}, not {len(given)}")
+    sizes = tuple(whole(one, "size", 1, MAX_SIZE) for one in given) * (dimension // len(given))
+    if prod(sorted(sizes)[-MAX_STATES.bit_length() :]) < states:
+        raise InputError(f"bases of these sizes hold only {prod(sizes)} states, not {states}; raise the size")
+    return sizes
+
+
+def read_tree(tree: Any, dimension: int) -> DimensionTree | None:
+    """Return a tree given as one, as nested lists, or as "linear", "balanced" or "tucker"."""
+    if tree is None:
+        return None
+    if isinstance(tree, str):
+        if tree not in ("linear", "balanced", "tucker"):
+            raise InputError(f"tree is 'linear', 'balanced', 'tucker' or nested lists, not {tree!r}")
+        return getattr(DimensionTree, tree)(dimension)
+    tree = tree if isinstance(tree, DimensionTree) else DimensionTree.from_nested(tree)
+    if tree.dimension != dimension:
+        raise MismatchError(f"the tree has {tree.dimension} variables, the problem {dimension}")
+    return tree

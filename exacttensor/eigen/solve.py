@@ -1,0 +1,189 @@
+"""`solve`: the lowest levels of a problem, to a tolerance, with proved bounds."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from os import PathLike
+from time import perf_counter
+from types import MappingProxyType
+from typing import Any
+
+from exacttensor.arithmetic import Balls, floating
+from exacttensor.certify.boundedness import unbounded_reason
+from exacttensor.certify.certificate import Certificate, certify
+from exacttensor.eigen.budget import Contribution, ErrorBudget
+from exacttensor.eigen.goal import Goal
+from exacttensor.eigen.hartree import hartree_wells
+from exacttensor.eigen.methods import by_descent, by_sweeps
+from exacttensor.eigen.outcome import Outcome
+from exacttensor.eigen.result import EigenResult
+from exacttensor.eigen.settings import MAX_RANK, MAX_STATES, Settings, read_positive, read_sizes, read_tree
+from exacttensor.eigen.wells import Well
+from exacttensor.errors import FileFormatError, InputError, MismatchError, ToleranceWarning, UnboundedError
+from exacttensor.formulas.reader import suggestion
+from exacttensor.operators.problem import Problem
+from exacttensor.storage import archive
+from exacttensor.tensors.arguments import whole
+
+METHODS: dict[str, Callable[[Problem, Settings, Goal, Sequence[Well]], Outcome]] = {
+    "sweep": by_sweeps,
+    "adam": by_descent,
+    "lbfgs": by_descent,
+    "gd": by_descent,
+}
+
+_STOPS = {
+    "interrupted": "the solve was interrupted",
+    "steps": "the steps ran out; raise `steps`",
+    "size": "a basis reached its largest size; the potential may be singular or barely confining",
+    "rank": f"a rank reached its limit of {MAX_RANK}",
+    "stalled": "the sweeps stopped making progress",
+}
+
+
+def solve(
+    problem: Problem | str | PathLike[str],
+    method: str = "sweep",
+    *,
+    tol: Any = None,
+    digits: int | None = None,
+    states: int = 1,
+    size: int | Sequence[int] | None = None,
+    rank: int | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    tree: Any = None,
+    start: EigenResult | str | PathLike[str] | None = None,
+    learning_rate: float | None = None,
+    lower: bool = True,
+    progress: bool = True,
+) -> EigenResult:
+    """Return the lowest `states` levels of a problem, or of a problem file, with their states and bounds.
+
+    Bases and ranks grow until the estimated error is at most tol · max(|λ|, energy scale), unless `size` or
+    `rank` fixes them. Without `tol` the solve goes near the working precision while that is cheap, and the
+    result states what it reached. `start` is an earlier result or its file; `lower=False` skips the lower
+    bounds. A missed tolerance warns, and Ctrl-C returns the best state so far.
+    """
+    began = perf_counter()
+    if isinstance(problem, str | PathLike):
+        problem = Problem.from_file(problem)
+    if not isinstance(problem, Problem):
+        raise InputError(f"solve takes a Problem or the path of a problem file, not {type(problem).__name__}")
+    if not isinstance(method, str) or method not in METHODS:
+        hint = suggestion(str(method), METHODS) or f"; the methods are {', '.join(METHODS)}"
+        raise InputError(f"unknown method {method!r}{hint}")
+    count = whole(states, "states", 1, MAX_STATES)
+    settings = Settings(
+        method=method,
+        arithmetic=floating(digits),
+        tol=read_positive(tol, "tol"),
+        states=count,
+        sizes=read_sizes(size, problem.dimension, count),
+        rank=None if rank is None else whole(rank, "rank", 1, MAX_RANK),
+        steps=None if steps is None else whole(steps, "steps", 1),
+        seed=whole(seed, "seed", 0),
+        tree=read_tree(tree, problem.dimension),
+        start=None if start is None else _starting_function(earlier_result(start), problem),
+        learning_rate=read_positive(learning_rate, "learning_rate"),
+        progress=progress,
+    )
+    unbounded = unbounded_reason(problem)
+    if unbounded and settings.sizes is None:
+        raise UnboundedError(
+            f"the operator is unbounded below, so it has no ground state: {unbounded}. "
+            "Give a box as the domain, or fix the basis with size (--size)"
+        )
+    wells = hartree_wells(problem, count, metastable=bool(unbounded))
+    goal = Goal.of(settings, wells)
+    outcome = METHODS[method](problem, settings, goal, wells)
+    solved = perf_counter()
+
+    interrupted = outcome.stop == "interrupted"
+    try:
+        certificate = certify(
+            problem, outcome.function, digits, lower=lower and not (interrupted or unbounded)
+        )
+    except KeyboardInterrupt:
+        certificate, interrupted = certify(problem, outcome.function, digits, lower=False), True
+    budget = _budget(problem, settings, outcome, certificate, goal)
+    tolerance, reason = _verdict(settings, goal, outcome, certificate, budget)
+    result = EigenResult(
+        problem=problem,
+        function=outcome.function,
+        certificate=certificate,
+        losses=outcome.losses,
+        method=method,
+        converged=not reason,
+        tolerance=tolerance,
+        energy_scale=goal.scale,
+        budget=budget,
+        history=outcome.history,
+        seconds=MappingProxyType({"solve": solved - began, "certify": perf_counter() - solved}),
+        reason=reason,
+        missed=bool(reason) and not (outcome.stop == "steps" and settings.tol is None),
+        interrupted=interrupted,
+        metastable=bool(unbounded),
+    )
+    if result.missed:
+        warnings.warn(f"tolerance {tolerance:.2g} was not met: {reason}", ToleranceWarning, stacklevel=2)
+    return result
+
+
+def earlier_result(start: Any) -> EigenResult:
+    """Return the result of a solve, given as itself or as its file."""
+    if isinstance(start, str | PathLike):
+        kind, record = archive.read(start)
+        with archive.reading(start):
+            if kind != EigenResult.kind:
+                raise FileFormatError(f"holds a {kind}, not the result of a solve")
+            return EigenResult.from_record(record)
+    if not isinstance(start, EigenResult):
+        raise InputError(f"start takes the result of a solve or its file, not {type(start).__name__}")
+    return start
+
+
+def _starting_function(start: EigenResult, problem: Problem) -> Any:
+    if (start.problem.domains, start.problem.boundaries) != (problem.domains, problem.boundaries):
+        raise MismatchError(
+            "the start must have the dimension, domains and boundary conditions of the problem"
+        )
+    return start.function
+
+
+def _budget(
+    problem: Problem, settings: Settings, outcome: Outcome, certificate: Certificate, goal: Goal
+) -> ErrorBudget:
+    balls = Balls((settings.arithmetic.digits or 17) + 10)
+    with balls.context():
+        rows = list(zip(certificate.upper_bounds, certificate.ritz_values, outcome.losses, strict=True))
+        rounded_up = max(float((balls.scalar(bound) - ritz).abs_upper()) for bound, ritz, _ in rows)
+        slip = max(float(abs(balls.scalar(loss) - ritz.mid())) for _, ritz, loss in rows)
+    # Rounded matrices move the raw loss by `slip`, but the true quotient of the state only by its square.
+    iteration = outcome.iteration_error + min(slip, slip**2 * problem.dimension / goal.scale)
+    products_suffice = problem.is_separable and not outcome.rank_error
+    return ErrorBudget(
+        basis=Contribution(outcome.basis_error, False, settings.sizes is None),
+        rank=Contribution(outcome.rank_error, products_suffice, settings.rank is None),
+        iteration=Contribution(iteration, False),
+        rounding=Contribution(math.nextafter(rounded_up, math.inf), True),
+    )
+
+
+def _verdict(
+    settings: Settings, goal: Goal, outcome: Outcome, certificate: Certificate, budget: ErrorBudget
+) -> tuple[float, str]:
+    """Return the tolerance to state, and why it was missed, or "" if it was met."""
+    relative = budget.total / goal.unit(certificate.upper_bounds)
+    tolerance = goal.nominal
+    if settings.tol is None and relative > tolerance and outcome.stop not in ("steps", "interrupted"):
+        tolerance = min(10.0 ** math.ceil(math.log10(relative)), goal.needed)
+    if False in certificate.is_eigenvalue:
+        state = list(certificate.is_eigenvalue).index(False)
+        return tolerance, f"state {state} is not below the continuum, so its value is no eigenvalue"
+    if relative <= tolerance:
+        return tolerance, ""
+    cause = _STOPS.get(outcome.stop, "rounding is too coarse; raise `digits`")
+    if budget.rounding.error > tolerance * goal.unit(certificate.upper_bounds):
+        cause = "the tolerance is below the working precision; raise `digits`"
+    return tolerance, f"the estimated relative error is {relative:.1e}; {cause}"

@@ -1,0 +1,63 @@
+"""Where a tree solve begins: Hartree product states, or an earlier result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.bases.basis import Basis
+from exacttensor.eigen import mean_field
+from exacttensor.eigen.product_states import lowest_excitations, product_cores
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.tree_contraction import Contraction
+from exacttensor.tensors.gauge import orthogonalise
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+
+def first_functions(contraction: Contraction) -> list[Array]:
+    """Return float64 cores of the product of every basis's first function."""
+    vectors = [np.eye(stack.shape[1], 1) for stack in contraction.operator.matrices]
+    return product_cores(contraction.tree, vectors, [()], FLOAT64)
+
+
+def hartree_states(contraction: Contraction, count: int) -> list[Array]:
+    """Return float64 cores of up to `count` lowest products of mean-field eigenvectors."""
+    tree = contraction.tree
+    cores = first_functions(contraction)
+    weights = mean_field.field_weights(contraction, cores, contraction.upward(cores, rescale=False)[0])
+    spectra = [
+        mean_field.eigenbasis(stack, weights[leaf], FLOAT64)
+        for stack, leaf in zip(contraction.operator.matrices, tree.leaf, strict=True)
+    ]
+    excitations = lowest_excitations([(levels - levels[0])[:count].tolist() for levels, _ in spectra], count)
+    return product_cores(tree, [vectors for _, vectors in spectra], excitations, FLOAT64)
+
+
+def in_sizes(
+    tree: DimensionTree, cores: Sequence[Array], sizes: Sequence[int], arithmetic: Floating
+) -> list[Array]:
+    """Return the cores in nested orthonormal bases of other sizes: each leaf padded with zeros, or cut."""
+    result = list(cores)
+    for leaf, size in zip(tree.leaf, sizes, strict=True):
+        padding = arithmetic.zeros((max(0, size - len(cores[leaf])), cores[leaf].shape[1]))
+        result[leaf] = np.concatenate([cores[leaf][:size], padding])
+    return result
+
+
+def orthonormal_states(tree: DimensionTree, cores: Sequence[Array], arithmetic: Floating) -> list[Array]:
+    """Return cores of the same span, orthogonal towards the root and with orthonormal outputs."""
+    result = orthogonalise(tree, cores, arithmetic)[0]
+    root = result[-1]
+    result[-1] = arithmetic.qr(root.reshape(-1, root.shape[-1]))[0].reshape(*root.shape[:-1], -1)
+    return result
+
+
+def resumed(function: Any, tree: DimensionTree, bases: Sequence[Basis], arithmetic: Floating) -> TreeTensor:
+    """Return the coefficients of an earlier state on `tree`, in its own bases resized as `bases` are."""
+    if not isinstance(function, TreeFunction):
+        function = TreeFunction(TreeTensor.from_cp(function.tensor, tree), function.bases)
+    tensor = function.orthonormal().tensor.astype(arithmetic)
+    tensor = tensor if tensor.tree == tree else tensor.to_tree(tree)
+    return tensor.with_cores(in_sizes(tree, tensor.cores, [basis.size for basis in bases], arithmetic))
