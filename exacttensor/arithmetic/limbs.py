@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from flint import arb
 
+from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Array
 
 WIDTH = 20
@@ -62,6 +63,13 @@ class Limbs:
         limbs = (bits @ 2.0 ** np.arange(WIDTH - 1, -1, -1) - _BASE / 2).T
         limbs[1] += limbs[0] * _BASE
         return Limbs(np.ascontiguousarray(limbs[1:]).reshape(count, *values.shape), (radius + 1) * SLACK)
+
+    @staticmethod
+    def normalised(matrices: Array, count: int) -> tuple["Limbs", Array]:
+        """Enclose a stack of matrices of balls, each divided by 2^exponent to have row sums up to about 1."""
+        row_sums = np.abs(FLOAT64.array(matrices.astype(float))).sum(-1).max(-1)
+        exponents = np.frexp(0.99 * row_sums)[1].astype(np.int64)
+        return Limbs.of(matrices, count, -exponents[:, None, None]), exponents
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -13,7 +13,9 @@ def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
     Outside the form domain a Rayleigh quotient can lie below the lowest level.
     """
     if len(bases) != problem.dimension:
-        raise MismatchError(f"the problem has {problem.dimension} variables, but there are {len(bases)} bases")
+        raise MismatchError(
+            f"the problem has {problem.dimension} variables, but there are {len(bases)} bases"
+        )
     places = zip(bases, problem.domains, problem.boundaries, strict=True)
     for (basis, domain, boundary), variable in {place: j for j, place in enumerate(places)}.items():
         name = f"the {basis.raw.name} basis of x[{variable}]"

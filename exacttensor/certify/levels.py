@@ -62,7 +62,10 @@ def enclose_levels(line: Line, basis: Basis, count: int, digits: int, enlargemen
             found, upper = _lehmann(line, basis, values, vectors, gap, balls)
             lower = [max(pair) for pair in zip(found, lower, strict=True)] if lower else found
             scale = max(abs(values[0]), abs(gap[1] - values[0]) / 16)
-            previous, width = width, max(((u - v) / scale).upper() for u, v in zip(upper[:count], lower, strict=False))
+            previous, width = (
+                width,
+                max(((u - v) / scale).upper() for u, v in zip(upper[:count], lower, strict=False)),
+            )
             if width < arb(10) ** -digits or not width < previous / 2:
                 break
         lower = _completed(line, lower[:count], values, count, arb(gap[1]) if gap and lower else None)
@@ -75,7 +78,9 @@ def continuum_start(line: Line) -> tuple[float, float]:
     limits = at_infinity(potential, line.domain)
     if potential.is_polynomial() and potential.free_symbols and all(low > -math.inf for low, _ in limits):
         return math.inf, math.inf
-    return min((low for low, _ in limits), default=math.inf), min((high for _, high in limits), default=math.inf)
+    return min((low for low, _ in limits), default=math.inf), min(
+        (high for _, high in limits), default=math.inf
+    )
 
 
 def _resized(basis: Basis, size: int) -> Basis:
@@ -140,7 +145,9 @@ def _refined(matrix: Array, values: Array, vectors: Array, count: int, digits: i
     with work.context():
         while True:
             images = work.matmul(matrix, trial)
-            levels, rotation = pencil.eigenpairs(work.matmul(trial.T, images), work.matmul(trial.T, trial), digits)
+            levels, rotation = pencil.eigenpairs(
+                work.matmul(trial.T, images), work.matmul(trial.T, trial), digits
+            )
             trial = work.matmul(trial, rotation)
             residual, exponent = work.split(work.settle(work.matmul(images, rotation) - trial * levels))
             if exponent < wanted or exponent > size - 2:

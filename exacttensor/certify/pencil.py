@@ -31,7 +31,7 @@ def congruence(matrix: Array, vectors: Array, balls: Balls) -> Array:
 def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array, Array]:
     """Return approximate eigenvalues and metric-orthonormal eigenvectors of a pencil of balls."""
     work = floating() if digits is None else FastDigits(digits)
-    matrix, metric = (work.to_float(m) if digits is None and m.dtype != object else work.array(m) for m in (matrix, metric))
+    matrix, metric = (m.astype(float) if digits is None else work.array(m) for m in (matrix, metric))
     with work.context():
         if (work.sign(metric - work.eye(len(metric))) == 0).all():
             return work.eigh(matrix)
@@ -46,18 +46,19 @@ def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array,
         return values, work.matmul(frame, vectors)
 
 
-def eigenvalues(matrix: Array, metric: Array, balls: Balls) -> list[arb]:
+def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False) -> list[arb]:
     """Enclose the ascending eigenvalues of a symmetric pencil, and prove its metric positive definite.
 
     In approximate eigenvectors the pencil is (D + E, I + F). If ‖F‖ < 1, Weyl's inequality and the min-max
     principle put the k-th eigenvalue in (Dₖ ± ‖E‖) / (1 ± ‖F‖), for D sorted. Clusters do no harm.
+    With `rough`, the eigenvectors are found in float64.
     """
     with balls.context():
         if len(matrix) == 1 and metric[0, 0] > 0:
             return [matrix[0, 0] / metric[0, 0]]
         if not all(entry.is_finite() for entry in (*matrix.flat, *metric.flat)):
             raise SingularError("the enclosure of a pencil is not finite")
-        values, vectors = eigenpairs(matrix, metric, balls.digits)
+        values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
         identity = balls.eye(len(matrix))
         spread = _norm(congruence(matrix, vectors, balls) - identity * values)
         defect = _norm(congruence(metric, vectors, balls) - identity)

@@ -64,7 +64,7 @@ def ranges(expression: sympy.Expr, starts: Array, ends: Array) -> Range:
         slope = _slope(expression)
         if slope is not None:
             middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
-            change = _times(_range(slope, cells), _plus(cells, (-middle, -middle)))
+            change = times(_range(slope, cells), _plus(cells, (-middle, -middle)))
             low, high = _plus(_range(expression, (middle, middle)), change)
             smooth = np.isfinite(change[0]) & np.isfinite(change[1])
             result = _meet(result, (np.where(smooth, low, -inf), np.where(smooth, high, inf)))
@@ -130,14 +130,14 @@ def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
         return np.full_like(cells[0], low), np.full_like(cells[0], high)
     function, arguments = expression.func, expression.args
     if expression.is_Add or expression.is_Mul:
-        result = reduce(_plus if expression.is_Add else _times, map(of, arguments))
+        result = reduce(_plus if expression.is_Add else times, map(of, arguments))
         return _regrouped(expression, cells, result) if regroup else result
     if expression.is_Pow:
         if expression.exp.is_Integer:
             return _power(of(expression.base), int(expression.exp))
         base = of(expression.base)
         if expression.exp.is_integer is False or (base[0] >= 0).all():  # a real root needs base ≥ 0
-            return _increasing(sympy.exp, _times(of(expression.exp), _increasing(sympy.log, base)))
+            return _increasing(sympy.exp, times(of(expression.exp), _increasing(sympy.log, base)))
     if function is sympy.Piecewise:
         return _piecewise(expression, cells, of)
     if function in (sympy.Min, sympy.Max):
@@ -149,7 +149,7 @@ def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
     if function in _QUOTIENTS:
         numerator, denominator = _QUOTIENTS[function]
         inverse = _power(of(denominator(arguments[0])), -1)
-        return inverse if numerator is None else _times(of(numerator(arguments[0])), inverse)
+        return inverse if numerator is None else times(of(numerator(arguments[0])), inverse)
     if function is sympy.Abs:
         return _absolute(of(arguments[0]))
     if function in _STEPS:
@@ -213,7 +213,8 @@ def _plus(first: Range, second: Range) -> Range:
     return _widened(low, low == 0, -inf), _widened(high, high == 0, inf)
 
 
-def _times(first: Range, second: Range) -> Range:
+def times(first: Range, second: Range) -> Range:
+    """Return the range of a product; zero times an unbounded factor is zero."""
     left, right = np.stack(first)[:, None], np.stack(second)[None]
     zero = (left == 0) | (right == 0)
     products, positive = np.where(zero, 0.0, left * right), (left > 0) == (right > 0)
@@ -240,8 +241,8 @@ def _power(base: Range, exponent: int) -> Range:
     ends = np.stack(base if exponent % 2 else _absolute(base))
     square = result = (ends, ends)
     for bit in reversed(f"{exponent - 1:b}"):
-        result = _times(result, square) if bit == "1" else result
-        square = _times(square, square)
+        result = times(result, square) if bit == "1" else result
+        square = times(square, square)
     return result[0][0], result[1][1]
 
 
@@ -278,7 +279,10 @@ def _piecewise(expression: sympy.Expr, cells: Range, of: Callable[[sympy.Expr], 
     for branch, condition in expression.args:
         may_hold, may_fail = _truth(condition, of)
         values, used = of(branch), reached & may_hold
-        low, high = np.where(used, np.minimum(low, values[0]), low), np.where(used, np.maximum(high, values[1]), high)
+        low, high = (
+            np.where(used, np.minimum(low, values[0]), low),
+            np.where(used, np.maximum(high, values[1]), high),
+        )
         reached = reached & may_fail
     return np.where(reached, -inf, low), np.where(reached, inf, high)
 

@@ -13,6 +13,9 @@ from exacttensor.certify.levels import GUARD_DIGITS, enclose_levels
 from exacttensor.certify.staircase import Line
 from exacttensor.operators.problem import Problem
 
+MAX_LINES = 500
+"""The most distinct lines without a closed form whose levels are enclosed."""
+
 
 @dataclass(frozen=True)
 class Separable:
@@ -35,7 +38,9 @@ class Separable:
                 largest[line] = basis
         return [(line, largest[line], times) for line, times in Counter(self.lines).items()]
 
-    def lower_bounds(self, bases: Sequence[Basis], count: int, digits: int, enlargements: int = 1) -> list[arb]:
+    def lower_bounds(
+        self, bases: Sequence[Basis], count: int, digits: int, enlargements: int = 1
+    ) -> list[arb]:
         """Return lower bounds for the `count` lowest levels, or none if some line has none."""
         balls, ladders = Balls(digits + GUARD_DIGITS), []
         for line, basis, times in self.distinct(bases):
@@ -45,7 +50,9 @@ class Separable:
         return lowest_sums(balls.scalar(self.constant), ladders, count, balls)
 
 
-def lowest_sums(constant: arb, ladders: Iterable[tuple[Sequence[arb], int]], count: int, balls: Balls) -> list[arb]:
+def lowest_sums(
+    constant: arb, ladders: Iterable[tuple[Sequence[arb], int]], count: int, balls: Balls
+) -> list[arb]:
     """Return lower bounds for the `count` lowest sums of one level from each ladder, taken so many times.
 
     A ladder is `count` ascending exact points. The k-th lowest sum does not fall when a level rises.
@@ -57,6 +64,10 @@ def lowest_sums(constant: arb, ladders: Iterable[tuple[Sequence[arb], int]], cou
             steps = [level - levels[0] for level in levels]
             for _ in range(min(times, count - 1)):
                 # A sum that takes entry i of one list and j of the other has (i + 1)(j + 1) sums at or below it.
-                sums = ((e + step).lower() for i, e in enumerate(excitations) for step in steps[: count // (i + 1)])
+                sums = (
+                    (e + step).lower()
+                    for i, e in enumerate(excitations)
+                    for step in steps[: count // (i + 1)]
+                )
                 excitations = sorted(sums)[:count]
         return [(ground + excitation).lower() for excitation in excitations]

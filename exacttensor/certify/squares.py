@@ -37,7 +37,10 @@ def squared(operator: TreeOperator, bases: Any, balls: Balls) -> DiscreteOperato
         entries = [
             Transfer(
                 channel,
-                tuple(a * bond[c] + b for c, a, b in zip(tree.children[node], left.children, right.children, strict=True)),
+                tuple(
+                    a * bond[c] + b
+                    for c, a, b in zip(tree.children[node], left.children, right.children, strict=True)
+                ),
                 left.coefficient * right.coefficient,
             )
             for left, right in product(operator.transfers[node], repeat=2)
@@ -56,4 +59,6 @@ def squared(operator: TreeOperator, bases: Any, balls: Balls) -> DiscreteOperato
         )
         for node, channels in zip(tree.leaf, operator.leaves, strict=True)
     )
-    return discretise(TreeOperator(tree, leaves, tuple(map(paired, range(len(tree))))), bases, balls, assemble)
+    return discretise(
+        TreeOperator(tree, leaves, tuple(map(paired, range(len(tree))))), bases, balls, assemble
+    )

@@ -62,13 +62,17 @@ class Staircase:
             chosen = np.flatnonzero(urgent if urgent.any() else scores >= scores.mean() / 2)
             starts, ends = self.nodes[chosen], self.nodes[chosen + 1]
             reach = self.nodes[-2] - self.nodes[1]
-            cuts = np.where(starts == -inf, ends - reach, np.where(ends == inf, starts + reach, (starts + ends) / 2))
+            cuts = np.where(
+                starts == -inf, ends - reach, np.where(ends == inf, starts + reach, (starts + ends) / 2)
+            )
             inside = (starts < cuts) & (cuts < ends)
             if not inside.any():
                 return
             chosen, starts, cuts, ends = chosen[inside], starts[inside], cuts[inside], ends[inside]
             halves = ranges(self.line.operator.potential, np.append(starts, cuts), np.append(cuts, ends))
-            (self.lows[chosen], later_lows), (self.highs[chosen], later_highs) = (np.split(h, 2) for h in halves)
+            (self.lows[chosen], later_lows), (self.highs[chosen], later_highs) = (
+                np.split(h, 2) for h in halves
+            )
             self.nodes = np.insert(self.nodes, chosen + 1, cuts)
             self.lows = np.insert(self.lows, chosen + 1, later_lows)
             self.highs = np.insert(self.highs, chosen + 1, later_highs)
@@ -109,7 +113,12 @@ class Staircase:
         if not (np.isfinite(lows).all() and (shares > 0).all() and len(lows) > 3):
             return None
         full, forms = _BALLS.scalar(self.line.operator.kinetic), []
-        steps = zip(pairwise(nodes), np.minimum(lows, level + 1e12 * self.spread).tolist(), shares.tolist(), strict=True)
+        steps = zip(
+            pairwise(nodes),
+            np.minimum(lows, level + 1e12 * self.spread).tolist(),
+            shares.tolist(),
+            strict=True,
+        )
         for (start, end), low, share in steps:
             kinetic = full * share
             rate = (abs(arb(low) - level) / kinetic).sqrt()
@@ -167,7 +176,9 @@ class Staircase:
             return errors * masses
 
 
-def inverse_square_range(potential: sympy.Expr, point: sympy.Expr, side: int, length: float) -> tuple[float, float]:
+def inverse_square_range(
+    potential: sympy.Expr, point: sympy.Expr, side: int, length: float
+) -> tuple[float, float]:
     """Return proved bounds on t²·V(point + side·t) for 0 < t < length."""
     shifted = potential.subs(X, point + side * X)
     scaled = sympy.Add(*(_times_square(term) for term in sympy.Add.make_args(shifted)))

@@ -31,7 +31,7 @@ class _Message:
 
 
 def tree_forms(operator: DiscreteOperator, cores: Sequence[Array], count: int) -> Array:
-    """Return balls of shape (root channels, K, K), all times one unstated power of two.
+    """Return balls of shape (root channels, K, K).
 
     `operator` is in balls, the cores are float64 or balls, and `count` is the number of limbs.
     """
@@ -40,9 +40,11 @@ def tree_forms(operator: DiscreteOperator, cores: Sequence[Array], count: int) -
     tree = operator.tree
     leaves: dict[int, _Message] = {}
     messages: dict[int, _Message] = {}
+    scale = 0
     with balls.context(), np.errstate(over="ignore", invalid="ignore"):
         for node, variable in enumerate(tree.variable):
-            core, gain = _normalised_core(cores[node], count, balls)
+            core, exponent, gain = _normalised_core(cores[node], count, balls)
+            scale += 2 * exponent
             if variable is None:
                 children = [messages.pop(child) for child in tree.children[node]]
                 messages[node] = _interior(core, gain, children, operator.transfers[node])
@@ -57,17 +59,12 @@ def tree_forms(operator: DiscreteOperator, cores: Sequence[Array], count: int) -
         root = messages[tree.root]
         sizes = np.where(np.isnan(root.errors), np.inf, root.errors).tolist()
         errors = np.array([arb(0, size) * arb((1, -WIDTH * count)) for size in sizes])
-        exponents = (root.exponents - root.exponents[0])[:, None, None]
+        exponents = root.exponents[:, None, None] + scale
         return balls.ldexp(root.matrices.balls() + errors[:, None, None], exponents)
 
 
-def work(operator_bond: Sequence[int], cores: Sequence[Array]) -> int:
-    """Return about the number of multiplications in a contraction with so many channels a node."""
-    return sum(bond * core.size * sum(core.shape) for bond, core in zip(operator_bond, cores, strict=True))
-
-
-def _normalised_core(core: Array, count: int, balls: Balls) -> tuple[Limbs, float]:
-    """Return the core Q scaled to a norm near 1 by a power of two, and a bound on ‖Q‖²."""
+def _normalised_core(core: Array, count: int, balls: Balls) -> tuple[Limbs, int, float]:
+    """Return Q = core / 2^exponent of norm near 1, the exponent, and a bound on ‖Q‖²."""
     if core.dtype == np.float64:
         exponent = math.frexp(np.abs(core).max())[1]
         floats = np.ldexp(core, -exponent)
@@ -77,13 +74,11 @@ def _normalised_core(core: Array, count: int, balls: Balls) -> tuple[Limbs, floa
     floats = floats.reshape(-1, core.shape[-1])
     exponent += math.frexp(0.99 * math.sqrt(np.abs(floats.T @ floats).sum(0).max()))[1]
     scaled = Limbs.of(core, count, -exponent)
-    return scaled, float(scaled.reshape(-1, core.shape[-1]).spectral_norms()) ** 2 * SLACK
+    return scaled, exponent, float(scaled.reshape(-1, core.shape[-1]).spectral_norms()) ** 2 * SLACK
 
 
 def _local_matrices(matrices: Array, count: int) -> _Message:
-    sizes = np.array([[float(entry) for entry in matrix.flat] for matrix in matrices]).reshape(matrices.shape)
-    exponents = np.frexp(0.99 * np.abs(sizes).sum(-1).max(-1))[1].astype(np.int64)
-    enclosed = Limbs.of(matrices, count, -exponents[:, None, None])
+    enclosed, exponents = Limbs.normalised(matrices, count)
     errors = np.full(len(matrices), enclosed.radius * matrices.shape[-1])
     return _Message(Limbs(enclosed.limbs), exponents, errors, np.ones(len(matrices)))
 
@@ -105,14 +100,18 @@ def _interior(core: Limbs, gain: float, children: list[_Message], transfers: Tra
 
     # The child of the lowest rank comes last, since the coefficients are mixed into its matrices.
     order = sorted(range(len(children)), key=lambda axis: -core.shape[axis])
-    core = core.rearranged(lambda limbs: np.ascontiguousarray(limbs.transpose(0, *(a + 1 for a in order), -1)))
+    core = core.rearranged(
+        lambda limbs: np.ascontiguousarray(limbs.transpose(0, *(a + 1 for a in order), -1))
+    )
     images, prefixes = core.reshape(1, -1), np.zeros(len(channels), dtype=np.int64)
     for axis in order[:-1]:
         images, prefixes = _applied(children[axis].matrices, picks[:, axis], images, prefixes)
     last = order[-1]
     images = _mixed(children[last].matrices, picks[:, last], images, prefixes, weights, channels)
     rank = core.shape[-1]
-    return _projected(images.transposed().reshape(len(starts), rank, -1), core.reshape(-1, rank), exponents, inherited)
+    return _projected(
+        images.transposed().reshape(len(starts), rank, -1), core.reshape(-1, rank), exponents, inherited
+    )
 
 
 def _log_size(coefficient: arb) -> float:

@@ -1,0 +1,147 @@
+"""Everything that is proved about the lowest levels of a problem, given some states."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from flint import arb
+
+from exacttensor.arithmetic import Balls, floating
+from exacttensor.arithmetic.bounds import lower_bound, upper_bound
+from exacttensor.certify.continuum import Continuum, continuum
+from exacttensor.certify.lower import LowerBounds, lower_bounds
+from exacttensor.certify.ritz import States, rayleigh_ritz
+from exacttensor.errors import InputError
+from exacttensor.operators.problem import Problem
+from exacttensor.operators.tree_operator import TreeOperator
+from exacttensor.storage.archive import Record, Saveable
+
+_FLOAT_BITS = 48
+_EXACT = Balls(20)  # packing is bit for bit at any precision
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(Saveable):
+    """Level k, counted from 0 by the min-max principle, lies between `lower_bounds[k]` and `upper_bounds[k]`.
+
+    The bounds are floats, or `mpf` of `digits` digits, and print rounded outward. Where a lower bound is None,
+    `reasons[k]` says why. `residuals[k]` estimates ‖Hu − θu‖ / ‖u‖ for the k-th Ritz vector, if that was computed.
+    `ritz_values` and `lower_points` are the unrounded balls and points. `seconds` has "upper" and "lower".
+    """
+
+    kind: ClassVar[str] = "certificate"
+    digits: int | None
+    ritz_values: tuple[arb, ...]
+    lower_points: tuple[arb | None, ...]
+    reasons: tuple[str | None, ...]
+    residuals: tuple[float | None, ...]
+    continuum: Continuum | None
+    seconds: Mapping[str, float]
+
+    @property
+    def upper_bounds(self) -> tuple[Any, ...]:
+        return tuple(upper_bound(value, self.digits) for value in self.ritz_values)
+
+    @property
+    def lower_bounds(self) -> tuple[Any, ...]:
+        return tuple(
+            None if point is None else lower_bound(point, self.digits) for point in self.lower_points
+        )
+
+    @property
+    def widths(self) -> tuple[float | None, ...]:
+        """The distance between the bounds, relative to the larger in size."""
+        with Balls((self.digits or 17) + 20).context():
+            pairs = zip(self.lower_points, (value.upper() for value in self.ritz_values), strict=True)
+            return tuple(
+                None if low is None else float((high - low) / max(abs(high), abs(low))) if high > low else 0.0
+                for low, high in pairs
+            )
+
+    @property
+    def threshold(self) -> float | None:
+        """A proved lower bound for the start of the continuum: infinite if there is none, None if unknown."""
+        return None if self.continuum is None else self.continuum.start
+
+    @property
+    def is_eigenvalue(self) -> tuple[bool | None, ...]:
+        """True if a level is proved to lie below the continuum, False if its value does not, None if undecided."""
+        known = self.continuum
+        return tuple(None if known is None else known.admits(float(bound)) for bound in self.upper_bounds)
+
+    def __repr__(self) -> str:
+        rows = zip(self.lower_bounds, self.upper_bounds, self.reasons, strict=True)
+        return "\n".join(
+            f"level {k} ≤ {high}  (no lower bound: {reason})"
+            if low is None
+            else f"{low} ≤ level {k} ≤ {high}"
+            for k, (low, high, reason) in enumerate(rows)
+        )
+
+    def to_record(self) -> Record:
+        points = [arb(0) if point is None else point for point in self.lower_points]
+        known = self.continuum
+        return {
+            "digits": self.digits,
+            "ritz_values": _EXACT.pack(np.array(self.ritz_values)),
+            "lower_points": _EXACT.pack(np.array(points)),
+            "reasons": self.reasons,
+            "residuals": self.residuals,
+            "continuum": known and {"start": float(known.start).hex(), "sharp": known.sharp},
+            "seconds": dict(self.seconds),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        known, points = record["continuum"], _EXACT.unpack(record["lower_points"])
+        return cls(
+            floating(record["digits"]).digits,
+            tuple(_EXACT.unpack(record["ritz_values"])),
+            tuple(None if reason else point for point, reason in zip(points, record["reasons"], strict=True)),
+            tuple(record["reasons"]),
+            tuple(record["residuals"]),
+            known and Continuum(float.fromhex(known["start"]), bool(known["sharp"])),
+            record["seconds"],
+        )
+
+
+def certify(
+    problem: Problem,
+    states: States,
+    digits: int | None = None,
+    lower: bool = True,
+    operator: TreeOperator | None = None,
+    residuals: bool | None = None,
+) -> Certificate:
+    """Return proved bounds for the K lowest levels, from a tree function with K outputs or a CP function.
+
+    `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. Without
+    `lower`, only upper bounds are proved. `operator` is the problem's own operator on the states' tree, if it
+    is at hand. By default a missing lower bound comes with a residual where that is cheap; `residuals` forces
+    or forbids it.
+    """
+    if not isinstance(states, States):
+        raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
+    digits = floating(getattr(states.tensor.arithmetic, "digits", None) if digits is None else digits).digits
+    started = time.perf_counter()
+    bits = _FLOAT_BITS if digits is None else math.ceil((digits + 1) * math.log2(10))
+    ritz = rayleigh_ritz(problem, states, bits, operator)
+    count, halfway = len(ritz.values), time.perf_counter()
+    found, known = LowerBounds([None] * count, ["it was not asked for"] * count, [None] * count), None
+    if lower:
+        with ritz.balls.context():
+            found = lower_bounds(problem, ritz, digits or 15, residuals)
+        known = continuum(problem, states.bases)
+    seconds = {"upper": halfway - started, "lower": time.perf_counter() - halfway}
+    return Certificate(
+        digits,
+        tuple(ritz.values),
+        tuple(found.bounds),
+        tuple(found.reasons),
+        tuple(found.residuals),
+        known,
+        seconds,
+    )

@@ -1,0 +1,109 @@
+"""Where the continuum of an operator on an unbounded domain starts. A value not below it is no eigenvalue."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import sympy
+from flint import arb
+
+from exacttensor.arithmetic import Balls
+from exacttensor.arithmetic.bounds import lower_bound
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.interval import Interval
+from exacttensor.certify.boundedness import unbounded_reason
+from exacttensor.certify.comparison import comparisons
+from exacttensor.certify.levels import continuum_start, enclose_levels
+from exacttensor.certify.normal_modes import normal_mode_bounds
+from exacttensor.certify.ranges import at_infinity, extent
+from exacttensor.certify.separable import MAX_LINES, Separable
+from exacttensor.formulas.symbols import X
+from exacttensor.operators.problem import Problem, Term
+
+_DIGITS = 13
+_SHARP = 1e-6
+
+
+@dataclass(frozen=True)
+class Continuum:
+    """The essential spectrum is proved to start no lower than `start`, which is infinite if there is none.
+
+    If `sharp`, it starts there, to at least six digits.
+    """
+
+    start: float
+    sharp: bool
+
+    def admits(self, upper_bound: float) -> bool | None:
+        """Return True if a level with this upper bound is an eigenvalue, False if the value is not below a sharp
+        threshold, and None if that is undecided."""
+        return True if upper_bound < self.start else False if self.sharp else None
+
+
+def continuum(problem: Problem, bases: Sequence[Basis]) -> Continuum | None:
+    """Return what is proved of the continuum, or None. `bases` must lie in the form domain."""
+    if unbounded_reason(problem) is not None:
+        return None
+    if all(_negligible(term, problem) for term in problem.terms if len(term.factors) > 1):
+        return _of_separable(Separable.part_of(problem), bases)
+    if normal_mode_bounds(problem, 1):
+        return Continuum(math.inf, True)
+    best = None
+    for below in comparisons(problem, bases):
+        found = _of_separable(below, bases)
+        if found is not None and found.start == math.inf:
+            return found
+        if found is not None and (best is None or found.start > best.start):
+            best = Continuum(found.start, False)
+    return best
+
+
+def _negligible(term: Term, problem: Problem) -> bool:
+    """Return whether a term is bounded and vanishes at infinity, so that it leaves the continuum alone (Weyl)."""
+    factors = dict(term.factors)
+    if not all(max(map(abs, extent(f, problem.domains[j]))) < math.inf for j, f in term.factors):
+        return False
+    return all(
+        j in factors and _vanishes(factors[j], problem.domains[j]) for j in _infinite_variables(problem)
+    )
+
+
+@lru_cache(maxsize=4)
+def _infinite_variables(problem: Problem) -> list[int]:
+    return [j for j, domain in enumerate(problem.domains) if not domain.bounded]
+
+
+@lru_cache(maxsize=1024)
+def _vanishes(factor: sympy.Expr, domain: Interval) -> bool:
+    if not all(max(-low, high) < 1e-6 for low, high in at_infinity(factor, domain)):
+        return False
+    return all(sympy.limit(factor, X, end) == 0 for end in (domain.start, domain.end) if end.is_infinite)
+
+
+def _of_separable(separable: Separable, bases: Sequence[Basis]) -> Continuum | None:
+    """The continuum starts where one variable escapes and the others stay in their lowest levels."""
+    lines = separable.distinct(bases)
+    starts = [continuum_start(line) for line, _, _ in lines]
+    if any(low == -math.inf for low, _ in starts):
+        return None
+    if all(low == math.inf for low, _ in starts):
+        return Continuum(math.inf, True)
+    if len(lines) > MAX_LINES:
+        return None
+    balls = Balls(_DIGITS + 10)
+    with balls.context():
+        least = most = balls.scalar(separable.constant)
+        escapes = [(arb(low), arb(high)) for low, high in starts]
+        if len(separable.lines) > 1:
+            for n, (line, basis, times) in enumerate(lines):
+                levels = enclose_levels(line, basis, 1, _DIGITS)
+                if not levels.lower:
+                    return None
+                low, high = levels.lower[0], min([*levels.upper, escapes[n][1]])
+                least, most = least + times * low, most + times * high
+                escapes[n] = escapes[n][0] - low, escapes[n][1] - high
+        finite = [escape for escape, (low, _) in zip(escapes, starts, strict=True) if low < math.inf]
+        start = float(lower_bound(least + min(low.lower() for low, _ in finite)))
+        end = min(float(most + high) for _, high in finite)
+    return Continuum(start, end - start <= _SHARP * max(abs(start), 1e-3))

@@ -1,0 +1,120 @@
+"""Rayleigh–Ritz on given states, with as many guard digits as their enclosures turn out to need.
+
+Theorem (Poincaré). If u₁ … u_K lie in the form domain and are independent, the k-th eigenvalue of the pencil
+(⟨uᵢ, Huⱼ⟩, ⟨uᵢ, uⱼ⟩) is at least the k-th level of H. The quotient of a single uₖ is no such bound.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from flint import arb
+
+from exacttensor.arithmetic import FLOAT64, Array, Balls, floating
+from exacttensor.arithmetic.limbs import WIDTH
+from exacttensor.certify import pencil
+from exacttensor.certify.admissible import require_form_domain
+from exacttensor.certify.cp_forms import cp_forms
+from exacttensor.certify.squares import squared
+from exacttensor.certify.tree_forms import tree_forms
+from exacttensor.errors import MismatchError, SingularError
+from exacttensor.functions.cp import CPFunction
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.discrete import DiscreteOperator, discretise
+from exacttensor.operators.problem import Problem
+from exacttensor.operators.tree_operator import TreeOperator
+from exacttensor.tensors.tree import DimensionTree
+
+States: TypeAlias = TreeFunction | CPFunction
+
+_GUARD_BITS = 22
+_ATTEMPTS = 5
+_MOST_EXTRA_LIMBS = 8  # a tree state that loses more than this to its gauge is orthogonalised
+
+
+@dataclass(frozen=True, eq=False)
+class Ritz:
+    """The enclosed pencil of some states and its ascending eigenvalues, found with `count` limbs."""
+
+    states: States
+    operator: TreeOperator
+    count: int
+    overlap: Array
+    energy: Array
+    values: list[arb]
+
+    @property
+    def balls(self) -> Balls:
+        return _balls(self.count)
+
+    def forms(self) -> pencil.Forms:
+        """Return the three forms of the Ritz vectors, lowest first. The states must be in H's domain."""
+        balls = self.balls
+        square = _contract(squared(self.operator, self.states.bases, balls), self.states, self.count)[1]
+        vectors = pencil.eigenpairs(self.energy, self.overlap, balls.digits)[1]
+        return pencil.Forms(self.overlap, self.energy, square).restricted(vectors, balls)
+
+    def squared_work(self) -> int:
+        """Return about the number of float64 multiplications that `forms` takes."""
+        pairs = [bond**2 for bond in self.operator.bond]
+        if isinstance(self.states, CPFunction):
+            entries = sum(len(transfers) ** 2 for transfers in self.operator.transfers)
+            return 3000 * (entries + sum(pairs)) * self.states.tensor.rank**2
+        cores = self.states.tensor.cores
+        products = sum(bond * core.size * sum(core.shape) for bond, core in zip(pairs, cores, strict=True))
+        return products * self.count * (self.count + 1) // 2
+
+
+def rayleigh_ritz(problem: Problem, states: States, bits: int, operator: TreeOperator | None = None) -> Ritz:
+    """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants."""
+    require_form_domain(problem, states.bases)
+    tree = states.tree if isinstance(states, TreeFunction) else DimensionTree.balanced(problem.dimension)
+    if operator is not None and isinstance(states, TreeFunction) and operator.tree != tree:
+        raise MismatchError("the operator and the states are on different trees")
+    operator = operator or problem.operator(tree)
+    least = count = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
+    floor, gauged, best = min(map(float, set(problem.kinetics))) / 1024, isinstance(states, CPFunction), None
+    for _ in range(_ATTEMPTS):
+        balls = _balls(count)
+        overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
+        try:
+            values = pencil.eigenvalues(energy, overlap, balls)
+        except SingularError:
+            extra = count
+        else:
+            best = Ritz(states, operator, count, overlap, energy, values)
+            with balls.context():
+                width = max((value.rad() / (abs(value.mid()) + floor)).upper() for value in values)
+                extra = math.ceil((float(width.log()) / math.log(2) + bits) / WIDTH) if width > 0 else 0
+            if extra <= 0:
+                return best
+        count += extra
+        if not gauged and count > least + _MOST_EXTRA_LIMBS and isinstance(states, TreeFunction):
+            states, count, gauged = _orthogonalised(states, bits), least, True
+    if best is None:
+        raise SingularError("the states are zero or linearly dependent, so they give no bounds")
+    return best
+
+
+def _balls(count: int) -> Balls:
+    return Balls(math.ceil(count * WIDTH * math.log10(2)))
+
+
+def _contract(operator: DiscreteOperator, states: States, count: int) -> Array:
+    tensor = states.tensor
+    arrays = states.tensor.factors if isinstance(states, CPFunction) else states.tensor.cores
+    if tensor.arithmetic != FLOAT64:
+        balls, settle = operator.arithmetic, tensor.arithmetic.settle
+        distinct = {id(array): array for array in arrays}
+        entered = {key: balls.array(settle(array)) for key, array in distinct.items()}
+        arrays = tuple(entered[id(array)] for array in arrays)
+    return (cp_forms if isinstance(states, CPFunction) else tree_forms)(operator, arrays, count)
+
+
+def _orthogonalised(states: TreeFunction, bits: int) -> TreeFunction:
+    """Return the states in isometric cores. They move by rounding, and any states give upper bounds."""
+    exact = states.arithmetic != FLOAT64 or bits > FLOAT64.bits
+    function = states.astype(
+        floating(math.ceil(bits * math.log10(2)) + 5) if exact else FLOAT64
+    ).orthonormal()
+    return TreeFunction(function.tensor.orthogonalised(), function.bases)
