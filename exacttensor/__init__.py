@@ -14,6 +14,8 @@ __getattr__, __dir__, __all__ = exports(
         "TreeFunction": "functions.tree",
         "fit_cp": "tensors.cp_fit",
         "load": "loading",
+        "verify": "verifying",
+        "Certificate": "certify.certificate",
         "solve": "eigen.solve",
         "EigenResult": "eigen.result",
     },

@@ -11,6 +11,7 @@ _KINDS = {
     "tree-tensor": "tensors.tree_tensor:TreeTensor",
     "tree-function": "functions.tree:TreeFunction",
     "eigen-result": "eigen.result:EigenResult",
+    "certificate": "certify.certificate:Certificate",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",
 }

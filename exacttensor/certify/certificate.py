@@ -115,13 +115,14 @@ def certify(
     lower: bool = True,
     operator: TreeOperator | None = None,
     residuals: bool | None = None,
+    enlargements: int = 1,
 ) -> Certificate:
     """Return proved bounds for the K lowest levels, from a tree function with K outputs or a CP function.
 
     `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. Without
     `lower`, only upper bounds are proved. `operator` is the problem's own operator on the states' tree, if it
     is at hand. By default a missing lower bound comes with a residual where that is cheap; `residuals` forces
-    or forbids it.
+    or forbids it. The one-dimensional bases of a separable problem may grow by half `enlargements` times.
     """
     if not isinstance(states, States):
         raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
@@ -133,7 +134,7 @@ def certify(
     found, known = LowerBounds([None] * count, ["it was not asked for"] * count, [None] * count), None
     if lower:
         with ritz.balls.context():
-            found = lower_bounds(problem, ritz, digits or 15, residuals)
+            found = lower_bounds(problem, ritz, digits or 15, residuals, enlargements)
         known = continuum(problem, states.bases)
     seconds = {"upper": halfway - started, "lower": time.perf_counter() - halfway}
     return Certificate(

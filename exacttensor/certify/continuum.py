@@ -104,6 +104,6 @@ def _of_separable(separable: Separable, bases: Sequence[Basis]) -> Continuum | N
                 least, most = least + times * low, most + times * high
                 escapes[n] = escapes[n][0] - low, escapes[n][1] - high
         finite = [escape for escape, (low, _) in zip(escapes, starts, strict=True) if low < math.inf]
-        start = float(lower_bound(least + min(low.lower() for low, _ in finite)))
+        start = float(lower_bound(least + min(low.lower() for low, _ in finite), 10))
         end = min(float(most + high) for _, high in finite)
     return Continuum(start, end - start <= _SHARP * max(abs(start), 1e-3))

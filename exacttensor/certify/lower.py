@@ -1,12 +1,13 @@
 """Lower bounds for the levels of a problem, or the reasons why there are none."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64
+from exacttensor.arithmetic.text import decimal
 from exacttensor.certify import pencil
 from exacttensor.certify.admissible import outside_operator_domain
 from exacttensor.certify.boundedness import unbounded_reason
@@ -36,93 +37,90 @@ class LowerBounds:
     residuals: list[float | None]
 
 
-def lower_bounds(problem: Problem, ritz: Ritz, digits: int, residuals: bool | None = None) -> LowerBounds:
+def lower_bounds(
+    problem: Problem, ritz: Ritz, digits: int, residuals: bool | None, enlargements: int
+) -> LowerBounds:
     """Return what can be proved. `residuals` forces or forbids computing ‖Hu‖² where no bound needs it."""
     count = len(ritz.values)
-    floors: list[arb] = []
-    reason = unbounded_reason(problem)
-    if reason is not None:
-        reason = f"the operator is unbounded below: {reason}"
-    elif problem.is_separable:
-        part = Separable.part_of(problem)
-        reason = _too_many_lines(part, ritz)
-        found = [] if reason else part.lower_bounds(ritz.states.bases, count, digits + 1)
-        if found and not residuals:
-            return LowerBounds(list(found), [None] * count, [None] * count)
-        if found:
-            forms, _ = _forms(problem, ritz, None)
-            return LowerBounds(list(found), [None] * count, _residuals(forms, ritz))
-        reason = reason or "no step potential is proved to lie below the potential, which may be too singular"
-    else:
-        floors = _floors(problem, ritz)
-    proved = [n for n in range(1, len(floors)) if floors[n] > ritz.values[n - 1]]
-    limit = None if residuals else PROOF_WORK if proved else 0 if residuals is False else RESIDUAL_WORK
-    forms, obstacle = _forms(problem, ritz, limit)
     bounds: list[arb | None] = [None] * count
-    for n in proved if forms is not None else ():
-        assert forms is not None
-        leading = pencil.Forms(forms.overlap[:n, :n], forms.energy[:n, :n], forms.square[:n, :n])
-        for level, bound in enumerate(pencil.lehmann_bounds(leading, floors[n], ritz.balls)):
-            if bound is not None:
-                bounds[level] = max(
-                    known for known in (bound, floors[level], bounds[level]) if known is not None
-                )
-    reasons = [
-        None if bound is not None else _explained(reason or _no_gap(level, floors, proved), obstacle)
-        for level, bound in enumerate(bounds)
-    ]
-    return LowerBounds(bounds, reasons, _residuals(forms, ritz))
+    floors: list[arb] = []
+    if (reason := unbounded_reason(problem)) is not None:
+        reason = f"the operator is unbounded below: {reason}"
+    elif not problem.is_separable:
+        floors = _floors(problem, ritz, digits)
+    elif _too_many_lines(part := Separable.part_of(problem), ritz):
+        reason = f"more than {MAX_LINES} different operators in one variable would have to be enclosed"
+    elif found := part.lower_bounds(ritz.states.bases, count, digits + 1, enlargements):
+        bounds, residuals = list(found), bool(residuals)
+    else:
+        reason = "no step potential is proved to lie below the potential, which may be too singular"
+
+    gaps = [n for n in range(1, len(floors)) if floors[n] > ritz.values[n - 1]]
+    forms, obstacle = None, None
+    if gaps or residuals is not False:
+        forms, obstacle = _forms(
+            problem, ritz, math.inf if residuals else PROOF_WORK if gaps else RESIDUAL_WORK
+        )
+    if forms is not None:
+        for n in gaps:
+            floor = _coarsened(floors[n], ritz.values[n - 1])
+            for level, bound in enumerate(pencil.lehmann_bounds(forms.leading(n), floor, ritz.balls)):
+                if bound is not None:
+                    bounds[level] = max(b for b in (bound, floors[level], bounds[level]) if b is not None)
+
+    def explain(level: int) -> str:
+        if level < max(gaps, default=0):
+            return obstacle or "Lehmann's pencil cannot be enclosed at this precision"
+        cause = reason or _no_gap(floors)
+        return cause if obstacle is None else f"{cause}; there is no residual, since {obstacle}"
+
+    return LowerBounds(
+        bounds,
+        [explain(level) if bound is None else None for level, bound in enumerate(bounds)],
+        [None] * count if forms is None else list(pencil.residuals(forms, ritz.balls)),
+    )
 
 
-def _explained(reason: str | None, obstacle: str | None) -> str:
-    if reason is None:
-        return obstacle or "Lehmann's pencil cannot be enclosed at this precision"
-    return reason if obstacle is None else f"{reason}; there is no residual, since {obstacle}"
+def _coarsened(floor: arb, value: arb) -> arb:
+    """Round a floor down by a thousandth of the gap or less, so that other machines find the same one."""
+    mantissa, exponent = (floor - value).lower().man_exp()
+    step = arb((1, exponent + mantissa.bit_length() - 11))
+    return ((floor / step).lower().floor() * step).lower()
 
 
-def _no_gap(level: int, floors: list[arb], proved: list[int]) -> str | None:
-    if any(n > level for n in proved):
-        return None
+def _no_gap(floors: list[arb]) -> str:
     if not floors:
         return "no gap is proved: no solvable operator is found below this one"
     return (
         f"no gap is proved: a solvable operator below this one puts level {len(floors) - 1} only above "
-        f"{float(floors[-1]):.6g}; the states may end inside a cluster, or the coupling is too strong"
+        f"{decimal(floors[-1], 6, 'down')}; the states may end inside a cluster, or the coupling is too strong"
     )
 
 
-def _too_many_lines(separable: Separable, ritz: Ritz) -> str | None:
-    lines = [line for line, _, _ in separable.distinct(ritz.states.bases)]
-    if (
-        len(lines) > MAX_LINES
-        and sum(closed_form_levels(line, 1, ritz.balls) is None for line in lines) > MAX_LINES
-    ):
-        return f"more than {MAX_LINES} different operators in one variable would have to be enclosed"
-    return None
+def _too_many_lines(separable: Separable, ritz: Ritz) -> bool:
+    lines = set(separable.lines)
+    unsolved = (closed_form_levels(line, 1, ritz.balls) is None for line in lines)
+    return len(lines) > MAX_LINES and sum(unsolved) > MAX_LINES
 
 
-def _floors(problem: Problem, ritz: Ritz) -> list[arb]:
+def _floors(problem: Problem, ritz: Ritz, digits: int) -> list[arb]:
     """Return lower bounds for one level more than there are states, from the operators below the problem's."""
-    floors: list[arb] = []
-    for found in _compared(problem, ritz):
-        floors = (
-            [max(pair) for pair in zip(floors, found, strict=True)] if floors and found else floors or found
-        )
-        if floors and floors[-1] > ritz.values[-1]:
+    count, bases = len(ritz.values) + 1, ritz.states.bases
+    floors = normal_mode_bounds(problem, count, digits)
+    candidates = comparisons(problem, bases)
+    # Once the top floor is at least as far above the last state as that is above its own floor, it will do.
+    while not (floors and floors[-1] + floors[-2] > 2 * ritz.values[-1]):
+        below = next(candidates, None)
+        if below is None:
             break
+        if not _too_many_lines(below, ritz) and _promising(below, ritz):
+            found = below.lower_bounds(bases, count, _GAP_DIGITS, enlargements=0) or floors
+            floors = [max(pair) for pair in zip(floors or found, found, strict=True)]
     return floors
 
 
-def _compared(problem: Problem, ritz: Ritz) -> Iterator[list[arb]]:
-    count, bases = len(ritz.values) + 1, ritz.states.bases
-    yield normal_mode_bounds(problem, count)
-    for below in comparisons(problem, bases):
-        if _too_many_lines(below, ritz) is None and _promising(below, ritz):
-            yield below.lower_bounds(bases, count, _GAP_DIGITS, enlargements=0)
-
-
 def _promising(below: Separable, ritz: Ritz) -> bool:
-    """Return False where the operator's own Ritz values, which lie above its levels, show that it proves nothing."""
+    """Return False if the operator's own Ritz values, which lie above its levels, leave no room for a gap."""
     count, ladders = len(ritz.values) + 1, []
     for line, basis, times in below.distinct(ritz.states.bases):
         if continuum_start(line)[0] == -np.inf:
@@ -136,20 +134,14 @@ def _promising(below: Separable, ritz: Ritz) -> bool:
     return any(top > value for top, value in zip(tops[1:], ritz.values, strict=True))
 
 
-def _forms(problem: Problem, ritz: Ritz, limit: int | None) -> tuple[pencil.Forms | None, str | None]:
+def _forms(problem: Problem, ritz: Ritz, limit: float) -> tuple[pencil.Forms | None, str | None]:
     """Return the forms with ‖Hu‖², or else what is in the way."""
-    if limit == 0:
-        return None, None
     obstacle = outside_operator_domain(problem, ritz.states.bases)
     if obstacle is not None:
         return None, obstacle
-    if limit is not None and (work := ritz.squared_work()) > limit:
+    if (work := ritz.squared_work()) > limit:
         return None, f"‖Hu‖² takes about {work:.0e} operations (residuals=True spends them)"
     try:
         return ritz.forms(), None
     except (InputError, DivergenceError) as error:
         return None, f"Hu is not proved square integrable ({error})"
-
-
-def _residuals(forms: pencil.Forms | None, ritz: Ritz) -> list[float | None]:
-    return [None] * len(ritz.values) if forms is None else list(pencil.residuals(forms, ritz.balls))

@@ -19,7 +19,7 @@ from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem import Problem
 
 MAX_DIMENSION = 200
-_BALLS = Balls(20)
+_MOST_WORK = 5000  # of dimension times digits, past which float64 eigenvectors have to do
 _DEGREES = {X: 1, X**2: 2}
 
 
@@ -32,7 +32,7 @@ class _Quadratic:
     constant: arb
 
 
-def normal_mode_bounds(problem: Problem, count: int) -> list[arb]:
+def normal_mode_bounds(problem: Problem, count: int, digits: int = 15) -> list[arb]:
     """Return lower bounds for the `count` lowest levels, or none if a hypothesis fails."""
     free_ends = (
         boundary != "dirichlet" and (domain.start.is_finite or domain.end.is_finite)
@@ -40,30 +40,31 @@ def normal_mode_bounds(problem: Problem, count: int) -> list[arb]:
     )
     if problem.dimension > MAX_DIMENSION or any(free_ends):
         return []
-    with _BALLS.context():
-        quadratic = _quadratic_below(problem)
+    balls, rough = Balls(digits + 8), digits <= 15 or problem.dimension * digits > _MOST_WORK
+    with balls.context():
+        quadratic = _quadratic_below(problem, balls)
         if quadratic is None:
             return []
-        roots = _BALLS.sqrt(_BALLS.array(list(problem.kinetics)))
+        roots = balls.sqrt(balls.array(list(problem.kinetics)))
         try:
             scaled = quadratic.matrix * roots * roots[:, None]
-            squares = pencil.eigenvalues(scaled, _BALLS.eye(problem.dimension), _BALLS, rough=True)
+            squares = pencil.eigenvalues(scaled, balls.eye(problem.dimension), balls, rough)
             if not squares[0] > 0:
                 return []
             bottom = quadratic.constant
             if any(entry != 0 or not entry.is_exact() for entry in quadratic.vector):
-                bottom -= quadratic.vector @ _BALLS.solve(quadratic.matrix, quadratic.vector) / 4
+                bottom -= quadratic.vector @ balls.solve(quadratic.matrix, quadratic.vector) / 4
         except SingularError:
             return []
         ladders = (
             ([((2 * n + 1) * square.sqrt().lower()).lower() for n in range(count)], 1) for square in squares
         )
-        return lowest_sums(bottom, ladders, count, _BALLS)
+        return lowest_sums(bottom, ladders, count, balls)
 
 
-def _quadratic_below(problem: Problem) -> _Quadratic | None:
+def _quadratic_below(problem: Problem, balls: Balls) -> _Quadratic | None:
     size = problem.dimension
-    matrix, vector, constant = _BALLS.zeros((size, size)), _BALLS.zeros(size), arb(0)
+    matrix, vector, constant = balls.zeros((size, size)), balls.zeros(size), arb(0)
     rounded: dict[sympy.Expr, arb] = {}
     for term in problem.terms:
         variables = [j for j, factor in term.factors for _ in range(_DEGREES.get(factor, 3))]
@@ -74,7 +75,7 @@ def _quadratic_below(problem: Problem) -> _Quadratic | None:
             constant += least
             continue
         if term.coefficient not in rounded:
-            rounded[term.coefficient] = _BALLS.scalar(term.coefficient)
+            rounded[term.coefficient] = balls.scalar(term.coefficient)
         value = rounded[term.coefficient]
         if len(variables) == 2:
             matrix[variables[0], variables[1]] += value / 2

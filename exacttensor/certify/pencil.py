@@ -18,6 +18,10 @@ class Forms:
     energy: Array
     square: Array
 
+    def leading(self, count: int) -> "Forms":
+        """Return the forms of the first functions."""
+        return Forms(*(form[:count, :count] for form in (self.overlap, self.energy, self.square)))
+
     def restricted(self, vectors: Array, balls: Balls) -> "Forms":
         """Return the forms of the combinations Σᵢ vectors[i, k]·uᵢ."""
         return Forms(*(congruence(form, vectors, balls) for form in (self.overlap, self.energy, self.square)))

@@ -1,0 +1,104 @@
+"""Checking stored bounds against a recomputation from the problem and the states alone."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+from exacttensor.arithmetic import Balls
+from exacttensor.arithmetic.choice import MAX_DIGITS
+from exacttensor.arithmetic.text import FLOAT_DIGITS
+from exacttensor.certify.certificate import Certificate, certify
+from exacttensor.certify.ritz import States
+from exacttensor.errors import MismatchError, SingularError
+from exacttensor.operators.problem import Problem
+from exacttensor.tabulation import Table
+
+_EXACT = Balls(20)  # binary numbers enter balls, and are compared, without rounding
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification:
+    """The recomputed `certificate`, None if the states give no bounds, and each stored claim that it fails to imply.
+
+    It is true exactly when there are no `failures`.
+    """
+
+    stored: Certificate
+    certificate: Certificate | None
+    failures: tuple[str, ...]
+
+    @property
+    def verified(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.verified
+
+    @property
+    def upper_bounds(self) -> tuple[Any, ...]:
+        """The recomputed upper bounds."""
+        return () if self.certificate is None else self.certificate.upper_bounds
+
+    @property
+    def lower_bounds(self) -> tuple[Any, ...]:
+        """The recomputed lower bounds, None where there is no proof."""
+        return () if self.certificate is None else self.certificate.lower_bounds
+
+    def __repr__(self) -> str:
+        rows = [
+            (k, *bounds) for k, bounds in enumerate(zip(self.lower_bounds, self.upper_bounds, strict=True))
+        ]
+        table = Table(
+            ("state", "lower bound", "upper bound"), rows, "Recomputed from the problem and the states"
+        )
+        verdict = [f"FAILED: {failure}." for failure in self.failures] or [
+            "Verified: these imply every stored bound."
+        ]
+        return "\n".join([str(table), "", *verdict] if rows else verdict)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return JSON data, with every bound as text that is rounded outward."""
+
+        def texts(values: tuple[Any, ...]) -> list[str | None]:
+            return [None if value is None else str(value) for value in values]
+
+        return {
+            "verified": self.verified,
+            "failures": list(self.failures),
+            "upper_bounds": texts(self.upper_bounds),
+            "lower_bounds": texts(self.lower_bounds),
+            "lower_bound_reasons": list(self.certificate.reasons) if self.certificate else [],
+            "stored_upper_bounds": texts(self.stored.upper_bounds),
+            "stored_lower_bounds": texts(self.stored.lower_bounds),
+        }
+
+
+def check(problem: Problem, states: States, stored: Certificate) -> Verification:
+    """Recompute the bounds, taking nothing from `stored` but the number of digits to aim at.
+
+    Another machine rounds differently, so before a claim is rejected it gets a second, finer recomputation.
+    """
+    try:
+        fresh = certify(problem, states, stored.digits, residuals=False)
+        if _failures(stored, fresh):
+            digits = min((stored.digits or FLOAT_DIGITS) + 5, MAX_DIGITS)
+            finer = certify(problem, states, digits, residuals=False, enlargements=2)
+            fresh = min(fresh, finer, key=lambda certificate: len(_failures(stored, certificate)))
+    except (MismatchError, SingularError) as error:
+        return Verification(stored, None, (str(error),))
+    return Verification(stored, fresh, tuple(_failures(stored, fresh)))
+
+
+def _failures(stored: Certificate, fresh: Certificate) -> list[str]:
+    failures = []
+    for k, (bound, value) in enumerate(zip_longest(stored.upper_bounds, fresh.ritz_values)):
+        if bound is not None and (value is None or not value <= _EXACT.scalar(bound)):
+            found = "there is no such state" if value is None else f"the states give {fresh.upper_bounds[k]}"
+            failures.append(f"the stored upper bound {bound} of state {k} is not implied: {found}")
+    for k, (bound, point) in enumerate(zip_longest(stored.lower_bounds, fresh.lower_points)):
+        if bound is not None and (point is None or not point >= _EXACT.scalar(bound)):
+            found = "none is proved" if point is None else f"only {fresh.lower_bounds[k]} is proved"
+            failures.append(f"the stored lower bound {bound} of state {k} is not implied: {found}")
+    if stored.threshold is not None and (fresh.threshold is None or not stored.threshold <= fresh.threshold):
+        failures.append(f"the stored start of the continuum, {stored.threshold}, is not implied")
+    return failures
