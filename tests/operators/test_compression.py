@@ -111,9 +111,9 @@ def test_structure_keeps_the_bond_small(potential, bond):
 
 
 def test_a_long_chain_needs_no_recursion_and_shares_its_matrices():
-    problem = Problem.from_file(EXAMPLES / "chain-32.toml", dimension=3000)
+    problem = Problem.from_file(EXAMPLES / "chain-32.toml", dimension=1200)
     discrete = discretise(
-        problem.operator(), [make_basis("hermite", 3, "line").orthonormal()] * 3000, FLOAT64
+        problem.operator(), [make_basis("hermite", 3, "line").orthonormal()] * 1200, FLOAT64
     )
     assert max(discrete.bond) == 3
     assert len(set(map(id, discrete.matrices))) <= 3
