@@ -48,6 +48,7 @@ _COMPOSED: dict[str, Analytic] = {
     "asinh": lambda z: _log(z + _sqrt(z * z + 1)),
     "acosh": lambda z: _log(z + _sqrt(z - 1) * _sqrt(z + 1)),
     "sinhc": lambda z: (1j * z).sinc(),
+    "erf_over": lambda z: 2 * (-z * z).hypgeom_1f1(0.5, 1.5) / acb.pi().sqrt(),
     "factorial": lambda z: (z + 1).gamma(),
 }
 
@@ -99,42 +100,3 @@ def supremum(function: Analytic, box: acb, depth: int = 4) -> arb | None:
             return None
         largest = max(largest, bound)
     return largest
-
-
-def split_power(expression: sympy.Expr) -> tuple[sympy.Rational, sympy.Expr]:
-    """Return (α, g) with expression = uᵅ · g for u > 0, taking out the zeros and poles at 0 that can be seen."""
-    if not expression.has(U):
-        return sympy.S.Zero, expression
-    if expression.is_polynomial(U):
-        terms = sympy.Poly(expression, U).terms()
-        lowest = terms[-1][0][0]
-        return sympy.Integer(lowest), sympy.Add(*(value * U ** (power - lowest) for (power,), value in terms))
-    if expression.func in (sympy.tan, sympy.cot, sympy.sec, sympy.csc):
-        sine, cosine = sympy.sin(expression.args[0]), sympy.cos(expression.args[0])
-        ratios = {
-            sympy.tan: sine / cosine,
-            sympy.cot: cosine / sine,
-            sympy.sec: 1 / cosine,
-            sympy.csc: 1 / sine,
-        }
-        return split_power(ratios[expression.func])
-    powers, rests = zip(*map(split_power, expression.args), strict=True)
-    if expression.is_Mul:
-        return sum(powers), sympy.Mul(*rests)
-    if expression.is_Pow and expression.exp.is_Rational:
-        return powers[0] * expression.exp, rests[0] ** expression.exp
-    if expression.func is sympy.log:
-        return sympy.S.Zero, powers[0] * sympy.log(U) + sympy.log(rests[0])
-    lowest = min(powers) if expression.is_Add else sympy.S.Zero
-    arguments = [U ** (power - lowest) * rest for power, rest in zip(powers, rests, strict=True)]
-    if powers[0] > 0 and expression.func is sympy.sin:
-        return powers[0], rests[0] * sympy.sinc(arguments[0])
-    if powers[0] > 0 and expression.func in (sympy.sinh, sympy.tanh, sympy.csch, sympy.coth):
-        over, cosh = rests[0] * sinhc(arguments[0]), sympy.cosh(arguments[0])
-        forms = {sympy.sinh: over, sympy.tanh: over / cosh, sympy.csch: 1 / over, sympy.coth: cosh / over}
-        return powers[0] * (1 if expression.func in (sympy.sinh, sympy.tanh) else -1), forms[expression.func]
-    return lowest, expression.func(*arguments)
-
-
-class sinhc(sympy.Function):
-    """sinh(z)/z, an entire function."""

@@ -1,6 +1,8 @@
 """The limits of the bases, and the checks that hold arguments to them."""
 
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -45,6 +47,17 @@ def positive(value: Any, what: str) -> sympy.Expr:
     return number
 
 
+def listed(values: Any, what: str, least: int, most: int) -> list[Any]:
+    """Return the items of a collection whose length lies within its limits."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InputError(f"the {what} are a list, not {values!r}")
+    items = list(islice(values, most + 1))
+    if len(items) > most:
+        raise LimitError(f"there are at most {most} {what}")
+    whole(len(items), f"the number of {what}", least, most)
+    return items
+
+
 def boundary_name(value: Any) -> str:
     """Return the name of a boundary condition."""
     if value not in BOUNDARIES:
@@ -60,12 +73,14 @@ def degree(expression: sympy.Expr) -> int:
     return sum(degrees) if expression.is_Mul else max(degrees, default=int(expression == X))
 
 
-@lru_cache(maxsize=1024, typed=True)
 def x_expression(value: Any, size: int = 1) -> sympy.Expr:
     """Return a number, text or sympy expression of one variable as an exact expression in `X`."""
     expression = from_text(value) if isinstance(value, str) else value
-    if not isinstance(expression, sympy.Expr):
-        return exact_number(expression)
+    return _checked(expression, size) if isinstance(expression, sympy.Expr) else exact_number(expression)
+
+
+@lru_cache(maxsize=1024)
+def _checked(expression: sympy.Expr, size: int) -> sympy.Expr:
     if len(expression.free_symbols) > 1:
         raise FormulaError(f"{expression} depends on more than one variable")
     if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):

@@ -20,7 +20,7 @@ from exacttensor.bases.arguments import (
 from exacttensor.bases.cache import cached
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError, MismatchError
+from exacttensor.errors import InputError, MismatchError, NonFiniteError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
@@ -38,8 +38,7 @@ class Basis(ABC):
     domain: Interval
 
     @abstractmethod
-    def expression(self, i: int) -> sympy.Expr:
-        """Return φᵢ as a sympy expression in `X`."""
+    def _expression(self, i: int) -> sympy.Expr: ...
 
     @property
     @abstractmethod
@@ -72,6 +71,10 @@ class Basis(ABC):
         for field, value in values.items():
             object.__setattr__(self, field, value)
         object.__setattr__(self, "size", whole(self.size, "the size of a basis", 1, MAX_SIZE))
+
+    def expression(self, i: int) -> sympy.Expr:
+        """Return φᵢ as a sympy expression in `X`."""
+        return self._expression(whole(i, "the index of a function", 0, self.size - 1))
 
     def expressions(self) -> tuple[sympy.Expr, ...]:
         """Return the functions as sympy expressions in `X`."""
@@ -125,11 +128,16 @@ class Basis(ABC):
         """Return ∫ xᵖᵒʷᵉʳ φᵢ φⱼ dx."""
         return self.matrix(X ** whole(power, "the power of a moment", 0, MAX_POWER))
 
-    def inspect(self, weight: Any = 1, derivatives: Orders = (0, 0)) -> "Integrals":
-        """Return a view of `matrix(weight, derivatives)` with its integrands and closed forms."""
+    def inspect(
+        self, weight: Any = 1, derivatives: Orders = (0, 0), digits: int | None = None
+    ) -> "Integrals":
+        """Return a view of `matrix(weight, derivatives)` with its integrands and closed forms.
+
+        It shows exact entries, or decimals of `digits` digits.
+        """
         from exacttensor.bases.inspection import Integrals
 
-        return Integrals(self, x_expression(weight, self.size), derivatives)
+        return Integrals(self, x_expression(weight, self.size), derivatives, digits)
 
     def resized(self, size: int) -> Self:
         """Return the same family with another number of functions."""
@@ -178,7 +186,10 @@ class Basis(ABC):
         return self._meets(kind, int(kind == "neumann"))
 
     def _meets(self, kind: str, derivative: int) -> bool:
-        start, end = self.raw.end_values(derivative)
+        try:
+            start, end = self.raw.end_values(derivative)
+        except NonFiniteError:
+            return False
         if kind == "periodic":
             return self.domain.bounded and (start - end).terms == ()
         return start.terms == () == end.terms
@@ -201,9 +212,9 @@ class Basis(ABC):
         return {"family": self.name} | {name: _recorded(getattr(self, name)) for name in given}
 
     def _repr_latex_(self) -> str:
-        from exacttensor.bases.display import functions_latex
+        from exacttensor.bases.inspection import Functions
 
-        return f"$${functions_latex(self, min(self.size, 6))}$$"
+        return Functions(self)._repr_latex_()
 
 
 def _recorded(value: Any) -> Any:
@@ -214,8 +225,10 @@ def _recorded(value: Any) -> Any:
     return to_text(value) if isinstance(value, sympy.Basic) else value
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=512)
 def _remembered(basis: Basis, weight: sympy.Expr, orders: Orders | None, other: Basis) -> ExactMatrix:
+    if weight == 0:
+        return ExactMatrix.of((basis.size, 1 if orders is None else other.size), ())
     if orders is None:
         return basis._integrals(weight)
     constant, rest = weight.as_independent(X, as_Add=False)

@@ -42,10 +42,11 @@ def make_basis(name: str, size: int, domain: Any = None, form: str = "raw", **op
     basis: Basis = FAMILIES[name](size=size, **options)
     if domain is not None and "domain" not in known and Interval.of(domain) != basis.domain:
         raise InputError(f"a {name} basis lives on {basis.domain}, not on {Interval.of(domain)}")
-    return _in_form(basis, form)
+    return in_form(basis, form)
 
 
-def _in_form(basis: Basis, form: str) -> Basis:
+def in_form(basis: Basis, form: str) -> Basis:
+    """Return a basis in one of `FORMS`."""
     if form not in FORMS:
         raise InputError(f"the form of a basis is one of {', '.join(FORMS)}, not {form!r}")
     return basis if form == "raw" else getattr(basis, form)()
@@ -60,7 +61,7 @@ def basis_from_record(record: Mapping[str, Any]) -> Basis:
         if options["family"] == "custom":
             from exacttensor.bases.custom import CustomBasis
 
-            return _in_form(CustomBasis(options["functions"], options["domain"]), options.get("form", "raw"))
+            return in_form(CustomBasis(options["functions"], options["domain"]), options.get("form", "raw"))
         return make_basis(options.pop("family"), **options)
     except (KeyError, TypeError, ValueError) as error:
         raise FileFormatError(f"a stored basis cannot be read: {error}") from error

@@ -38,7 +38,7 @@ class CellBasis(Basis):
         """The cells, built once for equal bases."""
         return _cells_of(self)
 
-    def expression(self, i: int) -> sympy.Expr:
+    def _expression(self, i: int) -> sympy.Expr:
         *inner, last = self.cells
         branches = [(cell.expression(i), cell.ends[1] > X) for cell in inner]
         return sympy.Piecewise(*branches, (last.expression(i), True))

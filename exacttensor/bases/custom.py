@@ -12,7 +12,7 @@ from flint import arb, ctx
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
 from exacttensor.arithmetic.enclosure import enclose
-from exacttensor.bases.arguments import whole, x_expression
+from exacttensor.bases.arguments import listed, whole, x_expression
 from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cell_integrals import cell_integrals, in_reference
@@ -21,11 +21,12 @@ from exacttensor.bases.evaluation import as_balls
 from exacttensor.bases.exact_matrix import ExactMatrix, total
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import LEGENDRE, Legendre
+from exacttensor.bases.orthonormal import gram_factor
 from exacttensor.bases.precision import GUARD_BITS, bits_of
 from exacttensor.bases.recurrence import UNITY
 from exacttensor.bases.segments import segments
 from exacttensor.bases.terms import Term
-from exacttensor.errors import InputError, NonFiniteError
+from exacttensor.errors import NonFiniteError
 from exacttensor.formulas.symbols import X
 
 MAX_FUNCTIONS = 64
@@ -97,11 +98,10 @@ class CustomBasis(Basis):
     name = "custom"
 
     def __post_init__(self) -> None:
-        if isinstance(self.functions, str | sympy.Expr):
-            raise InputError("a custom basis takes a list of functions, not a single one")
-        given = list(self.functions)
-        size = whole(len(given), "the number of functions in a custom basis", 1, MAX_FUNCTIONS)
-        self._settle(functions=tuple(map(x_expression, given)), domain=Interval.of(self.domain), size=size)
+        given = listed(self.functions, "functions of a custom basis", 1, MAX_FUNCTIONS)
+        self._settle(
+            functions=tuple(map(x_expression, given)), domain=Interval.of(self.domain), size=len(given)
+        )
 
     @cached_property
     def _polynomials(self) -> _Polynomials | None:
@@ -111,13 +111,17 @@ class CustomBasis(Basis):
     def _derivatives(self, order: int) -> list[sympy.Expr]:
         return [derivative_of(function, self.domain, order) for function in self.functions]
 
-    def expression(self, i: int) -> sympy.Expr:
+    def _expression(self, i: int) -> sympy.Expr:
         return self.functions[i]
 
     def resized(self, size: int) -> Self:
         return type(self)(
             self.functions[: whole(size, "the size of a custom basis", 1, self.size)], self.domain
         )
+
+    def orthonormal(self) -> Basis:
+        gram_factor(self, False).change.rounded()  # raises if the functions are dependent
+        return super().orthonormal()
 
     @cached_property
     def smoothness(self) -> float:

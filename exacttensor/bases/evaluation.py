@@ -10,8 +10,8 @@ from flint import arb, arb_mat, ctx, fmpq_mat
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
 from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.bases.cells import Cell
-from exacttensor.bases.precision import GUARD_BITS, bits_of
 from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.precision import GUARD_BITS, bits_of
 from exacttensor.errors import RangeError
 
 _BLOCK_ENTRIES = 1 << 17  # a block of reference values stays in the processor's cache

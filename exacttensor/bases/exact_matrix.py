@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class ExactMatrix:
         self._derive = derive
         self._enclose = enclose
         self._enclosure: tuple[int, arb_mat] = (0, None)
+        self._rounded: dict[Arithmetic, tuple[Array, Array]] = {}
 
     @staticmethod
     def of(shape: tuple[int, int], terms: Iterable[Term]) -> "ExactMatrix":
@@ -130,16 +131,40 @@ class ExactMatrix:
         Entries are computed with `GUARD_BITS` bits to spare, relative to the largest in their row. In
         floating arithmetic, one that cannot be told from zero at that precision is zero.
         """
-        return _rounded(self, arithmetic).copy()
+        if arithmetic not in self._rounded:
+            self._rounded[arithmetic] = self._round(arithmetic)
+        places, values = self._rounded[arithmetic]
+        result = arithmetic.zeros(self.shape)
+        result.reshape(-1)[places] = values
+        return result
+
+    def _round(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
+        """Return the flat positions and the values of the entries that are not zero."""
+        rows: sparse.Rows | None = None
+        if arithmetic == RATIONALS:
+            rows = self._rational_rows()
+        elif not self.is_deferred and len(terms := self.terms or ()) == 1:
+            rows = terms[0].rational_rows()
+        if rows is None:
+            rows = self._tight_rows(bits_of(arithmetic))
+            if not isinstance(arithmetic, Balls):
+                rows = [{j: value for j, value in row.items() if value != 0} for row in rows]
+        places = np.array([i * self.shape[1] + j for i, row in enumerate(rows) for j in row], dtype=int)
+        values = [value for row in rows for value in row.values()]
+        return places, _floats(values) if arithmetic == FLOAT64 else arithmetic.array(values)
+
+    def check_indices(self, i: int, j: int) -> None:
+        """Raise unless (i, j) is an entry."""
+        if not (0 <= i < self.shape[0] and 0 <= j < self.shape[1]):
+            raise InputError(
+                f"entry ({i}, {j}) is outside a matrix of shape {self.shape}; indices start at 0"
+            )
 
     def entry(self, i: int, j: int = 0, digits: int = 30) -> sympy.Expr | arb:
         """Return an entry as a sympy constant or, without a closed form, as a ball of that many digits."""
-        if not (0 <= i < self.shape[0] and 0 <= j < self.shape[1]):
-            raise InputError(
-                f"entry ({i}, {j}) lies outside a matrix of shape {self.shape}; indices start at 0"
-            )
+        self.check_indices(i, j)
         if self.terms is None:
-            return _rounded(self, Balls(digits))[i, j]
+            return self.rounded(Balls(digits))[i, j]
         return sympy.Add(*(term.entry(i, j) for term in self.terms))
 
     def _positions(self) -> list[tuple[int, int]]:
@@ -223,14 +248,14 @@ class ExactMatrix:
         )
 
     def __repr__(self) -> str:
-        from exacttensor.bases.display import summary_text
+        from exacttensor.bases.display import corner, grid_text
 
-        return summary_text(self)
+        return grid_text(corner(self))
 
     def _repr_latex_(self) -> str:
-        from exacttensor.bases.display import summary_latex
+        from exacttensor.bases.display import corner, grid_latex
 
-        return summary_latex(self)
+        return f"$${grid_latex(corner(self, latex=True))}$$"
 
 
 def total(matrices: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
@@ -247,25 +272,6 @@ def total(matrices: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
         return sum((matrix.enclosure() for matrix in matrices[1:]), matrices[0].enclosure())
 
     return ExactMatrix(shape, derive, enclose if any(matrix.is_deferred for matrix in matrices) else None)
-
-
-@lru_cache(maxsize=64)
-def _rounded(matrix: ExactMatrix, arithmetic: Arithmetic) -> Array:
-    rows: sparse.Rows | None = None
-    if arithmetic == RATIONALS:
-        rows = matrix._rational_rows()
-    elif not matrix.is_deferred and len(terms := matrix.terms or ()) == 1:
-        rows = terms[0].rational_rows()
-    if rows is None:
-        rows = matrix._tight_rows(bits_of(arithmetic))
-        if not isinstance(arithmetic, Balls):
-            rows = [{j: value for j, value in row.items() if value != 0} for row in rows]
-    result = arithmetic.zeros(matrix.shape)
-    positions = np.repeat(np.arange(len(rows)), [len(row) for row in rows]), [j for row in rows for j in row]
-    values = [value for row in rows for value in row.values()]
-    if values:
-        result[positions] = _floats(values) if arithmetic == FLOAT64 else arithmetic.array(values)
-    return result
 
 
 def _floats(values: list[Any]) -> Array:

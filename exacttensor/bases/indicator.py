@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.bases.arguments import MAX_SIZE, whole
+from exacttensor.bases.arguments import MAX_SIZE, listed
 from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
@@ -53,11 +53,10 @@ class Indicator(Basis):
         if self.levels is None and self.domain is not None:
             span = Interval.of(self.domain)
             levels = [span.start + (span.end - span.start) * k / max(self.size - 1, 1) for k in levels]
-        whole(len(levels), "the number of levels", self.size, MAX_SIZE)
-        points = tuple(map(exact_number, levels))
+        points = tuple(map(exact_number, listed(levels, "levels", self.size, MAX_SIZE)))
         self._settle(levels=points, domain=Levels(min(points), max(points), points))
 
-    def expression(self, i: int) -> sympy.Expr:
+    def _expression(self, i: int) -> sympy.Expr:
         return sympy.Piecewise((1, sympy.Eq(X, self.levels[i])), (0, True))
 
     @property

@@ -11,9 +11,9 @@ from flint import arb, arb_mat, arb_poly, ctx
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.bases import sparse
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.precision import ROUNDS
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
+from exacttensor.bases.precision import ROUNDS
 from exacttensor.bases.terms import Term
 from exacttensor.errors import NotExactError, SingularError
 
@@ -129,7 +129,7 @@ class _Changed(Basis):
         """The lower triangular matrix whose row i holds ψᵢ's coefficients on the parent's functions."""
         return self._factor.change
 
-    def expression(self, i: int) -> sympy.Expr:
+    def _expression(self, i: int) -> sympy.Expr:
         if not self.change.has_closed_form:
             raise NotExactError(
                 f"the {self.name} functions have no closed form, since their Gram matrix has none"

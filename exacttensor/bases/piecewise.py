@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import sympy
 from flint import fmpq
 
-from exacttensor.bases.arguments import boundary_name, positive, whole
+from exacttensor.bases.arguments import MAX_SIZE, boundary_name, listed, positive, whole
 from exacttensor.bases.cell_basis import CellBasis, shifted
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.interval import Interval
@@ -73,8 +73,8 @@ class PiecewiseBasis(CellBasis):
 
     def __post_init__(self) -> None:
         domain = Interval.of(self.domain)
-        whole(len(self.breakpoints), "the number of breakpoints", 0, MAX_BREAKPOINTS)
-        points = sorted(set(map(exact_number, self.breakpoints)) - {domain.start, domain.end})
+        given = listed(self.breakpoints, "breakpoints", 0, MAX_BREAKPOINTS)
+        points = sorted(set(map(exact_number, given)) - {domain.start, domain.end})
         if points and not domain.start < points[0] <= points[-1] < domain.end:
             raise InputError(f"the breakpoints {points} do not all lie in {domain}")
         if not (points or domain.start.is_finite or domain.end.is_finite):
@@ -89,7 +89,9 @@ class PiecewiseBasis(CellBasis):
 
     def with_degree(self, degree: int) -> Self:
         """Return the basis of the size at which every bounded cell has all polynomials of a degree."""
-        bubbles = whole(degree, "the degree", max(2 * self.continuity + 1, 0), 2000) - 2 * self.continuity - 1
+        bubbles = (
+            whole(degree, "the degree", max(2 * self.continuity + 1, 0), MAX_SIZE) - 2 * self.continuity - 1
+        )
         return self.resized(len(self._nodal(self._places())) + bubbles * (len(self.breakpoints) + 1))
 
     def _places(self) -> list[Cell]:

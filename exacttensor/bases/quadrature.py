@@ -18,15 +18,19 @@ import sympy
 from flint import acb, arb, arb_mat, ctx, fmpq
 
 from exacttensor.arithmetic.enclosure import enclose
-from exacttensor.bases.analytic import Analytic, U, analytic, split_power, supremum
+from exacttensor.bases.analytic import Analytic, U, analytic, supremum
+from exacttensor.bases.arguments import whole
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.precision import magnitude
-from exacttensor.bases.segments import Segment
+from exacttensor.bases.segments import Segment, cut_at_poles
+from exacttensor.bases.singularities import split_power
 from exacttensor.bases.stretches import Stretch, stretches
 from exacttensor.bases.tails import NoBound, growth
 from exacttensor.errors import InputError, LimitError
 
 MAX_NODES = 200_000
+MAX_FUNCTIONS = 1024
+MAX_DIGITS = 1000
 _MAX_DEPTH = 160
 _MAX_REACH = 1e12
 _ELLIPSES = (2, 3, 5, 10, 40)
@@ -53,15 +57,21 @@ class Quadrature:
     """Encloses ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells."""
 
     def __init__(self, left: Cell, right: Cell, segments: list[Segment]) -> None:
+        whole(max(left.count, right.count), "the size for a weight that is no polynomial", 1, MAX_FUNCTIONS)
         self.left, self.right = left, right
         self.factors = [(left.system, left.count), (right.system, right.count)]
         self.stretches = [
-            (stretch, segment) for segment in segments for stretch in stretches(segment, left, right)
+            (stretch, segment)
+            for segment in segments
+            for part in cut_at_poles(segment)
+            for stretch in stretches(part, left, right)
         ]
 
     def products(self) -> arb_mat:
         """Return the balls, with an error near 2^−precision times the weight's size."""
         bits, shape, system = ctx.prec, (self.left.count, self.right.count), self.left.system
+        if bits > 8 * MAX_DIGITS:  # room for guard bits, and for one doubling
+            raise LimitError(f"a weight that is no polynomial is integrated to at most {MAX_DIGITS} digits")
         nodes: list[arb] = []
         weights: list[arb] = []
         work = -(-(bits + system.lost_bits(sum(shape)) + 32) // 64) * 64

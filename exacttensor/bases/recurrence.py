@@ -1,7 +1,7 @@
 """The engine for systems with a three-term recurrence: Legendre, Hermite and Laguerre."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from math import lcm
 from typing import Any
@@ -167,16 +167,17 @@ class RecurrenceSystem(System):
         ).T
         centred = all(value.is_zero() for value in middle)
 
-        def climb(row: Array, times_t: Callable[[Array], Array], count: int) -> list[Array]:
-            table = [row]
+        def climb(row: Array, times_t: Callable[[Array], Array], count: int) -> Iterator[Array]:
+            previous = row
             for n in range(count - 1):
-                following = times_t(table[n])
+                yield row
+                following = times_t(row)
                 if not centred:
-                    following = following - table[n][:-1] * middle[n]
+                    following = following - row[:-1] * middle[n]
                 if n:
-                    following = following - table[n - 1][:-2] * down[n]
-                table.append(following * (1 / up[n]))
-            return table
+                    following = following - previous[:-2] * down[n]
+                previous, row = row, following * (1 / up[n])
+            yield row
 
         def times_t(row: Array) -> Array:
             last = len(row) - 1

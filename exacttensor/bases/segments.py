@@ -1,5 +1,6 @@
 """Cutting an interval wherever a weight changes its formula."""
 
+from contextlib import suppress
 from functools import cmp_to_key, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -70,6 +71,22 @@ def segments(weight: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> tuple[Se
     return tuple(done)
 
 
+def cut_at_poles(segment: Segment) -> list[Segment]:
+    """Return a segment cut where a polynomial that the weight divides by is zero, as far as that is found."""
+    points = []
+    for power in segment.weight.atoms(sympy.Pow):
+        if power.exp.is_negative and power.base.is_polynomial(X):
+            with suppress(FormulaError):
+                points += _roots(power.base)
+    return _cut(segment, points)
+
+
+def _cut(segment: Segment, points: list[sympy.Expr]) -> list[Segment]:
+    inner = [point for point in points if compare(segment.start, point) < 0 < compare(segment.end, point)]
+    ends = pairwise([segment.start, *sorted(inner, key=cmp_to_key(compare)), segment.end])
+    return [Segment(start, end, segment.weight) for start, end in ends if compare(start, end)]
+
+
 def _check_count(count: sympy.Expr) -> None:
     if count > MAX_SEGMENTS:
         raise LimitError(f"a weight may change its formula at most {MAX_SEGMENTS} times on a cell")
@@ -82,19 +99,11 @@ def _resolved(segment: Segment, switch: sympy.Basic) -> list[Segment]:
         test = sympy.sin(sympy.pi * first, evaluate=False)
     else:
         test = first - rest[0] if isinstance(switch, sympy.Rel | sympy.Min | sympy.Max) else first
-    inner = [
-        point
-        for point in _crossings(test, sympy.S.Zero, segment)
-        if point.is_real is not False and compare(segment.start, point) < 0 < compare(segment.end, point)
-    ]
     parts = []
-    for start, end in pairwise([segment.start, *sorted(inner, key=cmp_to_key(compare)), segment.end]):
-        if compare(start, end):
-            sample = _inside(start, end)
-            sign = compare(test.subs(X, sample), sympy.S.Zero)
-            parts.append(
-                Segment(start, end, segment.weight.xreplace({switch: _branch(switch, sign, sample)}))
-            )
+    for part in _cut(segment, _crossings(test, sympy.S.Zero, segment)):
+        sample = _inside(part.start, part.end)
+        branch = _branch(switch, compare(test.subs(X, sample), sympy.S.Zero), sample)
+        parts.append(part._replace(weight=part.weight.xreplace({switch: branch})))
     return parts
 
 

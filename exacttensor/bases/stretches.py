@@ -6,9 +6,10 @@ from math import lcm
 import sympy
 from flint import acb, arb, ctx
 
-from exacttensor.bases.analytic import U, analytic, split_power
+from exacttensor.bases.analytic import U, analytic
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.segments import Segment, compare
+from exacttensor.bases.singularities import split_power
 from exacttensor.errors import InputError, LimitError
 from exacttensor.formulas.symbols import X
 
@@ -36,7 +37,10 @@ def stretches(segment: Segment, left: Cell, right: Cell) -> list[Stretch]:
 
     def weight_from(start: sympy.Expr, direction: int) -> sympy.Expr:
         x = sympy.expand(left.origin + left.scale * start) + direction * left.scale * U
-        return segment.weight.xreplace({X: x})
+        weight = segment.weight.xreplace({X: x})
+        if weight.has(sympy.I):
+            raise InputError(f"the weight {segment.weight} is not real from {segment.start} to {segment.end}")
+        return weight
 
     def is_singular(start: sympy.Expr, direction: int) -> bool:
         with ctx.workprec(256):
@@ -53,8 +57,8 @@ def stretches(segment: Segment, left: Cell, right: Cell) -> list[Stretch]:
         exponent, rest = split_power(weight)
         if exponent + zeros <= -1:
             raise InputError(
-                f"the integral diverges at x = {sympy.expand(left.origin + left.scale * start)}: {segment.weight} "
-                f"behaves like distance^({exponent}) there, and the functions vanish to order {zeros} together"
+                f"the weight {segment.weight} is too singular at {sympy.expand(left.origin + left.scale * start)}: "
+                f"it has the factor distance^({exponent}), and the functions together vanish to order {zeros}"
             )
         root = lcm(
             exponent.q,

@@ -8,8 +8,8 @@ from typing import Any
 import sympy
 from flint import arb, fmpq
 
-from exacttensor.bases import sparse
 from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.bases import sparse
 from exacttensor.bases.sparse import Rows, Series
 
 Squares = Sequence[fmpq] | None
@@ -54,7 +54,11 @@ class Term:
         """Return one entry as a sympy constant."""
         if j not in self.rows[i]:
             return sympy.S.Zero
-        return self.constant * to_sympy(self.rows[i][j]) * sympy.sqrt(to_sympy(self._square(i, j)))
+        # Factorials in the two squares mostly cancel in their ratio, and sympy is slow on large radicands.
+        outside = self.right[j] if self.left and self.right else fmpq(1)
+        choices = (self._square(i, j), fmpq(1)), (self._square(i, j) / outside**2, outside)
+        square, outside = min(choices, key=lambda choice: choice[0].height_bits())
+        return self.constant * to_sympy(self.rows[i][j] * outside) * sympy.sqrt(to_sympy(square))
 
     def rational_rows(self) -> Rows | None:
         """Return the entries as rationals, or None if one is irrational."""
@@ -90,15 +94,27 @@ class Term:
 
     def times(self, other: "Term", columns: int) -> "Term | None":
         """Return the matrix product, or None where the square roots between the two do not pair off."""
-        rows = other.rows
+        rows, left, right = other.rows, self.left, other.right
         if self.right or other.left:
             between = replace(self, left=other.left)
-            roots = [_root(between._square(k, k)) for k in range(len(rows))]
-            if any(root is None for root in roots):
+            squares = [between._square(k, k) for k in range(len(rows))]
+            roots = list(map(_root, squares))
+            if all(root is not None for root in roots):
+                rows = [sparse.accumulate({}, row, root) for row, root in zip(rows, roots, strict=True)]
+            elif moved := _carried(squares, self.rows, left):
+                left = moved
+            elif moved := _carried(squares, sparse.transpose(rows, columns), right):
+                right = moved
+            else:
                 return None
-            rows = [sparse.accumulate({}, row, root) for row, root in zip(rows, roots, strict=True)]
-        product = sparse.product(self.rows, rows, columns)
-        return Term(self.constant * other.constant, product, self.left, other.right)
+        return Term(self.constant * other.constant, sparse.product(self.rows, rows, columns), left, right)
+
+
+def _carried(inner: list[fmpq], rows: Rows, outer: Squares) -> Squares:
+    """Return the outer squares after the inner ones have passed through rows of one entry each, or None."""
+    if any(len(row) > 1 for row in rows):
+        return None
+    return [(inner[min(row)] if row else fmpq(1)) * (outer[i] if outer else 1) for i, row in enumerate(rows)]
 
 
 @lru_cache(maxsize=4096)

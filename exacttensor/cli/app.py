@@ -14,6 +14,7 @@ COMMANDS = [
     "integrals",
     "reproduce",
     "solve",
+    "study",
     "verify",
 ]
 """Each is the function of that name in the module of that name."""

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import sympy
+
+from exacttensor.arithmetic import FLOAT64, Balls, floating
+from exacttensor.bases import DirichletLegendre, Hermite, Legendre, PiecewiseC1, Sine
+from exacttensor.errors import MismatchError, RangeError
+
+
+@pytest.mark.parametrize(
+    "basis",
+    [
+        DirichletLegendre(12, (0, 3)),
+        DirichletLegendre(12, (1, "pi/2")).orthonormal(),
+        Sine(12, (0, 1)).orthonormal(),
+        Hermite(12, "1/3", 2),
+        PiecewiseC1(12, (0, 2), ["1/3"], "dirichlet").orthonormal(),
+    ],
+)
+@pytest.mark.parametrize("arithmetic", [FLOAT64, floating(30, "mpmath")])
+def test_entries_are_rounded_once(basis, arithmetic):
+    matrix = basis.stiffness() + sympy.sqrt(2) * basis.moment(3)
+    rows = [0, 5, 11]
+    for case in (matrix, basis.stiffness()):
+        expected = arithmetic.array([[case.entry(i, j) for j in range(12)] for i in rows])
+        assert (case.rounded(arithmetic)[rows] == expected).all()
+
+
+def test_cancellation_between_terms_costs_no_digits():
+    gram = Legendre(2).gram()
+    close = sympy.Rational(str(sympy.pi.evalf(100)))
+    assert (gram * sympy.pi - gram * close).rounded()[0, 0] == FLOAT64.scalar(2 * (sympy.pi - close))
+
+
+def test_irrational_breakpoints_are_orthonormalised_in_balls():
+    basis = PiecewiseC1(40, (0, "pi"), [1, 2], "periodic")
+    identity = basis.orthonormal().change @ basis.gram() @ basis.orthonormal().change.T
+    assert (identity.rounded() == np.eye(40)).all()
+    assert max(ball.rad() for ball in identity.rounded(Balls(60)).flat) < 1e-60
+
+
+def test_results_are_the_callers_own():
+    Legendre(3).gram().rounded()[0, 0] = 7
+    assert Legendre(3).gram().rounded()[0, 0] == 2
+
+
+def test_faults_are_named():
+    with pytest.raises(MismatchError):
+        Legendre(2).gram() + Legendre(3).gram()
+    with pytest.raises(RangeError):
+        Legendre(2, (0, 10**100)).moment(8).rounded()
