@@ -3,10 +3,11 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 from flint import arb, ctx
 from mpmath import libmp
 
-from exacttensor.arithmetic.interface import Array, elementwise
+from exacttensor.arithmetic.interface import Array, Axis, elementwise
 from exacttensor.arithmetic.objects import ObjectArithmetic
 
 GUARD_BITS = 16
@@ -24,6 +25,14 @@ class ArbArithmetic(ObjectArithmetic):
 
     def context(self) -> AbstractContextManager[Any]:
         return ctx.workprec(self.bits)
+
+    def split(self, values: Any, axis: Axis = None) -> tuple[Array, Array]:
+        floats = np.abs(np.asarray(values, dtype=object).astype(float))
+        largest = np.maximum.reduce(floats, axis, keepdims=True, initial=0.0)
+        if not ((largest > 1e-300) & (largest < 1e300)).all():  # float64 cannot tell the exponents
+            return super().split(values, axis)
+        exponents = np.frexp(largest)[1].astype(np.int64)
+        return self.ldexp(values, -exponents), exponents.squeeze(axis)
 
     def _magnitude(self, values: Array) -> Array:
         return elementwise(lambda value: abs(value).mid(), values)

@@ -20,6 +20,14 @@ FLOAT_BLOCK = 48
 
 
 class Congruence(Protocol):
+    def arranged(self, stack: Array) -> Array:
+        """Return factors of shape (n, r, b) in the layout that the other methods take and return."""
+        return np.ascontiguousarray(stack)
+
+    def restored(self, factors: Array) -> Array:
+        """Invert `arranged`."""
+        return factors
+
     def overlaps(self, factors: Array, out: Array) -> None:
         """Write the packed A M Aᵀ into `out`."""
 
@@ -27,10 +35,21 @@ class Congruence(Protocol):
         """Return Σ W A M over each factor's matrices, for packed symmetric W. The next call may overwrite it."""
 
 
-def congruence(matrices: Array, count: int, rank: int, arithmetic: Arithmetic) -> Congruence:
-    """Prepare for `count` factors; `matrices` has shape (count, C, b, b), or (1, C, b, b) if they share them."""
+def congruence(
+    matrices: Array, count: int, rank: int, arithmetic: Arithmetic, compiled: bool = False
+) -> Congruence:
+    """Prepare for `count` factors; `matrices` has shape (count, C, b, b), or (1, C, b, b) if they share them.
+
+    `compiled` allows numba, which is then used where it beats BLAS: on many small or banded matrices.
+    """
     if isinstance(arithmetic, FastDigits):
         return _Flint(matrices, count, rank)
+    if compiled and matrices.dtype == np.float64 and count >= 4 and 2 < rank <= 40:
+        nonzeros_a_row = matrices.any(axis=0).sum(axis=-1).mean()
+        if nonzeros_a_row <= 16:
+            from exacttensor.arithmetic.congruence_compiled import Lanes
+
+            return Lanes(matrices, count, rank)
     return _Stacked(matrices, count, rank, arithmetic)
 
 
@@ -42,7 +61,7 @@ def pair_numbers(rank: int) -> Array:
     return numbers
 
 
-class _Stacked:
+class _Stacked(Congruence):
     """Batched products into buffers that are reused, since fresh large arrays cost page faults."""
 
     def __init__(self, matrices: Array, count: int, rank: int, arithmetic: Arithmetic) -> None:
@@ -100,7 +119,7 @@ def _blocks(matrices: Array) -> list[tuple[slice, slice, Array]]:
     return blocks
 
 
-class _Flint:
+class _Flint(Congruence):
     """The images stay in `arb_mat`, since converting them would cost more than multiplying them."""
 
     def __init__(self, matrices: Array, count: int, rank: int) -> None:

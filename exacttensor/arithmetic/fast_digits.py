@@ -84,4 +84,4 @@ class FastDigits(ArbArithmetic, Floating):
 
     def _rounded(self, values: Array) -> Array:
         with self.context():
-            return elementwise(lambda value: (+value).mid(), values)
+            return self.settle(+values)

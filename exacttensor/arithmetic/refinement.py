@@ -10,16 +10,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exacttensor.arithmetic.interface import Array, Floating, Scalar
-from exacttensor.errors import DivergenceError, SingularError
+from exacttensor.arithmetic.interface import Array, Floating
+from exacttensor.errors import DivergenceError
 
 Precisions: TypeAlias = Callable[[int], Floating]
 
-GUARD = 8
+GUARD = 6
 """Digits beyond the stated ones to which the factors are accurate; they cover the backend's guard bits."""
 
 CLUSTER = 1e-7
-"""Eigenvalues closer than this, relative to the spread, are told apart in a further step."""
+"""Eigenvalues that are relatively closer than this are told apart in a further step."""
+
+FLOAT_RANGE = 900
+"""The binary orders of magnitude that singular values may span for float64 to estimate them all at once."""
 
 
 def _lost_digits(matrix: Array) -> int | None:
@@ -29,34 +32,59 @@ def _lost_digits(matrix: Array) -> int | None:
 
 
 def qr(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
-    """Return thin Q and R by Cholesky QR, with the extra digits that squaring the condition number costs.
-
-    A matrix too ill-conditioned to estimate is first perturbed below its own rounding error. That gives it
-    full rank and a condition number that twice the digits can bear.
-    """
+    """Return thin Q and R, accurate in each column relative to that column's norm."""
     rows, columns = matrix.shape
     work = at(digits + GUARD)
     if rows < columns:
         orthonormal, triangle = qr(matrix[:, :rows], digits, at)
         return orthonormal, np.concatenate([triangle, work.matmul(orthonormal.T, matrix[:, rows:])], axis=1)
     scaled, exponents = work.split(matrix, axis=0)
-    lost = _lost_digits(work.to_float(scaled))
-    if lost is not None:
-        work = at(digits + GUARD + 2 * lost)
-    else:
-        noise = np.random.default_rng(0).uniform(-1, 1, matrix.shape)
-        noise_exponent = -work.bits
-        work = at(3 * (digits + GUARD + 8) + 4 * len(str(rows)))
+    scaled, inverse, triangle, wide = _cholesky_qr(scaled, _lost_digits(work.to_float(scaled)), digits, at)
+    triangle[:, _is_zero(matrix, work)] = work.scalar(0)
+    return wide.matmul(scaled, inverse), work.ldexp(triangle, exponents)
+
+
+def _is_zero(matrix: Array, work: Floating) -> Array:
+    """Say which columns are exactly zero."""
+    zero = matrix[0] == work.scalar(0)
+    zero[zero] = (matrix[:, zero] == work.scalar(0)).all(axis=0)
+    return zero
+
+
+def _cholesky_qr(
+    matrix: Array, lost: int | None, digits: int, at: Precisions, pivoting: bool = False
+) -> tuple[Array, Array, Array, Floating]:
+    """Return A, R⁻¹ and R with A R⁻¹ orthonormal, and the arithmetic that bears the squared condition number.
+
+    A is `matrix`, of norm near 1. If that is too ill-conditioned to estimate, it is perturbed below its own
+    rounding error, which gives it full rank. With `pivoting`, R is triangular up to the order of its columns,
+    and its rows decrease.
+    """
+    if lost is None:
+        noise, bits = np.random.default_rng(0).uniform(-1, 1, matrix.shape), at(digits).bits + 2
+        work = at(3 * (digits + GUARD) + 4 * len(str(len(matrix))) + 6)
         with work.context():
-            scaled = work.settle(scaled + work.ldexp(work.array(noise), noise_exponent))
-    lower, pivots = work.ldl(work.matmul(scaled.T, scaled))
-    if (work.sign(pivots) <= 0).any():
-        raise SingularError(f"QR of a {rows}×{columns} matrix broke down at {digits} digits")
+            matrix = work.settle(matrix + work.ldexp(work.array(noise), -bits))
+    else:
+        work = at(digits + GUARD + 2 * lost)
+    gram = work.matmul(matrix.T, matrix)
+    size = len(gram)
+    triangle, remaining, rest = work.zeros((size, size)), gram.diagonal().copy(), np.arange(size)
     with work.context():
-        triangle = lower.T * work.sqrt(pivots)[:, None]
-        orthonormal = work.matmul(scaled, work.solve(triangle, work.eye(columns)))
-    triangle[:, (matrix == 0).all(axis=0)] = work.scalar(0)
-    return orthonormal, work.ldexp(triangle, exponents)
+        for k in range(size):
+            if pivoting:
+                best = np.argmax(work.settle(remaining[rest]))
+                rest[[0, best]] = rest[[best, 0]]
+            row = gram[rest[0], rest]
+            if k:
+                row = row - triangle[:k, rest[0]] @ triangle[:k, rest]
+            if not row[0] > 0:
+                raise DivergenceError(f"QR of a {len(matrix)}×{size} matrix broke down at {digits} digits")
+            triangle[k, rest] = row = work.settle(row / work.sqrt(row[0]))
+            if pivoting:
+                remaining[rest] -= row * row
+            rest = rest[1:]
+    return matrix, work.solve(triangle, work.eye(size)), triangle, work
 
 
 def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
@@ -69,7 +97,7 @@ def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
     size = len(matrix)
     with work.context():
         matrix, exponent = work.split(np.where(np.tri(size, dtype=bool), matrix, matrix.T))
-        target = 12 - work.bits
+        target = 8 - work.bits
         values, vectors = work.zeros(size), work.eye(size)
         pending = [(slice(0, size), matrix)]
         while pending:
@@ -77,18 +105,21 @@ def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
             shift = work.settle(block.trace() / len(block))
             values[span] += shift
             block, scale = work.split(block - work.eye(len(block)) * shift)
-            if scale <= target or not work.to_float(block).any():
+            floats = work.to_float(block)
+            if scale <= target or not floats.any():
                 continue
-            needed = max(20, math.ceil((int(scale) - target) * math.log10(2)))
-            rotation, rotated, clusters = _separate(block, target - int(scale), at(needed))
+            estimates, start = np.linalg.eigh(floats)
+            apart = np.diff(estimates) > CLUSTER * np.ptp(estimates)
             whole = len(block) == size
+            inner = work if whole else at(max(20, math.ceil((int(scale) - target) * math.log10(2))))
+            rotation, rotated, clusters = _separate(block, start, apart, target - int(scale), inner)
             vectors[:, span] = rotation if whole else work.matmul(vectors[:, span], _polish(rotation, work))
             for cluster in clusters:
-                inner = slice(span.start + cluster.start, span.start + cluster.stop)
+                part = slice(span.start + cluster.start, span.start + cluster.stop)
                 if cluster.stop - cluster.start == 1:
-                    values[inner] += work.ldexp(rotated[cluster.start, cluster], scale)
+                    values[part] += work.ldexp(rotated[cluster.start, cluster], scale)
                 else:
-                    pending.append((inner, work.ldexp(rotated[cluster, cluster], scale)))
+                    pending.append((part, work.ldexp(rotated[cluster, cluster], scale)))
         order = np.argsort(work.settle(values), kind="stable")
         return work.ldexp(values[order], exponent), vectors[:, order]
 
@@ -113,51 +144,101 @@ def _polish(vectors: Array, work: Floating) -> Array:
             return vectors
 
 
-def _separate(matrix: Array, target: int, work: Floating) -> tuple[Array, Array, list[slice]]:
-    """Return orthogonal V, VᵀAV and clusters, between which VᵀAV is below 2^target. A has norm near 1.
+def _separate(
+    matrix: Array, start: Array, apart: Array, target: int, work: Floating, weights: Array | None = None
+) -> tuple[Array, Array, list[slice]]:
+    """Return orthogonal V, VᵀAV and clusters, between which VᵀAV (times `weights`) is below 2^target.
 
-    The step is that of Ogita and Aishima: with R = I − VᵀV and S = VᵀAV, V becomes V(I + E), where
-    Eᵢⱼ = (Sᵢⱼ + λⱼRᵢⱼ) / (λⱼ − λᵢ) between clusters and Rᵢⱼ / 2 within one.
+    `start` estimates V in float64, and `apart` says where a cluster ends. The step is that of Ogita and
+    Aishima: with R = I − VᵀV and S = VᵀAV, V becomes V(I + E), where Eᵢⱼ = (Sᵢⱼ + λⱼRᵢⱼ) / (λⱼ − λᵢ) between
+    clusters and Rᵢⱼ / 2 within one.
     """
     size = len(matrix)
-    estimates, start = np.linalg.eigh(work.to_float(matrix))
-    labels = np.concatenate([[0], np.cumsum(np.diff(estimates) > CLUSTER * np.ptp(estimates))])
-    together = labels[:, None] == labels
+    labels = np.concatenate([[0], np.cumsum(apart)])
+    rows, columns = between = np.nonzero(labels[:, None] != labels)
     ends = np.searchsorted(labels, np.arange(labels[-1] + 2)).tolist()
-    vectors, identity = work.array(start), work.eye(size)
-    half: Scalar = work.scalar(0.5)
+    vectors, identity, half = work.array(start), work.eye(size), work.scalar(0.5)
     with work.context():
         for _ in range(10 + work.bits // 8):
             rotated = work.matmul(vectors.T, work.matmul(matrix, vectors))
-            defect = work.settle(identity - work.matmul(vectors.T, vectors))
-            if max(_size(rotated[~together], work), _size(defect, work)) < target:
+            defect = identity - work.matmul(vectors.T, vectors)
+            coupling = rotated[between] if weights is None else rotated[between] * weights[between]
+            if max(_size(coupling, work), _size(defect, work)) < target:
                 return vectors, rotated, [slice(*pair) for pair in pairwise(ends)]
             values = work.settle(rotated.diagonal() / (1 - defect.diagonal()))
-            gaps = np.where(together, half, values - values[:, None])
-            step = np.where(together, defect * half, (rotated + defect * values) / gaps)
+            step = defect * half
+            step[between] = (rotated[between] + defect[between] * values[columns]) / (
+                values[columns] - values[rows]
+            )
             vectors = vectors + work.matmul(vectors, step)
     raise DivergenceError(f"the eigenvectors of a {size}×{size} matrix did not converge")
 
 
 def svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
-    """Return thin U, σ and Vᵀ from the Gram matrix, with up to twice the digits so that nothing is lost."""
+    """Return thin U, σ and Vᵀ, accurate to `digits` relative to the largest singular value.
+
+    A well-conditioned matrix goes through its Gram matrix with a few more digits. Any other is first reduced
+    to A = QR with decreasing rows, so that R Rᵀ determines even its smallest eigenvalues to full precision.
+    """
     if len(matrix) < matrix.shape[1]:
         left, values, right = svd(matrix.T, digits, at)
         return right.T, values, left.T
     work = at(digits + GUARD)
     matrix, exponent = work.split(matrix)
-    lost = _lost_digits(work.to_float(matrix))
-    gram_digits = 2 * digits + GUARD if lost is None else digits + 2 * lost
-    wide = at(gram_digits + GUARD)
-    squares, right = eigh(wide.matmul(matrix.T, matrix), gram_digits, at)
-    squares, right = squares[::-1], right[:, ::-1]
-    images = wide.matmul(matrix, right)
-    if lost is None:
-        left, triangle = qr(images, digits, at)
-        order = np.argsort(work.settle(triangle.diagonal()), kind="stable")[::-1]
-        left, values, right = left[:, order], triangle.diagonal()[order], right[:, order]
+    floats = work.to_float(matrix)
+    if not floats.any():
+        return work.eye(*matrix.shape), work.zeros(matrix.shape[1]), work.eye(matrix.shape[1])
+    lost = _lost_digits(floats)
+    if lost is not None and lost < 4:
+        left, values, right = _gram_svd(matrix, digits + 2 * lost, at)
     else:
-        with wide.context():
-            values = wide.sqrt(squares)
-            left = images / values
+        matrix, inverse, triangle, wide = _cholesky_qr(matrix, lost, digits, at, pivoting=True)
+        right, values, rotation = _graded_svd(triangle.T, digits, at)
+        left = work.matmul(wide.matmul(matrix, inverse), rotation)
     return left, work.ldexp(values, exponent), right.T
+
+
+def _gram_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
+    """Return U, σ and V of a matrix of full rank, given the digits to bear its squared condition number."""
+    work = at(digits + GUARD)
+    squares, right = eigh(work.matmul(matrix.T, matrix), digits, at)
+    return _completed(matrix, squares[::-1], right[:, ::-1], work)
+
+
+def _completed(matrix: Array, squares: Array, right: Array, work: Floating) -> tuple[Array, Array, Array]:
+    values = work.sqrt(squares)
+    with work.context():
+        return work.matmul(matrix, right) / values, values, right
+
+
+def _graded_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
+    """Return U, σ and V of a square B = L D, with L well conditioned and D diagonal and decreasing.
+
+    Jacobi's method finds every σ of such a matrix to float64's relative accuracy (Demmel and Veselić). The
+    tiny entries of V then follow from U: by V = BᵀUΣ⁻¹ below the diagonal, and by V = B⁻¹UΣ above it.
+    """
+    from scipy.linalg.lapack import dgejsv
+
+    work = at(digits + GUARD + 8)  # a gap as small as CLUSTER costs that many digits
+    scaled, exponents = work.split(matrix, axis=0)
+    if np.ptp(exponents) > FLOAT_RANGE:
+        return _gram_svd(matrix, digits + math.ceil(np.ptp(exponents) * math.log10(4)) + 8, at)
+    unit, lengths = work.to_float(scaled), np.ldexp(1.0, exponents)
+    estimates, left, _, scales, *_ = dgejsv(unit * lengths, joba=0, jobu=0, jobv=0, jobr=0, jobp=0)
+    estimates *= scales[0] / scales[1]
+    ratios = lengths[:, None] / estimates
+    start = np.where(ratios <= 1, unit.T @ left * ratios, np.linalg.solve(unit, left) / ratios)
+    apart = estimates[1:] < (1 - CLUSTER) * estimates[:-1]
+    with work.context():
+        inverses = work.array(1 / estimates)
+        gram, target = work.matmul(matrix.T, matrix), 8 - at(digits + GUARD).bits
+        right, rotated, clusters = _separate(gram, start, apart, target, work, np.outer(inverses, inverses))
+    squares = rotated.diagonal().copy()
+    for cluster in clusters:
+        if cluster.stop - cluster.start > 1:
+            values, vectors = eigh(rotated[cluster, cluster], digits, at)
+            squares[cluster], right[:, cluster] = (
+                values[::-1],
+                work.matmul(right[:, cluster], vectors[:, ::-1]),
+            )
+    return _completed(matrix, squares, right, work)

@@ -44,7 +44,7 @@ class Joined(Basis):
             for part, start in zip(self.parts, starts, strict=False)
         ]
 
-    def expression(self, i: int) -> sympy.Expr:
+    def _expression(self, i: int) -> sympy.Expr:
         part, index = [(part, index) for part in self.parts for index in range(part.size)][i]
         return part.expression(index)
 

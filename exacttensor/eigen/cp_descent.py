@@ -49,7 +49,7 @@ def descend(
     """Run an optimiser on the coefficients of `start` just as they are; `progress` labels a bar."""
     arithmetic = operator.arithmetic
     assert isinstance(arithmetic, Floating)
-    quotient = CPQuotient(operator, start.rank, copies)
+    quotient = CPQuotient(operator, start.rank, copies, steps)
     with progress_bar(progress or "", steps, progress is not None) as advance:
         found = minimise(
             quotient,

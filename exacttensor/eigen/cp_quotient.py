@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array, Scalar
-from exacttensor.arithmetic.congruence import congruence
+from exacttensor.arithmetic.congruence import Congruence, congruence
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
@@ -15,6 +16,9 @@ from exacttensor.operators.discrete import DiscreteOperator, discretise
 from exacttensor.operators.problem import Problem
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
+
+COMPILED_WORK = 10**7
+"""Steps times parameters from which numba repays the time to load it; less never waits for a compiler."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,29 @@ def _firsts(keys: Sequence[object]) -> tuple[int, ...]:
     return tuple(first.setdefault(key, place) for place, key in enumerate(keys))
 
 
+class _Part(NamedTuple):
+    """Variables of one size and number of channels, their rows in the contraction, and their multiplicities."""
+
+    variables: list[int]
+    products: Congruence
+    rows: slice
+    counts: Array | None
+
+
 class CPQuotient:
     """The objective θ → (⟨u, Hu⟩ / ⟨u, u⟩, gradient), for the shared optimisers.
 
-    The parameters θ are one array (variables, rank, size) for each group of variables with the same size
-    and number of channels. With `copies`, they hold one copy of each part, and get one copy's gradient.
+    `parameters` and `tensor` convert between a tensor and θ, which is one array for each group of like
+    variables. With `copies`, θ holds one copy of each part, and gets one copy's gradient. `steps` is the
+    number of evaluations to expect.
     """
 
     def __init__(
-        self, operator: DiscreteOperator, rank: int, copies: Copies | None = None, compiled: bool = True
+        self, operator: DiscreteOperator, rank: int, copies: Copies | None = None, steps: int = 1
     ) -> None:
         self.arithmetic = operator.arithmetic
         self._sizes = tuple(matrices.shape[-1] for matrices in operator.matrices)
+        compiled = steps * rank * sum(self._sizes) >= COMPILED_WORK
         self._copies = copies = copies or Copies.none(len(self._sizes), rank)
         self._terms, self._term_places, term_counts = np.unique(
             copies.terms, return_inverse=True, return_counts=True
@@ -72,35 +87,39 @@ class CPQuotient:
         groups: dict[tuple[int, ...], list[int]] = {}
         for variable in sorted(set(copies.variables)):
             groups.setdefault(operator.matrices[variable].shape, []).append(variable)
-        self._groups = list(groups.values())
-        place = {variable: n for n, variable in enumerate(j for group in self._groups for j in group)}
+        place = {variable: n for n, variable in enumerate(j for group in groups.values() for j in group)}
         inputs = [place[variable] for variable in copies.variables]
         self.contraction = CPContraction(operator, len(self._terms), inputs, term_counts.tolist(), compiled)
         variable_counts = np.bincount(copies.variables)
-        self._parts = []
-        for group in self._groups:
+        self._parts: list[_Part] = []
+        for group in groups.values():
             stacks = [operator.matrices[variable] for variable in group]
             matrices = np.stack(stacks[:1] if all(stack is stacks[0] for stack in stacks) else stacks)
             rows = slice(
                 self.contraction.starts[place[group[0]]], self.contraction.starts[place[group[-1]] + 1]
             )
             counts = np.outer(variable_counts[group], term_counts)[:, :, None]
-            products = congruence(matrices, len(group), len(self._terms), self.arithmetic)
-            self._parts.append((products, rows, self.arithmetic.array(counts) if counts.max() > 1 else None))
+            lanes = compiled and counts.max() == 1
+            products = congruence(matrices, len(group), len(self._terms), self.arithmetic, lanes)
+            divisors = self.arithmetic.array(counts) if counts.max() > 1 else None
+            self._parts.append(_Part(group, products, rows, divisors))
 
     def parameters(self, tensor: CPTensor) -> list[Array]:
         """Return a tensor's factors as parameters, in this arithmetic."""
         if tensor.shape != self._sizes or tensor.rank != len(self._term_places):
             raise MismatchError("the state's sizes or rank are not those that the quotient was built for")
-        stacks = (np.stack([tensor.factors[j].T[self._terms] for j in group]) for group in self._groups)
-        return [np.ascontiguousarray(self.arithmetic.array(stack)) for stack in stacks]
+        stacks = (
+            np.stack([tensor.factors[j].T[self._terms] for j in part.variables]) for part in self._parts
+        )
+        pairs = zip(self._parts, stacks, strict=True)
+        return [part.products.arranged(self.arithmetic.array(stack)) for part, stack in pairs]
 
     def tensor(self, parameters: Sequence[Array]) -> CPTensor:
         """Return the whole tensor that parameters stand for."""
         factors = {
             variable: factor[self._term_places].T
-            for group, stack in zip(self._groups, parameters, strict=True)
-            for variable, factor in zip(group, stack, strict=True)
+            for part, stack in zip(self._parts, parameters, strict=True)
+            for variable, factor in zip(part.variables, part.products.restored(stack), strict=True)
         }
         return CPTensor([factors[variable] for variable in self._copies.variables], self.arithmetic)
 
@@ -108,8 +127,8 @@ class CPQuotient:
         """Put the parameters' overlaps into the contraction, and return it."""
         overlaps = self.contraction.overlaps
         with self.arithmetic.context():
-            for (products, rows, _), stack in zip(self._parts, parameters, strict=True):
-                products.overlaps(stack, overlaps[rows].reshape(len(stack), -1, overlaps.shape[1]))
+            for (group, products, rows, _), stack in zip(self._parts, parameters, strict=True):
+                products.overlaps(stack, overlaps[rows].reshape(len(group), -1, overlaps.shape[1]))
         return self.contraction
 
     def value(self, parameters: Sequence[Array]) -> Scalar:
@@ -120,8 +139,8 @@ class CPQuotient:
         loss, adjoints = self.load(parameters).quotient(seed=2)  # each factor stands on both sides
         gradients = []
         with self.arithmetic.context():
-            for (products, rows, counts), stack in zip(self._parts, parameters, strict=True):
-                gradient = products.pull_back(adjoints[rows].reshape(len(stack), -1, adjoints.shape[1]))
+            for group, products, rows, counts in self._parts:
+                gradient = products.pull_back(adjoints[rows].reshape(len(group), -1, adjoints.shape[1]))
                 gradients.append(gradient if counts is None else gradient / counts)
         return loss, gradients
 
@@ -137,7 +156,7 @@ def rayleigh_quotient(problem: Problem, state: CPFunction) -> tuple[Scalar, list
     The work is in the state's arithmetic, so it is exact over the rationals; otherwise it is no bound.
     """
     tensor = state.tensor
-    quotient = CPQuotient(cp_operator(problem, state.bases, tensor.arithmetic), tensor.rank, compiled=False)
+    quotient = CPQuotient(cp_operator(problem, state.bases, tensor.arithmetic), tensor.rank)
     loss, gradients = quotient(quotient.parameters(tensor))
     export = tensor.arithmetic.export
     return export(loss), [export(factor) for factor in quotient.tensor(gradients).factors]

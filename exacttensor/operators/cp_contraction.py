@@ -16,9 +16,6 @@ from exacttensor.operators.cp_circuit import flatten
 from exacttensor.operators.cp_passes import LevelPasses, Passes, Tables
 from exacttensor.operators.discrete import DiscreteOperator
 
-COMPILED_SIZE = 30_000
-"""Circuits with this many products in a pass are compiled when asked; smaller ones never load the compiler."""
-
 MAX_SHIFT = 600
 """A pair of terms outweighs the terms themselves only if an overlap is zero; its weight is capped at 2^this."""
 
@@ -30,6 +27,7 @@ class CPContraction:
     `numpy.triu_indices` lists them. Fill it, then call `forms` or `quotient`; both overwrite it.
 
     Variable j reads input `inputs[j]`, by default j. Term i stands for `weights[i]` equal terms.
+    `compiled` runs float64 passes through numba, which pays on long runs.
     """
 
     def __init__(
@@ -38,7 +36,7 @@ class CPContraction:
         rank: int,
         inputs: Sequence[int] | None = None,
         weights: Sequence[int] | None = None,
-        compiled: bool = True,
+        compiled: bool = False,
     ) -> None:
         self.arithmetic = arithmetic = operator.arithmetic
         self.rank = rank
@@ -57,7 +55,7 @@ class CPContraction:
         """Input n has the rows `starts[n]:starts[n+1]`."""
         self.overlaps = self._tables.values[: self.starts[-1]]
         self._passes: Passes
-        if compiled and arithmetic == FLOAT64 and len(circuit.target) * len(rows) >= COMPILED_SIZE:
+        if compiled and arithmetic == FLOAT64:
             from exacttensor.operators.cp_passes_compiled import CompiledPasses
 
             self._passes = CompiledPasses(circuit)

@@ -1,5 +1,6 @@
 """Adam (Kingma and Ba, 2014)."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,9 @@ from exacttensor.optimize.schedules import Rate, rates, setting
 
 COMPILED_SIZE = 40_000
 """Arrays with this many entries are updated by a compiled loop; smaller ones never load the compiler."""
+
+LOADED_SIZE = 2_000
+"""The same once numba is loaded anyway. Both ways give the same bits."""
 
 
 def _advance(parameter: Any, gradient: Any, first: Any, second: Any, constants: Any) -> tuple[Any, Any, Any]:
@@ -70,7 +74,7 @@ class Adam:
 def _update(parameter: Array, gradient: Array, moments: Array, constants: Any, arithmetic: Floating) -> None:
     if parameter.dtype != object:
         constants = tuple(map(parameter.dtype.type, constants))
-        if parameter.size >= COMPILED_SIZE:
+        if parameter.size >= (LOADED_SIZE if "numba" in sys.modules else COMPILED_SIZE):
             _compiled()(parameter.reshape(-1), gradient.reshape(-1), *moments.reshape(2, -1), constants)
             return
     advanced, moments[0], moments[1] = _advance(parameter, arithmetic.settle(gradient), *moments, constants)

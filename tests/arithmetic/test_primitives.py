@@ -156,3 +156,17 @@ def test_absurd_digit_counts_are_refused():
             floating(digits)
     with pytest.raises(LimitError):
         floating(10**9)
+
+
+@pytest.mark.parametrize("digits", [5, 30, 320])
+@pytest.mark.parametrize("decades", [(0, 0, 3, 3, 9, 20, 20, 400), (0, 1e-9, 2e-9, 8, 8 + 1e-7, 14, 28, 29)])
+def test_planted_singular_values_are_found(digits, decades):
+    fine, arithmetic = floating(digits + 20), floating(digits)
+    left, right = (fine.qr(fine.array(sevenths(rows, 8)))[0] for rows in (12, 8))
+    with fine.context():
+        planted = fine.exp(fine.array(decades) * -fine.log(fine.scalar(10)))
+        matrix = arithmetic.array(fine.matmul(left * planted, right))
+    left, values, right = map(exact, arithmetic.svd(matrix))
+    errors = values - exact(planted), left * values @ right - exact(matrix)
+    for error in (*errors, left.T @ left - np.eye(8, dtype=int), right @ right.T - np.eye(8, dtype=int)):
+        assert np.abs(error).max() < Fraction(1, 10 ** (digits + 2))

@@ -1,0 +1,80 @@
+"""The four eigenvalue runs of Hu and Jin, "Experimental observation on a low-rank tensor model for eigenvalue
+problems", with the settings and the figures that the paper gives.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.legendre import DirichletLegendre
+from exacttensor.eigen.cp_descent import Descent, descend
+from exacttensor.eigen.cp_quotient import Copies
+from exacttensor.functions.cp import CPFunction
+from exacttensor.operators.discrete import discretise
+from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.problem import Problem
+from exacttensor.optimize import Adam
+from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.tree import DimensionTree
+
+RANK = 10
+LEARNING_RATE = 1e-3
+
+
+@dataclass(frozen=True)
+class PaperRun:
+    """One column of Table 1 or 2. `published` and `published_error` are the paper's, digit for digit."""
+
+    table: int
+    dimension: int
+    published: str
+    published_error: str
+    start_value: Fraction = Fraction(1)
+
+    @property
+    def domain(self) -> tuple[int, int]:
+        return (0, 1) if self.table == 1 else (-5, 5)
+
+    @property
+    def size(self) -> int:
+        return 10 if self.table == 1 else 22
+
+    @property
+    def steps(self) -> int:
+        return 500 if self.table == 1 else 1000
+
+    def problem(self) -> Problem:
+        potential = 0 if self.table == 1 else "sum(x[i]^2 for i in range(d))"
+        return Problem(self.dimension, self.domain, potential=potential)
+
+    def start(self, arithmetic: Floating = FLOAT64) -> CPFunction:
+        """Return the paper's eq. 9: every factor of every term is c times the first basis function."""
+        factor = arithmetic.zeros((self.size, RANK))
+        factor[0] = arithmetic.scalar(self.start_value)
+        basis = DirichletLegendre(self.size, self.domain)
+        return CPFunction(CPTensor([factor] * self.dimension, arithmetic), basis)
+
+    def train(
+        self,
+        arithmetic: Floating = FLOAT64,
+        one_copy: bool = False,
+        assemble: Callable[[LocalOperator, Basis], Array] | None = None,
+        progress: bool = False,
+    ) -> Descent:
+        """Run the paper's Adam on its raw coefficients; with `one_copy`, on one of each set of equal parts."""
+        problem, start = self.problem(), self.start(arithmetic)
+        tree = DimensionTree.balanced(self.dimension)
+        operator = discretise(problem.operator(tree), start.bases, arithmetic, assemble)
+        copies = Copies.of(problem, start) if one_copy else None
+        label = f"Table {self.table}, d = {self.dimension}" if progress else None
+        return descend(operator, start, Adam(LEARNING_RATE), self.steps, copies, label)
+
+
+RUNS = (
+    PaperRun(1, 10, "98.69604401089354", "4.3e-16"),
+    PaperRun(1, 512, "5053.237453358372", "1.2e-13"),
+    PaperRun(2, 10, "10.00000345538101", "3.5e-8"),
+    PaperRun(2, 512, "512.0000063370244", "1.2e-8", Fraction(3, 10)),
+)
