@@ -93,9 +93,12 @@ def _gauss_rule(cell: Cell, count: int) -> list[tuple[arb, arb]]:
         squares = system.squares(count) or [1] * count
         norms = np.array([arb(system.norm(fmpq(n)) * squares[n]) for n in range(count)], dtype=object)
         values = system.values(np.array(roots, dtype=object), count)
-        christoffel = enclose(system.norm_constant * abs(cell.scale)) / ((values * values).T / norms).sum(axis=1)
+        christoffel = enclose(system.norm_constant * abs(cell.scale)) / ((values * values).T / norms).sum(
+            axis=1
+        )
         return [
-            (enclose(cell.origin) + enclose(cell.scale) * t, w) for t, w in zip(roots, christoffel, strict=True)
+            (enclose(cell.origin) + enclose(cell.scale) * t, w)
+            for t, w in zip(roots, christoffel, strict=True)
         ]
 
 
@@ -105,7 +108,7 @@ def _only_cell(basis: Basis) -> Cell | None:
     return cells[0] if len(cells) == 1 and isinstance(cells[0].system, RecurrenceSystem) else None
 
 
-def _monomial_coefficients(basis: Basis, cell: Cell) -> ExactMatrix:
+def monomial_coefficients(basis: Basis, cell: Cell) -> ExactMatrix:
     """Return C with function i of the cell = Σₘ C[i, m] tᵐ times the envelope."""
     polynomials = _polynomials(cell.system, cell.count)
     rows = [{m: value for m, value in enumerate(polynomial.coeffs()) if value} for polynomial in polynomials]
@@ -130,7 +133,7 @@ def _by_monomials(basis: Basis, arithmetic: Floating, weight: sympy.Expr, deriva
         raise InputError(f"a {basis.raw.name} basis has no expansion in monomials")
     if not weight.is_polynomial(X):
         raise InputError(f"monomial assembly needs a polynomial, not {weight}")
-    left, right = (_monomial_coefficients(basis, cell.derivative(n)).rounded(arithmetic) for n in derivatives)
+    left, right = (monomial_coefficients(basis, cell.derivative(n)).rounded(arithmetic) for n in derivatives)
     powers = np.add.outer(np.arange(left.shape[1]), np.arange(right.shape[1]))
     mapped = sympy.Poly(abs(cell.scale) * weight.subs(X, cell.origin + cell.scale * X), X).all_coeffs()[::-1]
     plain = arithmetic.array(_moments(cell.system, powers.max() + len(mapped)))
@@ -150,5 +153,5 @@ def monomial_condition(basis: Basis) -> arb | None:
         return None
     with balls.context():
         norms = balls.sqrt(balls.array(_moments(cell.system, 2 * cell.count)[::2]) * enclose(abs(cell.scale)))
-        sizes = np.abs(_monomial_coefficients(basis, cell).rounded(balls)) @ norms
+        sizes = np.abs(monomial_coefficients(basis, cell).rounded(balls)) @ norms
         return max(ratio.mid() for ratio in sizes * sizes / basis.gram().rounded(balls).diagonal())

@@ -7,6 +7,7 @@ _NUMBERS = r"[\d,]+"
 
 LISTS = {
     "solve": {"--size": _NUMBERS, "--domain": r"(?!--|-h$|.*\.toml$).+"},
+    "study": dict.fromkeys(("--sizes", "--digits", "--assembly", "--dimensions"), r"(?!--|-h$|.*\.toml$).+"),
 }
 """For each command and flag, what a further value looks like."""
 

@@ -70,7 +70,7 @@ def read_dimension(value: Any) -> int:
 
 
 def read_constants(constants: Any, dimension: int) -> dict[str, Value]:
-    """Return the exact value of each name. A constant may be a formula in `d` and those before it."""
+    """Return the exact value of `d` and of each constant, which may be a formula in the names before it."""
     if not isinstance(constants, Mapping):
         raise ProblemError("give a table of names and values")
     names: dict[str, Value] = {"d": dimension}
@@ -80,7 +80,6 @@ def read_constants(constants: Any, dimension: int) -> dict[str, Value]:
             raise ProblemError(f"{name!r} cannot be the name of a constant; choose another")
         with reading(name):
             names[name] = _constant(value, names, 0)
-    del names["d"]
     return names
 
 
@@ -93,9 +92,17 @@ def _constant(value: Any, names: Mapping[str, Value], depth: int) -> Value:
     return tuple(_constant(entry, names, depth + 1) for entry in entries)
 
 
-def constant_record(value: Value) -> Any:
-    """Return a constant as text, or as nested lists of texts."""
-    return list(map(constant_record, value)) if type(value) is tuple else to_text(values.to_sympy(value))
+def as_text(value: Any) -> Any:
+    """Return a checked parameter as text or nested lists of texts. A formula stays a formula."""
+    if isinstance(value, Interval):
+        return value.to_record()
+    if (entries := _as_list(value)) is not None:
+        return list(map(as_text, entries))
+    return (
+        value
+        if isinstance(value, str)
+        else to_text(value if isinstance(value, sympy.Basic) else _end(value, {}))
+    )
 
 
 def read_domains(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
@@ -157,7 +164,9 @@ def read_boundaries(value: Any, domains: tuple[Interval, ...]) -> tuple[str, ...
 
 def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[sympy.Expr, ...]:
     """Return the positive coefficient of each −∂²/∂xᵢ²."""
-    formula = Formula(formula_text(value, dimension, names)) if _as_list(value) is None else None
+    formula = (
+        Formula(as_text(value)) if isinstance(value, str | sympy.Basic) and not _as_list(value) else None
+    )
     if formula is not None and formula.uses("i"):
         kinetics = tuple(values.to_sympy(formula.evaluate({**names, "i": i})) for i in range(dimension))
     else:

@@ -1,6 +1,7 @@
 """An eigenvalue problem for H = −Σᵢ kineticᵢ ∂²/∂xᵢ² + potential on a product of intervals."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,6 @@ from exacttensor.errors import MismatchError
 from exacttensor.formulas import expansion, values
 from exacttensor.formulas.expansion import Expansion
 from exacttensor.formulas.reader import Formula, coordinates
-from exacttensor.formulas.text import to_text
 from exacttensor.operators import parameters
 from exacttensor.operators.compression import KINETIC, compress
 from exacttensor.operators.local import LocalOperator
@@ -49,10 +49,7 @@ class Problem:
         with reading("dimension"):
             self.dimension = parameters.read_dimension(dimension)
         with reading("constants"):
-            self._constants = parameters.read_constants(
-                {} if constants is None else constants, self.dimension
-            )
-        names = {**self._constants, "d": self.dimension}
+            names = parameters.read_constants({} if constants is None else constants, self.dimension)
         with reading("domain"):
             self.domains = parameters.read_domains(domain, self.dimension, names)
         with reading("boundary"):
@@ -64,6 +61,14 @@ class Problem:
             value = Formula(self.potential).evaluate({**names, "x": coordinates(self.dimension)})
             self._expansion = values.to_expansion(value)
         self._operator: TreeOperator | None = None
+        self._record = {
+            "dimension": self.dimension,
+            "domain": parameters.as_text(domain),
+            "boundary": parameters.as_text(boundary),
+            "kinetic": parameters.as_text(kinetic),
+            "potential": self.potential,
+            "constants": {str(name): parameters.as_text(value) for name, value in (constants or {}).items()},
+        }
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__ and not name.startswith("_"):
@@ -84,18 +89,11 @@ class Problem:
 
     def to_record(self) -> dict[str, Any]:
         """Return the problem as JSON data, with the keys of a problem file."""
+        return deepcopy(self._record)
 
-        def compact(entries: tuple[Any, ...], write: Any) -> Any:
-            return write(entries[0]) if len(set(entries)) == 1 else list(map(write, entries))
-
-        return {
-            "dimension": self.dimension,
-            "domain": compact(self.domains, lambda domain: domain.to_record()),
-            "boundary": compact(self.boundaries, str),
-            "kinetic": compact(self.kinetics, to_text),
-            "potential": self.potential,
-            "constants": {name: parameters.constant_record(v) for name, v in self._constants.items()},
-        }
+    def replace(self, **changes: Any) -> "Problem":
+        """Return the problem with some keys changed, and every formula read afresh."""
+        return Problem.from_record(self._record | changes)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:

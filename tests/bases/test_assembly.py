@@ -60,6 +60,10 @@ def test_the_condition_number_of_a_legendre_polynomial():
 def test_what_has_no_monomials_is_refused():
     fourier = make_basis("fourier", 3, (0, 1))
     assert monomial_condition(fourier) is None
-    for arguments in [(fourier, FLOAT64, "monomial"), (PAPER, FLOAT64, "monomial", sympy.cos(X)), (PAPER, FLOAT64, "simpson")]:
+    for arguments in [
+        (fourier, FLOAT64, "monomial"),
+        (PAPER, FLOAT64, "monomial", sympy.cos(X)),
+        (PAPER, FLOAT64, "simpson"),
+    ]:
         with pytest.raises(InputError):
             assemble(*arguments)

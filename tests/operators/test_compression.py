@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy
-from exacttensor.bases.catalogue import make_basis
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS
+from exacttensor.bases.catalogue import make_basis
 from exacttensor.errors import MismatchError
 from exacttensor.formulas.symbols import X, variable
 from exacttensor.operators.discrete import discretise

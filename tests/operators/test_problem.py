@@ -84,6 +84,13 @@ def test_sympy_expressions_and_arrays_state_the_same_problem():
     assert expected != Problem(2, (-1, 1))
 
 
+def test_replacing_the_dimension_reads_every_formula_afresh():
+    problem = Problem(2, (0, "L"), kinetic=sympy.Symbol("i") + 1, potential="L", constants={"L": "2*d"})
+    assert pickle.loads(pickle.dumps(problem)).replace(dimension=3) == Problem(
+        3, (0, 6), "dirichlet", [1, 2, 3], 6
+    )
+
+
 def test_a_problem_cannot_be_changed():
     with pytest.raises(AttributeError):
         Problem(2, "line").dimension = 3

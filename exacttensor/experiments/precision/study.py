@@ -1,0 +1,126 @@
+"""`study`: a sweep over sizes, digits, dimensions and assemblies."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice, product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from exacttensor.arithmetic.choice import checked_digits
+from exacttensor.bases.arguments import MAX_SIZE
+from exacttensor.eigen.settings import read_positive
+from exacttensor.errors import InputError, LimitError
+from exacttensor.experiments.hu_jin import RUNS
+from exacttensor.experiments.precision import sweep
+from exacttensor.experiments.precision.cells import Cell
+from exacttensor.experiments.precision.diagnosis import DEFAULT_ACCURACY
+from exacttensor.experiments.precision.findings import Study
+from exacttensor.experiments.precision.matrices import checked_assembly
+from exacttensor.experiments.precision.published import table2_verdict
+from exacttensor.experiments.precision.reference import on_whole_space
+from exacttensor.operators.problem import Problem
+from exacttensor.storage.atomic import PathLike
+from exacttensor.tensors.arguments import whole
+
+MAX_CELLS = 100_000
+MAX_RANK = 100
+MAX_STEPS = 1_000_000
+MAX_WORKERS = 1024
+COUPLED_RANK = 4
+SIZES = (10, 14, 18, 22, 26, 30)
+
+
+def study(
+    problem: Problem | PathLike | None = None,
+    sizes: int | Iterable[int] = SIZES,
+    digits: Any = None,
+    assemblies: str | Iterable[str] = "exact",
+    dimensions: int | Iterable[int] | None = None,
+    *,
+    rank: int | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    accuracy: Any = DEFAULT_ACCURACY,
+    whole_space: bool | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = True,
+) -> Study:
+    """Minimise and diagnose the loss for every combination of the settings.
+
+    The default problem is the oscillator of Hu and Jin at d = 10, as a truncation of the whole space. Among
+    `digits`, None or "float64" is float64. With `steps`, each cell runs the paper's Adam; without, it goes
+    straight to the minimum. Cells run on `executor`, on the Dask `scheduler`, or on `workers` local processes
+    (by default, one for each core). They are saved as they end, in `checkpoint` if that is given.
+    """
+    paper = next(run for run in RUNS if run.table == 2)
+    is_paper = problem is None
+    if problem is None:
+        problem = paper.problem()
+    elif not isinstance(problem, Problem):
+        if not isinstance(problem, str | os.PathLike):
+            raise InputError(
+                f"study takes a Problem or the path of a problem file, not {type(problem).__name__}"
+            )
+        problem = Problem.from_file(problem)
+    axes = (
+        [problem]
+        if dimensions is None
+        else [problem.replace(dimension=d) for d in _distinct(dimensions, "dimension")],
+        [whole(size, "a size", 1, MAX_SIZE) for size in _distinct(sizes, "size")],
+        list(
+            dict.fromkeys(
+                None if n in (None, "float64") else checked_digits(n) for n in _distinct(digits, "digits")
+            )
+        ),
+        list(map(checked_assembly, _distinct(assemblies, "assembly"))),
+    )
+    if prod(map(len, axes)) > MAX_CELLS:
+        raise LimitError(f"a sweep has at most {MAX_CELLS:,} cells, not {prod(map(len, axes)):,}")
+    whole_space = is_paper if whole_space is None else whole_space
+    if whole_space:
+        on_whole_space(axes[0][0])
+    shared = (
+        whole((1 if problem.is_separable else COUPLED_RANK) if rank is None else rank, "rank", 1, MAX_RANK),
+        None if steps is None else whole(steps, "steps", 1, MAX_STEPS),
+        whole(seed, "seed", 0),
+        whole_space,
+        read_positive(accuracy, "accuracy") or DEFAULT_ACCURACY,
+    )
+    cells = [Cell(*settings, *shared) for settings in product(*axes)]
+
+    saved = sweep.Checkpoint(None if checkpoint is None else Path(checkpoint))
+    with _executor(workers, executor, scheduler, len(cells)) as chosen:
+        outcomes = sweep.run_cells(cells, chosen, saved, progress)
+    repeats_paper = is_paper and paper.size in axes[1] and None in axes[2] and "monomial" in axes[3]
+    return Study(tuple(cells), tuple(outcomes), tuple(table2_verdict().notes) if repeats_paper else ())
+
+
+def _distinct(values: Any, name: str) -> list[Any]:
+    """Return one value, or several without repeats, as a list."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    result = list(dict.fromkeys(islice(values, MAX_CELLS + 1)))
+    if not result:
+        raise InputError(f"give at least one {name}")
+    return result
+
+
+def _executor(
+    workers: int | None, executor: Executor | None, scheduler: str | None, cells: int
+) -> AbstractContextManager[Executor | None]:
+    if sum(choice is not None for choice in (workers, executor, scheduler)) > 1:
+        raise InputError("give only one of workers, executor and scheduler")
+    if scheduler is not None:
+        return sweep.dask_cluster(scheduler)
+    if executor is not None:
+        return nullcontext(executor)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return sweep.local_processes(
+        min(cells, cores if workers is None else whole(workers, "workers", 1, MAX_WORKERS))
+    )

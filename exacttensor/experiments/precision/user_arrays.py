@@ -1,0 +1,129 @@
+"""Coefficients, matrices and losses from a user's own numpy or PyTorch code, read without rounding."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from exacttensor.arithmetic import FLOAT64, Array, Balls, Floating
+from exacttensor.bases.basis import Basis
+from exacttensor.errors import InputError, MismatchError
+from exacttensor.experiments.precision.matrices import GRAM, STIFFNESS, Piece, pieces
+from exacttensor.formulas.text import from_text, to_text
+from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.parameters import reading
+from exacttensor.operators.problem import Problem
+from exacttensor.tensors.cp import CPTensor
+
+_BITS = {"bfloat16": 8, "float16": 11, "float32": 24}
+
+
+def narrowest_bits(value: Any, default: int) -> int:
+    """Return the mantissa length of the narrowest type in an array, or in a list or mapping of arrays."""
+    parts = (
+        value.values()
+        if isinstance(value, Mapping)
+        else value
+        if isinstance(value, list | tuple)
+        else [value]
+    )
+    names = (str(getattr(part, "dtype", "")).removeprefix("torch.") for part in parts)
+    return min((_BITS.get(name, default) for name in names), default=default)
+
+
+def plain(value: Any) -> Any:
+    """Return an array or tensor as Python numbers, which also works on a GPU and with gradients."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def read_coefficients(coefficients: Any, dimension: int, arithmetic: Floating) -> CPTensor:
+    """Return the tensor of an array (d, size, rank) or (d, size), or of d arrays (size, rank)."""
+    rows = plain(coefficients)
+    if not isinstance(rows, list | tuple):
+        raise InputError(
+            "the state is a CPFunction, a TreeFunction, or coefficients of shape (d, size, rank), "
+            f"not {type(coefficients).__name__}"
+        )
+    if len(rows) != dimension:
+        raise MismatchError(
+            f"the coefficients need the shape ({dimension}, size, rank), but start with {len(rows)}"
+        )
+    with reading("coefficients"):
+        factors = [arithmetic.array(plain(row)) for row in rows]
+        return CPTensor([factor[:, None] if factor.ndim == 1 else factor for factor in factors], arithmetic)
+
+
+class GivenMatrices:
+    """A user's matrices by name. Those left out count as exact.
+
+    The names are "gram", "stiffness", a factor such as "x^2", or "potential" for all of a variable's own
+    terms. Each is one (size, size) array for all variables, or d of them.
+    """
+
+    def __init__(self, given: Any, problem: Problem, bases: Sequence[Basis], bits: int) -> None:
+        if not isinstance(given, Mapping):
+            raise InputError('matrices is a dict such as {"gram": G, "stiffness": K, "x^2": V}')
+        self.bits, self._problem = narrowest_bits(given, bits), problem
+        used = {
+            piece for leaf in set(problem.operator().leaves) for local in leaf for _, piece in pieces(local)
+        }
+        self._given: dict[Piece | None, list[Array]] = {}
+        for name, value in given.items():
+            with reading(f"matrix {name!r}"):
+                self._given[_piece(name, used)] = _for_each_variable(value, bases)
+        if None in self._given and set(self._given) - {None, GRAM, STIFFNESS}:
+            raise InputError("give the matrix 'potential' or the matrices of its factors, not both")
+
+    def kind(self, variable: int) -> Hashable:
+        given = tuple(id(matrices[variable]) for matrices in self._given.values())
+        return given, self._problem.one_dimensional(variable)
+
+    def deviation(self, variable: int, local: LocalOperator, basis: Basis, balls: Balls) -> Array:
+        errors: list[tuple[sympy.Expr, Piece | None, Piece]] = [
+            (c, piece, piece) for c, piece in pieces(local)
+        ]
+        if local.kinetic != 0:  # a variable's own potential shares a channel with its kinetic term
+            own = self._problem.one_dimensional(variable)
+            errors.append((local.kinetic / own.kinetic, None, (own.potential, (0, 0))))
+        total = balls.zeros((basis.size, basis.size))
+        for coefficient, key, piece in errors:
+            if key in self._given:
+                given = balls.array(self._given[key][variable])
+                # A quadratic form sees only the symmetric part.
+                error = (given + given.T) / 2 - basis.matrix(*piece).rounded(balls)
+                total = total + error * balls.scalar(coefficient)
+        return total
+
+
+def _piece(name: Any, used: set[Piece]) -> Piece | None:
+    named = {"gram": GRAM, "stiffness": STIFFNESS, "potential": None}
+    named |= {to_text(weight): (weight, orders) for weight, orders in used if weight != 1}
+    if name in named:
+        return named[name]
+    try:
+        piece = (from_text(str(name)), (0, 0))
+    except InputError:
+        piece = None
+    if piece not in used:
+        raise InputError(f"this problem's matrices are {', '.join(map(repr, sorted(named)))}")
+    return piece
+
+
+def _for_each_variable(value: Any, bases: Sequence[Basis]) -> list[Array]:
+    """Return a matrix for each variable, with equal ones as the same object."""
+    rows = plain(value)
+    several = isinstance(rows, list | tuple) and len(rows) > 0 and np.ndim(plain(rows[0])) == 2
+    if several and len(rows) != len(bases):
+        raise MismatchError(f"give one matrix or {len(bases)}, not {len(rows)}")
+    distinct: dict[bytes, Array] = {}
+    matrices = []
+    for entries in rows if several else [rows]:
+        matrix = np.asarray(plain(entries))
+        matrix = matrix if matrix.dtype == object else FLOAT64.array(matrix)
+        matrices.append(distinct.setdefault(matrix.tobytes(), matrix))
+    matrices *= len(bases) // len(matrices)
+    for matrix, basis in zip(matrices, bases, strict=True):
+        if matrix.shape != (basis.size, basis.size):
+            raise MismatchError(f"its shape is {matrix.shape}, but the basis has {basis.size} functions")
+    return matrices
