@@ -14,6 +14,7 @@ _KINDS = {
     "certificate": "certify.certificate:Certificate",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",
+    "low-rank-classifier": "learn.classifier:LowRankClassifier",
 }
 
 

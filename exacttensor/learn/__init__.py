@@ -5,6 +5,7 @@ from exacttensor.lazy import exports
 __getattr__, __dir__, __all__ = exports(
     __name__,
     {
+        "LowRankClassifier": "classifier",
         "TreeRegressor": "regressor",
     },
 )

@@ -1,0 +1,86 @@
+"""Products of the factors f[j, s, i] = 1 + Σₖ features[j, k, s] · coefficients[j, k, i] over j.
+
+Here j is a variable, k one of its b features, s a sample and i a term. Where `active[j, s]` is false the
+features are zero and the factor is one. Large problems go to `factor_kernels`, which skips those.
+
+A factor below one rounding unit in size, which is noise from the sum with 1, is replaced by that unit.
+No factor is zero then, and the product of all the others is the whole product divided by it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# Multiplications at which loading the compiled kernels starts to pay, and factors that numpy may hold.
+COMPILE_FROM_WORK = 10**9
+MAX_DENSE_FACTORS = 2**22
+
+# Sixteen factors of at least 2⁻⁵², times a mantissa, stay inside the normal float64 numbers.
+_BLOCK = 16
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The factors of one batch: `features` (d, b, n), `active` (d, n) and `coefficients` (d, b, r)."""
+
+    features: np.ndarray
+    active: np.ndarray
+    coefficients: np.ndarray
+    compiled: bool
+
+    def product(self) -> np.ndarray:
+        """Return the (n, r) products."""
+        if not self.compiled:
+            return self._dense.prod(axis=0)
+        from exacttensor.learn.factor_kernels import multiply
+
+        products = np.ones((self.active.shape[1], self.coefficients.shape[2]), self.coefficients.dtype)
+        multiply(*self._arguments, products)
+        return products
+
+    def scaled_product(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the products as mantissas and exponents of two, which no number of factors overflows."""
+        mantissas, exponents = np.ones(()), np.zeros((), np.int32)
+        for start in range(0, len(self.features), _BLOCK):
+            j = slice(start, start + _BLOCK)
+            block = Factors(self.features[j], self.active[j], self.coefficients[j], self.compiled)
+            mantissas, shifts = np.frexp(mantissas * block.product())
+            exponents = exponents + shifts
+        return mantissas, exponents
+
+    def pull_back(self, weighted: np.ndarray, to_features: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the gradients in the coefficients and, on request, in the active features.
+
+        `weighted` (n, r) holds each product times the gradient in that product. This uses the factors up.
+        """
+        if not self.compiled:
+            adjoints = np.divide(weighted, self._dense, out=self._dense)
+            return self.features @ adjoints, self.coefficients @ adjoints.mT if to_features else None
+        from exacttensor.learn.factor_kernels import pull_back
+
+        gradients = np.zeros_like(self.coefficients), np.zeros_like(self.features) if to_features else None
+        pull_back(*self._arguments, weighted, *gradients)
+        return gradients
+
+    @property
+    def _floor(self) -> np.floating:
+        return np.finfo(self.coefficients.dtype).eps
+
+    @property
+    def _arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.floating, tuple[int, ...]]:
+        return self.features, self.active, self.coefficients, self._floor, (0,) * self.features.shape[1]
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        """All (d, n, r) factors. The 1 rides along as a feature, since BLAS needs an inner size of two."""
+        factors = _with_ones(self.features).mT @ _with_ones(self.coefficients)
+        if factors.min() <= self._floor:
+            factors[(factors <= self._floor) & (factors >= -self._floor)] = self._floor
+        return factors
+
+
+def _with_ones(array: np.ndarray) -> np.ndarray:
+    padded = np.ones((len(array), array.shape[1] + 1, array.shape[2]), array.dtype)
+    padded[:, 1:] = array
+    return padded

@@ -1,0 +1,78 @@
+"""The box that a multi-output model lives on, and the point at which all its factors are one."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exacttensor.errors import InputError
+from exacttensor.learn.search_space import given_domains
+
+SURVEYED_ROWS = 2048
+PROBES = 128
+SPARSE_SHARE = 2 / 3
+
+
+@dataclass(frozen=True)
+class FeatureBox:
+    """For each of d variables, the ends of its interval and its anchor, in the data's units.
+
+    `sparse` says that most entries of the data equal their anchor.
+    """
+
+    lower: np.ndarray
+    upper: np.ndarray
+    anchor: np.ndarray
+    sparse: bool
+
+    @classmethod
+    def around(cls, X: np.ndarray, survey: np.ndarray, domain: Any = None) -> "FeatureBox":
+        """Return the box of the rows X, or `domain`; `survey` is a random sample of those rows.
+
+        The anchor is the mean. If most entries equal their variable's least value, or most its greatest,
+        as on a blank background, it is that corner instead.
+        """
+        least, greatest = X.min(axis=0).astype(float), X.max(axis=0).astype(float)
+        # A stray value would otherwise squeeze all the others into one point of the interval.
+        strays = math.ceil(len(survey) / 100) if len(survey) >= 20 else 0
+        low, high = np.sort(survey, axis=0, kind="stable")[[strays, -1 - strays]].astype(float)
+        reach = np.where(high > low, 2 * (high - low), np.inf)
+        lower, upper = np.maximum(least, low - reach), np.minimum(greatest, high + reach)
+        for j, interval in enumerate(given_domains(domain, X.shape[1])):
+            if interval is not None:
+                if not interval.bounded:
+                    raise InputError(f"domain must be bounded, not {interval}")
+                lower[j], upper[j] = interval.start, interval.end
+                slack = 1e-6 * (upper[j] - lower[j])  # for rounding, also to float32
+                if least[j] < lower[j] - slack or greatest[j] > upper[j] + slack:
+                    raise InputError(
+                        f"feature {j} runs from {least[j]:g} to {greatest[j]:g}, beyond its domain {interval}"
+                    )
+        for corner in (survey.min(axis=0), survey.max(axis=0)):
+            if np.mean(survey == corner) >= SPARSE_SHARE:
+                return cls(lower, upper, corner.astype(float), sparse=True)
+        return cls(lower, upper, np.clip(survey, lower, upper).mean(axis=0), sparse=False)
+
+    def coordinates(self, X: np.ndarray, dtype: np.dtype | type) -> np.ndarray:
+        """Return the rows X, and after them the anchor, as (d, n + 1) coordinates clipped to [−1, 1]."""
+        radius = self.upper / 2 - self.lower / 2
+        points = np.concatenate([X, self.anchor[None]], dtype=float)
+        with np.errstate(over="ignore"):
+            points -= self.lower + radius
+            points /= np.where(radius > 0, radius, np.inf)
+        return np.ascontiguousarray(np.clip(points, -1, 1, out=points).T, dtype)
+
+    def blur(self, survey: np.ndarray) -> float:
+        """Return the deviation of a noise that fills the gaps between rows, as a share of an interval.
+
+        It is a little over the usual distance to the nearest row, for each coordinate, and stays below the
+        deviation of the data itself.
+        """
+        points = self.coordinates(survey, np.float32)[:, :-1].T / 2
+        points -= points.mean(axis=0)
+        lengths = np.einsum("sj,sj->s", points, points)
+        squares = lengths[:PROBES, None] + lengths - 2 * points[:PROBES] @ points.T
+        np.fill_diagonal(squares, np.inf)
+        nearest = max(np.median(squares.min(axis=1)), 0)
+        return math.sqrt(min(1.5**2 * nearest, 0.75**2 * lengths.mean()) / points.shape[1])

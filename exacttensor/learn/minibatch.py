@@ -1,0 +1,109 @@
+"""Training a multi-output model by Adam on minibatches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import ndtri
+
+from exacttensor.errors import DivergenceError
+from exacttensor.learn.multi_output import Disturbance, MultiOutputModel, log_softmax
+from exacttensor.optimize import Adam, minimise
+from exacttensor.optimize.progress import progress_bar
+from exacttensor.optimize.schedules import one_cycle
+
+# One row with a large product must not fill Adam's second moments for the next thousand steps.
+MAX_GRADIENT_NORM = 1.0
+CALIBRATION_BATCHES = 16
+
+# Far below Adam's ε, yet it keeps the moments of a rarely active variable from turning subnormal and slow.
+_TRICKLE = 1e-15
+_NORMAL_QUANTILES = ndtri((np.arange(256) + 0.5) / 256).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Training:
+    """The settings of one run; `LowRankClassifier` describes them."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    noise: float
+    dropout: float
+    label_smoothing: float
+    alpha: float
+    verbose: bool
+
+    def disturbance(self, shape: tuple[int, int], rng: np.random.Generator) -> Disturbance:
+        """Return the noise and the dropout of one batch. Each takes one random byte an entry, for speed."""
+
+        def draw() -> np.ndarray:
+            size = math.prod(shape)
+            return rng.bit_generator.random_raw(size // 8 + 1).view(np.uint8)[:size].reshape(shape)
+
+        dropped = int(256 * self.dropout)
+        return Disturbance(
+            shifts=(2 * self.noise * _NORMAL_QUANTILES).take(draw()) if self.noise else None,
+            kept=draw() >= dropped if dropped else None,
+            boost=256 / (256 - dropped),  # u is linear in each factor, so its expected value stays
+        )
+
+
+def train(
+    model: MultiOutputModel, X: np.ndarray, labels: np.ndarray, training: Training, rng: np.random.Generator
+) -> tuple[MultiOutputModel, list[float]]:
+    """Return the trained model and each epoch's mean loss. Only one batch of X is copied at a time."""
+    count = math.ceil(len(X) / training.batch_size)
+    steps = training.epochs * count
+    compiled = model.worth_compiling(training.epochs * len(X), math.ceil(len(X) / count))
+    classes, dtype = model.parameters[0].shape[1], model.parameters[0].dtype
+    decay = training.alpha / len(X)
+    rng = np.random.default_rng(rng.integers(2**63))  # one whose raw words have 64 random bits
+
+    def batches(smoothing: float) -> Iterator[tuple[np.ndarray, np.ndarray, Disturbance]]:
+        while True:
+            for rows in np.array_split(rng.permutation(len(X)), count):
+                targets = np.full((len(rows), classes), smoothing / classes, dtype)
+                targets[np.arange(len(rows)), labels[rows]] += 1 - smoothing
+                yield X[rows], targets, training.disturbance((X.shape[1], len(rows)), rng)
+
+    stream = batches(training.label_smoothing)
+
+    def objective(parameters: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
+        rows, targets, disturbance = next(stream)
+        current = replace(model, parameters=parameters)
+        loss, gradients = current.loss_and_gradient(rows, targets, compiled, disturbance)
+        norm = math.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients))
+        if not math.isfinite(loss + norm):
+            raise DivergenceError(f"training diverged; lower learning_rate from {training.learning_rate}")
+        for place, gradient in enumerate(gradients):
+            if norm > MAX_GRADIENT_NORM:
+                gradient *= MAX_GRADIENT_NORM / norm
+            if decay and place < 2:
+                gradient += decay * parameters[place]
+            gradient += _TRICKLE
+        return loss, gradients
+
+    adam = Adam(one_cycle(training.learning_rate, steps))
+    with progress_bar("Training", steps, training.verbose) as advance, np.errstate(all="ignore"):
+        minimum = minimise(
+            objective, model.parameters, adam, steps, callback=lambda _, loss, __: advance(f"loss {loss:.3f}")
+        )
+        model = replace(model, parameters=minimum.parameters)
+        if training.label_smoothing:
+            doubt = 2 / (len(X) + 2)  # the rule of succession: separable rows prove no certainty
+            pairs = [
+                (model.logits(rows, compiled, disturbance), targets)
+                for rows, targets, disturbance in islice(batches(doubt), CALIBRATION_BATCHES)
+            ]
+            model.parameters[0] *= _sharpness(*map(np.concatenate, zip(*pairs, strict=True)))
+    return model, np.reshape(minimum.history, (training.epochs, count)).mean(axis=1).tolist()
+
+
+def _sharpness(logits: np.ndarray, targets: np.ndarray) -> float:
+    """Return the factor on the logits that undoes label smoothing: the one of least loss on `targets`."""
+    logits = logits.astype(float)
+    return float(minimize_scalar(lambda s: -np.vdot(log_softmax(s * logits), targets), bounds=(1, 10)).x)
