@@ -12,6 +12,8 @@ _KINDS = {
     "tree-function": "functions.tree:TreeFunction",
     "eigen-result": "eigen.result:EigenResult",
     "certificate": "certify.certificate:Certificate",
+    "tree-density": "learn.density:TreeDensity",
+    "karhunen-loeve": "learn.karhunen_loeve:KarhunenLoeve",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",
     "low-rank-classifier": "learn.classifier:LowRankClassifier",

@@ -16,6 +16,11 @@ COMMANDS = [
     "solve",
     "study",
     "verify",
+    "fit",
+    "density",
+    "predict",
+    "sample",
+    "sobol",
 ]
 """Each is the function of that name in the module of that name."""
 

@@ -46,12 +46,12 @@ class Table:
 
     def is_text(self, name: str) -> bool:
         """Return whether most of the column's values are not numbers."""
-        values = [cell for cell in self._text(name, 1000) if cell.casefold() not in MISSING]
+        values = [cell for cell in self.text(name, 1000) if cell.casefold() not in MISSING]
         return 2 * sum(map(looks_numeric, values)) < len(values)
 
     def example(self, name: str) -> str:
         """Return the start of the column's first filled cell."""
-        return next(filter(None, self._text(name)), "")[:40]
+        return next(filter(None, self.text(name)), "")[:40]
 
     def is_identifier(self, name: str) -> bool:
         """Return whether the column only names the rows: no value repeats, and it is text or called an id."""
@@ -62,20 +62,20 @@ class Table:
 
     def counts_rows(self, name: str) -> bool:
         """Return whether the column is 0, 1, 2, … or 1, 2, 3, …."""
-        cells = self._text(name, 1000)
+        cells = self.text(name, 1000)
         return any(cells == list(map(str, range(start, start + len(cells)))) for start in (0, 1))
 
     def numbers(self, name: str) -> np.ndarray:
         """Return the column as finite float64 values, or raise naming the first cell that is none."""
         values = self._plain_numbers(name)
         if values is None:
-            values = np.array([parse_number(cell, self._decimal) for cell in self._text(name)], dtype=float)
+            values = np.array([parse_number(cell, self._decimal) for cell in self.text(name)], dtype=float)
         self._refuse(name, ~np.isfinite(values), "is not a finite number")
         return values
 
     def labels(self, name: str) -> np.ndarray:
         """Return the column as text, or raise naming the first cell that is empty or marked as missing."""
-        cells = self._text(name)
+        cells = self.text(name)
         self._refuse(name, np.array([cell.casefold() in MISSING - {"-"} for cell in cells]), "is missing")
         labels = {cell: unicodedata.normalize("NFC", unprotect(cell)) for cell in dict.fromkeys(cells)}
         spellings: dict[str, str] = {}
@@ -89,7 +89,8 @@ class Table:
         """Return these columns under these names: labels for those in `text`, else numbers."""
         return pd.DataFrame({name: (self.labels if name in text else self.numbers)(name) for name in names})
 
-    def _text(self, name: str, rows: int | None = None) -> list[str]:
+    def text(self, name: str, rows: int | None = None) -> list[str]:
+        """Return the column's first `rows` cells, or all, as they stand but for outer spaces."""
         return [cell.strip() for cell in self._cells[self.find(name)].iloc[:rows].tolist()]
 
     def _plain_numbers(self, name: str) -> np.ndarray | None:
@@ -131,7 +132,7 @@ class Table:
         if not bad.any():
             return
         row = int(bad.argmax())
-        cell = self._text(name, row + 1)[row]
+        cell = self.text(name, row + 1)[row]
         if cell.casefold() in MISSING:
             fault = f"the value is missing{f' ({cell!r})' if cell else ''}; fill it in or remove the row"
         elif looks_numeric(cell) and parse_number(cell, self._decimal) is None:

@@ -13,6 +13,9 @@ def csv_text(columns: Mapping[str, np.ndarray]) -> str:
     """Return the columns as CSV. Numbers keep every bit; names and labels stay text in a spreadsheet."""
     frame = pd.DataFrame(columns)
     texts = set(columns)
+    for name, values in frame.select_dtypes("float").items():
+        if ((values == values.round()) & (values.abs() < 2**53)).all():
+            frame[name] = values.astype("int64")
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         labels = {label: protect(str(label)) for label in frame[name].unique()}
         frame[name] = frame[name].map(labels)

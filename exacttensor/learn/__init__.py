@@ -6,6 +6,8 @@ __getattr__, __dir__, __all__ = exports(
     __name__,
     {
         "LowRankClassifier": "classifier",
+        "KarhunenLoeve": "karhunen_loeve",
+        "TreeDensity": "density",
         "TreeRegressor": "regressor",
     },
 )

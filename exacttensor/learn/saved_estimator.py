@@ -54,6 +54,8 @@ def _plain(value: Any) -> Any:
         return value.to_record()
     if isinstance(value, DimensionTree):
         return value.to_nested()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, type):
         return np.dtype(value).name
     return list(map(_plain, value)) if np.iterable(value) else str(value)

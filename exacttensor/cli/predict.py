@@ -1,0 +1,62 @@
+"""`exacttensor predict`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from exacttensor.cli import tables
+from exacttensor.cli.options import Json, option
+from exacttensor.cli.output import check_targets, print_json
+from exacttensor.errors import InputError
+
+_KINDS = ("tree-regressor", "low-rank-classifier", "tree-density", "karhunen-loeve")
+
+
+def predict(
+    model: tables.Model,
+    data: tables.Data,
+    output: tables.Output = None,
+    keep: Annotated[list[str] | None, option("NAME", "Copy this column, such as an id. Repeatable.")] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add the probability of each class.")
+    ] = False,
+    decimal: tables.Decimal = None,
+    encoding: tables.Encoding = "utf-8",
+    json: Json = False,
+) -> None:
+    """Write a model's prediction for each row of a CSV file; for a density, the log density."""
+    from exacttensor.datasets.selection import copied_column
+    from exacttensor.datasets.table import read_table
+
+    check_targets([output], sources=[model, data])
+    estimator = tables.load_model(model, _KINDS, "a model from fit or density")
+    if probabilities and not hasattr(estimator, "predict_proba"):
+        raise InputError(
+            f"--probabilities needs a classifier, but {model} holds a {type(estimator).__name__}"
+        )
+    table = read_table(data, decimal=decimal, encoding=encoding)
+    names = tables.variable_names(estimator)
+    labelled = [
+        name for name, labels in zip(names, getattr(estimator, "labels_", ()), strict=False) if labels
+    ]
+    inputs = table.frame(names, labelled)
+    if not hasattr(estimator, "feature_names_in_"):
+        inputs = inputs.to_numpy()
+    predicts = hasattr(estimator, "predict")
+    values = estimator.predict(inputs) if predicts else estimator.score_samples(inputs)
+    columns = {"prediction" if predicts else "log_density": values}
+    facts: dict[str, Any] = {}
+    if probabilities:
+        chances = estimator.predict_proba(inputs)
+        columns |= {f"P({label})": one for label, one in zip(estimator.classes_, chances.T, strict=True)}
+        facts = {"classes": estimator.classes_.tolist(), "probabilities": chances.tolist()}
+    kept = {table.find(name): copied_column(table, name) for name in keep or ()}
+    if clashes := kept.keys() & columns.keys():
+        raise InputError(f"cannot keep the column {clashes.pop()!r}: the output has one of that name")
+    tables.write_rows(kept | columns, output, quiet=json)
+    if json:
+        listed = [None if value == -math.inf else value for value in values.tolist()]
+        print_json(
+            {"predictions": listed, **facts, "kept": {name: one.tolist() for name, one in kept.items()}}
+        )

@@ -1,0 +1,101 @@
+"""Reading what a user says about a density's variables: their names, kinds, supports and values."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.learn.densities import axis_choice
+from exacttensor.learn.densities.axes import Axis, DiscreteAxis
+from exacttensor.learn.densities.axis_choice import FAMILIES, Space
+from exacttensor.learn.densities.columns import Labels
+from exacttensor.learn.search_space import given_domains
+
+MAX_LEVELS = 256
+FEW_LEVELS = 12
+_ROWS_PER_LEVEL = 4
+_KINDS = ("auto", *FAMILIES, "discrete")
+
+
+def choose_axes(
+    points: np.ndarray,
+    names: Sequence[Any],
+    labels: Labels,
+    *,
+    basis: Any,
+    degree: int | None,
+    max_degree: int,
+    domain: Any,
+    uniform: bool,
+) -> tuple[tuple[Axis, ...], list[list[int]]]:
+    """Return each variable, and the sizes that its basis may take. The L² loss needs `uniform` backgrounds."""
+    axes: list[Axis] = []
+    ladders = []
+    settings = zip(
+        points.T, names, labels, _kinds(basis, names), given_domains(domain, len(names)), strict=True
+    )
+    for x, name, texts, kind, interval in settings:
+        start, end = (float(interval.start), float(interval.end)) if interval else (-np.inf, np.inf)
+        if not texts and (outside := x[(x < start) | (x > end)]).size:
+            raise InputError(f"variable {name!r} has the value {outside[0]:g}, outside its domain {interval}")
+        levels = len(np.unique(x))
+        few = levels == 1 or levels <= min(FEW_LEVELS, len(x) / _ROWS_PER_LEVEL)
+        if texts or kind == "discrete" or (kind == "auto" and few):
+            if levels > MAX_LEVELS:
+                raise LimitError(
+                    f"variable {name!r} has {levels} levels; a discrete one may have {MAX_LEVELS}"
+                )
+            axes.append(axis_choice.discrete_axis(x, texts, uniform))
+            ladders.append([levels])
+            continue
+        if not 1e-150 < (np.ptp(x) or 1) < 1e150:
+            raise LimitError(f"variable {name!r} spans {np.ptp(x):g}; rescale it to between 1e-150 and 1e150")
+        space = Space(_families(kind, name, uniform, end - start < np.inf), degree, max_degree, start, end)
+        axis = (axis_choice.box_axis if uniform else axis_choice.continuous_axis)(x, space)
+        axes.append(axis)
+        ladders.append(space.ladder(axis.family))
+    return tuple(axes), ladders
+
+
+def _kinds(basis: Any, names: Sequence[Any]) -> list[str]:
+    if isinstance(basis, Mapping):
+        chosen = {position_of(variable, names): kind for variable, kind in basis.items()}
+        basis = [chosen.get(position, "auto") for position in range(len(names))]
+    kinds = list(basis) if np.iterable(basis) and not isinstance(basis, str) else [basis] * len(names)
+    if len(kinds) != len(names):
+        raise MismatchError(f"basis has {len(kinds)} entries, but the data has {len(names)} variables")
+    for kind in kinds:
+        if kind not in _KINDS:
+            raise InputError(f"a density's basis is one of {', '.join(_KINDS)}, not {kind!r}")
+    return kinds
+
+
+def _families(kind: str, name: Any, uniform: bool, bounded: bool) -> tuple[str, ...]:
+    if kind == "hermite" and (uniform or bounded):
+        raise InputError(f"variable {name!r} lives on a box, but Hermite functions need an unbounded domain")
+    if kind != "auto":
+        return (kind,)
+    return ("legendre",) if uniform else ("legendre", "multiwavelet") if bounded else FAMILIES
+
+
+def position_of(variable: Any, names: Sequence[Any]) -> int:
+    """Return the position of a variable that is given by name or by position."""
+    if isinstance(variable, Integral) and 0 <= int(variable) < len(names):
+        return int(variable)
+    texts = list(map(str, names))
+    if isinstance(variable, str) and variable in texts:
+        return texts.index(variable)
+    raise InputError(f"there is no variable {variable!r}; the variables are {', '.join(texts)}")
+
+
+def checked_value(axis: Axis, value: Any, name: Any) -> float:
+    """Return a value or label of a variable as a number, if the density is positive there."""
+    if isinstance(axis, DiscreteAxis) and axis.labels:
+        if value not in axis.labels:
+            raise InputError(f"variable {name!r} has no label {value!r}; it has {', '.join(axis.labels)}")
+        return axis.labels.index(value)
+    if not isinstance(value, Real | np.bool_) or not np.isfinite(axis.log_broad(np.array([float(value)]))[0]):
+        raise InputError(f"variable {name!r} never takes the value {value!r}")
+    return float(value)

@@ -1,0 +1,62 @@
+"""Monotone changes of one variable. They keep mass, so a density stays exactly normalised."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Warp:
+    """z = (f((x − centre)/width) − shift)/scale, where f is the identity, asinh or log.
+
+    asinh evens out skewed and heavy-tailed data on the whole line; log maps a half-line onto it, the left
+    half if the width is negative.
+    """
+
+    shape: Literal["linear", "asinh", "log"]
+    centre: float
+    width: float
+    shift: float = 0.0
+    scale: float = 1.0
+
+    def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return z and log |dz/dx|."""
+        t = np.clip((x - self.centre) / self.width, -1e150, 1e150)
+        if self.shape == "linear":
+            value, slope = t, np.zeros_like(t)
+        elif self.shape == "asinh":
+            value, slope = np.arcsinh(t), -0.5 * np.log1p(t * t)
+        else:
+            value = np.log(np.maximum(t, 1e-300))
+            slope = -value
+        return (value - self.shift) / self.scale, slope - np.log(abs(self.width) * self.scale)
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        """Return x."""
+        t = self.shift + self.scale * z
+        if self.shape != "linear":
+            t = np.sinh(t) if self.shape == "asinh" else np.exp(t)
+        return self.centre + self.width * t
+
+    def then(self, shift: float, scale: float) -> "Warp":
+        """Return the warp to (z − shift)/scale."""
+        return replace(self, shift=float(self.shift + self.scale * shift), scale=float(self.scale * scale))
+
+
+def most_normal_asinh(x: np.ndarray) -> Warp:
+    """Return, from a grid of centres and widths, the asinh warp under which `x` is likeliest normal."""
+    low, high = np.quantile(x, [0.1, 0.9])
+    spread = high - low or np.ptp(x)
+    centres = np.quantile(x, [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1])
+    centres = np.concatenate([centres, centres[0] - spread * _OFFSETS, centres[-1] + spread * _OFFSETS])
+    # A width far below the spacing of the values would make a spike of each tie.
+    narrowest = np.diff(np.unique(x)).min()
+    widths = np.maximum(spread * 3.0 ** np.arange(-5, 1), narrowest)
+    t = (x - centres[:, None, None]) / widths[:, None]
+    cost = np.log(np.arcsinh(t).std(axis=-1) * widths) + 0.5 * np.log1p(t * t).mean(axis=-1)
+    centre, width = np.unravel_index(cost.argmin(), cost.shape)
+    return Warp("asinh", float(centres[centre]), float(widths[width]))
+
+
+_OFFSETS = np.array([0.01, 0.04, 0.15, 0.5])

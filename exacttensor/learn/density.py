@@ -1,0 +1,285 @@
+"""`TreeDensity`: a probability density learned as a tree tensor network, as a scikit-learn estimator."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.learn.adaptation import Search
+from exacttensor.learn.densities import axis_choice, columns
+from exacttensor.learn.densities.axes import Axis, DiscreteAxis
+from exacttensor.learn.densities.distribution import SquaredDensity
+from exacttensor.learn.densities.losses import LeastSquares, Likelihood, background_share
+from exacttensor.learn.densities.signed import SignedDensity
+from exacttensor.learn.densities.training import dependence_tree, train
+from exacttensor.learn.densities.variables import checked_value, choose_axes, position_of
+from exacttensor.learn.history import History
+from exacttensor.learn.saved_estimator import SavedEstimator
+from exacttensor.learn.search_space import generator, starting_tree
+from exacttensor.storage.archive import Record
+from exacttensor.tabulation import Table
+from exacttensor.tensors.arguments import whole
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_VARIABLES = 256
+MAX_DRAWN = 2**28
+_LOSSES = {"likelihood": Likelihood, "l2": LeastSquares}
+
+
+class TreeDensity(DensityMixin, SavedEstimator):
+    """A density whose tree, ranks and degrees are chosen on held-out rows.
+
+    By default it is p = (1 − ε) g² + ε q, with g a tree function of norm 1 and q a product of
+    one-dimensional densities: non-negative, of mass 1, with marginals, conditionals and samples.
+
+    Parameters
+    ----------
+    loss : "likelihood", or "l2" for the tree function that minimises ‖f‖² − 2 mean f(xᵢ). That one may be
+        negative and its mass is only near 1, so it offers values and `function_`, but no samples.
+    basis : "hermite", "legendre", "multiwavelet", "discrete" or "auto"; one for all variables, a list, or
+        {name or position: basis}. "auto" makes text columns and those with few distinct values discrete,
+        and chooses a family for each other one from its samples.
+    degree : a fixed polynomial degree (per cell, for multiwavelets). None adapts it to each variable.
+    max_degree : the highest degree that is tried.
+    domain : the support: (start, end), or one such pair or None for each variable; an end may be infinite.
+        None is the whole line, or for the L² loss a box just around the data.
+    tree : where the search starts: None joins dependent variables first; or "balanced", "linear",
+        "random" (a permuted linear tree), nested lists or a `DimensionTree`.
+    adapt_tree : whether the tree may change.
+    max_rank : the highest rank; 1 makes the variables independent.
+    max_steps : the most adaptation steps on each number of rows.
+    random_state : a seed, a generator or None.
+    verbose : whether to draw a progress bar on a terminal.
+
+    Attributes
+    ----------
+    tensor_ : the coefficients of g, or of f; `tree_`, `ranks_` and `storage_` are its own.
+    axes_ : each variable's functions.
+    history_ : the models tried, with their training and held-out risks.
+    function_ : for the L² loss, the estimate as a `TreeFunction`.
+    """
+
+    kind: ClassVar[str] = "tree-density"
+
+    def __init__(
+        self,
+        *,
+        loss: str = "likelihood",
+        basis: Any = "auto",
+        degree: int | None = None,
+        max_degree: int = 50,
+        domain: Any = None,
+        tree: Any = None,
+        adapt_tree: bool = True,
+        max_rank: int = 32,
+        max_steps: int = 40,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.loss = loss
+        self.basis = basis
+        self.degree = degree
+        self.max_degree = max_degree
+        self.domain = domain
+        self.tree = tree
+        self.adapt_tree = adapt_tree
+        self.max_rank = max_rank
+        self.max_steps = max_steps
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn from samples X of shape (n, d). A data frame may have text columns."""
+        self._check_settings()
+        labels = columns.find_labels(X)
+        points = validate_data(self, columns.coded(X, labels), dtype=np.float64, ensure_min_samples=2)
+        dimension = points.shape[1]
+        if dimension > MAX_VARIABLES:
+            raise LimitError(f"a density takes at most {MAX_VARIABLES} variables, not {dimension}")
+        rng = generator(self.random_state)
+        axes, ladders = choose_axes(
+            points,
+            self._names(),
+            labels or [None] * dimension,
+            basis=self.basis,
+            degree=self.degree,
+            max_degree=self.max_degree,
+            domain=self.domain,
+            uniform=self.loss == "l2",
+        )
+        tree = dependence_tree(points, rng) if self.tree is None else starting_tree(self.tree, dimension, rng)
+        search = Search(
+            self.max_steps,
+            PATIENCE,
+            self.max_rank,
+            max(len(points), 200),
+            self.adapt_tree,
+            progress=self.verbose,
+        )
+        tensor, self.history_ = train(_LOSSES[self.loss], axes, points, tree, ladders, search, rng)
+        if self.loss == "l2":
+            self.model_: SquaredDensity | SignedDensity = SignedDensity(tensor, axes)
+        else:
+            self.model_ = SquaredDensity(tensor, axes, background_share(len(points)), tuple(range(dimension)))
+        return self
+
+    def _check_settings(self) -> None:
+        if self.loss not in _LOSSES:
+            raise InputError(f"loss must be 'likelihood' or 'l2', not {self.loss!r}")
+        if self.degree is not None:
+            whole(self.degree, "degree", 0, axis_choice.MAX_DEGREE)
+        whole(self.max_degree, "max_degree", 0, axis_choice.MAX_DEGREE)
+        whole(self.max_rank, "max_rank", 1)
+        whole(self.max_steps, "max_steps", 0)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the log density of each row: by Lebesgue measure, and by counting for discrete variables."""
+        points = self._points(X)
+        return self.model_.log_density(points)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the mean log density."""
+        return float(self.score_samples(X).mean())
+
+    def pdf(self, X: Any) -> np.ndarray:
+        """Return the density at each row; with the L² loss, its negative values too."""
+        points = self._points(X)
+        return self.model_.density(points)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, *, as_frame: bool = False) -> Any:
+        """Return (n_samples, d) draws. Labels come as their positions in `labels_`, unless `as_frame`.
+
+        Without a `random_state` the estimator's own is used, so a seeded estimator repeats its draws.
+        """
+        density = self._true_density("samples")
+        # A stream of its own, or the draws would echo data that was made from the same seed.
+        rng = generator(self.random_state if random_state is None else random_state).spawn(1)[0]
+        points = density.sample(whole(n_samples, "n_samples", 1, MAX_DRAWN // self.n_features_in_), rng)
+        return columns.as_data_frame(points, self._names(), self.labels_) if as_frame else points
+
+    def marginal(self, variables: Any) -> Self:
+        """Return the density of some variables, given by name or position, in that order."""
+        density = self._true_density("marginals")
+        single = isinstance(variables, str | Integral)
+        kept = self._positions([variables] if single else variables)
+        return self._derived(density.marginal(kept), kept)
+
+    def conditional(self, given: Mapping[Any, Any]) -> Self:
+        """Return the density of the other variables, given {name or position: value}."""
+        density = self._true_density("conditionals")
+        positions = self._positions(list(given))
+        kept = [position for position in range(self.n_features_in_) if position not in positions]
+        if not kept:
+            raise InputError("every variable is given, so none is left to have a density")
+        names = self._names()
+        values = {
+            position: checked_value(self.axes_[position], value, names[position])
+            for position, value in zip(positions, given.values(), strict=True)
+        }
+        return self._derived(density.conditional(values), kept)
+
+    @property
+    def tensor_(self) -> TreeTensor:
+        return self.model_.tensor
+
+    @property
+    def tree_(self) -> DimensionTree:
+        return self.tensor_.tree
+
+    @property
+    def ranks_(self) -> tuple[int, ...]:
+        return self.tensor_.ranks
+
+    @property
+    def storage_(self) -> int:
+        return self.tensor_.storage
+
+    @property
+    def axes_(self) -> tuple[Axis, ...]:
+        return self.model_.visible_axes
+
+    @property
+    def labels_(self) -> list[list[str] | None]:
+        """For each variable that was text, its labels in the order of their codes."""
+        return [axis.labels if isinstance(axis, DiscreteAxis) else None for axis in self.axes_]
+
+    @property
+    def function_(self) -> TreeFunction:
+        if not isinstance(self.model_, SignedDensity):
+            raise AttributeError("only a fit with loss='l2' is a tree function")
+        return self.model_.function()
+
+    def summary(self) -> str:
+        """Return the tree, its size, the held-out risk and each variable's functions, as text."""
+        check_is_fitted(self, "model_")
+        sizes = [self.tensor_.shape[variable] for variable in self.model_.visible]
+        rows = list(zip(self.model_.visible, self._names(), self.axes_, sizes, strict=True))
+        measure = "L² risk" if isinstance(self.model_, SignedDensity) else "mean −log density"
+        return (
+            f"{Table(['leaf', 'variable', 'functions', 'size'], rows)}\n"
+            f"Tree {self.tree_.to_nested()}, ranks up to {max(self.ranks_)}, storage {self.storage_:,}\n"
+            f"Held-out {measure} of the fit: {self.history_[self.history_.selected].held_out:.5g} (an estimate)"
+        )
+
+    def plot_tree(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the learned tree with its ranks."""
+        from exacttensor.tensors.plots import plot_tree
+
+        check_is_fitted(self, "model_")
+        return plot_tree(self.tree_, self.ranks_, axes=axes)
+
+    def _fitted_record(self) -> Record:
+        fields = {"tensor": self.tensor_.to_record(), "axes": [axis.to_record() for axis in self.model_.axes]}
+        return {"model": vars(self.model_) | fields, "history": self.history_.to_record()}
+
+    def _restore(self, record: Record) -> None:
+        fields = record["model"]
+        tensor, axes = TreeTensor.from_record(fields["tensor"]), tuple(map(Axis.from_record, fields["axes"]))
+        if "background_share" in fields:
+            self.model_ = SquaredDensity(tensor, axes, fields["background_share"], tuple(fields["visible"]))
+        else:
+            self.model_ = SignedDensity(tensor, axes)
+        if tensor.dimension != len(axes) or len(self.axes_) != self.n_features_in_:
+            raise MismatchError("the density's variables are not its tensor's")
+        self.history_ = History.from_record(record["history"])
+
+    def _points(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        return validate_data(self, columns.coded(X, self.labels_), dtype=np.float64, reset=False)
+
+    def _true_density(self, wanted: str) -> SquaredDensity:
+        check_is_fitted(self, "model_")
+        if isinstance(self.model_, SignedDensity):
+            raise InputError(
+                f"an L² estimate may be negative, so it has no {wanted}; fit with the default loss"
+            )
+        return self.model_
+
+    def _names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _positions(self, variables: Sequence[Any]) -> list[int]:
+        positions = [position_of(variable, self._names()) for variable in variables]
+        if not positions or len(set(positions)) < len(positions):
+            raise InputError(f"name at least one variable, and none twice, not {list(variables)}")
+        return positions
+
+    def _derived(self, density: SquaredDensity, kept: list[int]) -> Self:
+        result = copy(self)
+        result.model_, result.n_features_in_ = density, len(kept)
+        if hasattr(self, "feature_names_in_"):
+            result.feature_names_in_ = self.feature_names_in_[kept]
+        return result
+
+
+PATIENCE = 3
