@@ -97,7 +97,7 @@ def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
     size = len(matrix)
     with work.context():
         matrix, exponent = work.split(np.where(np.tri(size, dtype=bool), matrix, matrix.T))
-        target = 8 - work.bits
+        target = 12 - work.bits
         values, vectors = work.zeros(size), work.eye(size)
         pending = [(slice(0, size), matrix)]
         while pending:
@@ -155,7 +155,7 @@ def _separate(
     """
     size = len(matrix)
     labels = np.concatenate([[0], np.cumsum(apart)])
-    rows, columns = between = np.nonzero(labels[:, None] != labels)
+    rows, columns = between = np.nonzero(labels[:, None] < labels)
     ends = np.searchsorted(labels, np.arange(labels[-1] + 2)).tolist()
     vectors, identity, half = work.array(start), work.eye(size), work.scalar(0.5)
     with work.context():
@@ -163,13 +163,15 @@ def _separate(
             rotated = work.matmul(vectors.T, work.matmul(matrix, vectors))
             defect = identity - work.matmul(vectors.T, vectors)
             coupling = rotated[between] if weights is None else rotated[between] * weights[between]
-            if max(_size(coupling, work), _size(defect, work)) < target:
+            if _size(coupling, work) < target and _size(defect, work) < 12 - work.bits:
                 return vectors, rotated, [slice(*pair) for pair in pairwise(ends)]
             values = work.settle(rotated.diagonal() / (1 - defect.diagonal()))
             step = defect * half
             step[between] = (rotated[between] + defect[between] * values[columns]) / (
                 values[columns] - values[rows]
             )
+            # The same formula, but this way a small gap cannot magnify rounding into a loss of orthogonality.
+            step[columns, rows] = defect[between] - step[between]
             vectors = vectors + work.matmul(vectors, step)
     raise DivergenceError(f"the eigenvectors of a {size}×{size} matrix did not converge")
 
@@ -219,7 +221,7 @@ def _graded_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Arra
     """
     from scipy.linalg.lapack import dgejsv
 
-    work = at(digits + GUARD + 8)  # a gap as small as CLUSTER costs that many digits
+    work = at(digits + GUARD)
     scaled, exponents = work.split(matrix, axis=0)
     if np.ptp(exponents) > FLOAT_RANGE:
         return _gram_svd(matrix, digits + math.ceil(np.ptp(exponents) * math.log10(4)) + 8, at)
@@ -231,7 +233,7 @@ def _graded_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Arra
     apart = estimates[1:] < (1 - CLUSTER) * estimates[:-1]
     with work.context():
         inverses = work.array(1 / estimates)
-        gram, target = work.matmul(matrix.T, matrix), 8 - at(digits + GUARD).bits
+        gram, target = work.matmul(matrix.T, matrix), 12 - at(digits + GUARD).bits
         right, rotated, clusters = _separate(gram, start, apart, target, work, np.outer(inverses, inverses))
     squares = rotated.diagonal().copy()
     for cluster in clusters:

@@ -170,3 +170,10 @@ def test_planted_singular_values_are_found(digits, decades):
     errors = values - exact(planted), left * values @ right - exact(matrix)
     for error in (*errors, left.T @ left - np.eye(8, dtype=int), right @ right.T - np.eye(8, dtype=int)):
         assert np.abs(error).max() < Fraction(1, 10 ** (digits + 2))
+
+
+def test_eigenvectors_of_a_near_identity_are_orthonormal():
+    arithmetic = floating(50)
+    matrix = np.eye(3, dtype=int) + (sevenths(3, 3) + sevenths(3, 3).T) / 10**45
+    vectors = exact(arithmetic.eigh(arithmetic.array(matrix))[1])
+    close(arithmetic, vectors.T @ vectors, np.eye(3, dtype=int))
