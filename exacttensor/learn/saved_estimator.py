@@ -34,7 +34,7 @@ class SavedEstimator(BaseEstimator, Saveable):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        estimator = cls(**record["parameters"])
+        estimator = cls(**{name: _revived(value) for name, value in record["parameters"].items()})
         estimator.n_features_in_ = int(record["feature_count"])
         if record["feature_names"] is not None:
             estimator.feature_names_in_ = np.array(record["feature_names"], object)
@@ -53,9 +53,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Interval):
         return value.to_record()
     if isinstance(value, DimensionTree):
-        return value.to_nested()
+        return value.to_record()
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, type):
         return np.dtype(value).name
     return list(map(_plain, value)) if np.iterable(value) else str(value)
+
+
+def _revived(value: Any) -> Any:
+    """Invert `_plain`, which makes a mapping of nothing but a tree."""
+    return DimensionTree.from_record(value) if isinstance(value, dict) else value
