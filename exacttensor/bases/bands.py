@@ -67,7 +67,7 @@ def derive_bands(basis: Basis, weight: sympy.Expr, orders: Orders) -> list[Band]
 
 def _normalised(basis: Basis, bands: list[Band]) -> list[Band]:
     gram = derive_bands(basis.raw, sympy.S.One, (0, 0))
-    if basis.name == "orthonormal" and basis.raw.resized(8).gram().bandwidth:
+    if basis.name == "orthonormal" and not all(sympy.Eq(COLUMN, ROW) in band.conditions for band in gram):
         raise InputError(
             f"no closed form in the indices is derived for an orthonormal {basis.raw.name} basis"
         )
@@ -154,11 +154,11 @@ def _waves(basis: Any, weight: sympy.Poly, orders: Orders, first: int) -> Iterat
     def classes(k: sympy.Symbol) -> list[tuple[tuple[sympy.Basic, ...], sympy.Expr, int]]:
         """Return the conditions, the frequency, and the phase in quarter turns behind a cosine."""
         constant = ((sympy.Eq(k, 0),), sympy.S.Zero, 0)
-        return {
-            SINES: [((), k + 1, 1)],
-            COSINES: [constant, ((k > 0,), k, 0)],
-            FULL: [constant, ((_parity(k, 1),), (k + 1) / 2, 0), ((_parity(k, 0), k > 0), k / 2, 1)],
-        }[system]
+        if system is SINES:
+            return [((), k + 1, 1)]
+        if system is COSINES:
+            return [constant, ((k > 0,), k, 0)]
+        return [constant, ((_parity(k, 1),), (k + 1) / 2, 0), ((_parity(k, 0), k > 0), k / 2, 1)]
 
     def moment(k: sympy.Expr, phase: int, sign: int) -> sympy.Expr:
         """Return ∫ w cos(kt − phase·π/2), where cos(k · upper) = sign."""

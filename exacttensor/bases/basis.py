@@ -20,7 +20,7 @@ from exacttensor.bases.arguments import (
 from exacttensor.bases.cache import cached
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError, MismatchError, NonFiniteError
+from exacttensor.errors import InputError, MismatchError, NonFiniteError, NotExactError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
@@ -34,6 +34,7 @@ class Basis(ABC):
     """Functions φ₀ … φ_{size−1} of `X` on `domain`. Frozen and hashable; a smaller size is a leading part."""
 
     name: ClassVar[str]
+    max_size: ClassVar[int] = MAX_SIZE
     size: int
     domain: Interval
 
@@ -60,7 +61,7 @@ class Basis(ABC):
     def _matrix(self, weight: sympy.Expr, orders: Orders, other: "Basis") -> ExactMatrix: ...
 
     @abstractmethod
-    def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix: ...
+    def _integrals(self, weight: sympy.Expr) -> ExactMatrix: ...
 
     @abstractmethod
     def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
@@ -70,7 +71,7 @@ class Basis(ABC):
         """Store the checked fields of a frozen dataclass."""
         for field, value in values.items():
             object.__setattr__(self, field, value)
-        object.__setattr__(self, "size", whole(self.size, "the size of a basis", 1, MAX_SIZE))
+        object.__setattr__(self, "size", whole(self.size, "the size of this basis", 1, self.max_size))
 
     def expression(self, i: int) -> sympy.Expr:
         """Return φᵢ as a sympy expression in `X`."""
@@ -211,10 +212,13 @@ class Basis(ABC):
         given = (field.name for field in fields(self) if field.init)  # type: ignore[arg-type]
         return {"family": self.name} | {name: _recorded(getattr(self, name)) for name in given}
 
-    def _repr_latex_(self) -> str:
+    def _repr_latex_(self) -> str | None:
         from exacttensor.bases.inspection import Functions
 
-        return Functions(self)._repr_latex_()
+        try:
+            return Functions(self)._repr_latex_()
+        except NotExactError:  # Jupyter then shows the plain repr
+            return None
 
 
 def _recorded(value: Any) -> Any:

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ VERSION = 1
 """Part of every key: raise it when the format or any family's definition changes."""
 
 MAX_BYTES = 256 << 20
+_TRIM_EVERY = 64  # writes, on average: listing the folder costs more than most matrices
 
 
 def cached(key: Any, build: Callable[[], ExactMatrix]) -> ExactMatrix:
@@ -35,7 +35,9 @@ def cached(key: Any, build: Callable[[], ExactMatrix]) -> ExactMatrix:
     if not matrix.is_deferred:
         with suppress(OSError, ExactTensorError):
             body = json.dumps(_encoded(matrix)).encode()
-            _prepare(path.parent)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if int(path.stem, 16) % _TRIM_EVERY == 0:
+                _trim(path.parent)
             with replacing(path, durable=False) as file:
                 file.write(_checksum(name, body) + b"\n" + body)
     return matrix
@@ -45,14 +47,8 @@ def _checksum(name: bytes, body: bytes) -> bytes:
     return hashlib.sha256(name + body).hexdigest().encode()
 
 
-def _prepare(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    _trim(folder)
-
-
-@cache
 def _trim(folder: Path) -> None:
-    """Delete the oldest entries past `MAX_BYTES`, once in a process."""
+    """Delete the oldest entries past `MAX_BYTES`."""
     used = 0
     entries = [(path.stat(), path) for path in folder.glob("*.json")]
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):

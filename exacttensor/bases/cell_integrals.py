@@ -52,10 +52,10 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     from exacttensor.bases.quadrature import Quadrature
     from exacttensor.bases.segments import segments
 
-    pieces = segments(weight, *left.ends)
-    if len(pieces) == 1 and pieces[0].weight != weight:
-        return cell_integrals(left, right, pieces[0].weight)
-    pieces = [piece for piece in pieces if piece.weight != 0]
+    parts = segments(weight, *left.ends)
+    if len(parts) == 1 and parts[0].weight != weight:
+        return cell_integrals(left, right, parts[0].weight)
+    pieces = [part for part in parts if part.weight != 0]
     if not pieces:
         return total([], shape)
     quadrature = Quadrature(left, right, pieces)

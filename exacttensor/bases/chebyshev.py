@@ -15,6 +15,7 @@ class Chebyshev(IntervalBasis):
 
     name = "chebyshev"
     system = LEGENDRE
+    max_size = 512  # its matrices are dense products of long rationals
 
     def _rows(self) -> sparse.Rows:
         rows = [{0: fmpq(1)}, {1: fmpq(1)}]

@@ -24,7 +24,7 @@ from exacttensor.bases.legendre import LEGENDRE, Legendre
 from exacttensor.bases.orthonormal import gram_factor
 from exacttensor.bases.precision import GUARD_BITS, bits_of
 from exacttensor.bases.recurrence import UNITY
-from exacttensor.bases.segments import segments
+from exacttensor.bases.segments import Segment, cut_at_poles, segments
 from exacttensor.bases.terms import Term
 from exacttensor.errors import NonFiniteError
 from exacttensor.formulas.symbols import X
@@ -47,7 +47,9 @@ def _side_by_side(columns: list[ExactMatrix]) -> ExactMatrix:
     return total([column @ place for column, place in zip(columns, places, strict=True)], shape)
 
 
-def by_columns(left: Basis, weight: sympy.Expr, orders: Orders, right: Basis) -> ExactMatrix:
+def by_columns(
+    left: "CellBasis | CustomBasis", weight: sympy.Expr, orders: Orders, right: Basis
+) -> ExactMatrix:
     """Return ∫ weight · leftᵢ⁽ᵖ⁾ · rightⱼ⁽ᵠ⁾, taking each function on the right into the weight."""
     factors = [derivative_of(function, right.domain, orders[1]) for function in right.expressions()]
     return _side_by_side([left._integrals(weight * factor, orders[0]) for factor in factors])
@@ -108,6 +110,12 @@ class CustomBasis(Basis):
         plain = self.domain.bounded and all(function.is_polynomial(X) for function in self.functions)
         return _Polynomials(self.functions, self.domain, self.size) if plain else None
 
+    @property
+    def _parts(self) -> list[list[Segment]]:
+        """For each function, its formulas from left to right."""
+        pieces = (segments(function, self.domain.start, self.domain.end) for function in self.functions)
+        return [[part for segment in piece for part in cut_at_poles(segment)] for piece in pieces]
+
     def _derivatives(self, order: int) -> list[sympy.Expr]:
         return [derivative_of(function, self.domain, order) for function in self.functions]
 
@@ -126,11 +134,10 @@ class CustomBasis(Basis):
     @cached_property
     def smoothness(self) -> float:
         """Count the derivatives that are shown to be continuous, up to a few."""
-        pieces = [segments(function, self.domain.start, self.domain.end) for function in self.functions]
         with ctx.workprec(32):
-            for function in self.functions:  # refuses a function that is singular within a segment
-                _integral(function**2, self.domain).enclosure()
-        joints = [pair for parts in pieces for pair in pairwise(parts)]
+            for function in self.functions:  # quadrature proves each part analytic inside, or raises
+                _integral(function * sympy.exp(-(X**2)), self.domain).enclosure()
+        joints = [pair for parts in self._parts for pair in pairwise(parts)]
         for order in range(_CHECKED_DERIVATIVES + 1):
             for before, after in joints:
                 left = _limit(before.weight.diff(X, order), before.end, "-")
@@ -139,10 +146,10 @@ class CustomBasis(Basis):
         return _CHECKED_DERIVATIVES if joints else inf
 
     def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:
-        pieces = [segments(function, self.domain.start, self.domain.end) for function in self.functions]
-
         def column(position: int, point: sympy.Expr, side: str) -> ExactMatrix:
-            values = [_limit(parts[position].weight.diff(X, derivative), point, side) for parts in pieces]
+            values = [
+                _limit(parts[position].weight.diff(X, derivative), point, side) for parts in self._parts
+            ]
             if None in values:
                 raise NonFiniteError(f"derivative {derivative} of a function has no finite limit at {point}")
             return ExactMatrix.from_entries((self.size, 1), {(i, 0): value for i, value in enumerate(values)})

@@ -90,7 +90,7 @@ class Indicator(Basis):
         values = self._entries(weight, min(self.size, other.size))
         return ExactMatrix.from_entries((self.size, other.size), {(i, i): v for i, v in enumerate(values)})
 
-    def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix:
+    def _integrals(self, weight: sympy.Expr) -> ExactMatrix:
         values = self._entries(weight, self.size)
         return ExactMatrix.from_entries((self.size, 1), {(i, 0): v for i, v in enumerate(values)})
 

@@ -51,9 +51,9 @@ class Functions(View):
     digits: int | None = None
 
     def _written(self, count: int, latex: bool = False) -> list[str]:
-        functions = map(self.basis.expression, range(min(count, self.basis.size)))
+        functions = [self.basis.expression(i) for i in range(min(count, self.basis.size))]
         if self.digits is not None:
-            functions = (sympy.nfloat(function, checked_digits(self.digits)) for function in functions)
+            functions = [sympy.nfloat(function, checked_digits(self.digits)) for function in functions]
         return [written(function, latex) for function in functions]
 
     def __str__(self) -> str:

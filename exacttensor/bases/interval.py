@@ -36,7 +36,7 @@ class Interval:
         """Return the interval written as a pair of ends, "line" or "half-line"."""
         if isinstance(value, Interval):
             return value
-        ends = _NAMED.get(value, ()) if isinstance(value, str) else value
+        ends: Any = _NAMED.get(value, ()) if isinstance(value, str) else value
         try:
             start, end = ends
         except (TypeError, ValueError):

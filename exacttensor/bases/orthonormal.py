@@ -132,7 +132,8 @@ class _Changed(Basis):
     def _expression(self, i: int) -> sympy.Expr:
         if not self.change.has_closed_form:
             raise NotExactError(
-                f"the {self.name} functions have no closed form, since their Gram matrix has none"
+                f"the {self.name} functions can be evaluated, but have no closed form: "
+                "their Gram matrix is no multiple of a rational one"
             )
         factors = [self.change.entry(i, j) for j in range(i + 1)]
         combined = sympy.Add(
@@ -154,8 +155,8 @@ class _Changed(Basis):
         assert isinstance(other, _Changed)
         return self._factor.apply(other._factor.apply(self.parent._matrix(weight, orders, other.parent).T).T)
 
-    def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix:
-        return self._factor.apply(self.parent._integrals(weight, order))
+    def _integrals(self, weight: sympy.Expr) -> ExactMatrix:
+        return self._factor.apply(self.parent.integrals(weight))
 
     def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
         return self.parent._evaluate(points, arithmetic, order, self.change)

@@ -31,7 +31,7 @@ def _series(denominator: int, *numerators: int) -> Series:
 
 
 # By system, continuity, side and derivative: the series whose only non-zero end datum is a 1 there.
-_NODAL = {
+_NODAL: dict[tuple[System, int], list[list[Series]]] = {
     (LEGENDRE, 0): [[_series(2, 1, -1)], [_series(2, 1, 1)]],
     (LEGENDRE, 1): [
         [_series(10, 5, -6, 0, 1), _series(30, 5, -3, -5, 3)],

@@ -86,7 +86,7 @@ def growth(expression: sympy.Expr, start: arb) -> Growth:
         sizes, rates = zip(*(growth(argument, start) for argument in expression.args), strict=True)
         return (sum(sizes), reduce(arb.max, rates)) if expression.is_Add else (prod(sizes), sum(rates))
     if expression.is_Pow:
-        return _power_growth(*expression.args, start)
+        return _power_growth(expression.base, expression.exp, start)
     name, argument = type(expression).__name__, expression.args[0]
     if name == "exp":
         value, slope = _line_below(-argument, start)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from exacttensor.cli.options import Json
+from exacttensor.cli.options import Json, option
 from exacttensor.cli.output import show
 from exacttensor.errors import InputError
 
@@ -18,10 +18,6 @@ class Kind(StrEnum):
     functions = "functions"
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 _FAMILIES = (
     "legendre, dirichlet-legendre, neumann-legendre, chebyshev, fourier, sine, cosine, hermite, laguerre, "
     "dirichlet-laguerre, neumann-laguerre, piecewise-legendre, piecewise-c0, piecewise-c1, multiwavelet, indicator"
@@ -30,29 +26,29 @@ _FAMILIES = (
 
 def integrals(
     kind: Annotated[Kind, typer.Argument(help="A matrix by name, 'matrix' with --weight, or the functions.")],
-    basis: Annotated[str | None, _option("NAME", _FAMILIES)] = None,
-    size: Annotated[int | None, _option("B", "Number of functions.")] = None,
+    basis: Annotated[str | None, option("NAME", _FAMILIES)] = None,
+    size: Annotated[int | None, option("B", "Number of functions.")] = None,
     domain: Annotated[
         tuple[str, str] | None,
-        _option("S T", "Ends, such as 0 pi/2 or 0 oo. [default: -1 1, or the family's]"),
+        option("S T", "Ends, such as 0 pi/2 or 0 oo. [default: -1 1, or the family's]"),
     ] = None,
-    power: Annotated[int | None, _option("P", "Power of x in a moment. [default: 2]")] = None,
-    weight: Annotated[str | None, _option("FORMULA", "Weight of a 'matrix', in x.")] = None,
-    derivatives: Annotated[tuple[int, int] | None, _option("P Q", "Derivative orders of a 'matrix'.")] = None,
+    power: Annotated[int | None, option("P", "Power of x in a moment. [default: 2]")] = None,
+    weight: Annotated[str | None, option("FORMULA", "Weight of a 'matrix', in x.")] = None,
+    derivatives: Annotated[tuple[int, int] | None, option("P Q", "Derivative orders of a 'matrix'.")] = None,
     entry: Annotated[
-        tuple[int, int] | None, _option("I J", "Show one entry, from 0, with its integrand.")
+        tuple[int, int] | None, option("I J", "Show one entry, from 0, with its integrand.")
     ] = None,
     bands: Annotated[bool, typer.Option("--bands", help="Show closed forms in the indices.")] = False,
-    form: Annotated[str, _option("NAME", "raw, normalised or orthonormal.")] = "raw",
-    scale: Annotated[str | None, _option("A", "Length scale on an unbounded domain.")] = None,
-    centre: Annotated[str | None, _option("C", "Centre of Hermite functions.")] = None,
-    breakpoints: Annotated[str | None, _option("A,B,…", "Inner breakpoints of a piecewise basis.")] = None,
-    boundary: Annotated[str | None, _option("NAME", "Boundary condition of a piecewise basis.")] = None,
-    degree: Annotated[int | None, _option("P", "Degree of multiwavelets.")] = None,
+    form: Annotated[str, option("NAME", "raw, normalised or orthonormal.")] = "raw",
+    scale: Annotated[str | None, option("A", "Length scale on an unbounded domain.")] = None,
+    centre: Annotated[str | None, option("C", "Centre of Hermite functions.")] = None,
+    breakpoints: Annotated[str | None, option("A,B,…", "Inner breakpoints of a piecewise basis.")] = None,
+    boundary: Annotated[str | None, option("NAME", "Boundary condition of a piecewise basis.")] = None,
+    degree: Annotated[int | None, option("P", "Degree of multiwavelets.")] = None,
     function: Annotated[
-        list[str] | None, _option("FORMULA", "Your own basis: repeat for each function.")
+        list[str] | None, option("FORMULA", "Your own basis: repeat for each function.")
     ] = None,
-    digits: Annotated[int | None, _option("N", "Show decimals of N digits. [default: exact]")] = None,
+    digits: Annotated[int | None, option("N", "Show decimals of N digits. [default: exact]")] = None,
     latex: Annotated[bool, typer.Option("--latex", help="Write LaTeX.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -6,8 +6,8 @@ from exacttensor.bases import Hermite, cache
 @pytest.fixture
 def fetch(tmp_path, monkeypatch):
     """Fetch one matrix through an empty cache; the result says whether it had to be built."""
-    monkeypatch.setenv("EXACTTENSOR_CACHE", str(tmp_path / "cache"))
     original = Hermite(6, "1/3", "pi").moment(2)
+    monkeypatch.setenv("EXACTTENSOR_CACHE", str(tmp_path / "cache"))
 
     def fetch():
         built = []
@@ -15,8 +15,6 @@ def fetch(tmp_path, monkeypatch):
         assert matrix.to_sympy() == original.to_sympy()
         return bool(built)
 
-    for path in tmp_path.rglob("*.json"):
-        path.unlink()
     return fetch
 
 
@@ -51,6 +49,6 @@ def test_an_unwritable_folder_only_costs_time(fetch, tmp_path, monkeypatch):
 def test_the_folder_is_trimmed(fetch, monkeypatch):
     fetch()
     monkeypatch.setattr(cache, "MAX_BYTES", 0)
-    cache._trim.cache_clear()
+    monkeypatch.setattr(cache, "_TRIM_EVERY", 1)
     cache.cached("another", Hermite(2).gram)
     assert fetch()

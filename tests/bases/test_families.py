@@ -112,6 +112,7 @@ def test_a_ball_on_a_jump_holds_both_sides():
         (CustomBasis(["cos(pi*x/2)", "x*(1 - x^2)"]), "dnp", "d"),
         (CustomBasis(["sign(x)*(1 - x^2)"]), "", ""),
         (CustomBasis(["sqrt(x)*(1 - x)"], (0, 1)), "dnp", "d"),
+        (CustomBasis(["(1 - x^2)*sqrt(x^2 + x^4)/x"]), "", ""),
         (Indicator(3), "", ""),
     ],
 )
@@ -125,6 +126,11 @@ def test_domains_of_the_proofs(basis, form_domain, operator_domain):
 def test_a_hat_has_no_second_derivative():
     with pytest.raises(errors.InputError, match="no function"):
         PiecewiseC0(1, (0, 1), [0.5], "dirichlet").orthonormal().matrix(1, (2, 2))
+
+
+def test_a_hidden_kink_is_not_called_smooth():
+    with pytest.raises(errors.InputError, match="singular"):
+        CustomBasis(["sqrt(x^2 + x^4)"]).in_operator_domain("neumann")
 
 
 def test_a_square_well_converges_on_infinite_cells():

@@ -101,10 +101,9 @@ def test_entries_against_direct_integration(name, data):
         )
         integrand = X * f.diff(X, p) * g.diff(X, q)
         if integrand.is_polynomial(X):
-            antiderivative = sympy.integrate(sympy.Poly(integrand, X))
-            expected += antiderivative(end) - antiderivative(start)
+            expected += sympy.integrate(integrand.expand(), (X, start, end))
         else:
-            points = np.linspace(float(max(start, -10)), float(min(end, 50)), 9)
+            points = np.linspace(float(max(start, -10)), float(min(end, 50)), 31)
             function = sympy.lambdify(X, integrand, "numpy")
             expected += sum(fixed_quad(function, a, b, n=40)[0] for a, b in pairwise(points))
     actual = basis.matrix(X, (p, q)).entry(i, j)

@@ -30,7 +30,7 @@ from exacttensor.formulas.text import from_text
 
 CLOSED = [
     (DirichletLegendre(6, (0, "pi/2")), "cos(2*x)"),
-    (Legendre(6), "x*exp(-x^2)"),
+    (Legendre(6), "(1 + x)*exp(-x^2)"),
     (Legendre(5, (0, 2)), "floor(2*x) + min(x^2, 2)"),
     (Fourier(6, (0, "pi")), "abs(cos(x))"),
     (Sine(4, (0, 1)), "x*exp(-x)"),
@@ -56,7 +56,11 @@ OPEN = [
 @pytest.mark.parametrize(("basis", "weight"), CLOSED)
 def test_closed_forms_lie_in_the_quadrature_balls(basis, weight):
     """The moment recurrences and the Gauss rule share no integration."""
-    for matrix in (basis.matrix(weight), basis.matrix(weight, (1, 1)), basis.integrals(weight)):
+    for matrix in (
+        basis.matrix(weight),
+        basis.matrix(f"x*({weight})", (1, 0)),
+        basis.integrals(f"x*({weight})"),
+    ):
         balls = matrix.rounded(Balls(40))
         for place in ((0, 0), (basis.size - 1, matrix.shape[1] - 1), (3, 0)):
             assert balls[place].overlaps(Balls(150).scalar(matrix.entry(*place)))
