@@ -2,13 +2,14 @@
 
 Every timing of ours starts cold: an empty cache folder, every in-memory cache of the bases and of sympy
 cleared, imports done. It includes writing the cache entry and forming the dense matrix of rationals, and it is
-the median of several runs (the least, for growth). sympy integrates the expanded products of the same polynomials,
-the upper triangle only, once; its result must equal ours.
+the median of several runs (of processor time, for growth). sympy integrates the expanded products of the same
+polynomials, the upper triangle only, once; its result must equal ours.
 """
 
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
@@ -28,7 +29,7 @@ MATRICES = {"Gram": (1, 0), "stiffness": (1, 1), "x²": (X**2, 0)}
 DOMAIN = (-5, 5)
 
 
-def cold(work: Callable[[], Any], rounds: int = 7, summary: Callable[..., float] = median) -> float:
+def cold(work: Callable[[], Any], rounds: int = 7, clock: Callable[[], float] = time.perf_counter) -> float:
     times = []
     for _ in range(rounds + 1):
         sympy.core.cache.clear_cache()
@@ -37,8 +38,10 @@ def cold(work: Callable[[], Any], rounds: int = 7, summary: Callable[..., float]
                 if hasattr(member, "cache_clear"):
                     member.cache_clear()
         with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, EXACTTENSOR_CACHE=folder):
-            times.append(timed(work)[0])
-    return summary(times[1:])
+            start = clock()
+            work()
+            times.append(clock() - start)
+    return median(times[1:])
 
 
 def ours(size: int, weight: Any, order: int) -> Any:
@@ -63,7 +66,7 @@ def rows() -> Iterator[Row]:
         assert all(ours(22, *case).entry(*place) == value for place, value in expected.items())
         yield speedup(f"Exact {name} matrix, b = 22, cold cache", seconds, "sympy.integrate", peer, 1000)
     for name, case in MATRICES.items():
-        small, large = (cold(partial(ours, size, *case), summary=min) for size in (100, 1000))
+        small, large = (cold(partial(ours, size, *case), clock=time.process_time) for size in (100, 1000))
         figures = f"{duration(small)} and {duration(large)}"
         yield at_most(f"Exact {name} bands, time at b = 1,000 over b = 100", large / small, 13, "×", figures)
 
