@@ -23,6 +23,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
+from exacttensor.functions.points import spanning_points
 from exacttensor.tabulation import Table
 from exacttensor.tensors.gauge import absorb, require_floating
 from exacttensor.tensors.modes import product, unfold
@@ -74,9 +75,21 @@ def total_weight(domain: Interval, weight: sympy.Expr, arithmetic: Arithmetic) -
     return sympy.Rational(int(number.p), int(number.q))
 
 
+def _refuse_negative(basis: Basis, weight: sympy.Expr) -> None:
+    """Raise if a weight is negative at one of 64 points. That catches a slip; it proves nothing."""
+    grid = spanning_points(basis, 66)
+    for point in grid if isinstance(basis.domain, Levels) else grid[1:-1]:
+        if weight.xreplace({X: sympy.Rational(point)}).is_negative:
+            raise InputError(
+                f"the weight {weight} is negative at {point:.3g}, so it is no probability density"
+            )
+
+
 @lru_cache(maxsize=256)
 def basis_moments(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> Moments:
     """Return the moments of the basis functions under the density proportional to `weight`."""
+    if not weight.is_number:
+        _refuse_negative(basis, weight)
     mass = total_weight(basis.domain, weight, arithmetic)
     if not (mass.is_finite and mass.is_positive):
         raise InputError(

@@ -8,39 +8,14 @@ from matplotlib.axes import Axes
 
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.bases.basis import Basis
 from exacttensor.bases.indicator import Levels
 from exacttensor.errors import InputError
-from exacttensor.functions.points import read_points
+from exacttensor.functions.points import read_points, spanning_points
 from exacttensor.tensors import arguments
 from exacttensor.tensors.plots import new_axes
 
 if TYPE_CHECKING:
     from exacttensor.functions.tree import TreeFunction
-
-_SPREADS = 1.5
-"""On an unbounded domain, show this many standard deviations of the widest basis function about its mean."""
-
-
-def visible_range(basis: Basis) -> tuple[float, float]:
-    """Return the domain, or the part of an unbounded one where the basis functions live."""
-    start, end = float(basis.domain.start), float(basis.domain.end)
-    if basis.domain.bounded:
-        return start, end
-    mass, first, second = (basis.moment(power).rounded().diagonal() for power in range(3))
-    mean = first / mass
-    reach = _SPREADS * np.sqrt(second / mass - mean**2)
-    reach += 2 * reach.min()
-    return start if np.isfinite(start) else (mean - reach).min(), end if np.isfinite(end) else (
-        mean + reach
-    ).max()
-
-
-def _grid(basis: Basis, limits: Any, count: int) -> Array:
-    if isinstance(basis.domain, Levels):
-        return np.sort(FLOAT64.array(basis.domain.points))
-    start, end = visible_range(basis) if limits is None else limits
-    return np.linspace(start, end, count)
 
 
 def plot_slice(
@@ -66,12 +41,14 @@ def plot_slice(
     function, count = function.astype(FLOAT64), arguments.whole(resolution, "the resolution", 2, 4096)
     bases = function.bases
     if at is None:
-        middles = {basis: (grid := _grid(basis, None, 3))[len(grid) // 2] for basis in set(bases)}
+        middles = {basis: (grid := spanning_points(basis, 3))[len(grid) // 2] for basis in set(bases)}
         at = [middles[basis] for basis in bases]
     point = read_points(at, [basis.domain for basis in bases], FLOAT64)[0][0]
     reduced = function.fix({v: value for v, value in enumerate(point) if v not in variables})
     spans = [None] * len(variables) if limits is None else limits
-    grids = [_grid(bases[variable], span, count) for variable, span in zip(variables, spans, strict=True)]
+    grids = [
+        spanning_points(bases[variable], count, span) for variable, span in zip(variables, spans, strict=True)
+    ]
     points = np.stack(np.meshgrid(*grids), axis=-1)[..., np.argsort(variables)]
     values, label = _drawable(reduced.scaled(points))
 

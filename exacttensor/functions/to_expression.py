@@ -46,6 +46,7 @@ def expressions(
 
     # Per subtree: its terms, each a tuple of factors, and the coefficient of each term in each channel.
     pending: dict[int, tuple[list[tuple[sympy.Expr, ...]], Array]] = {}
+    common: list[sympy.Expr] = []
     split = cache(_basis_terms)
     for node, children in enumerate(tensor.tree.children):
         parts = [pending.pop(child) for child in children]
@@ -61,9 +62,12 @@ def expressions(
         choices = zip(product(*(terms for terms, _ in parts)), used, strict=True)
         terms, matrix = [sum(choice, ()) for choice, keep in choices if keep], matrix[used]
         if matrix.shape[1] == 1 and len(terms) > _KEPT_AS_FACTOR and node != tensor.tree.root:
-            terms, matrix = [(combined(terms, matrix[:, 0]),)], RATIONALS.ones((1, 1))
+            common.append(combined(terms, matrix[:, 0]))
+            terms, matrix = [()], RATIONALS.ones((1, 1))
         pending[node] = terms, matrix
-    return [combined(terms, column) for column in RATIONALS.ldexp(matrix, tensor.exponent).T]
+    return [
+        sympy.Mul(*common, combined(terms, column)) for column in RATIONALS.ldexp(matrix, tensor.exponent).T
+    ]
 
 
 def _basis_terms(basis: Basis, digits: int | None) -> tuple[list[sympy.Expr], Array]:

@@ -12,9 +12,12 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import NotExactError
 from exacttensor.tensors.gauge import absorb, orthogonalise
 from exacttensor.tensors.limits import check_entries
-from exacttensor.tensors.modes import mode_product, product, unfold
+from exacttensor.tensors.modes import is_identity, mode_product, product, unfold
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import WideArray, guarded, rescaled, shifted
+
+_CHECK_ENTRIES = 2**17
+"""Inner products rescale after this many core entries, or 16 nodes; floating-point flags watch in between."""
 
 
 def with_exponent(cores: Sequence[Array], exponent: int, arithmetic: Arithmetic) -> list[Array]:
@@ -89,15 +92,22 @@ def overlaps(
     """Return the inner products of each output of `left` with each of `right`, in O(d r⁴) operations."""
 
     def sweep(wide: bool) -> Scaled:
-        pending: dict[int, Any] = {}
-        exponent = 0
-        for node, children in enumerate(tree.children):
-            core = WideArray.of(right[node]) if wide else right[node]
-            core = absorb(core, [pending.pop(child) for child in children], arithmetic)
-            message = product(unfold(left[node], -1).T, unfold(core, -1), arithmetic)
-            pending[node], shift = (message, 0) if wide else rescaled(message, arithmetic, guard=True)
-            exponent += shift
-        result = pending[tree.root]
+        pending: list[Any] = [None] * len(tree)  # None stands for an identity
+        exponent = unchecked = 0
+        for node, (mine, core, children) in enumerate(zip(left, right, tree.children, strict=True)):
+            if not children and len(tree) > 1 and is_identity(mine) and is_identity(core):
+                continue
+            if wide:
+                core = WideArray.of(core)
+            for axis, child in enumerate(children):
+                if pending[child] is not None:
+                    core, pending[child] = mode_product(core, pending[child], axis, arithmetic), None
+            result: Any = product(unfold(mine, -1).T, unfold(core, -1), arithmetic)
+            unchecked += max(mine.size, _CHECK_ENTRIES // 16)
+            if unchecked >= _CHECK_ENTRIES and not wide:
+                result, shift = rescaled(result, arithmetic, guard=True)
+                exponent, unchecked = exponent + shift, 0
+            pending[node] = result
         return result.scaled() if wide else Scaled(result, exponent, arithmetic)
 
     return guarded(lambda: sweep(False), lambda: sweep(True), arithmetic)

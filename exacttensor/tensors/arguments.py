@@ -64,9 +64,11 @@ def check_alike(left: "TreeTensor", right: "TreeTensor", outputs: bool) -> None:
         raise MismatchError(f"expected a tree tensor, got {type(right).__name__}")
     if left.dimension != right.dimension:
         raise MismatchError(f"the tensors have {left.dimension} and {right.dimension} variables")
-    for variable, (one, other) in enumerate(zip(left.shape, right.shape, strict=True)):
-        if one != other:
-            raise MismatchError(f"the shapes differ: variable {variable} has sizes {one} and {other}")
+    if left.shape != right.shape:
+        variable = next(v for v, size in enumerate(left.shape) if size != right.shape[v])
+        raise MismatchError(
+            f"the shapes differ: variable {variable} has sizes {left.shape[variable]} and {right.shape[variable]}"
+        )
     if left.tree != right.tree:
         raise MismatchError("the trees differ; move one tensor with to_tree(other.tree)")
     if left.arithmetic != right.arithmetic:

@@ -12,7 +12,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
 from exacttensor.errors import InputError, NotExactError
-from exacttensor.tensors.modes import fold, mode_product, unfold
+from exacttensor.tensors.modes import fold, is_identity, mode_product, unfold
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import WideArray, guarded, rescaled
 
@@ -87,7 +87,7 @@ def move_centre(
 def absorb(core: Array, factors: Sequence[Array | None], arithmetic: Arithmetic) -> Array:
     """Return `core` with `factors[axis]` applied along each leading axis; None leaves an axis alone."""
     for axis, factor in enumerate(factors):
-        if factor is not None:
+        if factor is not None and not is_identity(factor):
             core = mode_product(core, factor, axis, arithmetic)
     return core
 
@@ -109,6 +109,8 @@ def orthogonalise(
             if node == tree.root:
                 matrix, shift = rescaled(matrix, arithmetic)
                 exponent += shift + (columns.item() if wide else 0)
+            elif not wide and is_identity(matrix):
+                pending[node] = matrix
             else:
                 matrix, weights = factorise(matrix, arithmetic)
                 weights, shift = (

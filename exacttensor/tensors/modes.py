@@ -1,15 +1,21 @@
 """Unfoldings and mode products of one core."""
 
+from functools import lru_cache
 from math import prod
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+import numpy as np
+
+from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic.float64 import FLOAT64, Float64
 
 
 def unfold(core: Array, axis: int) -> Array:
     """Return the matrix whose columns run over `axis` and whose rows run over the other axes."""
     shape = core.shape
-    axis %= len(shape)
-    return core.reshape(prod(shape[:axis]), shape[axis], -1).transpose(0, 2, 1).reshape(-1, shape[axis])
+    if axis in (-1, len(shape) - 1):
+        return core.reshape(-1, shape[-1])
+    rows = core.reshape(prod(shape[:axis]), shape[axis], -1).transpose(1, 0, 2)  # copies in long runs
+    return rows.reshape(shape[axis], -1).T
 
 
 def fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
@@ -20,9 +26,25 @@ def fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
     return blocks.reshape(*shape[:axis], columns, *shape[axis + 1 :])
 
 
+@lru_cache(maxsize=16)
+def _identity_bytes(size: int) -> bytes:
+    return np.eye(size).tobytes()
+
+
+def is_identity(matrix: Array) -> bool:
+    """Say, in a fraction of a product's time, whether a matrix is a float64 identity, as a train's leaves are."""
+    rows, columns = matrix.shape
+    return (
+        rows == columns
+        and type(matrix) is np.ndarray
+        and matrix.item(0) == 1
+        and matrix.tobytes() == _identity_bytes(rows)
+    )
+
+
 def product(left: Array, right: Array, arithmetic: Arithmetic) -> Array:
     """Return a matrix product; in float64 the factors may be `WideArray`s."""
-    return left @ right if arithmetic == FLOAT64 else arithmetic.matmul(left, right)
+    return left @ right if type(arithmetic) is Float64 else arithmetic.matmul(left, right)
 
 
 def mode_product(core: Array, matrix: Array, axis: int, arithmetic: Arithmetic = FLOAT64) -> Array:
@@ -31,7 +53,9 @@ def mode_product(core: Array, matrix: Array, axis: int, arithmetic: Arithmetic =
     axis %= len(shape)
     if axis == 0:
         return product(matrix, core.reshape(shape[0], -1), arithmetic).reshape(-1, *shape[1:])
-    if arithmetic == FLOAT64 and (trailing := prod(shape[axis + 1 :])) >= 4:
+    if axis == len(shape) - 1:
+        return product(core.reshape(-1, shape[-1]), matrix.T, arithmetic).reshape(*shape[:-1], -1)
+    if type(arithmetic) is Float64 and (trailing := prod(shape[axis + 1 :])) >= 4:
         blocks = matrix @ core.reshape(-1, shape[axis], trailing)  # a batch spares two transposed copies
         return blocks.reshape(*shape[:axis], -1, *shape[axis + 1 :])
     return fold(product(unfold(core, axis), matrix.T, arithmetic), shape, axis)

@@ -2,23 +2,27 @@
 
 import math
 import warnings
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from exacttensor.arithmetic import RATIONALS, Arithmetic, Array
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
 from exacttensor.errors import InputError, ToleranceWarning
+from exacttensor.tensors import gram
 from exacttensor.tensors.gauge import factorise, require_floating, triangle
 from exacttensor.tensors.modes import product
 
 
-def choose_rank(values: Array, threshold: Any = 0, max_rank: int | None = None) -> int:
+def choose_rank(values: Array | Sequence[Any], threshold: Any = 0, max_rank: int | None = None) -> int:
     """Return the least rank, 1 or more, that leaves out singular values of 2-norm at most `threshold`.
 
     `values` descend. `max_rank` wins over `threshold`.
     """
-    tails = np.cumsum((values * values)[::-1])
-    rank = max(1, len(values) - int(np.count_nonzero(tails <= threshold * threshold)))
+    tails = accumulate(value * value for value in reversed(list(values)))
+    limit = threshold * threshold
+    rank = max(1, len(values) - sum(1 for tail in tails if tail <= limit))
     return rank if max_rank is None else min(rank, max_rank)
 
 
@@ -38,12 +42,13 @@ class Budget:
         self.exact = arithmetic == RATIONALS and self._allowed == 0
         if not self.exact:
             self._floating = require_floating(arithmetic, "truncation")
+            self._sqrt: Any = math.sqrt if arithmetic == FLOAT64 else self._floating.sqrt
             self.noise = self._floating.epsilon * (64 + 8 * math.isqrt(steps))
 
     @property
     def error(self) -> Any:
         """The relative error so far, rounding apart: exact if nested, and otherwise a bound."""
-        return self._floating.sqrt(self._spent) if self.nested and not self.exact else self._spent
+        return self._sqrt(self._spent) if self.nested and not self.exact else self._spent
 
     @property
     def threshold(self) -> Any:
@@ -52,12 +57,12 @@ class Budget:
             return self.noise
         steps = max(self.steps, 1)
         if self.nested:
-            return self._floating.sqrt(max(self._zero, self._allowed * self._allowed - self._spent) / steps)
+            return self._sqrt(max(self._zero, self._allowed * self._allowed - self._spent) / steps)
         return max(self.noise, (self._allowed - self._spent) / steps)
 
     def spend(self, square: Any) -> None:
         """Record one truncation by its squared error, relative to the tensor that it acted on."""
-        step = square * (1 - self._spent) if self.nested else self._floating.sqrt(square)
+        step = square * (1 - self._spent) if self.nested else self._sqrt(square)
         self._spent = self.arithmetic.settle(self._spent + step)
         self.steps -= 1
 
@@ -66,19 +71,48 @@ class Budget:
         if not values[0] > 0:
             self.steps -= 1
             return 1
-        relative = values / values[0]
-        squares = relative * relative
-        total = squares.sum()
-        rank = choose_rank(relative, self.threshold * self._floating.sqrt(total), max_rank)
-        self.spend(squares[rank:].sum() / total)
+        relative = (values / values[0]).tolist()
+        squares = [value * value for value in relative]
+        total = sum(squares)
+        rank = choose_rank(relative, self.threshold * self._sqrt(total), max_rank)
+        self.spend(sum(squares[rank:]) / total)
         return rank
 
     def range(self, matrix: Array, max_rank: int | None = None) -> Array:
         """Return orthonormal columns that span `matrix` within the budget."""
+        if self.arithmetic == FLOAT64 and (basis := self._range_by_gram(matrix, max_rank)) is not None:
+            return basis
         if matrix.shape[1] > 2 * matrix.shape[0]:
             matrix = triangle(matrix.T, self.arithmetic).T
         vectors, values, _ = self._floating.svd(matrix)
         return vectors[:, : self.rank(values, max_rank)]
+
+    def _range_by_gram(self, matrix: Array, max_rank: int | None) -> Array | None:
+        """Return what `range` does if the matrix is so well conditioned that its Gram matrix will do."""
+        tall = matrix.shape[0] > matrix.shape[1]
+        if tall and matrix.size < gram.WORTH_TRYING:
+            return None
+        square = matrix.T @ matrix if tall else matrix @ matrix.T
+        size, trace = len(square), float(square.trace())
+        if not 1e-200 < trace < 1e200:
+            return None
+        margin = max(gram.WELL_CONDITIONED if tall else gram.DISTINCT, 2 * self.threshold**2)
+        if size <= (max_rank or size):
+            if gram.exceeds(square, margin * trace):
+                self.steps -= 1
+                return gram.orthonormal_columns(matrix, square) if tall else np.eye(size)
+            if margin <= gram.WELL_CONDITIONED:
+                return None
+        if not gram.exceeds(square, gram.WELL_CONDITIONED * trace):
+            return None
+        squares, vectors = np.linalg.eigh(square)
+        values = np.sqrt(squares[::-1])
+        rank = self.rank(values, max_rank)
+        vectors = vectors[:, ::-1][:, :rank]
+        if not tall:
+            return vectors
+        columns = matrix @ (vectors / values[:rank])
+        return columns if values[0] < 3 * values[rank - 1] else gram.polished(columns)
 
     def split(self, matrix: Array, max_rank: int | None = None) -> tuple[Array, Array]:
         """Return `(basis, weights)` of least rank whose product is `matrix`, within the budget."""

@@ -1,6 +1,6 @@
 """Contraction of a tree with one vector per sample and variable."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.tensors.modes import product
+from exacttensor.tensors.modes import mode_product, product
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import WideArray, guarded, shifted
 
@@ -16,15 +16,26 @@ _CACHED_ENTRIES = 2**16
 """Entries in a temporary array that still fits the second-level cache."""
 _SAMPLES = 4096
 _KEPT_ENTRIES = 2**24
-_RESCALE_EVERY = 16
+_RESCALE_EVERY = 8
+_GROUP = 32
+"""Samples that share an index repay a product of their own from about this many."""
 
 
 def _contract_columns(core: Array, factors: Sequence[Array], arithmetic: Arithmetic) -> Array:
-    outer = factors[0]
-    count = outer.shape[1]
-    for factor in factors[1:]:
-        outer = (outer.reshape(-1, 1, count) * factor.reshape(1, -1, count)).reshape(-1, count)
-    return product(core.reshape(-1, core.shape[-1]).T, outer, arithmetic)
+    """Return `contract_samples` with the samples along columns. The factors may be `WideArray`s."""
+    first, *others = factors
+    count = first.shape[1]
+    if (
+        len(others) == 1
+        and type(first) is np.ndarray
+        and first.dtype != object
+        and core.shape[-1] <= 2 * len(first)
+    ):
+        rest = core.reshape(len(first), -1).T @ first
+        return np.einsum("jkn,jn->kn", rest.reshape(*core.shape[1:], count), others[0])
+    for factor in others:
+        first = (first.reshape(-1, 1, count) * factor.reshape(1, -1, count)).reshape(-1, count)
+    return product(core.reshape(-1, core.shape[-1]).T, first, arithmetic)
 
 
 def contract_samples(core: Array, factors: Sequence[Array], arithmetic: Arithmetic = FLOAT64) -> Array:
@@ -43,36 +54,51 @@ def contract_samples(core: Array, factors: Sequence[Array], arithmetic: Arithmet
     return result.T
 
 
+def _watched(message: Array) -> Array:
+    """Return `message`, raising for `guarded` if a float lies outside 10^±77: einsum sets no flags itself."""
+    if type(message) is np.ndarray and message.dtype != object:
+        np.square(np.square(message))
+    return message
+
+
 def evaluate(
     tree: DimensionTree,
     cores: Sequence[Array],
     arithmetic: Arithmetic,
     count: int,
     leaf_values: Callable[[int, slice], Array],
+    shortcuts: Mapping[int, Callable[[Array, slice], Array]] | None = None,
 ) -> Scaled:
     """Return the (count, outputs) values of the tree contracted per sample.
 
     `leaf_values(node, block)` is a leaf's core contracted with a block of samples: (samples, rank).
+    `shortcuts[leaf](message, block)` goes from the message of a leaf's one sibling straight to their parent's.
     """
 
     def sweep(block: slice, wide: bool) -> Scaled:
+        skipped = {} if wide else shortcuts or {}
         pending: dict[int, Any] = {}
         exponents = np.zeros((block.stop - block.start, 1), dtype=np.int64)
         products = 0
         for node, children in enumerate(tree.children):
-            factors = [pending.pop(child) for child in children]
+            if node in skipped:
+                continue
+            factors = [pending.pop(child) for child in children if child not in skipped]
             if not children:
                 message = WideArray.of(leaf_values(node, block)) if wide else leaf_values(node, block)
             elif wide:
                 message = _contract_columns(cores[node], [factor.T for factor in factors], arithmetic).T
+            elif len(factors) < len(children):
+                message = skipped[children[0] if children[0] in skipped else children[1]](factors[0], block)
             else:
-                message = contract_samples(cores[node], factors, arithmetic)
-                products += 1
-                if arithmetic == FLOAT64 and products % _RESCALE_EVERY == 0:
-                    message, shifts = FLOAT64.split(message, axis=1)
-                    exponents[:, 0] += shifts
+                message = contract_samples(cores[node], list(map(_watched, factors)), arithmetic)
+            products += bool(children)
+            if products >= _RESCALE_EVERY and arithmetic == FLOAT64 and not wide:
+                shifts = np.frexp(np.abs(message) @ np.ones((message.shape[1], 1)))[1]
+                message, products = _watched(np.ldexp(message, -shifts)), 0
+                exponents += shifts
             pending[node] = message
-        return message.scaled() if wide else Scaled(message, exponents, arithmetic)
+        return message.scaled() if wide else Scaled(_watched(message), exponents, arithmetic)
 
     return _in_blocks(sweep, (count, cores[-1].shape[-1]), arithmetic, _SAMPLES)
 
@@ -88,14 +114,16 @@ def gradient(
     """Return the (count, d) values of a scalar tree with each leaf in turn replaced by its slopes."""
 
     def sweep(block: slice, wide: bool) -> Scaled:
-        lift = WideArray.of if wide else np.asarray
+        lift = WideArray.of if wide else _watched
         below: list[Array] = []
         for node, children in enumerate(tree.children[:-1]):
             factors = [below[child] for child in children]
             below.append(
-                _contract_columns(cores[node], factors, arithmetic)
-                if children
-                else lift(leaf_values(node, block).T)
+                lift(
+                    _contract_columns(cores[node], factors, arithmetic)
+                    if children
+                    else leaf_values(node, block).T
+                )
             )
         above = {tree.root: lift(arithmetic.ones((1, block.stop - block.start)))}
         rows: list[Any] = [None] * tree.dimension
@@ -108,7 +136,9 @@ def gradient(
                 )
             for axis, child in enumerate(children):
                 factors = [*(below[other] for other in children if other != child), outside]
-                above[child] = _contract_columns(np.moveaxis(cores[node], axis, -1), factors, arithmetic)
+                above[child] = lift(
+                    _contract_columns(np.moveaxis(cores[node], axis, -1), factors, arithmetic)
+                )
         if not wide:
             return Scaled(np.concatenate(rows).T, 0, arithmetic)
         parts = (
@@ -137,9 +167,30 @@ def entries(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic,
     """Return the (n, outputs) entries at the multi-indices `rows`."""
 
     def leaf_values(node: int, block: slice) -> Array:
-        return cores[node].T.take(rows[block, tree.variable[node]], axis=1).T
+        return cores[node].take(rows[block, tree.variable[node]], axis=0)
 
-    return evaluate(tree, cores, arithmetic, len(rows), leaf_values)
+    def by_index(leaf: int, message: Array, block: slice) -> Array:
+        """Multiply all the samples that share the leaf's index by the one matrix that it selects."""
+        node = tree.parent[leaf]
+        axis = tree.children[node].index(leaf)
+        matrices = np.moveaxis(mode_product(cores[node], cores[leaf], axis, arithmetic), axis, 0)
+        indices = (rows[block, tree.variable[leaf]].astype(np.int64) % len(matrices)).astype(np.uint8)
+        order = np.argsort(indices, kind="stable")
+        grouped, start = message.take(order, axis=0), 0
+        result = np.empty((len(order), matrices.shape[2]), dtype=message.dtype)
+        for matrix, stop in zip(matrices, np.bincount(indices).cumsum().tolist(), strict=False):
+            result[start:stop] = product(grouped[start:stop], matrix, arithmetic)
+            start = stop
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return result.take(back, axis=0)
+
+    shortcuts = {}
+    for children in tree.children:
+        leaves = [child for child in children if not tree.children[child]]
+        if len(children) == 2 and leaves and len(cores[leaves[-1]]) * _GROUP <= min(len(rows), _SAMPLES):
+            shortcuts[leaves[-1]] = partial(by_index, leaves[-1])
+    return evaluate(tree, cores, arithmetic, len(rows), leaf_values, shortcuts)
 
 
 def shaped(values: Scaled, exponent: int, batch: tuple[int, ...]) -> Scaled:

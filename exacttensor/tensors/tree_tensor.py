@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -140,7 +141,7 @@ class TreeTensor(Saveable):
     def dimension(self) -> int:
         return self.tree.dimension
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The size of each variable."""
         return tuple(len(self.cores[node]) for node in self.tree.leaf)
@@ -298,8 +299,8 @@ class TreeTensor(Saveable):
         arguments.check_alike(self, other, outputs=False)
         result = algebra.overlaps(self.tree, self.cores, other.cores, self.arithmetic)
         keep = tuple(0 if tensor.outputs == 1 else slice(None) for tensor in (self, other))
-        exponent = np.broadcast_to(result.exponent + self.exponent + other.exponent, result.mantissa.shape)
-        return Scaled(result.mantissa[keep], exponent[keep], self.arithmetic)
+        exponent = result.exponent if isinstance(result.exponent, int) else result.exponent[keep]
+        return Scaled(result.mantissa[keep], exponent + self.exponent + other.exponent, self.arithmetic)
 
     def inner(self, other: "TreeTensor") -> Any:
         """Return the value of `scaled_inner`."""

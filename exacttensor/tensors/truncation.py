@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from math import prod
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.tensors import gram
 from exacttensor.tensors.gauge import absorb, factorise, orthogonalise, require_floating, triangle
-from exacttensor.tensors.modes import fold, mode_product, product, unfold
+from exacttensor.tensors.modes import fold, is_identity, mode_product, product, unfold
 from exacttensor.tensors.ranks import Budget
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import guarded, rescaled
@@ -95,7 +96,7 @@ def _project(
     train costs one triangular factor and one SVD a core.
     """
     arithmetic = budget.arithmetic
-    count = len(cores)
+    count, floats = len(cores), arithmetic == FLOAT64
     weight = [1] * count
     for node in range(count):
         weight[node] += sum(weight[child] for child in tree.children[node])
@@ -109,36 +110,57 @@ def _project(
     above: list[Array | None] = [None] * count
 
     def factor(core: Array, axis: int) -> Array:
-        return rescaled(triangle(unfold(core, axis), arithmetic), arithmetic, guard=guard)[0]
+        matrix = unfold(core, axis)
+        if matrix.shape[0] <= matrix.shape[1]:
+            return matrix
+        quick = gram.metric(matrix) if floats and matrix.size >= gram.WORTH_TRYING else None
+        return triangle(matrix, arithmetic) if quick is None else quick
+
+    def scaled(message: Array, node: int) -> tuple[Array, int]:
+        plain = not tree.children[node] and floats and is_identity(cores[node])
+        return (message, 0) if plain else rescaled(message, arithmetic, guard=guard)
 
     def gathered(node: int, skip: int = -1) -> Array:
         factors = [None if child == skip else below[child] for child in tree.children[node]]
         return absorb(cores[node], factors, arithmetic)
 
+    def weighted(core: Array, node: int) -> Array:
+        outside = above[node]
+        return core if outside is None else mode_product(core, outside, -1, arithmetic)
+
     for node in range(count):
         if node not in spine:
-            below[node] = factor(gathered(node), -1)
+            below[node] = scaled(factor(gathered(node), -1), node)[0]
 
     result, exponent, stack = list(cores), 0, [tree.root]
+    last: dict[int, tuple[int, Array, Array]] = {}  # a node's latest child, and its core without that child
     while stack:
         node = stack[-1]
-        outside = above[node]
+        children = tree.children[node]
         if waiting[node]:
             child = waiting[node].pop()
             core = gathered(node, skip=child)
-            if outside is not None:
-                core = mode_product(core, outside, -1, arithmetic)
-            above[child] = factor(core, tree.children[node].index(child))
+            matrix = weighted(core, node)
+            above[child] = scaled(factor(matrix, children.index(child)), child)[0]
+            if not waiting[node]:
+                last[node] = child, core, matrix
             stack.append(child)
             continue
         stack.pop()
-        core = gathered(node)
-        if outside is None:
+        if children:
+            child, core, matrix = last.pop(node)
+            factors = [below[child] if other == child else None for other in children]
+            core, matrix = absorb(core, factors, arithmetic), absorb(matrix, factors, arithmetic)
+        else:
+            core, matrix = cores[node], weighted(cores[node], node)
+        if node == tree.root:
             result[node], shift = rescaled(core, arithmetic)
         else:
-            matrix = unfold(core, -1)
-            basis = budget.range(product(matrix, outside.T, arithmetic), max_ranks[node])
-            result[node] = fold(basis, core.shape, -1)
-            below[node], shift = rescaled(product(basis.T, matrix, arithmetic), arithmetic, guard=guard)
+            basis = budget.range(unfold(matrix, -1), max_ranks[node])
+            result[node] = basis.reshape(*core.shape[:-1], -1)
+            kept = unfold(core, -1)
+            below[node], shift = scaled(
+                kept if is_identity(basis) else product(basis.T, kept, arithmetic), node
+            )
         exponent += shift
     return result, exponent

@@ -1,0 +1,72 @@
+"""Shortcuts through Gram matrices in float64, each taken only where a Cholesky test shows it to be safe.
+
+A Gram matrix squares the condition number, so truncation built on it alone stalls near 1e-8. It is also
+several times cheaper than a Householder factorisation, and loses nothing on a well-conditioned matrix.
+"""
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array
+
+WELL_CONDITIONED = 1e-6
+"""The least eigenvalue of a Gram matrix, over its trace, for which its factors serve as a basis."""
+DISTINCT = 1e-11
+"""The least such eigenvalue that rounding cannot have made out of zero."""
+WORTH_TRYING = 1024
+"""On a matrix of fewer entries, LAPACK is done before the tests are."""
+_METRIC = 1e-8
+"""The least eigenvalue of a Gram matrix with unit diagonal for which its factor serves as a norm."""
+_EPSILON = float(FLOAT64.epsilon)
+
+
+def _factor(gram: Array, shift: float | Array = 0.0) -> Array | None:
+    """Return the lower Cholesky factor after adding `shift` to the diagonal, or None if there is none."""
+    shifted = gram.copy()
+    shifted.ravel()[:: len(gram) + 1] += shift
+    try:
+        return np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def exceeds(gram: Array, least: float | Array) -> bool:
+    """Say whether a symmetric matrix stays positive definite when `least` is taken from its diagonal."""
+    return _factor(gram, -least) is not None
+
+
+def metric(matrix: Array) -> Array | None:
+    """Return a short R with ‖R x‖ = ‖matrix x‖ to about 8 digits for every x, or None if Gram cannot.
+
+    The columns may be of any sizes. Those that depend on the others, to rounding error, add no row to R.
+    """
+    gram = matrix.T @ matrix
+    squares = gram.diagonal()
+    if exceeds(gram, _METRIC * squares):
+        return np.linalg.cholesky(gram).T
+    lower = _factor(gram, 1e-13 * squares + (squares == 0))
+    if lower is None:
+        return None
+    free = (lower.diagonal() ** 2 > _METRIC * squares) & (squares > 0)
+    rows = gram[free]
+    block = rows[:, free]
+    if not len(block) or not exceeds(block, 1e-3 * block.diagonal()):
+        return None
+    combinations = np.linalg.solve(block, rows)
+    residual = combinations.T @ matrix.T[free]
+    residual -= matrix.T
+    if (np.einsum("ij,ij->i", residual, residual) > (16 * _EPSILON) ** 2 * squares).any():
+        return None
+    return np.linalg.cholesky(block).T @ combinations
+
+
+def orthonormal_columns(matrix: Array, gram: Array) -> Array:
+    """Return an orthonormal basis of a well-conditioned matrix's columns, given its Gram matrix."""
+    return polished(matrix @ np.linalg.inv(np.linalg.cholesky(gram)).T)
+
+
+def polished(columns: Array) -> Array:
+    """Return columns that are orthonormal to 1e-8 as ones that are so to rounding, by a Newton–Schulz step."""
+    correction = columns.T @ columns
+    correction *= -0.5
+    correction.ravel()[:: len(correction) + 1] += 1.5
+    return columns @ correction

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from exacttensor import DimensionTree, TreeTensor
+
+
+def test_teneva_reads_our_trains_and_we_read_its():
+    teneva = pytest.importorskip("teneva", reason="teneva is only installed for the benchmarks")
+    train = teneva.rand([3, 4, 2, 5], 3, seed=0)
+    assert np.allclose(TreeTensor.from_train(train).to_dense(), teneva.full(train))
+    tensor = TreeTensor.random([3, 4, 2, 5], 3, DimensionTree.balanced(4, [2, 0, 3, 1])) * 1e30
+    assert np.allclose(teneva.full(tensor.to_train()), tensor.to_dense(), atol=0)
+
+
+def test_trees_of_every_kind():
+    assert repr(DimensionTree.linear(4, [2, 0, 3, 1])) == "DimensionTree([[[2, 0], 3], 1])"
+    assert repr(DimensionTree.balanced(7, arity=3)) == "DimensionTree([[0, 1, 2], [3, 4], [5, 6]])"
+    assert DimensionTree.tucker(3).permuted([2, 0, 1]) == DimensionTree.from_nested([2, 0, 1])
+
+
+def test_many_entries_at_once_on_any_tree():
+    for tree in (
+        DimensionTree.linear(4),
+        DimensionTree.from_nested([1, [[3, 0], 2]]),
+        DimensionTree.tucker(4),
+    ):
+        tensor = TreeTensor.random([3, 4, 5, 6], 3, tree, outputs=2)
+        indices = np.random.default_rng(0).integers(-3, 3, (50, 100, 4))
+        assert np.allclose(tensor.entries(indices), tensor.to_dense()[tuple(np.moveaxis(indices, -1, 0))])
