@@ -59,8 +59,8 @@ class Limbs:
             if not ball.is_exact():
                 radius = max(radius, float(ball.rad() * arb((1, scale))))
         bits = np.unpackbits(np.frombuffer(b"".join(chunks), np.uint8)).reshape(values.size, -1)
-        bits = bits[:, -WIDTH * (count + 1) :].reshape(values.size, count + 1, WIDTH)
-        limbs = (bits @ 2.0 ** np.arange(WIDTH - 1, -1, -1) - _BASE / 2).T
+        grouped = bits[:, -WIDTH * (count + 1) :].reshape(values.size, count + 1, WIDTH)
+        limbs = (grouped @ 2.0 ** np.arange(WIDTH - 1, -1, -1) - _BASE / 2).T
         limbs[1] += limbs[0] * _BASE
         return Limbs(np.ascontiguousarray(limbs[1:]).reshape(count, *values.shape), (radius + 1) * SLACK)
 

@@ -126,10 +126,9 @@ def _collapse_point(operator: LocalOperator, domain: Interval) -> sympy.Expr | N
     points = {end for end in (domain.start, domain.end) if end.is_finite}
     poles = [power.base for power in operator.potential.atoms(sympy.Pow) if power.exp.is_negative]
     for pole in poles:
-        linear = pole.args[0] if pole.func is sympy.Abs else pole
-        slope = linear.diff(X)
-        if slope.is_number and slope != 0:
-            points.add(-linear.subs(X, 0) / slope)
+        inner = pole.args[0] if pole.func is sympy.Abs else pole
+        if inner.is_polynomial(X) and 1 <= sympy.degree(inner, X) <= 2:
+            points.update(sympy.roots(inner, X, filter="R"))
     for point in sorted(points, key=float) if poles else ():
         for side, inside in (
             (1, domain.start <= point < domain.end),

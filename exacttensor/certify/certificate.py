@@ -16,10 +16,9 @@ from exacttensor.certify.lower import LowerBounds, lower_bounds
 from exacttensor.certify.ritz import States, rayleigh_ritz
 from exacttensor.errors import InputError
 from exacttensor.operators.problem import Problem
-from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.storage.archive import Record, Saveable
 
-_FLOAT_BITS = 48
+_FLOAT_BITS, _FLOAT_DIGITS = 48, 14
 _EXACT = Balls(20)  # packing is bit for bit at any precision
 
 
@@ -113,28 +112,27 @@ def certify(
     states: States,
     digits: int | None = None,
     lower: bool = True,
-    operator: TreeOperator | None = None,
     residuals: bool | None = None,
     enlargements: int = 1,
 ) -> Certificate:
     """Return proved bounds for the K lowest levels, from a tree function with K outputs or a CP function.
 
     `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. Without
-    `lower`, only upper bounds are proved. `operator` is the problem's own operator on the states' tree, if it
-    is at hand. By default a missing lower bound comes with a residual where that is cheap; `residuals` forces
-    or forbids it. The one-dimensional bases of a separable problem may grow by half `enlargements` times.
+    `lower`, only upper bounds are proved. By default a missing lower bound comes with a residual where that is
+    cheap; `residuals` forces or forbids it. The one-dimensional bases of a separable problem may grow by half
+    `enlargements` times.
     """
     if not isinstance(states, States):
         raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
     digits = floating(getattr(states.tensor.arithmetic, "digits", None) if digits is None else digits).digits
     started = time.perf_counter()
     bits = _FLOAT_BITS if digits is None else math.ceil((digits + 1) * math.log2(10))
-    ritz = rayleigh_ritz(problem, states, bits, operator)
+    ritz = rayleigh_ritz(problem, states, bits)
     count, halfway = len(ritz.values), time.perf_counter()
     found, known = LowerBounds([None] * count, ["it was not asked for"] * count, [None] * count), None
     if lower:
         with ritz.balls.context():
-            found = lower_bounds(problem, ritz, digits or 15, residuals, enlargements)
+            found = lower_bounds(problem, ritz, digits or _FLOAT_DIGITS, residuals, enlargements)
         known = continuum(problem, states.bases)
     seconds = {"upper": halfway - started, "lower": time.perf_counter() - halfway}
     return Certificate(

@@ -27,8 +27,8 @@ def cp_forms(operator: DiscreteOperator, factors: Sequence[Array], count: int) -
     ]
     variable_of = {key: variable for variable, key in enumerate(keys)}
     groups: dict[int, list[int]] = {}
-    for (matrices, _), variable in variable_of.items():
-        groups.setdefault(matrices, []).append(variable)
+    for key, variable in variable_of.items():
+        groups.setdefault(key[0], []).append(variable)
     place = {keys[variable]: n for n, variable in enumerate(j for group in groups.values() for j in group)}
     contraction = CPContraction(operator, rank, [place[key] for key in keys], compiled=False)
     with balls.context():

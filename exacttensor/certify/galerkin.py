@@ -25,7 +25,7 @@ def galerkin_minimum(problem: Problem, bases: Sequence[Basis], digits: int | Non
 
     It is the sum of the lowest eigenvalues of the one-dimensional pencils, and is reached at rank one.
     """
-    separable, balls = _separable(problem, bases), Balls((digits or FLOAT_DIGITS) + GUARD_DIGITS)
+    separable, balls = _separable(problem, bases), Balls((digits or FLOAT_DIGITS) + 2 * GUARD_DIGITS)
     spaces = Counter((line.operator, basis) for line, basis in zip(separable.lines, bases, strict=True))
     with balls.context():
         minima = (times * _minimum(operator, basis, balls) for (operator, basis), times in spaces.items())

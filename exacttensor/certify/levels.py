@@ -5,6 +5,7 @@ means a value of the min-max principle: an eigenvalue, or the start of the conti
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,16 +13,15 @@ import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls
-from exacttensor.arithmetic.fast_digits import FastDigits
 from exacttensor.bases.basis import Basis
-from exacttensor.certify import pencil
 from exacttensor.certify.ranges import at_infinity, extent, hull
 from exacttensor.certify.solvable import closed_form_levels
-from exacttensor.certify.squares import image_products
 from exacttensor.certify.staircase import Line, Staircase
-from exacttensor.errors import DivergenceError, InputError
+from exacttensor.certify.trial import galerkin_bounds
+from exacttensor.errors import InputError
 
-GUARD_DIGITS = 15
+GUARD_DIGITS = 9
+_DENSE_SIZE = 120  # weights that are no polynomials give dense matrices, at a cost that grows as size³
 _LOOK_AHEAD = 5  # how many levels past the last one wanted may be needed to pass a cluster
 _CELLS = (48, 192, 768, 3072)
 
@@ -38,49 +38,52 @@ class Levels:
 def enclose_levels(line: Line, basis: Basis, count: int, digits: int, enlargements: int = 1) -> Levels:
     """Enclose `count` levels, aiming at `digits` digits.
 
-    The trial functions come from the family of `basis`, which must lie in the form domain. They start a little
-    larger than `basis`, and grow by half at most `enlargements` times.
+    The trial functions come from `basis`, which must lie in the form domain. If that is not enough, it grows by
+    half at most `enlargements` times.
     """
     balls = Balls(digits + GUARD_DIGITS)
     with balls.context():
         exact = closed_form_levels(line, count, balls)
         if exact is not None:
             return Levels(tuple(level.lower() for level in exact), tuple(level.upper() for level in exact))
-        basis = _resized(basis.orthonormal(), max(basis.size + basis.size // 8 + 4, count + 2 * _LOOK_AHEAD))
         lower: list[arb] = []
         upper: list[arb] = []
         gap, width = None, math.inf
-        for attempt in range(enlargements + 1):
-            larger = _resized(basis, basis.size * 3 // 2) if attempt else basis
-            if attempt and larger.size == basis.size:
-                break
-            basis = larger
-            values, vectors = FLOAT64.eigh(line.operator.matrix(basis).rounded(FLOAT64))
+        for trial in _growing(line, basis.orthonormal(), count, enlargements):
+            values, vectors = FLOAT64.eigh(line.operator.matrix(trial).rounded(FLOAT64))
             gap = gap or _proved_gap(line, values, count)
-            if gap is None or gap[0] >= basis.size:
+            if gap is None:
                 continue
-            found, upper = _lehmann(line, basis, values, vectors, gap, balls)
-            lower = [max(pair) for pair in zip(found, lower, strict=True)] if lower else found
+            found, upper = galerkin_bounds(line, trial, (values, vectors), *gap, balls)
+            lower = [max(pair) for pair in zip(found, lower or found, strict=True)]
             scale = max(abs(values[0]), abs(gap[1] - values[0]) / 16)
-            previous, width = (
-                width,
-                max(((u - v) / scale).upper() for u, v in zip(upper[:count], lower, strict=False)),
-            )
+            widths = (((high - low) / scale).upper() for high, low in zip(upper[:count], lower, strict=False))
+            previous, width = width, max(widths)
             if width < arb(10) ** -digits or not width < previous / 2:
                 break
-        lower = _completed(line, lower[:count], values, count, arb(gap[1]) if gap and lower else None)
+        lower = _completed(line, lower[:count], values, count, arb(gap[1]) if gap else None)
         return Levels(tuple(lower), tuple(upper[:count]))
 
 
 def continuum_start(line: Line) -> tuple[float, float]:
     """Return proved bounds on the start of the continuum; both are infinite if there is none (Persson)."""
     potential = line.operator.potential
-    limits = at_infinity(potential, line.domain)
-    if potential.is_polynomial() and potential.free_symbols and all(low > -math.inf for low, _ in limits):
+    lows, highs = zip((math.inf, math.inf), *at_infinity(potential, line.domain), strict=True)
+    if potential.is_polynomial() and potential.free_symbols and min(lows) > -math.inf:
         return math.inf, math.inf
-    return min((low for low, _ in limits), default=math.inf), min(
-        (high for _, high in limits), default=math.inf
-    )
+    return min(lows), min(highs)
+
+
+def _growing(line: Line, basis: Basis, count: int, enlargements: int) -> Iterator[Basis]:
+    """Yield a basis that can hold the levels and a gap above them, and then larger ones."""
+    basis = _resized(basis, max(basis.size, count + 2 * _LOOK_AHEAD))
+    yield basis
+    largest = math.inf if line.operator.potential.is_polynomial() else _DENSE_SIZE * min(enlargements, 3)
+    for _ in range(enlargements):
+        larger = _resized(basis, basis.size + max(basis.size // 2, 16))
+        if larger.size == basis.size or larger.size > largest:
+            return
+        yield (basis := larger)
 
 
 def _resized(basis: Basis, size: int) -> Basis:
@@ -114,47 +117,6 @@ def _proved_gap(line: Line, values: Array, count: int) -> tuple[int, float] | No
         if floor is not None:
             return index, floor
     return None
-
-
-def _lehmann(
-    line: Line, basis: Basis, values: Array, vectors: Array, gap: tuple[int, float], balls: Balls
-) -> tuple[list[arb], list[arb]]:
-    """Return lower bounds (−∞ where there is none) and upper bounds for the levels below the gap."""
-    count, floor = gap
-    energy = line.operator.matrix(basis).rounded(balls)
-    trial = _refined(energy, values, vectors, count, balls.digits)
-    overlap, energy = balls.matmul(trial.T, trial), pencil.congruence(energy, trial, balls)
-    upper = [value.upper() for value in pencil.eigenvalues(energy, overlap, balls)]
-    unproved = [arb.neg_inf()] * count
-    if not basis.in_operator_domain(line.boundary):
-        return unproved, upper
-    try:
-        square = image_products(line.operator, line.operator, basis).rounded(balls)
-    except (InputError, DivergenceError):  # Vφ is not square integrable
-        return unproved, upper
-    forms = pencil.Forms(overlap, energy, pencil.congruence(square, trial, balls))
-    bounds = pencil.lehmann_bounds(forms, arb(floor), balls)
-    return [arb.neg_inf() if bound is None else bound for bound in bounds], upper
-
-
-def _refined(matrix: Array, values: Array, vectors: Array, count: int, digits: int) -> Array:
-    """Return the lowest eigenvectors to half of `digits`, by Newton steps with the float64 decomposition."""
-    work = FastDigits(digits)
-    trial, others = work.array(np.ascontiguousarray(vectors[:, :count])), vectors[:, count:]
-    size, wanted = math.inf, math.log2(values[count] - values[count - 1]) - work.bits / 2
-    with work.context():
-        while True:
-            images = work.matmul(matrix, trial)
-            levels, rotation = pencil.eigenpairs(
-                work.matmul(trial.T, images), work.matmul(trial.T, trial), digits
-            )
-            trial = work.matmul(trial, rotation)
-            residual, exponent = work.split(work.settle(work.matmul(images, rotation) - trial * levels))
-            if exponent < wanted or exponent > size - 2:
-                return trial
-            size = int(exponent)
-            weights = others.T @ work.to_float(residual) / (values[count:, None] - values[:count])
-            trial = work.settle(trial - work.ldexp(work.array(others @ weights), exponent))
 
 
 def _completed(line: Line, lower: list[arb], values: Array, count: int, floor: arb | None) -> list[arb]:

@@ -39,13 +39,10 @@ def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array,
     with work.context():
         if (work.sign(metric - work.eye(len(metric))) == 0).all():
             return work.eigh(matrix)
-        if (work.sign(metric.diagonal()) <= 0).any():
-            raise SingularError("a trial function is zero, or cannot be proved to differ from zero")
-        scales = 1 / work.sqrt(metric.diagonal())
-        squares, axes = work.eigh(metric * scales * scales[:, None])
-        if work.sign(squares[0]) <= 0:
+        triangle, pivots = work.ldl(metric)
+        if (work.sign(pivots) <= 0).any():
             raise SingularError("the trial functions cannot be proved linearly independent")
-        frame = axes * scales[:, None] / work.sqrt(squares)
+        frame = work.solve(triangle.T, work.eye(len(metric)) / work.sqrt(pivots))
         values, vectors = work.eigh(work.matmul(frame.T, work.matmul(matrix, frame)))
         return values, work.matmul(frame, vectors)
 

@@ -58,7 +58,7 @@ def ranges(expression: sympy.Expr, starts: Array, ends: Array) -> Range:
 
     A bound that cannot be found is infinite. The mean-value form sharpens smooth expressions.
     """
-    cells = np.asarray(starts, dtype=float), np.asarray(ends, dtype=float)
+    cells = np.array(starts, dtype=float), np.array(ends, dtype=float)  # copies: X returns them as they are
     with np.errstate(all="ignore"), _BALLS.context():
         result = _range(expression, cells)
         slope = _slope(expression)
@@ -119,9 +119,15 @@ def _slope(expression: sympy.Expr) -> sympy.Expr | None:
     return expression.diff(X) if expression.is_Add and not expression.has(*_NOT_SMOOTH) else None
 
 
-def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
+@lru_cache(maxsize=1024)
+def _factorised(base: sympy.Expr) -> sympy.Expr:
+    """Return a polynomial as a product, so that a denominator does not seem to vanish beside its roots."""
+    return sympy.factor(base) if base.is_Add and base.is_polynomial(X) else base
+
+
+def _range(expression: sympy.Expr, cells: Range, depth: int = 2) -> Range:
     def of(part: sympy.Expr) -> Range:
-        return _range(part, cells, regroup)
+        return _range(part, cells, depth)
 
     if expression == X:
         return cells
@@ -131,10 +137,10 @@ def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
     function, arguments = expression.func, expression.args
     if expression.is_Add or expression.is_Mul:
         result = reduce(_plus if expression.is_Add else times, map(of, arguments))
-        return _regrouped(expression, cells, result) if regroup else result
+        return _regrouped(expression, cells, result, depth) if depth else result
     if expression.is_Pow:
         if expression.exp.is_Integer:
-            return _power(of(expression.base), int(expression.exp))
+            return _power(of(_factorised(expression.base)), int(expression.exp))
         base = of(expression.base)
         if expression.exp.is_integer is False or (base[0] >= 0).all():  # a real root needs base ≥ 0
             return _increasing(sympy.exp, times(of(expression.exp), _increasing(sympy.log, base)))
@@ -153,8 +159,8 @@ def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
     if function is sympy.Abs:
         return _absolute(of(arguments[0]))
     if function in _STEPS:
-        low, high = of(arguments[0])
-        return _STEPS[function](low), _STEPS[function](high)
+        inner = of(arguments[0])
+        return _STEPS[function](inner[0]), _STEPS[function](inner[1])
     if function in _INCREASING:
         inner = of(arguments[0])
         return _increasing(function, _absolute(inner) if function is sympy.cosh else inner)
@@ -163,29 +169,33 @@ def _range(expression: sympy.Expr, cells: Range, regroup: bool = True) -> Range:
     return np.full_like(cells[0], -inf), np.full_like(cells[0], inf)
 
 
-def _regrouped(expression: sympy.Expr, cells: Range, result: Range) -> Range:
+def _regrouped(expression: sympy.Expr, cells: Range, result: Range, depth: int) -> Range:
     """Sharpen ∞ − ∞ by taking out the dominant term, and 0·∞ by letting exponentials absorb powers."""
     if (np.isfinite(result[0]) & np.isfinite(result[1])).all():
         return result
     for form in _factored_forms(expression):
-        result = _meet(result, _range(form, cells, regroup=False))
+        result = _meet(result, _range(form, cells, depth - 1))
     majorant = _exponential_majorant(expression)
     if majorant is not None:
-        size = np.where(_absolute(cells)[0] >= 64, _range(majorant, cells)[1], inf)
+        size = np.where(_absolute(cells)[0] >= 64, _range(majorant, cells, 1)[1], inf)
         result = _meet(result, (-size, size))
     return result
 
 
 @lru_cache(maxsize=1024)
 def _factored_forms(expression: sympy.Expr) -> list[sympy.Expr]:
-    if not expression.is_Add or len(expression.args) > 40:
-        return []
-    forms = []
-    for term in expression.args:
-        factor = term.as_independent(X, as_Add=False)[1]
-        if factor.has(X) and not factor.has(*_NOT_SMOOTH):  # an analytic factor vanishes almost nowhere
-            rest = sympy.Add(*(sympy.powsimp(other / factor) for other in expression.args))
-            forms.append(sympy.Mul(factor, rest, evaluate=False))
+    """Return the expression with each term in turn taken out of a sum, or of a sum raised to a whole power."""
+    factors, forms = sympy.Mul.make_args(expression), []
+    for chosen in factors:
+        total, power = chosen.as_base_exp()
+        if not (total.is_Add and power.is_Integer and len(total.args) <= 40):
+            continue
+        for term in total.args:
+            out = term.as_independent(X, as_Add=False)[1]
+            if out.has(X) and not out.has(*_NOT_SMOOTH):  # an analytic factor vanishes almost nowhere
+                inside = sympy.Add(*(sympy.powsimp(other / out) for other in total.args))
+                outside = sympy.powsimp(sympy.Mul(out**power, *(f for f in factors if f != chosen)))
+                forms.append(sympy.Mul(outside, inside**power, evaluate=False))
     return forms
 
 
@@ -257,7 +267,8 @@ def _increasing(function: Any, argument: Range) -> Range:
     method, domain, (least, most) = _INCREASING[function]
     start, end = np.clip(argument[0], *domain), np.clip(argument[1], *domain)
     # Moving a start down or an end up is safe, and keeps exponentials of huge numbers meaningful.
-    low, high = _at(method, np.minimum(start, 1e15))[0], _at(method, np.maximum(end, -1e15))[1]
+    far = inf if function in (sympy.log, sympy.asinh, sympy.acosh) else 1e15
+    low, high = _at(method, np.minimum(start, far))[0], _at(method, np.maximum(end, -far))[1]
     low, high = np.where(start == -inf, least, low), np.where(end == inf, most, high)
     return np.maximum(low, least), np.minimum(high, most)
 

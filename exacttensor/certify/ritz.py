@@ -17,12 +17,13 @@ from exacttensor.certify.admissible import require_form_domain
 from exacttensor.certify.cp_forms import cp_forms
 from exacttensor.certify.squares import squared
 from exacttensor.certify.tree_forms import tree_forms
-from exacttensor.errors import MismatchError, SingularError
+from exacttensor.errors import SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import DiscreteOperator, discretise
 from exacttensor.operators.problem import Problem
 from exacttensor.operators.tree_operator import TreeOperator
+from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 
 States: TypeAlias = TreeFunction | CPFunction
@@ -65,13 +66,12 @@ class Ritz:
         return products * self.count * (self.count + 1) // 2
 
 
-def rayleigh_ritz(problem: Problem, states: States, bits: int, operator: TreeOperator | None = None) -> Ritz:
+def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
     """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants."""
     require_form_domain(problem, states.bases)
+    states = _as_product(states)
     tree = states.tree if isinstance(states, TreeFunction) else DimensionTree.balanced(problem.dimension)
-    if operator is not None and isinstance(states, TreeFunction) and operator.tree != tree:
-        raise MismatchError("the operator and the states are on different trees")
-    operator = operator or problem.operator(tree)
+    operator = problem.operator(tree)
     least = count = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
     floor, gauged, best = min(map(float, set(problem.kinetics))) / 1024, isinstance(states, CPFunction), None
     for _ in range(_ATTEMPTS):
@@ -94,6 +94,19 @@ def rayleigh_ritz(problem: Problem, states: States, bits: int, operator: TreeOpe
     if best is None:
         raise SingularError("the states are zero or linearly dependent, so they give no bounds")
     return best
+
+
+def _as_product(states: States) -> States:
+    """Return a tree function of rank one as a CP function, whose equal factors are contracted only once."""
+    if isinstance(states, CPFunction) or max(states.tensor.ranks) > 1:
+        return states
+    tensor = states.tensor
+    if any(not tensor.arithmetic.sign(core).any() for core in tensor.cores if core.ndim > 2):
+        return states
+    distinct: dict[bytes, Array] = {}
+    leaves = (tensor.cores[node] for node in tensor.tree.leaf)
+    factors = [distinct.setdefault(tensor.arithmetic.pack(leaf).tobytes(), leaf) for leaf in leaves]
+    return CPFunction(CPTensor(factors, tensor.arithmetic), states.bases)
 
 
 def _balls(count: int) -> Balls:

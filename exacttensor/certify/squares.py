@@ -1,32 +1,48 @@
 """The form ⟨Hu, Hv⟩, from the integrals of products of images and never from a projected matrix squared."""
 
+from collections.abc import Sequence
+from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact_matrix import ExactMatrix, total
+from exacttensor.formulas.symbols import X
 from exacttensor.operators.discrete import DiscreteOperator, discretise
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.tree_operator import Transfer, TreeOperator
 
+Image: TypeAlias = dict[int, sympy.Expr]
+"""The map φ → Σ coefficient(X) · φ⁽ᵒʳᵈᵉʳ⁾, as {order: coefficient}."""
 
-def image_products(left: LocalOperator, right: LocalOperator, basis: Basis) -> ExactMatrix:
+
+def image(operator: LocalOperator, envelope: sympy.Expr = sympy.S.One) -> Image:
+    """Return the map φ → operator(envelope · φ)."""
+    kinetic, slope = operator.kinetic, envelope.diff(X)
+    parts = {
+        2: -kinetic * envelope,
+        1: -2 * kinetic * slope,
+        0: operator.potential * envelope - kinetic * slope.diff(X),
+    }
+    return {order: coefficient for order, coefficient in parts.items() if coefficient != 0}
+
+
+def image_products(left: Image, right: Image, basis: Basis) -> ExactMatrix:
     """Return ∫ (left φᵢ)(right φⱼ). The basis refuses functions that are not C¹ and integrals that diverge."""
-    parts = [
-        basis.matrix(sympy.expand_mul(first * second), (p, q))
-        for p, first in ((2, -left.kinetic), (0, left.potential))
-        for q, second in ((2, -right.kinetic), (0, right.potential))
-        if first != 0 and second != 0
-    ]
-    return total(parts, (basis.size, basis.size))
+
+    def part(weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
+        return basis.matrix(weight, (p, q)) if p >= q else basis.matrix(weight, (q, p)).T
+
+    pairs = product(left.items(), right.items())
+    return total([part(sympy.expand_mul(a * b), p, q) for (p, a), (q, b) in pairs], (basis.size, basis.size))
 
 
-def squared(operator: TreeOperator, bases: Any, balls: Balls) -> DiscreteOperator:
+def squared(operator: TreeOperator, bases: Sequence[Basis], balls: Balls) -> DiscreteOperator:
     """Return the operator whose channels are the pairs of `operator`'s; the root holds ⟨u, v⟩ and ⟨Hu, Hv⟩."""
-    tree, bond = operator.tree, operator.bond
+    tree, bond, images = operator.tree, operator.bond, cache(image)
 
     def numbered(node: int, left: int, right: int) -> int | None:
         if node != tree.root:
@@ -49,7 +65,7 @@ def squared(operator: TreeOperator, bases: Any, balls: Balls) -> DiscreteOperato
         return tuple(sorted(entries, key=lambda entry: entry.channel))
 
     def assemble(pair: Any, basis: Basis) -> Array:
-        return image_products(pair[0], pair[1], basis).rounded(balls)
+        return image_products(images(pair[0]), images(pair[1]), basis).rounded(balls)
 
     leaves: Any = tuple(
         tuple(

@@ -112,38 +112,20 @@ class Staircase:
         lows, shares = self._steps()
         if not (np.isfinite(lows).all() and (shares > 0).all() and len(lows) > 3):
             return None
-        full, forms = _BALLS.scalar(self.line.operator.kinetic), []
-        steps = zip(
-            pairwise(nodes),
-            np.minimum(lows, level + 1e12 * self.spread).tolist(),
-            shares.tolist(),
-            strict=True,
-        )
-        for (start, end), low, share in steps:
-            kinetic = full * share
-            rate = (abs(arb(low) - level) / kinetic).sqrt()
-            if start is None or end is None:
-                if low < level:
-                    return None
-                forms.append((kinetic * rate, arb(0)))
-                continue
-            length = end - start
-            phase = rate * length
-            if not (length > 0 and (low >= level or phase < 3)):
+        kinetic, forms = _BALLS.scalar(self.line.operator.kinetic), []
+        lows = np.minimum(lows, level + 1e12 * self.spread)
+        for (start, end), low, share in zip(pairwise(nodes), lows.tolist(), shares.tolist(), strict=True):
+            height = (arb(low) - level) / kinetic
+            form = _cell_form(None if start is None or end is None else end - start, height, share)
+            if form is None:
                 return None
-            if low == level:
-                forms.append((kinetic / length, kinetic / length))
-            else:
-                odd, even = phase.sinh_cosh() if low > level else phase.sin_cos()
-                coupling = kinetic * rate / odd
-                forms.append((coupling * even, coupling))
+            forms.append((kinetic * form[0], kinetic * form[1]))
         return forms
 
     def _steps(self) -> tuple[Array, Array]:
-        """Return each cell's constant potential, and the share of the kinetic term that it keeps.
+        """Return each cell's constant potential, and a share s such that V ≥ constant − (1 − s)·k/(4t²).
 
-        At a Dirichlet end where V ≥ −c/t² at distance t, Hardy's inequality ∫u²/t² ≤ 4∫u′² over the end
-        cell pays for V with the share 4c/k.
+        The share is 1 except in the cell at a singular Dirichlet end, where t is the distance from that end.
         """
         lows, shares = self.lows.copy(), np.ones(len(self.lows))
         for cell, end, side in ((0, self.line.domain.start, 1), (-1, self.line.domain.end, -1)):
@@ -160,7 +142,9 @@ class Staircase:
             lengths = np.diff(self.nodes)
             heights = np.minimum(lows - self.level, 1e12 * self.spread)
             rates = np.sqrt(np.abs(heights) / self.kinetic)
-            blocked = (shares <= 0) | ((heights <= 0) & ~(rates * lengths < 2 * np.sqrt(shares)))
+            blocked = (shares <= 0) | (
+                (heights <= 0) & ~(rates * lengths < np.where(shares < 1, np.sqrt(shares) / 4, 2))
+            )
             if blocked.any():
                 return np.where(blocked, inf, 0.0)
             allowed = heights <= max(0.0, heights.min())
@@ -168,19 +152,50 @@ class Staircase:
             decay = np.where(allowed, 0.0, np.minimum(rates * lengths, 50.0))
             distance = np.minimum(_distance(decay, allowed), _distance(decay[::-1], allowed[::-1])[::-1])
             errors = np.minimum(self.highs - lows, np.abs(heights) + self.spread)
-            errors = np.where(shares < 1, (1 - shares) * self.kinetic / lengths**2, errors)
+            errors = np.where(shares < 1, (1 - shares) * self.kinetic / (8 * lengths**2), errors)
             masses = np.where(heights > 0, np.minimum(lengths, 1 / rates), lengths) * np.exp(-2 * distance)
             if self.line.boundary == "dirichlet":
+                # At distance t from an end a wave function is like tᵅ, with 2α = 1 + √share.
                 depth = np.fmin(self.nodes[1:] - self.nodes[0], self.nodes[-1] - self.nodes[:-1])
-                masses *= np.fmin(1.0, depth**2 * (self.spread + np.abs(heights)) / self.kinetic)
+                phase = depth * np.sqrt((self.spread + abs(self.level) * (shares.min() < 1)) / self.kinetic)
+                masses *= np.fmin(1.0, phase ** (1 + np.sqrt(shares.min())))
+                if shares.min() < 0.9:  # a coarse step beside an inverse square would bind a level of its own
+                    coarse = (
+                        (shares == 1) & (phase < 1) & (16 * errors * depth**2 > shares.min() * self.kinetic)
+                    )
+                    masses[coarse] = inf
             return errors * masses
+
+
+def _cell_form(length: arb | None, height: arb, share: float) -> tuple[arb, arb] | None:
+    """Return (a, b) for ∫ u′² + height·u² over one cell; None if it has no least value. A tail has no length.
+
+    At a singular end, Hardy's identity ∫ u′² − α(1 − α)·u²/t² = ∫ (u′ − αu/t)² + α·u(length)²/length is used.
+    """
+    rate = abs(height).sqrt()
+    if length is None:
+        return (rate, arb(0)) if height >= 0 else None
+    if not length > 0:
+        return None
+    if share < 1:
+        room = share + 4 * height.min(arb(0)) * length**2
+        return ((1 + room.sqrt()) / (2 * length), arb(0)) if room > 0 else None
+    if height == 0:
+        return 1 / length, 1 / length
+    if not (height > 0 or (height < 0 and rate * length < 3)):
+        return None
+    odd, even = (rate * length).sinh_cosh() if height > 0 else (rate * length).sin_cos()
+    return rate * even / odd, rate / odd
 
 
 def inverse_square_range(
     potential: sympy.Expr, point: sympy.Expr, side: int, length: float
 ) -> tuple[float, float]:
     """Return proved bounds on t²·V(point + side·t) for 0 < t < length."""
-    shifted = potential.subs(X, point + side * X)
+    shifted = potential.subs(X, point + side * X).replace(
+        lambda part: part.is_Add and part.is_polynomial(X),
+        lambda part: sympy.factor_terms(sympy.expand(part)),
+    )
     scaled = sympy.Add(*(_times_square(term) for term in sympy.Add.make_args(shifted)))
     low, high = ranges(scaled, np.zeros(1), np.array([length]))
     return float(low[0]), float(high[0])

@@ -18,7 +18,7 @@ _EXACT = Balls(20)  # binary numbers enter balls, and are compared, without roun
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification:
-    """The recomputed `certificate`, None if the states give no bounds, and each stored claim that it fails to imply.
+    """The recomputed `certificate`, None if the states give no bounds, and the stored claims it does not imply.
 
     It is true exactly when there are no `failures`.
     """

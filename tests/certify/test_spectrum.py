@@ -1,0 +1,93 @@
+import math
+
+import pytest
+
+from exacttensor import Problem
+from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.laguerre import DirichletLaguerre
+from exacttensor.bases.legendre import DirichletLegendre
+from exacttensor.certify.boundedness import unbounded_reason
+from exacttensor.certify.continuum import continuum
+
+CHAIN = "sum(x[i]^2 for i in range(d)) - {} * sum(x[i]*x[i+1] for i in range(d-1))"
+
+
+@pytest.mark.parametrize(
+    ("dimension", "domain", "potential"),
+    [
+        (1, "line", "x[0]^2 - x[0]^4/10^6"),
+        (1, "line", "x[0]"),
+        (1, "half-line", "-x[0]"),
+        (1, "line", "x[0]^2 - exp(x[0])"),
+        (1, "line", "x[0]*sin(x[0])"),
+        (1, "line", "-log(1 + x[0]^2)"),
+        (1, "half-line", "x[0]^2 - 0.26/x[0]^2"),
+        (1, (0, 1), "-1/x[0]^3"),
+        (1, (0, 2), "-1/(x[0] - 1)^2"),
+        (2, "line", "x[0]^2 + x[1]^2 + (x[0]*x[1]^2 - x[0]^3/3)/sqrt(80)"),
+        (2, "line", "x[0]^2 + x[1]^2 + 2.001*x[0]*x[1]"),
+        (2, "line", "(x[0] - x[1])^2 + x[0]"),
+        (2, "line", "x[0]^4 + x[1]^4 - 2.1*x[0]^2*x[1]^2"),
+        (2, "line", "x[0]^4 + x[1]^2 - 3*x[0]^2*x[1]"),
+        (2, "line", "x[0]^2 + x[1]^2 + x[0]*x[1]^2/10"),
+        (3, "line", "x[0]^2 + x[1]^2 + x[2]^2 + x[0]*x[1]*x[2]/100"),
+        (2, "half-line", "x[0]^2 + x[1]^2 - 3*x[0]*x[1]"),
+        (2, ["line", (0, 6)], "x[0]^2 * (cos(x[1]) + 0.1)"),
+        (40, "line", CHAIN.format(1.01)),
+    ],
+)
+def test_operators_that_are_unbounded_below_are_found(dimension, domain, potential):
+    assert "x[" in unbounded_reason(Problem(dimension, domain, potential=potential))
+
+
+@pytest.mark.parametrize(
+    ("dimension", "domain", "potential"),
+    [
+        (1, "line", "x[0]^4/10^6 - x[0]^3"),
+        (1, "line", "0"),
+        (1, "half-line", "x[0]"),
+        (1, "half-line", "-2/x[0]"),
+        (1, "half-line", "x[0]^2 - 0.24/x[0]^2"),
+        (1, "half-line", "x[0]^-12 - x[0]^-6"),
+        (1, "line", "exp(x[0]) - x[0]"),
+        (1, "line", "-x[0]^2/(1 + x[0]^2)"),
+        (1, "line", "-x[0]^2 if abs(x[0]) < 10^7 else 0"),
+        (2, (-9, 9), "x[0]*x[1]^2 - x[0]^3"),
+        (2, "line", "(x[0] - x[1])^2"),
+        (2, "line", "x[0]^2*x[1]^2 - x[0]/2"),
+        (2, "line", "(x[1] - x[0]^2)^2 + x[0]^2"),
+        (2, "line", "x[0]^4 + x[1]^4 - 2*x[0]^2*x[1]^2 + x[0]^2"),
+        (2, "half-line", "x[0]^2 + x[1]^2 + 3*x[0]*x[1]"),
+        (2, "line", "x[0]^2 + cosh(x[1]) + x[0]*x[1]^3"),
+        (2, "line", "exp(x[0] + x[1]) + x[0]^2 + x[1]^2"),
+        (40, "line", CHAIN.format(1)),
+    ],
+)
+def test_operators_that_are_bounded_below_are_not_accused(dimension, domain, potential):
+    assert unbounded_reason(Problem(dimension, domain, potential=potential)) is None
+
+
+HERMITE = Hermite(20).orthonormal()
+
+
+@pytest.mark.parametrize(
+    ("domain", "potential", "bases", "start"),
+    [
+        ("line", "25*(1 - exp(-x[0]))^2", [HERMITE], 25),
+        ("half-line", "3 - 2/x[0]", [DirichletLaguerre(4)], 3),
+        ("line", "0", [HERMITE], 0),
+        ("line", "x[0]^2 - 2*sech(x[1])^2", [HERMITE] * 2, 1),
+        ("half-line", "-2/x[0] - 4/x[1]", [DirichletLaguerre(16, scale="1/3")] * 2, -4),
+        (["line", (0, "pi")], "-sech(x[0])^2 * x[1]", [HERMITE, DirichletLegendre(4, (0, "pi"))], 1),
+        ("line", "x[0]^2 + x[1]^2 + 1.9*x[0]*x[1]", [HERMITE] * 2, math.inf),
+        ("line", "x[0]^4 + x[1]^4 + x[0]^2*x[1]^2", [HERMITE] * 2, math.inf),
+    ],
+)
+def test_the_start_of_the_continuum(domain, potential, bases, start):
+    found = continuum(Problem(len(bases), domain, potential=potential), bases)
+    assert found.sharp and start - 1e-6 <= found.start <= start
+
+
+def test_a_periodic_potential_has_only_a_bound_for_its_first_band():
+    found = continuum(Problem(1, "line", potential="cos(x[0])"), [HERMITE])
+    assert found.start <= -1 and found.admits(-0.3) is None

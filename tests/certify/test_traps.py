@@ -1,0 +1,135 @@
+"""Each test here is a way to a false proof."""
+
+import json
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+import mpmath
+import pytest
+from flint import arb
+
+from exacttensor import Problem, load
+from exacttensor.arithmetic import RATIONALS, Balls
+from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
+from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
+from exacttensor.bases.multiwavelet import Multiwavelet
+from exacttensor.bases.piecewise import PiecewiseC0
+from exacttensor.certify.certificate import certify
+from exacttensor.certify.ritz import rayleigh_ritz
+from exacttensor.errors import MismatchError
+from tests.certify.states import galerkin_states, leading, single
+
+QUARTIC_2D = Problem.from_file("examples/quartic-2d.toml")
+QUARTIC_LEVELS = ("2.952050091962874287056570387045522", "6.4629059998638721377", "6.4629059998638721377")
+
+
+def test_the_square_is_of_the_operator_and_not_of_its_projection():
+    # In a space of one function the projected variance is 0. For u = x(1 − x), ‖u″‖²/‖u‖² = 120, not 10².
+    state = leading(DirichletLegendre(1, (0, 1)))
+    forms = rayleigh_ritz(Problem(1, (0, 1)), state, 60).forms()
+    assert abs(forms.square[0, 0] / forms.overlap[0, 0] - 120) < 1e-12
+    certificate = certify(Problem(1, (0, 1)), state, residuals=True)
+    assert certificate.residuals[0] == pytest.approx(math.sqrt(20))
+
+
+def test_a_galerkin_solution_in_a_small_basis_keeps_a_true_lower_bound():
+    state = galerkin_states(QUARTIC_2D, [Hermite(4, "0.7").orthonormal()] * 2, 1)
+    certificate = certify(QUARTIC_2D, state)
+    assert 2.7 < certificate.lower_bounds[0] < 2.952 and certificate.upper_bounds[0] > 2.9521
+    assert certificate.residuals[0] > 0.1
+
+
+@pytest.mark.parametrize(
+    ("problem", "basis"),
+    [
+        (Problem(1, "half-line", potential="x[0]"), Laguerre(4)),
+        (Problem(1, (0, 1), "neumann", potential="x[0]"), Multiwavelet(6, (0, 1))),
+        (Problem(1, (0, 1)), Legendre(4, (0, 1))),
+        (Problem(1, (0, 1), "periodic"), NeumannLegendre(4, (0, 1))),
+        (Problem(1, (0, 1)), DirichletLegendre(4, (0, 2))),
+    ],
+)
+def test_a_basis_outside_the_form_domain_gives_no_upper_bound(problem, basis):
+    with pytest.raises(MismatchError, match=r"basis of x\[0\]"):
+        certify(problem, leading(basis))
+
+
+def test_a_hat_function_proves_nothing_false():
+    hat = PiecewiseC0(1, (0, 1), breakpoints=["1/2"], boundary="dirichlet")
+    # With a slope in the potential there is no closed form to fall back on; the level is below π² + 0.01.
+    certificate = certify(Problem(1, (0, 1), potential="x[0]/100"), leading(hat))
+    assert 9.8 < certificate.lower_bounds[0] < math.pi**2 + 0.005 < 12 <= certificate.upper_bounds[0]
+    coupled = Problem(2, (0, 1), potential="x[0]*x[1]/100")
+    certificate = certify(coupled, galerkin_states(coupled, [hat.orthonormal()] * 2, 1))
+    assert certificate.lower_bounds == (None,) and "not C¹" in certificate.reasons[0]
+
+
+def test_temple_needs_the_neumann_condition_although_the_upper_bound_does_not():
+    problem = Problem(2, (0, 1), "neumann", potential="x[0]*x[1]")
+    free, fitting = (
+        certify(problem, galerkin_states(problem, [family(5, (0, 1)).orthonormal()] * 2, 1))
+        for family in (Legendre, NeumannLegendre)
+    )
+    assert free.lower_bounds == (None,) and "domain of H" in free.reasons[0]
+    assert fitting.lower_bounds[0] <= free.upper_bounds[0] < fitting.lower_bounds[0] + 1e-4
+
+
+def test_temple_needs_a_square_integrable_image():
+    problem = Problem(2, "half-line", potential="2/x[0]^2 + x[0]^2 + x[1]^2 + x[0]*x[1]/100")
+    bases = [DirichletLaguerre(8, scale="1/8").orthonormal()] * 2
+    certificate = certify(problem, galerkin_states(problem, bases, 1))
+    assert certificate.lower_bounds == (None,) and "square integrable" in certificate.reasons[0]
+
+
+def test_a_gap_never_comes_from_a_ritz_value():
+    # An exact excited state has no residual, and Temple with any assumed gap would "prove" the level 1 to be 5.
+    state = single(Hermite(3).orthonormal(), [0, 0, 1])
+    certificate = certify(Problem(1, "line", potential="x[0]^2 + x[0]^4/10^9"), state)
+    assert 1 <= certificate.lower_bounds[0] < 1.001 and certificate.upper_bounds[0] >= 5
+
+
+def test_a_well_that_the_basis_misses_is_still_counted():
+    problem = Problem(1, "line", potential="x[0]^2 - (900 if 19 < x[0] < 21 else 0)")
+    certificate = certify(problem, leading(Hermite(2).orthonormal()))
+    assert certificate.upper_bounds[0] == pytest.approx(1) and certificate.lower_bounds[0] < -500
+
+
+def test_the_states_must_reach_past_a_cluster():
+    bases = [Hermite(16, "0.6").orthonormal()] * 2
+    inside, past = (certify(QUARTIC_2D, galerkin_states(QUARTIC_2D, bases, count)) for count in (2, 3))
+    assert inside.lower_bounds[1] is None and "cluster" in inside.reasons[1] and inside.residuals[1] < 1e-2
+    for low, level, high in zip(past.lower_bounds, QUARTIC_LEVELS, past.upper_bounds, strict=True):
+        assert low <= float(level) <= high < low + 1e-5
+
+
+@pytest.mark.parametrize("digits", [None, 5, 30])
+def test_every_conversion_rounds_outward_also_after_saving(digits, tmp_path):
+    certify(Problem(1, (0, 3)), leading(DirichletLegendre(1, (0, 3))), digits).save(tmp_path / "bounds.npz")
+    certificate = load(tmp_path / "bounds.npz")
+    (low,), (high,) = certificate.lower_bounds, certificate.upper_bounds
+    with mpmath.workdps(60):
+        level = Fraction(Decimal(str(mpmath.pi**2 / 9)))
+    texts = str, repr, "{:.3f}".format, lambda x: json.dumps(str(x))[1:-1], lambda x: x._repr_latex_()[1:-1]
+    for convert in (float, *texts):
+        assert Fraction(convert(low)) <= level and Fraction(convert(high)) >= Fraction(10, 9)
+    assert RATIONALS.scalar(high) >= RATIONALS.scalar(Fraction(10, 9))
+    with Balls(60).context():
+        assert certificate.lower_points[0] <= arb.pi() ** 2 / 9
+
+
+def test_a_value_not_below_the_continuum_is_no_eigenvalue():
+    # −2·sech² has the one eigenvalue −1, and its continuum starts at 0.
+    problem = Problem(1, "line", potential="-2*sech(x[0])^2")
+    certificate = certify(problem, galerkin_states(problem, [Hermite(16).orthonormal()], 2))
+    assert certificate.is_eigenvalue == (True, False) and -1e-12 < certificate.threshold <= 0
+    assert certificate.lower_bounds[0] <= -1 <= certificate.upper_bounds[0]
+    assert certificate.lower_bounds[1] <= 0 < certificate.upper_bounds[1]
+
+
+def test_an_operator_that_is_unbounded_below_gets_a_reason_and_a_residual():
+    problem = Problem(2, "line", potential="x[0]^2 + x[1]^2 + (x[0]*x[1]^2 - x[0]^3/3)/10")
+    certificate = certify(problem, galerkin_states(problem, [Hermite(6).orthonormal()] * 2, 1))
+    assert certificate.lower_bounds == (None,) and "unbounded below" in certificate.reasons[0]
+    assert 0 < certificate.residuals[0] < 0.1 and certificate.is_eigenvalue == (None,)
