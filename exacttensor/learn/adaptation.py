@@ -39,7 +39,7 @@ class Search:
     adapt_tree: bool = True
     target: float = -np.inf
     """Stop once the held-out risk is this low."""
-    share: float = 0.03
+    share: float = 0.1
     """An addition is kept if it is worth this share of the best one, and more than noise would give it."""
     progress: bool = False
 
@@ -67,6 +67,9 @@ def adapt(
     """
 
     def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
+        if idle and score.doubt:
+            # Parts below the error may be artefacts of a few rows, and sweeps do not shake those off.
+            tensor = loss.fit(tensor.truncate(min(np.sqrt(score.doubt) / tensor.norm(), 0.3)))
         larger = resized(tensor, grown_sizes(tensor.shape, ladders, reach=1 + idle))
         worth = Worth.of(loss.fit(loss.enrich(larger, rng)), ladders)
         gain = worth.best_addition(tensor)
