@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from exacttensor.cli.options import Digits, Json, Seed, option
-from exacttensor.cli.output import show
+from exacttensor.cli.output import check_targets, show
 from exacttensor.errors import InputError
+from exacttensor.storage.figures import check_format
 
 if TYPE_CHECKING:
     from exacttensor.operators.problem import Problem
@@ -47,18 +48,12 @@ def solve(
 
     --potential, --dimension, --domain, --boundary and --kinetic replace the file, or its keys.
     """
-    for target in filter(None, (save, plot)):
-        if target.is_dir() or not target.resolve().parent.is_dir():
-            raise InputError(f"cannot write {target}: it is a folder, or its folder does not exist")
-        if file and target.resolve() == file.resolve():
-            raise InputError(f"cannot write {target}: it is the problem file")
+    check_targets([save, plot], sources=[file])
+    if plot:
+        check_format(plot)
     from exacttensor.eigen.solve import earlier_result
     from exacttensor.eigen.solve import solve as run
 
-    if plot:
-        from exacttensor.eigen.plots import check_format
-
-        check_format(plot)
     earlier = start and earlier_result(start)
     given = {
         "potential": potential,

@@ -70,9 +70,11 @@ def _breakpoints(well: Well, depth: float) -> list[Any]:
     profile = well.profile
     left, right, _ = well.extent(depth)
     length = right - left
-    nodes = [point for point in (profile.ends[0], *map(float, profile.kinks), profile.ends[1])]
+    nodes = [profile.ends[0], *map(float, profile.kinks), profile.ends[1]]
     if not any(map(math.isfinite, nodes)):
-        return []
+        return _for_flat_tails(well, depth)
+    if singular := _towards_singularities(well, length):
+        return [*profile.kinks, *singular]
     below = max(node for node in nodes if node <= left or node == nodes[0])
     above = min(node for node in nodes if node >= right or node == nodes[-1])
     inside = [node for node in nodes if left < node < right]
@@ -84,6 +86,44 @@ def _breakpoints(well: Well, depth: float) -> list[Any]:
     if inside:
         edges = [edge for edge in edges if math.isfinite(below if edge == left else above)]
     return [*profile.kinks, *(simple(edge, 10 * length) for edge in edges)]
+
+
+def _for_flat_tails(well: Well, depth: float) -> list[Any]:
+    """Return cells that grow away from a single dip in a flat potential, or none for any other on the line.
+
+    The states then fall like exp(−κ|x|) far beyond the dip, which Hermite functions follow only slowly.
+    """
+    if not isinstance(well, SurveyedWell):
+        return []
+    left, right, _ = well.extent(depth)
+    centre, feature = well.minima[0], well.feature
+    near, far = (
+        well.profile(centre + share * np.array([left - centre, right - centre])) for share in (0.5, 1)
+    )
+    is_flat = (np.abs(far - near) <= 0.5 * (near - well.profile(np.array([well.mean])))).all()
+    if not is_flat or right - left < 30 * feature or abs(well.mean - centre) > feature:
+        return []
+    distances = [feature * 3.0**k for k in range(1, 7) if k == 1 or 3.0**k * feature < (right - left) / 12]
+    return [simple(centre + side * distance, 10 * feature) for distance in distances for side in (-1, 1)]
+
+
+def _towards_singularities(well: Well, length: float) -> list[Any]:
+    """Return cells that shrink towards an end where c/x² makes the states behave like a fractional power."""
+    profile = well.profile
+    points = []
+    for end, side in ((profile.domain.start, 1), (profile.domain.end, -1)):
+        if profile.others and end.is_finite:
+            distance = 1e-7 * length
+            strength = (
+                float(profile(np.array([float(end) + side * distance]))[0]) * distance**2 / profile.kinetic
+            )
+            power = 0.5 + math.sqrt(max(strength + 0.25, 0))
+            if power < 5 and abs(power - round(power)) > 1e-3:
+                count = math.ceil(7 / power)
+                points += [
+                    end + side * simple(step, 10 * step) for step in well.width * 0.15 ** np.arange(count)
+                ]
+    return points
 
 
 def first_size(well: Well, levels: int, depth: float) -> int:
@@ -106,7 +146,7 @@ def stride(basis: Basis, well: Well) -> int:
     return 2 * (len(basis.raw.breakpoints) + 1) if isinstance(basis.raw, PiecewiseC1) else 2
 
 
-def refitted(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[Well, Basis] | None:
+def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[Well, Basis] | None:
     """Return a well and a Hermite basis that suit a state's reduced density far better than `basis`, if any.
 
     The density is amplitudes · amplitudesᵀ. Coupling can make it far wider than the mean field suggests.

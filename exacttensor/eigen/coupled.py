@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum, auto
+from functools import cache
 
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen import starts
-from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, refitted, stride
+from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, refit, stride
+from exacttensor.eigen.convergence import RANK_SAFETY, has_stalled, iteration_error
 from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
 from exacttensor.eigen.outcome import Outcome, Step
 from exacttensor.eigen.settings import MAX_RANK, Settings
@@ -25,13 +28,20 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 CHEAP = 5e9
 """Multiplications for each variable that count as cheap; a problem counts as having at least 12."""
-DIGITS_COST = 60
+
+DIGITS_COST = 100
 """How many float64 multiplications an N-digit one counts as. It is slower still, but was asked for."""
-PATIENCE = 12
-"""Sweeps without halving the error after which the search has stalled."""
+
 REFITS = 6
-RANK_SAFETY = 3
-"""The rank error as a multiple of what a pass truncates, which is only the part of the tail that it saw."""
+"""How often a search may start again in better Hermite bases."""
+
+
+class Phase(Enum):
+    """With a fixed rank, directions are added both ways, then only where they are cut again, then no more."""
+
+    OPEN = auto()
+    CLOSING = auto()
+    FIXED = auto()
 
 
 class Search:
@@ -53,137 +63,141 @@ class Search:
         self.allowance = CHEAP * max(problem.dimension, 12)
         self.refits = 0 if bases else REFITS
         self.history: list[Step] = []
-        self.best: Outcome | None = None
-        self.work = self.last_work = 0.0
-        self.bases = list(
-            bases
-            or (
-                choose_basis(w, first_size(w, min(settings.states, 4), goal.depth), goal.depth) for w in wells
-            )
-        )
-        self._rough: Contraction | None = None
-        if settings.start is None:
-            self._begin()
-        else:
-            tensor = starts.resumed(settings.start, self.tree, self.bases, FLOAT64)
-            self._begin(tensor.output(slice(settings.states)))
+        self.work = self.last_work = self.capped = 0.0
+        levels = min(settings.states, 4)
+        choose = cache(lambda well: choose_basis(well, first_size(well, levels, goal.depth), goal.depth))
+        self.bases = list(bases or map(choose, wells))
+        self.rough = Contraction(discretise(self.operator, self.bases, FLOAT64))
+        known = settings.start and starts.resumed(settings.start, self.tree, self.bases, FLOAT64)
+        self._begin(known)
+        self.kept: tuple[Sweeper, Outcome] | None = None
 
     def _begin(self, known: TreeTensor | None = None) -> None:
         """Start from product states, with a few more than wanted so that none of low energy is missed."""
         states = self.settings.states
-        rough = self._discretised()
-        spare = 0 if states == 1 or self.settings.rank else max(2, states // 3)
-        if known is not None and known.outputs == states:
-            cores = starts.orthonormal_states(self.tree, known.cores, FLOAT64)
-        elif states == 1 and not any(isinstance(well, SurveyedWell) for well in self.wells):
-            cores = starts.first_functions(rough)
-        else:
-            cores = starts.hartree_states(rough, states + spare)
+        spare = 0 if states == 1 else max(2, states // 3)
+        if self.settings.rank:
+            spare = min(spare, max(0, self.settings.rank - states))
         self.exploring = states > 1
-        self.error = self.spacing * len(self.bases)
-        self._resume(cores, rough, FLOAT64)
+        if known is not None and known.outputs >= states:
+            cores = starts.orthonormal_states(self.tree, known.output(slice(states)).cores, FLOAT64)
+            self.exploring = False
+        elif states == 1 and not any(isinstance(well, SurveyedWell) for well in self.wells):
+            cores = starts.first_functions(self.rough)
+        else:
+            cores = starts.hartree_states(self.rough, states + spare)
+        self.error = self.stage = 0.0
+        self._resume(cores, FLOAT64)
 
-    def _discretised(self) -> Contraction:
-        operator = discretise(self.operator, self.bases, FLOAT64)
-        self._rough = self._rough.with_matrices(operator.matrices) if self._rough else Contraction(operator)
-        return self._rough
-
-    def _resume(self, cores: Sequence[Array], rough: Contraction, arithmetic: Floating) -> None:
-        exact = (
-            rough if arithmetic is FLOAT64 else Contraction(discretise(self.operator, self.bases, arithmetic))
+    def _resume(self, cores: Sequence[Array], arithmetic: Floating) -> None:
+        exact = self.rough
+        if arithmetic is not FLOAT64:
+            exact = Contraction(discretise(self.operator, self.bases, arithmetic))
+        self.sweeper = Sweeper(
+            exact, self.rough, cores, self.settings.rank or MAX_RANK, self.spacing, self.rng
         )
-        self.sweeper = Sweeper(exact, rough, cores, self.settings.rank or MAX_RANK, self.spacing, self.rng)
         self.passes: list[Pass] = []
         self.errors: list[float] = []
-        self.phase = "open"
+        self.phase = Phase.OPEN
 
-    def _target(self) -> float:
-        """Return the error to work towards now."""
-        cost = 1 if self.sweeper.arithmetic is FLOAT64 else DIGITS_COST
-        cheap = self.work + 4 * cost * self.last_work <= self.allowance
-        values = self.sweeper.values[: self.settings.states]
-        unit = self.goal.unit(values) if len(values) else self.goal.scale
-        return (self.goal.aim if cheap else self.goal.needed) * unit
+    def _target(self, cost: float = 1) -> float:
+        """Return the error to work towards, if the next sweeps cost `cost` times the last one."""
+        goal, unit = self.goal, self.goal.unit(self.sweeper.values[: self.settings.states])
+        spent = (self.work + 4 * cost * self.last_work) / self.allowance
+        if spent > 1:
+            return goal.needed * unit
+        if spent > 0.1 and self.phase is Phase.FIXED:  # little is won by polishing far below the rank error
+            return min(max(goal.aim * unit, self.capped / 100), goal.needed * unit)
+        return (goal.aim if spent < 0.05 else min(max(goal.nominal, goal.aim), goal.needed)) * unit
 
-    def _effort(self, target: float) -> Effort:
-        if self.exploring:
-            target = max(target, 1e-3 * self.spacing)
-        elif self.last_work > self.allowance / 300:  # once sweeps are costly, let ranks grow in stages
-            target = max(target, self.error / 100)
+    def _reachable(self) -> float:
+        """Return the target, as far as the present arithmetic can tell it."""
         if self.sweeper.arithmetic is not FLOAT64:
-            return Effort(
-                target / 20, target / 100, self.phase != "fixed", self.phase == "open", False, 1e-8, 2
-            )
-        return Effort(target / 20, target / 100, self.phase != "fixed", self.phase == "open", self.exploring)
+            return self._target(DIGITS_COST)
+        return max(self._target(), FLOAT_FLOOR * self.goal.unit(self.sweeper.values))
+
+    def _stage(self) -> float:
+        """Return the error that the next sweep aims at. Costly sweeps let the ranks grow in stages."""
+        if self.exploring:
+            return max(self._reachable(), 1e-3 * self.spacing)
+        is_costly = self.last_work > self.allowance / 30
+        return max(self._reachable(), min(self.error / 100, self.stage) if is_costly else 0)
 
     def step(self) -> str | None:
         """Sweep once and adapt. Return why to stop, which is "" on success, or None to go on."""
+        settings = self.settings
+        if settings.rank and len(self.history) + 1 == settings.steps and self.phase is Phase.OPEN:
+            self.phase = Phase.CLOSING
+        tails = self._sweep()
+        last, target = self.passes[-1], self._reachable()
+        if self.exploring:
+            if (len(self.errors) > 1 and last.gain < 0.02 * self.spacing) or len(self.errors) > 5:
+                self.exploring = False
+                self.sweeper.keep(settings.states)
+            return None
+        basis = sum(tail.error for tail in tails)
+        if basis > self._stage() / 3:
+            if self._grow(tails, self._stage() / 10):
+                return None
+            if basis > max(target, self.error / 2):
+                return "size"
+        if last.capped > target and not settings.rank:
+            return "rank"
+        stalled = has_stalled(self.errors)
+        fits = self.history[-1].rank <= (settings.rank or math.inf)
+        if fits and (self.error <= target or stalled):
+            return self._finish(tails)
+        if settings.rank and self.phase is Phase.OPEN and (not fits or last.capped):
+            self.phase = Phase.CLOSING
+        elif self.phase is Phase.CLOSING and last.capped > target / 20 and last.gain < 4 * last.loss:
+            self.phase, self.capped, self.passes = Phase.FIXED, RANK_SAFETY * last.loss, []
+        return None
+
+    def _finish(self, tails: Sequence[Tail]) -> str | None:
+        """End the search, or carry it on in N digits if float64 fell short."""
+        arithmetic = self.settings.arithmetic
+        target = self._target(1 if arithmetic is FLOAT64 else DIGITS_COST)
+        if self.error <= target:
+            return ""
+        if self.sweeper.arithmetic == arithmetic:
+            return "stalled"
+        self.refits = 0
+        if tails:  # the bases grow first, while a sweep is cheap
+            self._grow(tails, target / 10)
+        cores = [arithmetic.array(core) for core in self.sweeper.state()]
+        self._resume(starts.orthonormal_states(self.tree, cores, arithmetic), arithmetic)
+        return None
+
+    def _sweep(self) -> list[Tail]:
+        """Sweep, estimate the errors, and keep the state. Return the tails of the bases that may grow."""
         settings, sweeper = self.settings, self.sweeper
+        stage = self.stage = self._stage()
         in_float = sweeper.arithmetic is FLOAT64
-        floor = FLOAT_FLOOR * self.goal.unit(sweeper.values) if in_float and len(sweeper.values) else 0
-        if settings.rank and len(self.history) + 1 == settings.steps and self.phase == "open":
-            self.phase = "closing"
-        passes = sweeper.sweep(self._effort(max(self._target(), floor)))
+        effort = Effort(
+            stage / 20, stage / 100, self.phase is not Phase.FIXED, self.phase is Phase.OPEN, self.exploring
+        )
+        passes = sweeper.sweep(effort if in_float else replace(effort, reduction=1e-10, iterations=2))
         self.passes += passes
         self.last_work = sum(one.work for one in passes)
         self.work += self.last_work * (1 if in_float else DIGITS_COST)
 
-        last = self.passes[-1]
-        iteration = _iteration_error(self.passes, self.phase)
-        rank = RANK_SAFETY * last.loss
-        free_rank = RANK_SAFETY * (last.loss - last.capped * bool(settings.rank))
-        if self.phase == "fixed":
-            rank = max(rank, self.capped)
-        tails = self._tails()
+        last, iteration = passes[-1], iteration_error(self.passes)
+        rank = max(RANK_SAFETY * last.loss, self.capped if self.phase is Phase.FIXED else 0)
+        tails = [] if settings.sizes else self._tails(sweeper, self.bases)
         basis = sum(tail.error for tail in tails)
-        self.error = iteration + free_rank + (0 if settings.sizes else basis)
+        self.error = iteration + basis + (0 if settings.rank else rank)
         self.errors.append(self.error)
-        self._record(basis, rank, iteration)
 
-        wanted = self._target()
-        target = max(wanted, floor)
-        if self.exploring:
-            if (
-                (len(self.passes) >= 2 * len(passes)
-                and last.gain < 0.02 * self.spacing)
-                or len(self.errors) > 5
-            ):
-                self.exploring = False
-                sweeper.keep(settings.states)
-                self.passes = []
-            return None
-        if not settings.sizes and basis > target / 3 and basis > iteration / 30:
-            if self._grow(tails, max(target / 5, self._effort(target).loss, basis * 1e-12)):
-                return None
-            if basis > self.error / 2:
-                return "size"
-        if last.capped > target / 20 and not settings.rank:
-            return "rank"
-        stalled = len(self.errors) > PATIENCE and self.error > min(self.errors[:-PATIENCE]) / 2
-        if settings.rank and self.phase != "fixed":
-            if self.phase == "closing" and last.capped > target / 20 and last.gain < 4 * last.loss:
-                self.phase, self.capped = "fixed", rank
-                self.passes = []
-            elif self.phase == "open" and (last.capped or self.error < 100 * target):
-                self.phase = "closing"
-        if (self.error > target and not stalled) or max(self.history[-1].rank, 1) > (
-            settings.rank or MAX_RANK + 1000
-        ):
-            return None
-        if in_float and settings.arithmetic is not FLOAT64 and self.error > wanted:
-            if self.work + 4 * DIGITS_COST * self.last_work > self.allowance and self._meets_need():
-                return ""
-            cores = [settings.arithmetic.array(core) for core in sweeper.state()]
-            cores = starts.orthonormal_states(self.tree, cores, settings.arithmetic)
-            self._resume(cores, sweeper.rough, settings.arithmetic)
-            return None
-        return "stalled" if self.error > target else ""
+        *cores, root = sweeper.state()
+        tensor = TreeTensor(self.tree, [*cores, root[..., : settings.states]], sweeper.arithmetic)
+        losses = tuple(sweeper.arithmetic.export(sweeper.values[: settings.states]).tolist())
+        self.history.append(
+            Step(float(losses[0]), basis + rank + iteration, max(tensor.shape), max(tensor.ranks[:-1]))
+        )
+        self.kept = sweeper, Outcome(TreeFunction(tensor, self.bases), losses, basis, rank, iteration, ())
+        return tails
 
-    def _meets_need(self) -> bool:
-        return self.error <= self.goal.needed * self.goal.unit(self.sweeper.values)
-
-    def _tails(self) -> list[Tail]:
-        sweeper = self.sweeper
+    def _tails(self, sweeper: Sweeper, bases: Sequence[Basis]) -> list[Tail]:
         return [
             estimate_tail(
                 sweeper.amplitudes(variable, self.settings.states),
@@ -192,78 +206,66 @@ class Search:
                 well.energy,
                 stride(basis, well),
             )
-            for variable, (basis, well) in enumerate(zip(self.bases, self.wells, strict=True))
+            for variable, (basis, well) in enumerate(zip(bases, self.wells, strict=True))
         ]
 
     def _grow(self, tails: Sequence[Tail], target: float) -> bool:
         """Enlarge the bases whose tails exceed their share of `target`; say whether any could be."""
-        sweeper = self.sweeper
-        sizes = [
-            min(tail.size_for(target / len(tails), basis.size, stride(basis, well)), LARGEST_SIZE)
-            for tail, basis, well in zip(tails, self.bases, self.wells, strict=True)
-        ]
-        grown = [variable for variable, basis in enumerate(self.bases) if sizes[variable] > basis.size]
-        better = {}
-        for variable in grown:
-            basis = self.bases[variable] = self.bases[variable].resized(sizes[variable])
+        sweeper, grown, refitted = self.sweeper, False, False
+        for variable, (tail, basis, well) in enumerate(zip(tails, self.bases, self.wells, strict=True)):
+            size = min(tail.size_for(target / len(tails), basis.size, stride(basis, well)), LARGEST_SIZE)
+            if size <= basis.size:
+                continue
+            grown, self.bases[variable] = True, basis.resized(size)
             if self.refits and sweeper.arithmetic is FLOAT64:
-                density = sweeper.amplitudes(variable, 1)
-                if fit := refitted(self.wells[variable], basis, density, self.goal.depth):
-                    better[variable] = fit
-        for variable, fit in better.items():
-            self.wells[variable], self.bases[variable] = fit
-        if better:
+                fit = refit(well, self.bases[variable], sweeper.amplitudes(variable, 1), self.goal.depth)
+                if fit:
+                    refitted, (self.wells[variable], self.bases[variable]) = True, fit
+        if grown:
+            self.rough = self.rough.with_matrices(discretise(self.operator, self.bases, FLOAT64).matrices)
+        if refitted:
             self.refits -= 1
             self._begin()
         elif grown:
-            cores = starts.in_sizes(self.tree, sweeper.state(), sizes, sweeper.arithmetic)
-            self._resume(cores, self._discretised(), sweeper.arithmetic)
-        return bool(grown)
+            sizes = [basis.size for basis in self.bases]
+            self._resume(
+                starts.in_sizes(self.tree, sweeper.state(), sizes, sweeper.arithmetic), sweeper.arithmetic
+            )
+        return grown
 
-    def _record(self, basis: float, rank: float, iteration: float) -> None:
-        """Add a step to the history, and keep the state in case the search ends here."""
-        sweeper, states = self.sweeper, self.settings.states
-        *cores, root = sweeper.state()
-        tensor = TreeTensor(self.tree, [*cores, root[..., :states]], sweeper.arithmetic)
-        losses = tuple(sweeper.arithmetic.export(sweeper.values[:states]).tolist())
-        self.history.append(
-            Step(float(losses[0]), basis + rank + iteration, max(tensor.shape), max(tensor.ranks[:-1]))
-        )
-        self.best = Outcome(TreeFunction(tensor, self.bases), losses, basis, rank, iteration, ())
-
-
-def _iteration_error(passes: Sequence[Pass], phase: str) -> float:
-    """Continue the last passes' gains as a geometric series. What only makes up for truncation is no gain."""
-    last = passes[-1]
-    if len(passes) < 2:
-        return 3 * last.gain
-    before = passes[-2]
-    now, then = (max(one.gain - 1.5 * max(one.loss, last.loss), one.gain / 10) for one in (last, before))
-    ratio = min(math.sqrt(now / then), 0.97) if then else 0
-    return now * ratio / (1 - ratio)
+    def outcome(self, stop: str) -> Outcome:
+        """Return the state of the last whole sweep, in the arithmetic asked for."""
+        assert self.kept is not None
+        (sweeper, outcome), settings = self.kept, self.settings
+        function = outcome.function
+        if settings.sizes:
+            outcome = replace(
+                outcome, basis_error=sum(tail.error for tail in self._tails(sweeper, function.bases))
+            )
+        if function.arithmetic != settings.arithmetic:
+            function = function.astype(settings.arithmetic)
+        return replace(outcome, function=function, history=tuple(self.history), stop=stop)
 
 
 def solve_coupled(
     problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well], bases: Sequence[Basis] | None
 ) -> Outcome:
     """Return the lowest states by sweeps. Ctrl-C ends the search with the state of the last whole sweep."""
-    arithmetic = settings.arithmetic
-    search = Search(problem, settings, goal, wells, bases)
-    stop = None
-    try:
-        with progress_bar("Sweeping", settings.steps, settings.progress) as advance, arithmetic.context():
+    with (
+        progress_bar("Sweeping", settings.steps, settings.progress) as advance,
+        settings.arithmetic.context(),
+    ):
+        search = Search(problem, settings, goal, wells, bases)
+        stop = None
+        try:
             while stop is None:
                 stop = search.step()
                 last = search.history[-1]
                 advance(f"{last.loss:.12g}, error about {last.error:.1e}, rank {last.rank}")
                 if stop is None and len(search.history) == settings.steps:
                     stop = "steps"
-    except KeyboardInterrupt:
-        if search.best is None:
-            raise
-        stop = "interrupted"
-    assert search.best is not None
-    function = search.best.function
-    if function.arithmetic != arithmetic:
-        function = function.astype(arithmetic)
-    return replace(search.best, function=function, history=tuple(search.history), stop=stop)
+        except KeyboardInterrupt:
+            if search.kept is None:
+                raise
+            stop = "interrupted"
+        return search.outcome(stop)

@@ -12,7 +12,7 @@ FLOAT_DEFAULT = 1e-14
 LOOSEST_DEFAULT = 1e-7
 DESCENT_DEFAULT = 1e-6
 
-FLOAT_FLOOR = 1e-24
+FLOAT_FLOOR = 1e-28
 """Errors are quadratic in the state's, so a float64 state can have a Rayleigh quotient this good."""
 
 
@@ -35,7 +35,7 @@ class Goal:
         nominal = settings.tol or (default if settings.method == "sweep" else max(default, DESCENT_DEFAULT))
         needed = settings.tol or max(nominal, LOOSEST_DEFAULT)
         # Temple's bound is wider than the error by the energy of what is missing, over the gap.
-        aim = nominal if digits is None else nominal * 1e-5
+        aim = nominal if digits is None else nominal * 1e-3
         floor = default / 1000 if digits is None else default * 1e-6
         return cls(nominal, max(needed, floor), max(aim, floor), sum(well.energy for well in wells))
 
@@ -51,4 +51,4 @@ class Goal:
 
     def unit(self, values: Iterable[Any]) -> float:
         """Return the least energy that the error of one of these levels is relative to."""
-        return max(min(abs(float(value)) for value in values), self.scale)
+        return max(min((abs(float(value)) for value in values), default=0), self.scale)

@@ -3,6 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from exacttensor.eigen.settings import MAX_RANK
+
+STOPS = {
+    "interrupted": "the solve was interrupted",
+    "steps": "the steps ran out; raise `steps`",
+    "size": "a basis reached its largest size; the potential may be singular or barely confining",
+    "rank": f"a rank reached its limit of {MAX_RANK}",
+    "range": "the potential spans too many orders of magnitude; raise `digits`, or cut the domain at its walls",
+    "unconfined": "a state does not decay, so the potential may bind fewer states than were asked for",
+    "stalled": "the sweeps stopped making progress",
+}
+
 
 class Step(NamedTuple):
     """One sweep, refinement or descent step: the lowest level, its estimated error, the largest size and rank."""
@@ -17,7 +29,7 @@ class Step(NamedTuple):
 class Outcome:
     """A state with K outputs, its raw Rayleigh quotients, and estimated absolute errors.
 
-    `stop` names what ended the work before its aim: "interrupted", "steps", "size", "rank", "stalled" or "".
+    `stop` is a key of `STOPS` if something ended the work before its aim, and otherwise "".
     """
 
     function: Any

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.ticker import MaxNLocator
 
-from exacttensor.errors import InputError
-from exacttensor.functions.plots import plot_slice, visible_range
+from exacttensor.functions.plots import plot_slice
+from exacttensor.functions.points import visible_range
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.storage.atomic import replacing
+from exacttensor.storage.figures import save_figure
 from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.plots import new_axes
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -63,17 +62,9 @@ def plot_states(result: "EigenResult", variable: int = 0, at: Any = None, axes: 
     return axes
 
 
-def check_format(path: Path) -> None:
-    """Refuse a file name whose ending is no picture format, before any work is done."""
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"cannot draw to {path}: end the name in .png, .svg or .pdf")
-
-
 def save_overview(result: "EigenResult", path: Path) -> None:
     """Write both plots side by side, in the format that the name ends in."""
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
     plot_convergence(result, left)
     plot_states(result, axes=right)
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower())
-    plt.close(figure)
+    save_figure(figure, path)

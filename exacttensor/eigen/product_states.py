@@ -41,6 +41,7 @@ def product_cores(
     for state, excitation in enumerate(excitations):
         for variable, level in excitation:
             levels[variable, state] = level
+    one = arithmetic.scalar(1)
     cores: list[Array] = []
     labels: list[list[int]] = []
     for node, variable in enumerate(tree.variable):
@@ -54,6 +55,6 @@ def product_cores(
             continue
         core = arithmetic.zeros((*(cores[child].shape[-1] for child in children), len(columns)))
         for key, column in columns.items():
-            core[(*key, column)] = arithmetic.scalar(1)
+            core[(*key, column)] = one
         cores.append(core)
     return cores

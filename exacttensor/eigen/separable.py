@@ -12,7 +12,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.eigen import preconditioners
 from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, stride
 from exacttensor.eigen.davidson import davidson
-from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
+from exacttensor.eigen.goal import Goal
 from exacttensor.eigen.outcome import Outcome, Step
 from exacttensor.eigen.product_states import Excitation, lowest_excitations, product_cores
 from exacttensor.eigen.settings import Settings
@@ -23,6 +23,12 @@ from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem import Problem
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
+
+FLOAT_TAIL = 1e-22
+"""A relative basis error that float64 still tells from its own noise."""
+
+FLOAT_SPAN = 1e15
+"""The norm of a matrix, relative to its low levels, at which float64 loses sight of them."""
 
 MARGIN = 1e-2
 """A 1-D solve is cheap, so it aims this much lower."""
@@ -36,6 +42,7 @@ class Spectrum(NamedTuple):
     vectors: Array
     tails: list[Tail]
     remainder: float
+    span: float  # the norm of the matrix, in units of the well's energy
 
 
 def spectrum(
@@ -44,6 +51,9 @@ def spectrum(
     """Return the lowest `count` levels: by LAPACK in float64, then refined until `enough` energy remains."""
     matrix = local.matrix(basis).rounded(arithmetic)
     levels, frame = np.linalg.eigh(arithmetic.to_float(matrix))
+    span = np.abs(levels).max() / well.energy
+    if arithmetic is not FLOAT64 and span > FLOAT_SPAN:
+        levels, frame = map(arithmetic.to_float, arithmetic.eigh(matrix))
     # Levels that float64 can hardly tell from the last are refined along with it.
     block = int(np.searchsorted(levels, levels[:count][-1] + 1e-3 * well.energy, side="right"))
     start = (
@@ -64,7 +74,7 @@ def spectrum(
         estimate_tail(column[:, None], levels, frame, well.energy, stride(basis, well))
         for column in arithmetic.to_float(vectors).T
     ]
-    return Spectrum(basis, found.values[:count], vectors, tails, found.remainder)
+    return Spectrum(basis, found.values[:count], vectors, tails, found.remainder, span)
 
 
 class Ladder:
@@ -93,14 +103,20 @@ class Ladder:
         basis = self.fixed or choose_basis(well, self.size, goal.depth)
         watched = int(max(1, min(self.count, well.confined)))
         for arithmetic in dict.fromkeys((FLOAT64, self.arithmetic)):
-            floor = FLOAT_FLOOR * unit if arithmetic is FLOAT64 else 0
+            floor = FLOAT_TAIL * unit if arithmetic is FLOAT64 else 0
             found = spectrum(self.local, well, basis, self.count, max(target, floor) / 10, arithmetic)
             tail = max(found.tails[:watched])
             slow = tail.error > self.error / 100 and tail.error < goal.needed * unit / 10 and self.size > 150
             last = self.fixed is not None or self.size >= LARGEST_SIZE or not well.confined
-            done = last or slow or tail.error <= target
+            blurred = found.span > FLOAT_SPAN * 2.0 ** min(arithmetic.bits - 53, 900)
+            done = last or slow or blurred or tail.error <= target
             if not done and tail.error > floor:
                 break
+        self.stop = "range" if blurred else "size" if self.size >= LARGEST_SIZE else ""
+        self.stop = "unconfined" if well.confined < self.count else self.stop
+        if blurred and self.error < tail.error:
+            self.done = True
+            return
         if arithmetic is not self.arithmetic:
             found = found._replace(
                 values=self.arithmetic.array(found.values), vectors=self.arithmetic.array(found.vectors)
@@ -154,7 +170,7 @@ def solve_separable(
                 history.append(Step(ground, error, max(one.basis.size for one in spectra), 1))
                 advance(f"error about {error:.1e}")
                 if all(ladder.done for ladder in distinct.values()):
-                    stop = "size" if max(ladder.size for ladder in distinct.values()) >= LARGEST_SIZE else ""
+                    stop = max(ladder.stop for ladder in distinct.values())
                     break
                 if step >= (settings.steps or math.inf):
                     stop = "steps"

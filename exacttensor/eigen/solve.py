@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from os import PathLike
 from time import perf_counter
 from types import MappingProxyType
@@ -11,11 +12,12 @@ from typing import Any
 from exacttensor.arithmetic import Balls, floating
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate, certify
+from exacttensor.certify.continuum import continuum
 from exacttensor.eigen.budget import Contribution, ErrorBudget
+from exacttensor.eigen.centring import centred, shifted
 from exacttensor.eigen.goal import Goal
-from exacttensor.eigen.hartree import hartree_wells
 from exacttensor.eigen.methods import by_descent, by_sweeps
-from exacttensor.eigen.outcome import Outcome
+from exacttensor.eigen.outcome import STOPS, Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import MAX_RANK, MAX_STATES, Settings, read_positive, read_sizes, read_tree
 from exacttensor.eigen.wells import Well
@@ -30,14 +32,6 @@ METHODS: dict[str, Callable[[Problem, Settings, Goal, Sequence[Well]], Outcome]]
     "adam": by_descent,
     "lbfgs": by_descent,
     "gd": by_descent,
-}
-
-_STOPS = {
-    "interrupted": "the solve was interrupted",
-    "steps": "the steps ran out; raise `steps`",
-    "size": "a basis reached its largest size; the potential may be singular or barely confining",
-    "rank": f"a rank reached its limit of {MAX_RANK}",
-    "stalled": "the sweeps stopped making progress",
 }
 
 
@@ -94,9 +88,11 @@ def solve(
             f"the operator is unbounded below, so it has no ground state: {unbounded}. "
             "Give a box as the domain, or fix the basis with size (--size)"
         )
-    wells = hartree_wells(problem, count, metastable=bool(unbounded))
+    moved, wells, offsets = centred(problem, count, metastable=bool(unbounded))
     goal = Goal.of(settings, wells)
-    outcome = METHODS[method](problem, settings, goal, wells)
+    settings = replace(settings, start=settings.start and shifted(settings.start, offsets, -1))
+    outcome = METHODS[method](moved, settings, goal, wells)
+    outcome = replace(outcome, function=shifted(outcome.function, offsets, 1))
     solved = perf_counter()
 
     interrupted = outcome.stop == "interrupted"
@@ -106,6 +102,8 @@ def solve(
         )
     except KeyboardInterrupt:
         certificate, interrupted = certify(problem, outcome.function, digits, lower=False), True
+    if certificate.continuum is None and not unbounded:
+        certificate = replace(certificate, continuum=continuum(problem, outcome.function.bases))
     budget = _budget(problem, settings, outcome, certificate, goal)
     tolerance, reason = _verdict(settings, goal, outcome, certificate, budget)
     result = EigenResult(
@@ -178,12 +176,12 @@ def _verdict(
     tolerance = goal.nominal
     if settings.tol is None and relative > tolerance and outcome.stop not in ("steps", "interrupted"):
         tolerance = min(10.0 ** math.ceil(math.log10(relative)), goal.needed)
-    if False in certificate.is_eigenvalue:
+    if False in certificate.is_eigenvalue and outcome.stop != "range":
         state = list(certificate.is_eigenvalue).index(False)
         return tolerance, f"state {state} is not below the continuum, so its value is no eigenvalue"
     if relative <= tolerance:
         return tolerance, ""
-    cause = _STOPS.get(outcome.stop, "rounding is too coarse; raise `digits`")
+    cause = STOPS.get(outcome.stop, "rounding is too coarse; raise `digits`")
     if budget.rounding.error > tolerance * goal.unit(certificate.upper_bounds):
         cause = "the tolerance is below the working precision; raise `digits`"
     return tolerance, f"the estimated relative error is {relative:.1e}; {cause}"

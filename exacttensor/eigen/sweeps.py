@@ -37,7 +37,7 @@ class Effort:
     outwards: bool = True  # whether to add directions on moves away from the root
     inwards: bool = True  # and towards it; if not, no rank ends above the limit
     explore: bool = False  # whether to look for lower states of another symmetry
-    reduction: float = 1e-2
+    reduction: float = 1e-3
     iterations: int = 6
 
 
@@ -114,7 +114,8 @@ class Sweeper:
             self.cores.append(core)
         self.passes = _passes(tree, self.whole)
         self.values: Array = arithmetic.zeros(0)
-        self._saturated = [False] * len(tree)
+        self._ranks = [0] * len(tree)
+        self._growth = [core.shape[-1] for core in cores]
         self._amplitudes: dict[int, Array] = {}
 
     def _stays_whole(self, node: int) -> bool:
@@ -131,8 +132,11 @@ class Sweeper:
         for moves in self.passes:
             report = Pass()
             share = replace(effort, loss=effort.loss / len(moves), remainder=effort.remainder / len(moves))
+            thorough = replace(share, reduction=share.reduction**2, iterations=2 * share.iterations)
             for node, neighbour in moves:
-                self._stop(node, neighbour, share, report)
+                # The walk stops only once at the end of a branch, which would lag behind the rest.
+                is_end = all(self.whole[child] for child in self.tree.children[node])
+                self._stop(node, neighbour, thorough if is_end else share, report)
             reports.append(report)
         return reports
 
@@ -237,6 +241,11 @@ class Sweeper:
         report.gain += found.gain + found.remainder
         report.work += (found.applications + 2) * len(local.wiring.products) * diagonal.size * sum(shape[-2:])
 
+    def _offer(self, edge: int, rank: int) -> int:
+        """Return how many directions to add to an edge: more while it keeps those that it is offered."""
+        few, many = max(3, rank // 8), max(4, rank if rank < 12 else rank // 2)
+        return int(max(few, min(many, 3 * self._growth[edge] + 1, self.max_rank + few - rank)))
+
     def _split(
         self,
         edge: int,
@@ -253,14 +262,7 @@ class Sweeper:
         count, *others, rank = block.shape
         rows, columns = math.prod(others), count * rank
         parts = [*block.reshape(count, rows, rank)]
-        few = max(3, rank // 8)
-        extra = (
-            0
-            if strength is None
-            else few
-            if self._saturated[edge]
-            else max(4, rank if rank < 12 else rank // 2)
-        )
+        extra = 0 if strength is None else self._offer(edge, rank)
         if strength is not None and rows > columns:
             probes = self.rng.standard_normal((len(strength), rank, -(-extra // count)))
             probes *= strength[:, None, None]
@@ -279,8 +281,8 @@ class Sweeper:
         kept = int(min(needed, self.max_rank))
         report.loss += tails[kept]
         report.capped += tails[kept] - tails[needed]
-        self._saturated[edge] = kept < min(spanned, rank) or kept == self.max_rank
-        extra = int(min(extra, few if self._saturated[edge] else self.max_rank + few - kept))
+        self._growth[edge], self._ranks[edge] = kept - self._ranks[edge], kept
+        extra = min(extra, self._offer(edge, kept))
 
         fresh = orthonormal[:, spanned : spanned + extra]
         basis = np.concatenate([directions[:, : kept + extra - fresh.shape[1]], fresh], axis=1)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from exacttensor.eigen.profiles import Profile
 from exacttensor.errors import ProblemError
 
 _DISTANCES = 10.0 ** np.arange(-60, 60, 0.04)
-_REACH = 1e5
+_REACH = 1e4
 """Widths from the well at which an infinite domain is cut."""
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 
@@ -64,12 +65,17 @@ class Well:
 
 @dataclass(frozen=True, eq=False)
 class SurveyedWell(Well):
-    """A well known on a grid. `level` is the highest wanted level that is confined."""
+    """A well known on a grid of `cells` about the `points`.
+
+    `level` is the highest wanted level that is confined, and `feature` the size of the potential's deepest dip.
+    """
 
     cells: Array
     potential: Array
     level: float
     count: float
+    minima: tuple[float, ...]
+    feature: float
 
     @property
     def confined(self) -> float:
@@ -97,15 +103,11 @@ class SurveyedWell(Well):
 
 def find_well(profile: Profile, levels: int) -> Well:
     """Return the well that holds the lowest `levels` states of a profile."""
-    start, end = profile.ends
-    if (
-        end - start == math.inf == -start == end
-        and not profile.others
-        and max(profile.powers, default=0) == 2
-    ):
-        if (curvature := profile.powers[2]) > 0:
-            mean = float(-profile.powers.get(1, 0) / (2 * curvature))
-            return Well.gaussian(profile, mean, (profile.kinetic / float(4 * curvature)) ** 0.25)
+    curvature = profile.powers.get(2, 0)
+    is_harmonic = curvature > 0 and max(profile.powers) == 2 and not profile.others
+    if is_harmonic and profile.ends == (-math.inf, math.inf):
+        mean = float(-profile.powers.get(1, 0) / (2 * curvature))
+        return Well.gaussian(profile, mean, (profile.kinetic / float(4 * curvature)) ** 0.25)
     return _survey(profile, levels)
 
 
@@ -126,7 +128,7 @@ def _survey(profile: Profile, levels: int) -> SurveyedWell:
     from scipy.linalg import eigh_tridiagonal
 
     minima = _minima(profile)
-    width = _width(profile, minima[0])
+    width = feature = _width(profile, minima[0])
     edges = _grid(profile, minima, width, levels)
     cells, points = np.diff(edges), (edges[1:] + edges[:-1]) / 2
     unit = profile.kinetic / width**2
@@ -146,8 +148,10 @@ def _survey(profile: Profile, levels: int) -> SurveyedWell:
     values *= unit
 
     infinite = np.isinf(profile.ends)
+    far = ((points - minima[0]) * np.array([[-1], [1]]) > _REACH * width / 100) & infinite[:, None]
+    threshold = potential[far.any(axis=0)].min(initial=math.inf) if profile.wavenumber(-1, 1) else math.inf
     confined = 0
-    while confined < min(levels, count):
+    while confined < min(levels, count) and values[confined] < threshold:
         leftwards, rightwards = _depths(profile, cells, potential, values[confined])
         if (infinite & (np.array([leftwards[0], rightwards[-1]]) < 10)).any():
             break
@@ -163,7 +167,8 @@ def _survey(profile: Profile, levels: int) -> SurveyedWell:
         mean, weights = minima[0], cells * np.exp(-(((points - minima[0]) / width) ** 2) / 2)
     level = values[max(confined, 1) - 1]
     known = math.inf if confined == min(levels, count) else confined
-    return SurveyedWell(profile, points, weights / weights.sum(), mean, width, cells, potential, level, known)
+    density = profile, points, weights / weights.sum(), mean, width
+    return SurveyedWell(*density, cells, potential, level, known, tuple(minima), feature)
 
 
 def _depths(profile: Profile, cells: Array, potential: Array, level: float) -> tuple[Array, Array]:
@@ -178,7 +183,9 @@ def _minima(profile: Profile) -> list[float]:
     """Return the lowest few local minima, lowest first; of equal ones, that nearest a landmark."""
     start, end = profile.ends
     marks = np.array(profile.landmarks)
-    parts = [marks[:, None] + _DISTANCES, marks[:, None] - _DISTANCES]
+    waves = profile.wavenumber(marks[0] - 1, marks[0] + 1)
+    distances = _DISTANCES[_DISTANCES * waves < 30]  # further out, samples of a wave would only alias
+    parts = [marks[:, None] + distances, marks[:, None] - distances]
     if profile.domain.bounded:
         parts.append(np.linspace(start, end, 1001))
     points = np.unique(np.concatenate([part.ravel() for part in parts]))
@@ -236,7 +243,7 @@ def _grid(profile: Profile, minima: list[float], width: float, levels: int) -> A
     step = 0.04 / max(1, levels / 20)
     edges = [np.array([start])]
     stops = np.r_[start, marks[(marks > start) & (marks < end)], end]
-    for low, high in zip(stops[:-1], stops[1:], strict=True):
+    for low, high in pairwise(stops):
         if high - low < 1e-3 * width:
             continue
         fine = [point in marks for point in (low, high)]

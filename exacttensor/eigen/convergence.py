@@ -1,0 +1,30 @@
+"""What the passes of a search say about its remaining error."""
+
+import math
+from collections.abc import Sequence
+
+from exacttensor.eigen.sweeps import Pass
+
+RANK_SAFETY = 3
+"""The rank error as a multiple of what a pass truncates, which is only the part of the tail that it saw."""
+
+PATIENCE = 12
+"""Sweeps without halving the error after which a search has stalled."""
+
+
+def iteration_error(passes: Sequence[Pass]) -> float:
+    """Continue the last gains as a geometric series, at half their rate of decay.
+
+    What a pass gains only by undoing a truncation does not count.
+    """
+    last = passes[-1]
+    if len(passes) < 2:
+        return 3 * last.gain
+    before, now = (max(one.gain - 1.5 * max(one.loss, last.loss), one.gain / 10) for one in passes[-2:])
+    ratio = min(math.sqrt(now / before), 0.97) if before else 0
+    return now * ratio / (1 - ratio)
+
+
+def has_stalled(errors: Sequence[float]) -> bool:
+    """Say whether the estimated errors, one for each sweep, have stopped falling."""
+    return len(errors) > PATIENCE and min(errors[-PATIENCE:]) > min(errors[:-PATIENCE]) / 2
