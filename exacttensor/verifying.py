@@ -14,6 +14,6 @@ def verify(result: EigenResult | str | PathLike[str]) -> Verification:
     if not isinstance(loaded, EigenResult):
         holder = "the argument is" if loaded is result else f"{result} holds"
         raise InputError(
-            f"{holder} a {type(loaded).__name__}, but only a result of solve has bounds to verify"
+            f"{holder} a {type(loaded).__name__}, but only a result of solve on a basis has bounds to verify"
         )
     return check(loaded.problem, loaded.function, loaded.certificate)

@@ -18,11 +18,12 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 if TYPE_CHECKING:
     from exacttensor.eigen.result import EigenResult
+    from exacttensor.eigen.tnn_result import NetworkResult
 
 LABELLED_STATES = 10
 
 
-def plot_convergence(result: "EigenResult", axes: Axes | None = None) -> Axes:
+def plot_convergence(result: "EigenResult | NetworkResult", axes: Axes | None = None) -> Axes:
     """Draw each step's estimated error, its loss above the last, and the tolerance, as absolute energies."""
     axes = new_axes(axes)
     losses, errors, _, _ = np.array(result.history, float).reshape(-1, 4).T
@@ -66,5 +67,5 @@ def save_overview(result: "EigenResult", path: Path) -> None:
     """Write both plots side by side, in the format that the name ends in."""
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
     plot_convergence(result, left)
-    plot_states(result, axes=right)
+    result.plot_states(axes=right)
     save_figure(figure, path)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from os import PathLike
 from time import perf_counter
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 from exacttensor.arithmetic import Balls, floating
 from exacttensor.certify.boundedness import unbounded_reason
@@ -33,6 +33,7 @@ METHODS: dict[str, Callable[[Problem, Settings, Goal, Sequence[Well]], Outcome]]
     "lbfgs": by_descent,
     "gd": by_descent,
 }
+_NAMES = (*METHODS, "tnn")
 
 
 def solve(
@@ -58,14 +59,16 @@ def solve(
     `rank` fixes them. Without `tol` the solve goes near the working precision while that is cheap, and the
     result states what it reached. `start` is an earlier result or its file; `lower=False` skips the lower
     bounds. A missed tolerance warns, and Ctrl-C returns the best state so far.
+
+    The method "tnn" returns a `NetworkResult`, which has the main names of this result and no bounds.
     """
     began = perf_counter()
     if isinstance(problem, str | PathLike):
         problem = Problem.from_file(problem)
     if not isinstance(problem, Problem):
         raise InputError(f"solve takes a Problem or the path of a problem file, not {type(problem).__name__}")
-    if not isinstance(method, str) or method not in METHODS:
-        hint = suggestion(str(method), METHODS) or f"; the methods are {', '.join(METHODS)}"
+    if not isinstance(method, str) or method not in _NAMES:
+        hint = suggestion(str(method), _NAMES) or f"; the methods are {', '.join(_NAMES)}"
         raise InputError(f"unknown method {method!r}{hint}")
     count = whole(states, "states", 1, MAX_STATES)
     settings = Settings(
@@ -82,6 +85,10 @@ def solve(
         learning_rate=read_positive(learning_rate, "learning_rate"),
         progress=progress,
     )
+    if method == "tnn":
+        from exacttensor.eigen.tnn import by_network
+
+        return cast(EigenResult, by_network(problem, settings, solve))
     unbounded = unbounded_reason(problem)
     if unbounded and settings.sizes is None:
         raise UnboundedError(
@@ -134,7 +141,7 @@ def earlier_result(start: Any) -> EigenResult:
         kind, record = archive.read(start)
         with archive.reading(start):
             if kind != EigenResult.kind:
-                raise FileFormatError(f"holds a {kind}, not the result of a solve")
+                raise FileFormatError(f"holds a {kind}, not the result of a solve on a basis")
             return EigenResult.from_record(record)
     if not isinstance(start, EigenResult):
         raise InputError(f"start takes the result of a solve or its file, not {type(start).__name__}")
