@@ -30,10 +30,7 @@ def compress(
     cores: list[Array] = []
     waiting: list[int] = []  # ranks of the finished subtrees that no parent has joined yet
     for node, children in enumerate(tree.children):
-        if children:
-            shape = [waiting.pop() for _ in children][::-1]
-        else:
-            shape = [array.shape[tree.variable[node] or 0]]
+        shape = [waiting.pop() for _ in children][::-1] or [array.shape[tree.variable[node] or 0]]
         if node == tree.root:
             cores.append(rest.reshape(*shape, -1))
             break

@@ -4,6 +4,8 @@ A Gram matrix squares the condition number, so truncation built on it alone stal
 several times cheaper than a Householder factorisation, and loses nothing on a well-conditioned matrix.
 """
 
+import math
+
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array
@@ -14,7 +16,7 @@ DISTINCT = 1e-11
 """The least such eigenvalue that rounding cannot have made out of zero."""
 WORTH_TRYING = 1024
 """On a matrix of fewer entries, LAPACK is done before the tests are."""
-_METRIC = 1e-8
+_METRIC = 1e-7
 """The least eigenvalue of a Gram matrix with unit diagonal for which its factor serves as a norm."""
 _EPSILON = float(FLOAT64.epsilon)
 
@@ -34,22 +36,31 @@ def exceeds(gram: Array, least: float | Array) -> bool:
     return _factor(gram, -least) is not None
 
 
+def has_margin(gram: Array, share: float) -> bool:
+    """Say whether every eigenvalue of a Gram matrix is above `share` times their sum."""
+    trace = float(gram.trace())
+    return 1e-200 < trace < 1e200 and exceeds(gram, share * trace)
+
+
 def metric(matrix: Array) -> Array | None:
-    """Return a short R with ‖R x‖ = ‖matrix x‖ to about 8 digits for every x, or None if Gram cannot.
+    """Return a short R with ‖R x‖ = ‖matrix x‖ to 7 digits or more for every x, or None if Gram cannot.
 
     The columns may be of any sizes. Those that depend on the others, to rounding error, add no row to R.
     """
     gram = matrix.T @ matrix
     squares = gram.diagonal()
-    if exceeds(gram, _METRIC * squares):
-        return np.linalg.cholesky(gram).T
-    lower = _factor(gram, 1e-13 * squares + (squares == 0))
+    lower = _factor(gram, 1e-14 * squares)
     if lower is None:
         return None
-    free = (lower.diagonal() ** 2 > _METRIC * squares) & (squares > 0)
+    pivots = lower.diagonal() ** 2 / squares
+    free = pivots > _METRIC
+    if free.all():
+        # With a unit diagonal, the least eigenvalue is above the determinant over e.
+        certain = np.log(pivots).sum() > math.log(_METRIC) + 1
+        return lower.T if certain or exceeds(gram, _METRIC * squares) else None
     rows = gram[free]
     block = rows[:, free]
-    if not len(block) or not exceeds(block, 1e-3 * block.diagonal()):
+    if not exceeds(block, 1e-3 * block.diagonal()):
         return None
     combinations = np.linalg.solve(block, rows)
     residual = combinations.T @ matrix.T[free]

@@ -37,6 +37,7 @@ def is_identity(matrix: Array) -> bool:
     return (
         rows == columns
         and type(matrix) is np.ndarray
+        and matrix.dtype != object
         and matrix.item(0) == 1
         and matrix.tobytes() == _identity_bytes(rows)
     )

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,9 @@ def choose_rank(values: Array | Sequence[Any], threshold: Any = 0, max_rank: int
 
     `values` descend. `max_rank` wins over `threshold`.
     """
-    tails = accumulate(value * value for value in reversed(list(values)))
-    limit = threshold * threshold
-    rank = max(1, len(values) - sum(1 for tail in tails if tail <= limit))
+    rank, room = len(values), threshold * threshold
+    while rank > 1 and (room := room - values[rank - 1] * values[rank - 1]) >= 0:
+        rank -= 1
     return rank if max_rank is None else min(rank, max_rank)
 
 
@@ -87,23 +86,23 @@ class Budget:
         vectors, values, _ = self._floating.svd(matrix)
         return vectors[:, : self.rank(values, max_rank)]
 
+    def keeps_all(self, square: Array, max_rank: int | None, margin: float = gram.DISTINCT) -> bool:
+        """Say whether a float64 Gram matrix shows that nothing can be dropped; if so, that is a step made."""
+        full = len(square) <= (max_rank or len(square))
+        full = full and gram.has_margin(square, max(margin, 2 * self.threshold**2))
+        self.steps -= full
+        return full
+
     def _range_by_gram(self, matrix: Array, max_rank: int | None) -> Array | None:
         """Return what `range` does if the matrix is so well conditioned that its Gram matrix will do."""
         tall = matrix.shape[0] > matrix.shape[1]
         if tall and matrix.size < gram.WORTH_TRYING:
             return None
         square = matrix.T @ matrix if tall else matrix @ matrix.T
-        size, trace = len(square), float(square.trace())
-        if not 1e-200 < trace < 1e200:
-            return None
-        margin = max(gram.WELL_CONDITIONED if tall else gram.DISTINCT, 2 * self.threshold**2)
-        if size <= (max_rank or size):
-            if gram.exceeds(square, margin * trace):
-                self.steps -= 1
-                return gram.orthonormal_columns(matrix, square) if tall else np.eye(size)
-            if margin <= gram.WELL_CONDITIONED:
-                return None
-        if not gram.exceeds(square, gram.WELL_CONDITIONED * trace):
+        if self.keeps_all(square, max_rank, gram.WELL_CONDITIONED if tall else gram.DISTINCT):
+            return gram.orthonormal_columns(matrix, square) if tall else np.eye(len(square))
+        may_drop = len(square) > (max_rank or len(square)) or self.threshold**2 > gram.WELL_CONDITIONED / 2
+        if not (may_drop and gram.has_margin(square, gram.WELL_CONDITIONED)):
             return None
         squares, vectors = np.linalg.eigh(square)
         values = np.sqrt(squares[::-1])

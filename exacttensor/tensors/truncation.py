@@ -74,7 +74,7 @@ def truncate(
 
     def sweep(start: Sequence[Array], exponent: int, guard: bool) -> tuple[list[Array], int, Budget]:
         budget = Budget(arithmetic, tolerance, len(cores) - 1)
-        result, shift = _project(tree, start, budget, max_ranks, guard)
+        result, shift = _Projection(tree, start, budget, max_ranks, guard).run()
         shed(tree, result, arithmetic)
         return result, exponent + shift, budget
 
@@ -86,81 +86,95 @@ def truncate(
     )
 
 
-def _project(
-    tree: DimensionTree, cores: Sequence[Array], budget: Budget, max_ranks: Sequence[int | None], guard: bool
-) -> tuple[list[Array], int]:
-    """Truncate depth first without orthogonalising: triangular factors stand for the rest of the tree.
+class _Projection:
+    """Truncates depth first without orthogonalising: short factors stand for the rest of the tree.
 
     `below[node]` gives a subtree's channels in an orthonormal basis, and `above[node]` does the same
     for everything else. The subtree entered first needs no `below` until it has been truncated, so a
-    train costs one triangular factor and one SVD a core.
+    train costs one factor and one SVD a core.
     """
-    arithmetic = budget.arithmetic
-    count, floats = len(cores), arithmetic == FLOAT64
-    weight = [1] * count
-    for node in range(count):
-        weight[node] += sum(weight[child] for child in tree.children[node])
-    waiting = [sorted(children, key=weight.__getitem__) for children in tree.children]
-    spine, node = {tree.root}, tree.root
-    while waiting[node]:
-        node = waiting[node][-1]
-        spine.add(node)
 
-    below: list[Array | None] = [None] * count
-    above: list[Array | None] = [None] * count
+    def __init__(
+        self,
+        tree: DimensionTree,
+        cores: Sequence[Array],
+        budget: Budget,
+        limits: Sequence[int | None],
+        guard: bool,
+    ) -> None:
+        self.tree, self.cores, self.budget, self.limits, self.guard = tree, cores, budget, limits, guard
+        self.arithmetic, self.floats = budget.arithmetic, budget.arithmetic == FLOAT64
+        self.below: list[Array | None] = [None] * len(cores)
+        self.above: list[Array | None] = [None] * len(cores)
+        self.result, self.exponent = list(cores), 0
+        self.bare = {node for node in tree.leaf if is_identity(cores[node])}
+        """Leaves that are identities, which need no work unless they are truncated."""
 
-    def factor(core: Array, axis: int) -> Array:
-        matrix = unfold(core, axis)
-        if matrix.shape[0] <= matrix.shape[1]:
-            return matrix
-        quick = gram.metric(matrix) if floats and matrix.size >= gram.WORTH_TRYING else None
-        return triangle(matrix, arithmetic) if quick is None else quick
+    def run(self) -> tuple[list[Array], int]:
+        """Return the truncated cores and the power of two taken out."""
+        tree = self.tree
+        waiting = [
+            sorted(children, key=lambda child: child - tree.first[child]) for children in tree.children
+        ]
+        spine = [tree.root]
+        while waiting[spine[-1]]:
+            spine.append(waiting[spine[-1]][-1])
+        for node in sorted(set(range(len(tree))).difference(spine, self.bare)):
+            self.below[node] = self._factor(unfold(self._gathered(node), -1))
 
-    def scaled(message: Array, node: int) -> tuple[Array, int]:
-        plain = not tree.children[node] and floats and is_identity(cores[node])
-        return (message, 0) if plain else rescaled(message, arithmetic, guard=guard)
+        # For each open node: its core without its latest child, and that core times `above`.
+        latest: dict[int, tuple[int, Array, Array]] = {}
+        stack = [tree.root]
+        while stack:
+            node = stack[-1]
+            if waiting[node]:
+                child = waiting[node].pop()
+                axis = tree.children[node].index(child)
+                self.below[child] = None
+                core = self._gathered(node)
+                weighted = self._weighted(core, node)
+                if not waiting[node]:
+                    latest[node] = axis, core, weighted
+                outside = unfold(weighted, axis)
+                if not (
+                    child in self.bare and self.budget.keeps_all(outside.T @ outside, self.limits[child])
+                ):
+                    self.above[child] = self._factor(outside)
+                    stack.append(child)
+            elif node in latest:
+                axis, core, weighted = latest.pop(node)
+                if (factor := self.below[tree.children[node][axis]]) is not None:
+                    core, weighted = (
+                        mode_product(one, factor, axis, self.arithmetic) for one in (core, weighted)
+                    )
+                self._finish(stack.pop(), core, weighted)
+            else:
+                self._finish(stack.pop(), self.cores[node], self._weighted(self.cores[node], node))
+        return self.result, self.exponent
 
-    def gathered(node: int, skip: int = -1) -> Array:
-        factors = [None if child == skip else below[child] for child in tree.children[node]]
-        return absorb(cores[node], factors, arithmetic)
+    def _gathered(self, node: int) -> Array:
+        return absorb(
+            self.cores[node], [self.below[child] for child in self.tree.children[node]], self.arithmetic
+        )
 
-    def weighted(core: Array, node: int) -> Array:
-        outside = above[node]
-        return core if outside is None else mode_product(core, outside, -1, arithmetic)
+    def _weighted(self, core: Array, node: int) -> Array:
+        outside = self.above[node]
+        return core if outside is None else mode_product(core, outside, -1, self.arithmetic)
 
-    for node in range(count):
-        if node not in spine:
-            below[node] = scaled(factor(gathered(node), -1), node)[0]
+    def _factor(self, matrix: Array) -> Array:
+        """Return a short matrix that gives each vector the length that `matrix` does, up to one scale."""
+        quick = None
+        if self.floats and matrix.size >= gram.WORTH_TRYING and len(matrix) > matrix.shape[1]:
+            quick = gram.metric(matrix)
+        factor = triangle(matrix, self.arithmetic) if quick is None else quick
+        return rescaled(factor, self.arithmetic, guard=self.guard)[0]
 
-    result, exponent, stack = list(cores), 0, [tree.root]
-    last: dict[int, tuple[int, Array, Array]] = {}  # a node's latest child, and its core without that child
-    while stack:
-        node = stack[-1]
-        children = tree.children[node]
-        if waiting[node]:
-            child = waiting[node].pop()
-            core = gathered(node, skip=child)
-            matrix = weighted(core, node)
-            above[child] = scaled(factor(matrix, children.index(child)), child)[0]
-            if not waiting[node]:
-                last[node] = child, core, matrix
-            stack.append(child)
-            continue
-        stack.pop()
-        if children:
-            child, core, matrix = last.pop(node)
-            factors = [below[child] if other == child else None for other in children]
-            core, matrix = absorb(core, factors, arithmetic), absorb(matrix, factors, arithmetic)
+    def _finish(self, node: int, core: Array, weighted: Array) -> None:
+        if node == self.tree.root:
+            self.result[node], shift = rescaled(core, self.arithmetic)
         else:
-            core, matrix = cores[node], weighted(cores[node], node)
-        if node == tree.root:
-            result[node], shift = rescaled(core, arithmetic)
-        else:
-            basis = budget.range(unfold(matrix, -1), max_ranks[node])
-            result[node] = basis.reshape(*core.shape[:-1], -1)
-            kept = unfold(core, -1)
-            below[node], shift = scaled(
-                kept if is_identity(basis) else product(basis.T, kept, arithmetic), node
-            )
-        exponent += shift
-    return result, exponent
+            basis = self.budget.range(unfold(weighted, -1), self.limits[node])
+            self.result[node] = basis.reshape(*core.shape[:-1], -1)
+            kept = product(basis.T, unfold(core, -1), self.arithmetic)
+            self.below[node], shift = rescaled(kept, self.arithmetic, guard=self.guard)
+        self.exponent += shift

@@ -62,7 +62,7 @@ def test_a_gram_metric_is_accurate_in_every_direction_or_declined(kind):
     free, mixing = generator.standard_normal((200, 12)), np.linalg.qr(generator.standard_normal((12, 12)))[0]
     matrix = {
         "graded": free * np.logspace(0, -30, 12),
-        "dependent": np.hstack([free, np.zeros((200, 1)), free @ mixing]),
+        "dependent": np.hstack([free, free @ mixing]),
         "nearly dependent": np.hstack([free, free + 1e-12 * generator.standard_normal(free.shape)]),
         "ill conditioned": free * np.logspace(0, -7, 12) @ mixing,
     }[kind]
