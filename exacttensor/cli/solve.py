@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 def solve(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE.toml]", help="The problem file.")] = None,
-    method: Annotated[str, option("NAME", "sweep, adam, lbfgs, gd, or tnn (which proves nothing).")] = "sweep",
+    method: Annotated[
+        str, option("NAME", "sweep, adam, lbfgs, gd, or tnn (which proves nothing).")
+    ] = "sweep",
     tol: Annotated[
         str | None, option("T", "Relative tolerance. [default: near the precision, if cheap]")
     ] = None,

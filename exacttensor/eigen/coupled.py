@@ -11,7 +11,14 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen import starts
-from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, refit, stride
+from exacttensor.eigen.basis_choice import (
+    LARGEST_SIZE,
+    choose_basis,
+    first_size,
+    hermite_overlaps,
+    refit,
+    stride,
+)
 from exacttensor.eigen.convergence import RANK_SAFETY, has_stalled, iteration_error
 from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
 from exacttensor.eigen.outcome import Outcome, Step
@@ -32,8 +39,11 @@ CHEAP = 5e9
 DIGITS_COST = 100
 """How many float64 multiplications an N-digit one counts as. It is slower still, but was asked for."""
 
-REFITS = 6
-"""How often a search may start again in better Hermite bases."""
+SHARE = 0.6
+"""Of the tolerance that the search may use; the rest is for rounding."""
+
+CLEAN_DECAY = 0.2
+"""A tail that falls this fast from one function to the next is no noise."""
 
 
 class Phase(Enum):
@@ -61,7 +71,7 @@ class Search:
         self.spacing = min(well.energy for well in wells)
         self.rng = np.random.default_rng(settings.seed)
         self.allowance = CHEAP * max(problem.dimension, 12)
-        self.refits = 0 if bases else REFITS
+        self.refits = bases is None
         self.history: list[Step] = []
         self.work = self.last_work = self.capped = 0.0
         levels = min(settings.states, 4)
@@ -69,11 +79,12 @@ class Search:
         self.bases = list(bases or map(choose, wells))
         self.rough = Contraction(discretise(self.operator, self.bases, FLOAT64))
         known = settings.start and starts.resumed(settings.start, self.tree, self.bases, FLOAT64)
-        self._begin(known)
         self.kept: tuple[Sweeper, Outcome] | None = None
+        self.error = self.stage = self.total = 0.0
+        self._begin(known)
 
-    def _begin(self, known: TreeTensor | None = None) -> None:
-        """Start from product states, with a few more than wanted so that none of low energy is missed."""
+    def _begin(self, known: TreeTensor | None) -> None:
+        """Start from known states, or from products, with a few to spare so that no low state is missed."""
         states = self.settings.states
         spare = 0 if states == 1 else max(2, states // 3)
         if self.settings.rank:
@@ -86,7 +97,6 @@ class Search:
             cores = starts.first_functions(self.rough)
         else:
             cores = starts.hartree_states(self.rough, states + spare)
-        self.error = self.stage = 0.0
         self._resume(cores, FLOAT64)
 
     def _resume(self, cores: Sequence[Array], arithmetic: Floating) -> None:
@@ -102,7 +112,7 @@ class Search:
 
     def _target(self, cost: float = 1) -> float:
         """Return the error to work towards, if the next sweeps cost `cost` times the last one."""
-        goal, unit = self.goal, self.goal.unit(self.sweeper.values[: self.settings.states])
+        goal, unit = self.goal, SHARE * self.goal.unit(self.sweeper.values[: self.settings.states])
         spent = (self.work + 4 * cost * self.last_work) / self.allowance
         if spent > 1:
             return goal.needed * unit
@@ -139,7 +149,7 @@ class Search:
         if basis > self._stage() / 3:
             if self._grow(tails, self._stage() / 10):
                 return None
-            if basis > max(target, self.error / 2):
+            if basis > max(target, self.error / 2) and self.history[-1].size >= LARGEST_SIZE:
                 return "size"
         if last.capped > target and not settings.rank:
             return "rank"
@@ -161,7 +171,6 @@ class Search:
             return ""
         if self.sweeper.arithmetic == arithmetic:
             return "stalled"
-        self.refits = 0
         if tails:  # the bases grow first, while a sweep is cheap
             self._grow(tails, target / 10)
         cores = [arithmetic.array(core) for core in self.sweeper.state()]
@@ -176,13 +185,20 @@ class Search:
         effort = Effort(
             stage / 20, stage / 100, self.phase is not Phase.FIXED, self.phase is Phase.OPEN, self.exploring
         )
-        passes = sweeper.sweep(effort if in_float else replace(effort, reduction=1e-10, iterations=2))
+        passes = sweeper.sweep(effort if in_float else replace(effort, reduction=1e-10))
         self.passes += passes
         self.last_work = sum(one.work for one in passes)
         self.work += self.last_work * (1 if in_float else DIGITS_COST)
 
         last, iteration = passes[-1], iteration_error(self.passes)
         rank = max(RANK_SAFETY * last.loss, self.capped if self.phase is Phase.FIXED else 0)
+        total, before = sweeper.values.sum(), self.total
+        self.total = total
+        if self.phase is Phase.FIXED and last.capped:
+            # Several states change the ranks that they need as they move, so every sweep truncates again.
+            iteration = min(iteration, 3 * abs(float(total - before)))
+        elif settings.rank:
+            iteration += last.capped
         tails = [] if settings.sizes else self._tails(sweeper, self.bases)
         basis = sum(tail.error for tail in tails)
         self.error = iteration + basis + (0 if settings.rank else rank)
@@ -211,27 +227,28 @@ class Search:
 
     def _grow(self, tails: Sequence[Tail], target: float) -> bool:
         """Enlarge the bases whose tails exceed their share of `target`; say whether any could be."""
-        sweeper, grown, refitted = self.sweeper, False, False
-        for variable, (tail, basis, well) in enumerate(zip(tails, self.bases, self.wells, strict=True)):
-            size = min(tail.size_for(target / len(tails), basis.size, stride(basis, well)), LARGEST_SIZE)
-            if size <= basis.size:
+        sweeper, arithmetic = self.sweeper, self.sweeper.arithmetic
+        cores, before = sweeper.state(), list(self.bases)
+        for variable, (tail, old, well) in enumerate(zip(tails, before, self.wells, strict=True)):
+            size = min(tail.size_for(target / len(tails), old.size, stride(old, well)), LARGEST_SIZE)
+            # A slowly falling tail may be only the noise of a state that has not settled.
+            is_settled = tail.error * len(tails) > self.passes[-1].gain / 3
+            if size <= old.size or not (is_settled or tail.decay < CLEAN_DECAY):
                 continue
-            grown, self.bases[variable] = True, basis.resized(size)
-            if self.refits and sweeper.arithmetic is FLOAT64:
-                fit = refit(well, self.bases[variable], sweeper.amplitudes(variable, 1), self.goal.depth)
-                if fit:
-                    refitted, (self.wells[variable], self.bases[variable]) = True, fit
-        if grown:
-            self.rough = self.rough.with_matrices(discretise(self.operator, self.bases, FLOAT64).matrices)
-        if refitted:
-            self.refits -= 1
-            self._begin()
-        elif grown:
-            sizes = [basis.size for basis in self.bases]
-            self._resume(
-                starts.in_sizes(self.tree, sweeper.state(), sizes, sweeper.arithmetic), sweeper.arithmetic
-            )
-        return grown
+            leaf, fit = self.tree.leaf[variable], None
+            if is_settled and self.refits and arithmetic is FLOAT64:
+                fit = refit(well, old.resized(size), sweeper.amplitudes(variable, 1), self.goal.depth)
+            self.wells[variable], self.bases[variable] = fit or (well, old.resized(size))
+            if fit:
+                cores[leaf] = hermite_overlaps(self.bases[variable], old) @ cores[leaf]
+        if self.bases == before:
+            return False
+        self.rough = self.rough.with_matrices(discretise(self.operator, self.bases, FLOAT64).matrices)
+        cores = starts.in_sizes(self.tree, cores, [basis.size for basis in self.bases], arithmetic)
+        if any(new.resized(old.size) != old for new, old in zip(self.bases, before, strict=True)):
+            cores = starts.orthonormal_states(self.tree, cores, arithmetic)
+        self._resume(cores, arithmetic)
+        return True
 
     def outcome(self, stop: str) -> Outcome:
         """Return the state of the last whole sweep, in the arithmetic asked for."""
@@ -242,6 +259,12 @@ class Search:
             outcome = replace(
                 outcome, basis_error=sum(tail.error for tail in self._tails(sweeper, function.bases))
             )
+        if not settings.rank and function.arithmetic is FLOAT64:
+            # Shed the directions that were offered last and found no use, at a cost far below the error.
+            highest = max(levels[-1] - levels[0] for levels in sweeper.levels) + self.spacing
+            error = outcome.rank_error + outcome.iteration_error + outcome.basis_error * (not settings.sizes)
+            if (share := math.sqrt(min(error, self.stage) / (100 * highest * settings.states))) > 1e-14:
+                function = TreeFunction(function.tensor.truncate(share), function.bases)
         if function.arithmetic != settings.arithmetic:
             function = function.astype(settings.arithmetic)
         return replace(outcome, function=function, history=tuple(self.history), stop=stop)

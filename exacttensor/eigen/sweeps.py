@@ -24,6 +24,9 @@ from exacttensor.tensors.tree import DimensionTree
 WHOLE_LEAF = 24
 """A leaf of at most this size keeps its whole basis. Its parent then optimises it, with no stop of its own."""
 
+WHOLE_PAIR = 128
+"""The same with only two variables, whose coefficients are one small matrix."""
+
 MAX_ENTRIES = 20_000_000
 """Of one local problem, over all states."""
 
@@ -38,7 +41,6 @@ class Effort:
     inwards: bool = True  # and towards it; if not, no rank ends above the limit
     explore: bool = False  # whether to look for lower states of another symmetry
     reduction: float = 1e-3
-    iterations: int = 6
 
 
 @dataclass
@@ -120,9 +122,10 @@ class Sweeper:
 
     def _stays_whole(self, node: int) -> bool:
         variable = self.tree.variable[node]
+        largest = WHOLE_PAIR if self.tree.dimension == 2 and self.arithmetic is FLOAT64 else WHOLE_LEAF
         return (
             variable is not None
-            and len(self.levels[variable]) <= min(WHOLE_LEAF, self.max_rank)
+            and len(self.levels[variable]) <= min(largest, self.max_rank)
             and len(self.tree.children[self.tree.parent[node]]) == 2
         )
 
@@ -132,7 +135,7 @@ class Sweeper:
         for moves in self.passes:
             report = Pass()
             share = replace(effort, loss=effort.loss / len(moves), remainder=effort.remainder / len(moves))
-            thorough = replace(share, reduction=share.reduction**2, iterations=2 * share.iterations)
+            thorough = replace(share, reduction=share.reduction**2)
             for node, neighbour in moves:
                 # The walk stops only once at the end of a branch, which would lag behind the rest.
                 is_end = all(self.whole[child] for child in self.tree.children[node])
@@ -221,7 +224,9 @@ class Sweeper:
             return lambda rows: operator.apply(rows.reshape(shape)).reshape(len(rows), -1)
 
         precondition: Preconditioner = preconditioners.diagonal(diagonal.ravel(), self.spacing / 4)
+        iterations = min(max(12, 1_000_000 // block.size), 80 // len(block) + 12)
         if self.arithmetic is not FLOAT64:
+            iterations = 3
             floats = list(map(self.arithmetic.to_float, environments))
             rough = NodeOperator(self.rough.wiring(node, order[-1]), floats, FLOAT64)
             precondition = preconditioners.conjugate_gradients(on_rows(rough), precondition)
@@ -233,7 +238,7 @@ class Sweeper:
             self.arithmetic,
             enough=effort.remainder,
             reduction=effort.reduction,
-            iterations=effort.iterations,
+            iterations=iterations,
             guesses=(np.eye(1, diagonal.size, place)[0] for place in lowest),
         )
         self.values = found.values
@@ -263,7 +268,7 @@ class Sweeper:
         rows, columns = math.prod(others), count * rank
         parts = [*block.reshape(count, rows, rank)]
         extra = 0 if strength is None else self._offer(edge, rank)
-        if strength is not None and rows > columns:
+        if strength is not None:
             probes = self.rng.standard_normal((len(strength), rank, -(-extra // count)))
             probes *= strength[:, None, None]
             parts += [*local.apply(block, arithmetic.array(probes)).reshape(count, rows, -1)]
@@ -284,8 +289,11 @@ class Sweeper:
         self._growth[edge], self._ranks[edge] = kept - self._ranks[edge], kept
         extra = min(extra, self._offer(edge, kept))
 
-        fresh = orthonormal[:, spanned : spanned + extra]
-        basis = np.concatenate([directions[:, : kept + extra - fresh.shape[1]], fresh], axis=1)
+        basis = directions[:, :kept]
+        if extra and kept < rows:
+            known = np.concatenate([left[:, :kept], arithmetic.zeros((len(triangle) - spanned, kept))])
+            both = np.concatenate([known, triangle[:, columns : columns + extra]], axis=1)
+            basis = np.concatenate([basis, matmul(orthonormal, arithmetic.qr(both)[0][:, kept:])], axis=1)
         message = local.message(basis.reshape(*others, -1))
         weights = matmul(basis.T, block.reshape(count, rows, rank))
         floats = to_float(weights).reshape(-1, rank)

@@ -7,7 +7,7 @@ import numpy as np
 
 from exacttensor.arithmetic import Array
 
-SAFETY = 2.0
+SAFETY = 4.0
 
 
 class Tail(NamedTuple):
