@@ -6,9 +6,9 @@ from math import log
 
 import sympy
 
-from exacttensor.errors import FormulaError, NonFiniteError
+from exacttensor.errors import FormulaError, LimitError, NonFiniteError
 from exacttensor.formulas.expansion import check_exponent
-from exacttensor.formulas.limits import MAX_DIGITS
+from exacttensor.formulas.limits import MAX_DIGITS, MAX_ROOT_DIGITS
 from exacttensor.formulas.rationals import too_many_digits
 
 _TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
@@ -26,6 +26,12 @@ FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     "ceil": sympy.ceiling,
 }
 _ARGUMENTS = {sympy.log: (1, 2), sympy.Heaviside: (1, 2), sympy.Min: (2, 100), sympy.Max: (2, 100)}
+_OF_RECIPROCAL = {
+    FUNCTIONS[f"a{name}{suffix}"]: FUNCTIONS[f"a{other}{suffix}"]
+    for name, other in (("cot", "tan"), ("sec", "cos"), ("csc", "sin"))
+    for suffix in ("", "h")
+}
+"""acot(x) is atan(1/x), and so on. Ball arithmetic knows only the second kind."""
 _LARGEST_LOGARITHM = MAX_DIGITS * log(10)
 _LARGEST_ARGUMENT = {
     **dict.fromkeys((sympy.exp, sympy.sinh, sympy.cosh, sympy.sech, sympy.csch), _LARGEST_LOGARITHM),
@@ -43,8 +49,14 @@ def call(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.E
     first = arguments[0]
     if function is sympy.sqrt:
         return power(first, sympy.S.Half)
+    if function in _OF_RECIPROCAL and first != 0:
+        return call(_OF_RECIPROCAL[function], 1 / first)
+    if function is sympy.factorial and not first.is_Integer:
+        raise FormulaError("factorial takes a whole number")
     if function in _LARGEST_ARGUMENT and first.is_number and abs(first) > _LARGEST_ARGUMENT[function]:
         raise too_many_digits()
+    if function in (sympy.floor, sympy.ceiling) and first.is_number and abs(first) > 10**MAX_ROOT_DIGITS:
+        raise LimitError(f"a number to be rounded has at most {MAX_ROOT_DIGITS} digits")
     return _real(function(*arguments))
 
 
@@ -53,6 +65,9 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     """Return base^exponent."""
     if base is sympy.E:
         return call(sympy.exp, exponent)
+    coefficient = base.as_coeff_Mul(rational=True)[0]
+    if not exponent.is_Integer and max(abs(coefficient.p), coefficient.q) > 10**MAX_ROOT_DIGITS:
+        raise LimitError(f"a number under a root has at most {MAX_ROOT_DIGITS} digits")
     if base.is_Rational and base.p > 0 and exponent.is_Rational:
         if abs(exponent.p) * log(max(base.p, base.q)) > _LARGEST_LOGARITHM:
             raise too_many_digits()

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import sympy
 
 from exacttensor.errors import LimitError
-from exacttensor.formulas.limits import MAX_EXPONENT, MAX_STEPS
+from exacttensor.formulas.limits import MAX_EXPONENT, MAX_FACTORS, MAX_STEPS
 from exacttensor.formulas.rationals import Rational, checked, from_sympy, to_sympy
 from exacttensor.formulas.symbols import X
 
@@ -85,6 +85,8 @@ def _split(expression: sympy.Expr) -> tuple[Rational, Factor, Factor]:
     """Return the rational, the irrational and the variable part of a product; None for a part that is 1."""
     coefficient, rest = expression.as_coeff_Mul(rational=True)
     constant, factor = rest.as_independent(X, as_Add=False) if rest.has(X) else (rest, sympy.S.One)
+    if factor.is_Mul and len(factor.args) > MAX_FACTORS:
+        raise LimitError(f"a product holds at most {MAX_FACTORS} functions of one variable")
     base, exponent = factor.as_base_exp()
     if base == X and exponent.is_Integer and exponent > 0:
         check_exponent(exponent)

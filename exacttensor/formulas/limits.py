@@ -12,5 +12,11 @@ MAX_EXPONENT = 1_000
 MAX_DIGITS = 100_000
 """Decimal digits in the numerator or denominator of a number."""
 
+MAX_ROOT_DIGITS = 500
+"""Digits of a number under a root, floor or ceiling, which sympy tries to factorise or evaluate."""
+
+MAX_FACTORS = 100
+"""Different functions of one variable in one product."""
+
 MAX_STEPS = 5_000_000
 """Loop passes plus products of two terms, in expanding one formula."""

@@ -25,8 +25,11 @@ def to_sympy(value: Value) -> sympy.Expr:
         return rationals.to_sympy(value)
     if isinstance(value, sympy.Expr):
         return value
-    kind = "a list" if isinstance(value, tuple | range) else "a condition"
-    raise FormulaError(f"{kind} stands where a number is needed")
+    if isinstance(value, tuple | range):
+        raise FormulaError(
+            "a list stands where a number is needed; is an index missing, or a comma misplaced?"
+        )
+    raise FormulaError("a condition stands where a number is needed; write `1 if condition else 0`")
 
 
 def from_sympy(expression: sympy.Expr) -> Value:

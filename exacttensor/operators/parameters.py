@@ -9,10 +9,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import sympy
+from flint import arb, ctx
 
+from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError, LimitError, ProblemError
+from exacttensor.errors import InputError, LimitError, NonFiniteError, ProblemError
 from exacttensor.formulas import values
+from exacttensor.formulas.expansion import Expansion, split_irrational
 from exacttensor.formulas.numbers import exact_number, exact_value
 from exacttensor.formulas.reader import RESERVED, Formula, suggestion
 from exacttensor.formulas.text import to_text
@@ -20,9 +23,12 @@ from exacttensor.formulas.values import Value
 
 MAX_DIMENSION = 1_000_000
 MAX_LIST_DEPTH = 8
+MAX_DECADES = 100
+"""Coefficients, ends and kinetic constants stay below 10 to this power, so that float64 can guide a solve."""
 BOUNDARIES = ("dirichlet", "neumann", "periodic")
 _UNBOUNDED = ("line", "half-line")
 _INFINITY = re.compile(r"[+-]?(inf|oo)")
+_INFINITIES = (float("inf"), -float("inf"))
 _INDEXED = re.compile(r"x(?:_?(\d+)|\[(\d+)\]|_\{(\d+)\})")
 
 Item = TypeVar("Item")
@@ -57,6 +63,27 @@ def _for_each(value: Any, dimension: int, read: Callable[[Any], Item]) -> tuple[
         with reading(f"entry {variable}"):
             results.append(read(entry))
     return tuple(results)
+
+
+def _enclosed(number: sympy.Expr) -> arb:
+    """Return a ball around a constant, refusing one that is absurd or hides a division by zero."""
+    with ctx.workprec(1000):
+        return _moderate(enclose(number))
+
+
+def _moderate(ball: arb) -> arb:
+    if not ball.is_finite():
+        raise NonFiniteError("a number cannot be shown to be finite and real")
+    if abs(ball) > 10.0**MAX_DECADES:
+        raise LimitError(f"a number is larger than 1e{MAX_DECADES}; choose other units")
+    return ball
+
+
+def check_coefficients(potential: Expansion) -> None:
+    """Refuse a potential with an absurd coefficient."""
+    for monomial, value in potential.items():
+        irrational = split_irrational(monomial)[0]
+        _moderate(arb(value) if irrational is None else _enclosed(irrational) * value)
 
 
 def read_dimension(value: Any) -> int:
@@ -98,11 +125,11 @@ def as_text(value: Any) -> Any:
         return value.to_record()
     if (entries := _as_list(value)) is not None:
         return list(map(as_text, entries))
-    return (
-        value
-        if isinstance(value, str)
-        else to_text(value if isinstance(value, sympy.Basic) else _end(value, {}))
-    )
+    if isinstance(value, str):
+        return value
+    if value in _INFINITIES:
+        return str(float(value))
+    return to_text(value if isinstance(value, sympy.Basic) else exact_number(value))
 
 
 def read_domains(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
@@ -140,9 +167,11 @@ def _interval(entry: Any, names: Mapping[str, Value]) -> Interval:
 
 
 def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
-    if end in (float("inf"), -float("inf")) or (isinstance(end, str) and _INFINITY.fullmatch(end.strip())):
+    if end in _INFINITIES or (isinstance(end, str) and _INFINITY.fullmatch(end.strip())):
         return -sympy.oo if "-" in str(end) else sympy.oo
-    return exact_number(end, names)
+    number = exact_number(end, names)
+    _enclosed(number)
+    return number
 
 
 def _choice(value: Any, choices: tuple[str, ...], others: str = "") -> str:
@@ -172,8 +201,9 @@ def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tup
     else:
         kinetics = _for_each(value, dimension, partial(exact_number, names=names))
     for kinetic in dict.fromkeys(kinetics):
-        if not kinetic.is_positive:
-            raise ProblemError(f"{to_text(kinetic)[:60]} is not positive, for x[{kinetics.index(kinetic)}]")
+        if not _enclosed(kinetic) > 10.0**-MAX_DECADES:
+            fault = f"below 1e-{MAX_DECADES}" if _enclosed(kinetic) > 0 else "not positive"
+            raise ProblemError(f"{to_text(kinetic)[:60]} is {fault}, for x[{kinetics.index(kinetic)}]")
     return kinetics
 
 

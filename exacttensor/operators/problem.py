@@ -60,6 +60,7 @@ class Problem:
             self.potential = parameters.formula_text(potential, self.dimension, names)
             value = Formula(self.potential).evaluate({**names, "x": coordinates(self.dimension)})
             self._expansion = values.to_expansion(value)
+            parameters.check_coefficients(self._expansion)
         self._operator: TreeOperator | None = None
         self._record = {
             "dimension": self.dimension,

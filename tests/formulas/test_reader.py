@@ -81,6 +81,11 @@ def test_decimals_are_exact_to_their_last_digit():
     assert expand("(1.000000000000000000000000000001 - 1) * 1e30 * 1e400 / 1e400") == {(): 1}
 
 
+def test_inverse_reciprocal_functions_have_their_usual_values():
+    for name, point in [("acot", -2), ("acoth", 2), ("asec", -2), ("acsc", 2), ("asech", 0.5), ("acsch", -2)]:
+        assert value_at(expand(f"{name}(x[0])"), [point]) == pytest.approx(float(getattr(sympy, name)(point)))
+
+
 def test_irrational_factors_combine():
     assert expand("sqrt(2)*x[0]*sqrt(2) + exp(x[1])*exp(-x[1]) + pi*x[2] - pi*x[2]") == {((0, 1),): 2, (): 1}
 
@@ -144,6 +149,9 @@ def test_a_product_of_one_variable_sums_stays_one_term():
         ("2^(10^9 + 1/2)", LimitError, "digits"),
         ("exp(exp(exp(9)))", LimitError, "digits"),
         ("1e999999999", LimitError, "digits"),
+        ("sqrt(10^50000 + 1)", LimitError, "under a root"),
+        ("floor(exp(99999))", LimitError, "rounded"),
+        ("prod(sin(x[0] + i) for i in range(120))", LimitError, "functions of one variable"),
         ("factorial(10^9)", LimitError, "digits"),
         ("sum(x[0] for i in range(10^30))", LimitError, "steps"),
         ("sum(1 for i in range(9999) for j in range(9999))", LimitError, "steps"),

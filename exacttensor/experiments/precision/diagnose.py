@@ -77,7 +77,8 @@ def diagnose(
     With `whole_space`, the box is taken as a truncation, and the true eigenvalue is the whole space's.
     """
     if isinstance(problem, EigenResult) and state is None:
-        problem, state, loss = problem.problem, problem.states[0], problem.losses[0] if loss is None else loss
+        state, loss = problem.states[0], problem.losses[0] if loss is None else loss
+        problem = problem.problem
         assembly = assembly or (None if matrices else "exact")
     if not isinstance(problem, Problem):
         raise InputError(f"diagnose takes a Problem or the result of a solve, not {type(problem).__name__}")
@@ -116,7 +117,7 @@ def digits_needed(
     exact, _, rounding = quotients(problem, state, None, FLOAT64.bits, FLOAT_DIGITS)
     assert rounding is not None
     used = Assembled(checked_assembly(assembly), FLOAT64)
-    return Forecast(problem, bases, used, rounding.typical, _size(exact)).digits(accuracy, absolute)
+    return Forecast(problem, bases, used, rounding.typical, exact.value).digits(accuracy, absolute)
 
 
 def _read_state(problem: Problem, state: Any, bases: Any, digits: int | None) -> tuple[States, Floating]:
@@ -177,7 +178,10 @@ def _diagnosis(
     if cause == "contraction" and (conditions["cancellation"] or 1) > CANCELLING:
         cause = "cancellation"
     if rounding is None:  # a tree has no bound, so the error seen stands in for the typical one
-        typical = arb(abs(loss - working.value) * 2**bits) + _size(exact) * len(state.bases) ** 0.5 * SAFETY
+        typical = (
+            arb(abs(loss - working.value) * 2**bits)
+            + abs(arb(exact.value)) * len(state.bases) ** 0.5 * SAFETY
+        )
     else:
         typical = rounding.typical
     return Diagnosis(
@@ -193,7 +197,7 @@ def _diagnosis(
         rounding_bound=None if bound is None else upper_bound(bound, 3),
         bits=bits,
         notes=tuple(notes),
-        forecast=Forecast(problem, state.bases, used, typical, _size(minimum)),
+        forecast=Forecast(problem, state.bases, used, typical, minimum.value),
     )
 
 
@@ -205,10 +209,6 @@ def _conditions(bases: Sequence[Basis], rounding: Rounding | None) -> dict[str, 
         "cancellation": rounding and rounding.cancellation,
     }
     return {name: None if value is None else to_mpf(value) for name, value in numbers.items()}
-
-
-def _size(level: Level) -> arb:
-    return abs(arb(level.value)) + arb(0, arb(2 * (level.upper - level.value)).upper())
 
 
 def _decade(energy: fmpq, problem: Problem) -> int:
@@ -236,7 +236,7 @@ def _difference(high: Part, low: Part) -> Part:
 @lru_cache(maxsize=64)
 def _gram_condition(basis: Basis) -> arb:
     """Return the ratio of the Gram matrix's extreme eigenvalues, with as many digits as the smallest needs."""
-    work, digits = FLOAT64, 15
+    work, digits = floating(), 15
     while True:
         values = Balls(15).array(work.eigh(basis.gram().rounded(work))[0])
         if values[0] > values[-1] * arb(10) ** (4 - digits):

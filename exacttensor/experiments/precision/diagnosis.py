@@ -77,7 +77,10 @@ class Diagnosis:
         return self.forecast.digits(accuracy, absolute)
 
     def to_json(self, extra_digits: int = EXTRA_DIGITS) -> dict[str, Any]:
-        """Return the diagnosis as JSON data, with numbers as text and bounds rounded up."""
+        """Return the diagnosis as JSON data, with numbers as text and bounds rounded up.
+
+        "estimates" holds whatever is not enclosed to the working precision; such a level is otherwise null.
+        """
 
         def text(
             value: Any, digits: int = working_digits(self.bits) + extra_digits, rounding: Any = "nearest"
@@ -85,18 +88,24 @@ class Diagnosis:
             return None if value is None else decimal(value, digits, rounding)
 
         levels = {"galerkin_minimum": self.galerkin_minimum, "true_eigenvalue": self.true_eigenvalue}
+        blur = max(abs(self.reference), 1) / 10 ** working_digits(self.bits)
         known = {name: part for name, part in {**levels, **self.parts}.items() if part is not None}
+        rough = {
+            name: part.value for name, part in known.items() if part.radius is None or part.radius > blur
+        }
         return {
             "loss": text(self.loss),
             "upper_bound": text(self.upper_bound, rounding="up"),
-            **{name: text(level and level.value) for name, level in levels.items()},
+            **{
+                name: None if name in rough else text(level and level.value) for name, level in levels.items()
+            },
             "below_minimum": self.below_minimum,
             "below_true": self.below_true,
             "cause": self.cause,
             "parts": {
                 name: text(self.parts[name].value, 17) if name in self.parts else None for name in PARTS
             },
-            "estimates": [name for name, part in known.items() if part.radius is None],
+            "estimates": {name: text(value, 17) for name, value in rough.items()},
             "conditions": {name: text(value, 3) for name, value in self.conditions.items()},
             "rounding_bound": text(self.rounding_bound, 3, "up"),
         }
@@ -105,18 +114,28 @@ class Diagnosis:
         """Return the diagnosis laid out for people."""
         data = self.to_json(extra_digits=0)
 
-        def status(part: Part | None) -> str:
+        def status(name: str, part: Part | None) -> str:
             if part is None or part.radius is None:
                 return "estimate" if part else "none"
+            if name in data["estimates"]:
+                return f"estimate, within ±{decimal(part.radius, 1, 'up')}"
             return f"proved to ±{decimal(part.radius, 1, 'up')}" if part.radius else "exact"
 
         levels = [
             ("loss", data["loss"], ""),
             ("exact quotient of the state", data["upper_bound"], "proved upper bound"),
-            ("minimum of the space", data["galerkin_minimum"], status(self.galerkin_minimum)),
-            ("true eigenvalue", data["true_eigenvalue"], status(self.true_eigenvalue)),
+            (
+                "minimum of the space",
+                best(data, "galerkin_minimum"),
+                status("galerkin_minimum", self.galerkin_minimum),
+            ),
+            (
+                "true eigenvalue",
+                best(data, "true_eigenvalue"),
+                status("true_eigenvalue", self.true_eigenvalue),
+            ),
         ]
-        parts = [(PARTS[name], signed(part.value), status(part)) for name, part in self.parts.items()]
+        parts = [(PARTS[name], signed(part.value), status(name, part)) for name, part in self.parts.items()]
         total = (
             "loss - true eigenvalue" if self.true_eigenvalue else "loss - minimum",
             signed(self.loss - self.reference),
@@ -145,6 +164,11 @@ class Diagnosis:
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
+
+
+def best(data: Mapping[str, Any], level: str) -> str | None:
+    """Return a level from a diagnosis's JSON data, be it enclosed or an estimate."""
+    return data[level] or data["estimates"].get(level)
 
 
 def signed(value: Any) -> str:

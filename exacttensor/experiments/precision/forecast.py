@@ -17,7 +17,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from flint import arb
+from flint import arb, fmpq
 from mpmath.libmp import dps_to_prec
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls, floating
@@ -32,19 +32,22 @@ from exacttensor.experiments.precision.minimisers import ground_vector
 from exacttensor.operators.local import IDENTITY, LocalOperator
 from exacttensor.operators.problem import Problem
 
-SAFETY = 4
+SAFETY = 10
 """Standard deviations allowed for the errors of the matrices."""
+
+_ZERO_BITS = 80
+"""An energy this many bits below the kinetic constant counts as zero."""
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """`contraction` is the typical error of the loss per unit roundoff, and `energy` the loss's size."""
+    """`contraction` is the typical error of the loss per unit roundoff, and `energy` the least loss."""
 
     problem: Problem
     bases: Sequence[Basis]
     matrices: Matrices | None
     contraction: arb
-    energy: arb
+    energy: fmpq
 
     def digits(self, accuracy: Any, absolute: bool = False) -> int:
         """Return the least decimal digits at which the estimated error is within the accuracy.
@@ -52,11 +55,12 @@ class Forecast:
         It is relative to the energy, unless `absolute` is set or the energy is zero.
         """
         allowed = math.log2(read_positive(accuracy, "accuracy") or 1)
-        if not (absolute or self.energy.contains(0)):
-            allowed += _log2(self.energy)
+        energy = _log2(arb(self.energy))
+        if not absolute and energy > _log2(Balls(15).scalar(self.problem.kinetics[0])) - _ZERO_BITS:
+            allowed += energy
         linear, quadratic, instability = [_log2(self.contraction)], [-math.inf], -math.inf
         if self.matrices is not None:
-            vector_digits = max(0, math.ceil((_log2(self.contraction) - allowed) * math.log10(2) / 2)) + 4
+            vector_digits = math.ceil(max(0, linear[0] - allowed) * math.log10(2) / 2) + 4
             keys = [
                 (self.matrices.kind(j), self.problem.one_dimensional(j), basis)
                 for j, basis in enumerate(self.bases)
@@ -108,11 +112,12 @@ def _growth(
 @lru_cache(maxsize=64)
 def _ground(local: LocalOperator, basis: Basis, digits: int) -> tuple[float, Array, Array, Array]:
     """Return log₂ of |μ|, of a², of p and of the diagonal of G⁻¹."""
-    exact = local.matrix(basis), basis.gram()
-    levels, vectors = eigenpairs(*(matrix.rounded(FLOAT64) for matrix in exact), None)
+    energy, gram = local.matrix(basis), basis.gram()
+    fine = floating(2 * digits + 10)
+    levels, vectors = eigenpairs(energy.rounded(FLOAT64), gram.rounded(FLOAT64), None)
     excitations = levels - levels[0]
     gap = excitations[:3][-1] / 2 or abs(levels[0]) or 1.0  # a double well's first two levels nearly coincide
-    ground = ground_vector(*(matrix.rounded(floating(2 * digits + 10)) for matrix in exact), digits)
+    ground = ground_vector(energy.rounded(fine), gram.rounded(fine), digits)
     return (
         _log2(arb(levels[0])),
         2 * elementwise(lambda entry: _log2(arb(entry)), ground, float),

@@ -61,7 +61,10 @@ def product_state(problem: Problem, bases: tuple[Basis, ...], assembled: Assembl
 
     def factor(local: LocalOperator, basis: Basis) -> Array:
         digits = (arithmetic.digits or 15) // 2 + 4  # the loss errs by the square of the vector's error
-        return ground_vector(assembled(local, basis), assembled(IDENTITY, basis), digits)[:, None]
+        vector = arithmetic.array(ground_vector(assembled(local, basis), assembled(IDENTITY, basis), digits))
+        # Optimisers leave the norm anywhere. Were it 1, long products would round far less than in practice.
+        with arithmetic.context():
+            return vector[:, None] / vector[np.argmax(abs(FLOAT64.array(vector)))]
 
     keys = [(problem.one_dimensional(j), basis) for j, basis in enumerate(bases)]
     factors = {key: factor(*key) for key in set(keys)}

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from exacttensor.arithmetic import RATIONALS
 from exacttensor.experiments.precision.cells import run_cell
+from exacttensor.experiments.precision.diagnosis import best
 from exacttensor.experiments.precision.findings import Row, Study, breaks_down, excess
 from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.tensors.plots import new_axes
@@ -29,7 +30,7 @@ def overview(study: Study) -> Figure:
     """Return a figure with the errors and a history above, and a map for each assembly below."""
     assemblies = list(dict.fromkeys(cell.assembly for cell in study.cells))
     figure = plt.figure(figsize=(11, 7.5), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=(4, 3))
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(4, 3))[:, 0]
     left, right = above.subplots(1, 2)
     plot_errors(study, left)
     plot_history(study, right)
@@ -49,7 +50,7 @@ def _largest(study: Study) -> list[Row]:
 
 
 def _scale(row: Row) -> Any:
-    return abs(RATIONALS.scalar(row["galerkin_minimum"])) or 1
+    return abs(RATIONALS.scalar(best(row, "galerkin_minimum"))) or 1
 
 
 def _relative(error: Any, row: Row) -> float:
@@ -97,7 +98,7 @@ def plot_errors(study: Study, axes: Axes | None = None) -> Axes:
         axes.plot([row["size"] for row in curve], errors, marker="o", ms=3, lw=1.2, **style)
         values += errors
     _signed_log_axis(axes, values)
-    reference = "true eigenvalue" if all(row["true_eigenvalue"] for row in rows) else "minimum"
+    reference = "true eigenvalue" if all(best(row, "true_eigenvalue") for row in rows) else "minimum"
     title = f"Signed error, d = {_largest(study)[0]['dimension']}"
     axes.set(xlabel="basis size b", ylabel=f"(loss − {reference}) / minimum", title=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -80,7 +80,7 @@ def _of_cp(
 
 def _of_tree(problem: Problem, state: TreeFunction, used: Matrices | None, digits: int) -> Quotients | None:
     operator = problem.operator(state.tree)
-    exact = Level.of(rayleigh_ritz(problem, state, math.ceil(digits * math.log2(10)), operator).values[0])
+    exact = Level.of(rayleigh_ritz(problem, state, math.ceil(digits * math.log2(10))).values[0])
     if used is None:
         return Quotients(exact, exact, None)
     for balls in _ever_finer(digits):

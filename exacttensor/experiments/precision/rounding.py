@@ -32,6 +32,8 @@ from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.tree_operator import TreeOperator
 
 _COARSE = Balls(15)
+_ALIKE = 16
+"""Equal variables round alike, so along a chain about one error in this many adds up instead of averaging out."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class EnclosedQuotient:
             least_norm = norm - (bars[1][0] - bars[0][0]) - _gamma(outer, unit) * bars[1][0]
             return Rounding(
                 ((1 + unit) * error / least_norm + unit * size).upper() if least_norm > 0 else None,
-                arb(inner).sqrt() * slope + arb(outer).sqrt() * g[0] / norm,
+                arb(inner).sqrt() * slope + (arb(outer).sqrt() + arb(outer) / _ALIKE) * g[0] / norm,
                 bars[0][0] / norm,
             )
 

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice, product
+from functools import partial
+from itertools import islice, product, starmap
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -35,10 +36,10 @@ SIZES = (10, 14, 18, 22, 26, 30)
 
 def study(
     problem: Problem | PathLike | None = None,
-    sizes: int | Iterable[int] = SIZES,
+    sizes: int | Iterable[Any] = SIZES,
     digits: Any = None,
     assemblies: str | Iterable[str] = "exact",
-    dimensions: int | Iterable[int] | None = None,
+    dimensions: int | Iterable[Any] | None = None,
     *,
     rank: int | None = None,
     steps: int | None = None,
@@ -68,7 +69,7 @@ def study(
                 f"study takes a Problem or the path of a problem file, not {type(problem).__name__}"
             )
         problem = Problem.from_file(problem)
-    axes = (
+    axes: tuple[list[Any], ...] = (
         [problem]
         if dimensions is None
         else [problem.replace(dimension=d) for d in _distinct(dimensions, "dimension")],
@@ -85,14 +86,17 @@ def study(
     whole_space = is_paper if whole_space is None else whole_space
     if whole_space:
         on_whole_space(axes[0][0])
-    shared = (
-        whole((1 if problem.is_separable else COUPLED_RANK) if rank is None else rank, "rank", 1, MAX_RANK),
-        None if steps is None else whole(steps, "steps", 1, MAX_STEPS),
-        whole(seed, "seed", 0),
-        whole_space,
-        read_positive(accuracy, "accuracy") or DEFAULT_ACCURACY,
+    cell = partial(
+        Cell,
+        rank=whole(
+            (1 if problem.is_separable else COUPLED_RANK) if rank is None else rank, "rank", 1, MAX_RANK
+        ),
+        steps=None if steps is None else whole(steps, "steps", 1, MAX_STEPS),
+        seed=whole(seed, "seed", 0),
+        whole_space=whole_space,
+        accuracy=read_positive(accuracy, "accuracy") or DEFAULT_ACCURACY,
     )
-    cells = [Cell(*settings, *shared) for settings in product(*axes)]
+    cells = list(starmap(cell, product(*axes)))
 
     saved = sweep.Checkpoint(None if checkpoint is None else Path(checkpoint))
     with _executor(workers, executor, scheduler, len(cells)) as chosen:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import FLOAT64, Array, Balls, Floating
+from exacttensor.arithmetic import RATIONALS, Array, Balls, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.experiments.precision.matrices import GRAM, STIFFNESS, Piece, pieces
@@ -111,19 +111,17 @@ def _piece(name: Any, used: set[Piece]) -> Piece | None:
 
 
 def _for_each_variable(value: Any, bases: Sequence[Basis]) -> list[Array]:
-    """Return a matrix for each variable, with equal ones as the same object."""
+    """Return a matrix of exact numbers for each variable, with equal ones as the same object."""
     rows = plain(value)
-    several = isinstance(rows, list | tuple) and len(rows) > 0 and np.ndim(plain(rows[0])) == 2
-    if several and len(rows) != len(bases):
-        raise MismatchError(f"give one matrix or {len(bases)}, not {len(rows)}")
-    distinct: dict[bytes, Array] = {}
-    matrices = []
-    for entries in rows if several else [rows]:
-        matrix = np.asarray(plain(entries))
-        matrix = matrix if matrix.dtype == object else FLOAT64.array(matrix)
-        matrices.append(distinct.setdefault(matrix.tobytes(), matrix))
-    matrices *= len(bases) // len(matrices)
-    for matrix, basis in zip(matrices, bases, strict=True):
+    stack = np.array(list(map(plain, rows)) if isinstance(rows, list | tuple) else rows, dtype=object)
+    is_one = stack.ndim in (0, 2) or not stack.size  # matrices of different sizes make one axis
+    given = [stack] if is_one else [np.array(matrix, dtype=object) for matrix in stack.tolist()]
+    if len(given) not in (1, len(bases)):
+        raise MismatchError(f"give one matrix or {len(bases)}, not {len(given)}")
+    repeats = len(bases) // len(given)
+    for matrix, basis in zip(given * repeats, bases, strict=True):
         if matrix.shape != (basis.size, basis.size):
             raise MismatchError(f"its shape is {matrix.shape}, but the basis has {basis.size} functions")
-    return matrices
+    keys = [tuple(matrix.flat) for matrix in given]
+    exact = {key: RATIONALS.array(matrix) for key, matrix in dict(zip(keys, given, strict=True)).items()}
+    return [exact[key] for key in keys] * repeats
