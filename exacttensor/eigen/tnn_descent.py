@@ -53,7 +53,8 @@ def random_network(
         "the network's training",
     )
     ends, pinned = zip(*map(_window, wells), strict=True)
-    windows = Windows(np.array(ends), np.array(pinned), np.array(problem.boundaries) == "periodic")
+    periodic = np.array(problem.boundaries) == "periodic"
+    windows = Windows(np.array(ends), np.array(pinned), periodic, inputs=2 if periodic.any() else 1)
     layers = random_layers(dimension, (windows.inputs, width, width), rng)
     layers[0] *= 3  # a state is several times narrower than its window
     weights = rng.normal(0, 0.3 / math.sqrt(dimension * width), (dimension, rank, width))

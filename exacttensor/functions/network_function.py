@@ -23,16 +23,16 @@ class Windows:
 
     `ends` is (d, 2). `pinned` (d, 2) marks the ends at and beyond which a factor is zero, and `periodic` (d,)
     the variables whose network reads a sine and a cosine. So the conditions hold for any parameters.
+    Every network has the same number of `inputs`: two if any variable is periodic, and otherwise one.
     """
 
     ends: np.ndarray
     pinned: np.ndarray
     periodic: np.ndarray
+    inputs: int
 
-    @property
-    def inputs(self) -> int:
-        """The number of inputs of each network."""
-        return 1 + bool(self.periodic.any())
+    def __getitem__(self, variables: slice) -> "Windows":
+        return Windows(self.ends[variables], self.pinned[variables], self.periodic[variables], self.inputs)
 
     def at(self, points: np.ndarray) -> "Probe":
         """Return the factors' view of (d, n) points."""
@@ -40,7 +40,7 @@ class Windows:
         rate = 2 / (end - start)
         t = np.clip((points[:, None] - start) * rate - 1, -1, 1)
         inputs, slopes = t, np.ones_like(t)
-        if self.periodic.any():
+        if self.inputs == 2:
             turns, sine, cosine = self.periodic[:, None, None], np.sin(np.pi * t), np.cos(np.pi * t)
             inputs = np.concatenate([np.where(turns, sine, t), turns * cosine], axis=1)
             slopes = np.concatenate([np.where(turns, np.pi * cosine, 1), turns * -np.pi * sine], axis=1)
