@@ -119,12 +119,13 @@ class TreeDensity(DensityMixin, SavedEstimator):
         )
         tree = dependence_tree(points, rng) if self.tree is None else starting_tree(self.tree, dimension, rng)
         search = Search(
-            self.max_steps,
-            PATIENCE,
-            self.max_rank,
-            max(len(points), 200),
-            self.adapt_tree,
-            progress=self.verbose,
+            max_steps=self.max_steps,
+            patience=3,
+            max_rank=self.max_rank,
+            max_storage=max(2 * len(points), 40 * dimension),
+            adapt_tree=bool(self.adapt_tree),
+            share=0.03,
+            progress=bool(self.verbose),
         )
         tensor, self.history_ = train(_LOSSES[self.loss], axes, points, tree, ladders, search, rng)
         if self.loss == "l2":
@@ -280,6 +281,3 @@ class TreeDensity(DensityMixin, SavedEstimator):
         if hasattr(self, "feature_names_in_"):
             result.feature_names_in_ = self.feature_names_in_[kept]
         return result
-
-
-PATIENCE = 3

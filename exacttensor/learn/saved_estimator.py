@@ -55,12 +55,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, DimensionTree):
         return value.to_record()
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {"items": [_plain(item) for item in value.items()]}
     if isinstance(value, type):
         return np.dtype(value).name
     return list(map(_plain, value)) if np.iterable(value) else str(value)
 
 
 def _revived(value: Any) -> Any:
-    """Invert `_plain`, which makes a mapping of nothing but a tree."""
-    return DimensionTree.from_record(value) if isinstance(value, dict) else value
+    """Invert `_plain`, whose mappings are trees and dictionaries."""
+    if not isinstance(value, dict):
+        return value
+    return dict(value["items"]) if "items" in value else DimensionTree.from_record(value)

@@ -4,62 +4,21 @@ Both see a tensor through t(x) = g(x)/√q(x), its function g over the root of t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
-from exacttensor.learn.densities.axes import Axis
 from exacttensor.learn.densities.descent import descend
 from exacttensor.learn.densities.pairs import PairResidual
-from exacttensor.learn.densities.passes import NormSweep, SampleSweep, plain_cores
+from exacttensor.learn.densities.passes import NormSweep, plain_cores
+from exacttensor.learn.densities.samples import Samples
 from exacttensor.learn.enrichment import padded
 from exacttensor.learn.loss import Score
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_ROWS = 30_000
-_STORED_ENTRIES = 10**8
-"""Features past this many are computed again at each sweep, so memory stays bounded."""
-_CACHED_ENTRIES = 2**19
-_SCALE, _GROW, _ORDER = 0.01, 2, 0
-
-
-class Samples:
-    """Rows of data, whose features are computed as far as the tensors need them."""
-
-    def __init__(self, axes: Sequence[Axis], points: np.ndarray) -> None:
-        self.axes, self.points = axes, points
-        self.log_background = np.zeros(len(points))
-        self._stored: dict[tuple[int, int], np.ndarray] = {}
-        self._room = _STORED_ENTRIES
-        self._seen: set[tuple[int, int]] = set()
-
-    def __len__(self) -> int:
-        return len(self.points)
-
-    def sweeps(self, tree: DimensionTree, cores: Sequence[np.ndarray]) -> Iterator[SampleSweep]:
-        """Yield the sweep of each block of rows; a block's messages fit in the processor's cache."""
-        height = sum(len(core) if core.ndim == 2 else core[..., 0].size for core in cores)
-        width = _ROWS // min(-(-_ROWS * height // _CACHED_ENTRIES), 30) + 1
-        for start in range(0, len(self), _ROWS):
-            features = [self._features(start, j, len(cores[node])) for j, node in enumerate(tree.leaf)]
-            for first in range(0, features[0].shape[1], width):
-                yield SampleSweep(tree, cores, [part[:, first : first + width] for part in features])
-
-    def _features(self, start: int, variable: int, size: int) -> np.ndarray:
-        key, rows = (start, variable), slice(start, start + _ROWS)
-        if len(self._stored.get(key, ())) >= size:
-            return self._stored[key]
-        features, log_q = self.axes[variable].features(self.points[rows, variable], size + 2)
-        if key not in self._seen:
-            self._seen.add(key)
-            self.log_background[rows] += log_q
-        self._room += np.size(self._stored.pop(key, ()))
-        if features.size <= self._room:
-            self._stored[key] = features
-            self._room -= features.size
-        return features
+_RANDOM_SHARE = 0.04
 
 
 class DensityLoss(ABC):
@@ -76,8 +35,8 @@ class DensityLoss(ABC):
         """Return each row's loss, its slope in t, and the summed slope in the squared norm."""
 
     @abstractmethod
-    def _noise(self, tensor: TreeTensor) -> tuple[float, float]:
-        """Return the squared norm that sampling puts in one coefficient, and what that gains in risk."""
+    def _resolution(self, tensor: TreeTensor) -> float:
+        """Return the squared norm that sampling noise puts in one coefficient."""
 
     def risk(self, tree: DimensionTree, cores: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
         """Return the training risk, up to a constant, and its gradient in every core: one sweep."""
@@ -93,7 +52,7 @@ class DensityLoss(ABC):
         return total / count, [(gradient + norm_slope * other) / count for gradient, other in parts]
 
     def fit(self, tensor: TreeTensor) -> TreeTensor:
-        return descend(self.risk, tensor, self._noise(tensor)[1])
+        return descend(self.risk, tensor, self.curvature / 2 * self._resolution(tensor))
 
     def enrich(self, tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
         """Correct the worst pairs of variables, and add a random term for what pairs cannot show."""
@@ -102,17 +61,15 @@ class DensityLoss(ABC):
         residual, norm_slope = PairResidual(tree, cores, norm), 0.0
         for sweep in self.training.sweeps(tree, cores):
             _, slopes, in_norm = self._terms(sweep.values, norm.value)
-            residual.add_samples(sweep.features, slopes)
+            residual.add_samples(sweep, slopes)
             norm_slope += in_norm
         residual.add_model(norm_slope)
-        ranks = [rank + _GROW for rank in tensor.ranks[:-1]] + [1]
-        if _ORDER:
-            return padded(residual.corrected(tensor, 1 / (self.curvature * count), ranks), rng, _SCALE)
-        return residual.corrected(padded(tensor, rng, _SCALE), 1 / (self.curvature * count), ranks)
+        ranks = [rank + 1 for rank in tensor.ranks[:-1]] + [1]
+        return residual.corrected(padded(tensor, rng, _RANDOM_SHARE), 1 / (self.curvature * count), ranks)
 
     def score(self, tensor: TreeTensor) -> Score:
         training = float(self._losses(tensor, self.training).mean())
-        return Score(training, self._losses(tensor, self.held_out), self._noise(tensor)[0])
+        return Score(training, self._losses(tensor, self.held_out), self._resolution(tensor))
 
     def _losses(self, tensor: TreeTensor, samples: Samples) -> np.ndarray:
         cores = plain_cores(tensor)
@@ -123,7 +80,7 @@ class DensityLoss(ABC):
 
 def background_share(rows: int) -> float:
     """Return ε, which falls as fast as the sampling error of g."""
-    return float(_EPS / np.sqrt(rows))
+    return float(0.3 / np.sqrt(rows))
 
 
 class Likelihood(DensityLoss):
@@ -138,17 +95,14 @@ class Likelihood(DensityLoss):
         slopes = -2 * scaled / ratio
         return -np.log(ratio), slopes, -(slopes @ values) / (2 * norm)
 
-    def _noise(self, tensor: TreeTensor) -> tuple[float, float]:
-        return _RES / (4 * len(self.training)), 1 / (2 * len(self.training))  # the Fisher information is 4·I
+    def _resolution(self, tensor: TreeTensor) -> float:
+        return 1 / (self.curvature * len(self.training))  # the Hessian is the Fisher information
 
     def fit(self, tensor: TreeTensor) -> TreeTensor:
         return super().fit(tensor.normalised()).normalised()
 
     def _losses(self, tensor: TreeTensor, samples: Samples) -> np.ndarray:
         return super()._losses(tensor, samples) - samples.log_background
-
-
-_EPS, _RES = 0.3, 1.0
 
 
 class LeastSquares(DensityLoss):
@@ -159,9 +113,12 @@ class LeastSquares(DensityLoss):
     def _terms(self, values: np.ndarray, norm: float) -> tuple[np.ndarray, np.ndarray, float]:
         return norm - 2 * values, np.full(len(values), -2.0), len(values)
 
-    def _noise(self, tensor: TreeTensor) -> tuple[float, float]:
-        """A coefficient is a sample mean of some φ; with φ = t/‖t‖ for scale, its variance is E[φ²]/n."""
-        centred = tensor.orthogonalised()
-        sweep = next(self.training.sweeps(tensor.tree, centred.cores))
-        variance = float(np.mean(sweep.products[-1][-1] ** 2))
-        return variance / len(self.training), variance / len(self.training)
+    def _resolution(self, tensor: TreeTensor) -> float:
+        """A coefficient is the sample mean of a unit function φ, so its variance is about E[φ²]/n."""
+        cores = tensor.orthogonalised().cores
+        environments = NormSweep(tensor.tree, cores).environments
+        sweep, total = next(self.training.sweeps(tensor.tree, cores)), 0.0
+        for node, message in sweep.downward(np.ones(len(sweep.values))):
+            outside = (message * (np.linalg.pinv(environments[node], 1e-10, True) @ message)).sum(axis=0)
+            total += np.mean(outside * (sweep.products[node][-1] ** 2).sum(axis=0))
+        return float(total / tensor.storage / len(self.training))

@@ -29,16 +29,16 @@ class PairResidual:
         self.blocks = [slice(end - len(vector), end) for end, vector in zip(ends, self.leading, strict=True)]
         self.matrix = np.zeros((ends[-1], ends[-1]))
 
-    def add_samples(self, features: Sequence[np.ndarray], weights: np.ndarray) -> None:
+    def add_samples(self, sweep: SampleSweep, weights: np.ndarray) -> None:
         """Add the gradient of Σᵢ weightsᵢ · t(xᵢ)."""
-        ratios = []
-        for vector, part in zip(self.leading, features, strict=True):
-            values = vector @ part[: len(vector)]
-            values[np.abs(values) < 1e-9] = 1e-9
+        ratios, dtype = [], sweep.cores[-1].dtype
+        for vector, part in zip(self.leading, sweep.features, strict=True):
+            values = vector.astype(dtype) @ part[: len(vector)]
+            values[np.abs(values) < 1e-4] = 1e-4
             ratios.append(part[: len(vector)] / values)
             weights = weights * values
         stacked = np.vstack(ratios)
-        self.matrix += (stacked * weights) @ stacked.T
+        self.matrix += (stacked * weights.astype(dtype)) @ stacked.T
 
     def add_model(self, weight: float) -> None:
         """Add the gradient of weight · ‖g‖²."""

@@ -35,7 +35,7 @@ class SampleSweep:
                 products.append(outer.reshape(-1, outer.shape[-1]))
             self.products.append(products)
             self.messages.append(core.reshape(-1, core.shape[-1]).T @ products[-1])
-        self.values = self.messages[-1][0]
+        self.values = self.messages[-1][0].astype(np.float64)
 
     def add_gradients(self, weights: np.ndarray, gradients: Sequence[np.ndarray]) -> None:
         """Add the gradient of Σᵢ weightsᵢ · valuesᵢ to `gradients`, one per core."""
@@ -44,7 +44,7 @@ class SampleSweep:
 
     def downward(self, weights: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each node with the (rank, samples) contraction of the rest of the tree, times `weights`."""
-        down = {self.tree.root: weights[None]}
+        down = {self.tree.root: weights[None].astype(self.cores[-1].dtype)}
         for node in reversed(range(len(self.tree))):
             core, children, products = self.cores[node], self.tree.children[node], self.products[node]
             message = down.pop(node)

@@ -9,7 +9,8 @@ from scipy.cluster.hierarchy import linkage
 
 from exacttensor.learn.adaptation import Adapted, Search, adapt, select
 from exacttensor.learn.densities.axes import Axis, reference_basis
-from exacttensor.learn.densities.losses import DensityLoss, Samples
+from exacttensor.learn.densities.losses import DensityLoss
+from exacttensor.learn.densities.samples import Samples
 from exacttensor.learn.enrichment import Ladders, Worth, resized
 from exacttensor.learn.history import History
 from exacttensor.learn.loss import Score
@@ -19,9 +20,13 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 _FIRST_ROWS = 4000
 _GROWTH = 6
-_MAX_HELD_OUT = 50_000
+_MANY_ROWS = 120_000
+"""From here on steps are dear, and the tree has long been settled."""
+_MAX_HELD_OUT = 100_000
 _SURVEYED_ROWS = 20_000
 _CONTRASTS = 4
+_HARDEST = 8
+"""A part worth this many times its noise is not noise."""
 
 
 def train(
@@ -48,10 +53,13 @@ def train(
     history = None
     for rows in counts:
         loss = loss_type(Samples(axes, points[fitting[:rows]]), Samples(axes, points[held_out[:rows]]))
-        patience = search.patience if history is None else 2
+        patience = search.patience if history is None else 2 if rows < _MANY_ROWS else 1
         adapted = adapt(loss, tensor, ladders, rng, replace(search, patience=patience), history)
-        adapted = _simplify(loss, adapted, ladders, search)
+        if rows < _MANY_ROWS:
+            adapted = _simplify(loss, adapted, ladders, search)
         tensor, history = adapted.tensor, adapted.history
+    if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
+        tensor = tensor.search_tree(max_moves=_moves(tensor))
     loss = loss_type(Samples(axes, points), Samples(axes, points[:0]))
     return loss.fit(tensor), adapted.history
 
@@ -65,23 +73,31 @@ def _simplify(
     """
     levels = (adapted.score.resolution * 2.0**power for power in count(1))
 
+    def pruned(tensor: TreeTensor, level: float) -> TreeTensor:
+        return Worth.of(tensor, ladders).pruned(level, max_rank=search.max_rank)
+
     def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         level, smaller = 0.0, tensor
-        while smaller.storage >= tensor.storage and level < _PRUNE * score.resolution:
+        while smaller.storage >= tensor.storage and level < _HARDEST * score.resolution:
             level = next(levels)
-            smaller = Worth.of(tensor, ladders).pruned(level, search.max_rank)
-            if search.adapt_tree:
-                tolerance = min(np.sqrt(_TREE * level * smaller.storage) / smaller.norm(), 0.3)
-                tree = smaller.search_tree(tolerance, max_moves=min(100 * tensor.dimension, 3000)).tree
-                smaller = Worth.of(smaller.to_tree(tree, tolerance / 3), ladders).pruned(
-                    level, search.max_rank
-                )
+            smaller = pruned(tensor, level)
+            if search.adapt_tree and level <= _HARDEST * score.resolution:
+                tolerance = min(np.sqrt(level * smaller.storage / 2) / smaller.norm(), 0.3)
+                tree = smaller.search_tree(tolerance, max_moves=_moves(tensor)).tree
+                if tree != smaller.tree:
+                    smaller = pruned(smaller.to_tree(tree, tolerance / 3), level)
         return "pruned" if smaller.tree == tensor.tree else "tree", loss.fit(smaller)
 
-    return select(lambda: adapted.tensor, advance, loss.score, replace(search, patience=2), adapted.history)
+    earlier = adapted.history
+    result = select(lambda: adapted.tensor, advance, loss.score, replace(search, patience=2), earlier)
+    # Its first row repeats the model that it started from.
+    steps = (*earlier, *result.history.steps[len(earlier) + 1 :])
+    selected = earlier.selected if result.tensor is adapted.tensor else result.history.selected - 1
+    return replace(result, history=replace(earlier, steps=steps, selected=selected))
 
 
-_PRUNE, _TREE = 30, 0.5
+def _moves(tensor: TreeTensor) -> int:
+    return min(60 * tensor.dimension, 3000)
 
 
 def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTree:

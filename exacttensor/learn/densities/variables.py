@@ -84,10 +84,9 @@ def position_of(variable: Any, names: Sequence[Any]) -> int:
     """Return the position of a variable that is given by name or by position."""
     if isinstance(variable, Integral) and 0 <= int(variable) < len(names):
         return int(variable)
-    texts = list(map(str, names))
-    if isinstance(variable, str) and variable in texts:
-        return texts.index(variable)
-    raise InputError(f"there is no variable {variable!r}; the variables are {', '.join(texts)}")
+    if isinstance(variable, str) and variable in names:
+        return names.index(variable)
+    raise InputError(f"there is no variable {variable!r}; the variables are {', '.join(map(str, names))}")
 
 
 def checked_value(axis: Axis, value: Any, name: Any) -> float:
