@@ -75,7 +75,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         return type(self)(tensor, self.bases)
 
     def astype(self, arithmetic: Arithmetic) -> Self:
-        """Return the function with its coefficients rounded once into another arithmetic."""
+        """Return the function with its coefficients in another arithmetic."""
         return self._on(self.tensor.astype(arithmetic))
 
     def _read(self, points: Any, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:

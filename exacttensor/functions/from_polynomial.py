@@ -25,7 +25,7 @@ from exacttensor.tensors.gauge import require_floating
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_TERMS_AT_ONCE = 8
+_TERMS_AT_ONCE = 16
 
 
 def coefficients(
@@ -125,7 +125,8 @@ class _Monomials:
     def _of(self, expression: sympy.Expr) -> TreeTensor:
         products, parts = [], []
         for term in sympy.Add.make_args(expression):
-            simple, compound = [], []
+            simple: list[sympy.Expr] = []
+            compound: list[sympy.Expr] = []
             for factor in sympy.Mul.make_args(term):
                 (simple if len(factor.free_symbols) < 2 else compound).append(factor)
             if compound:

@@ -136,7 +136,7 @@ class Analysis:
             # A 1×1 mean would be taken for a matrix, so it is squared here.
             means = [row * row if row.size == 1 else row for row in rows]
             seconds = [part.second for part in parts]
-            covariance = sum(
+            covariance: Any = sum(
                 _congruence(core, [*seconds[:k], part.covariance, *means[k + 1 :]], arithmetic)
                 for k, part in enumerate(parts)
             )
@@ -203,7 +203,7 @@ class Analysis:
         """Return the "closed", "total" or "interaction" index of a group of variables."""
         arithmetic, tree = self.arithmetic, self.tensor.tree
         # Per node: the second moment that the index leaves out, and the part that it counts.
-        pending: dict[int, tuple[Array, Array]] = {}
+        pending: dict[int, tuple[Any, Any]] = {}
         with arithmetic.context():
             for node, children in enumerate(tree.children):
                 if not children:

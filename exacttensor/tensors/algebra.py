@@ -69,21 +69,27 @@ def hadamard(
         arithmetic,
         "the Hadamard product",
     )
-    result, exponent = [], 0
-    with arithmetic.context():
-        for node, children in enumerate(tree.children):
-            (a, shift_a), (b, shift_b) = rescaled(left[node], arithmetic), rescaled(right[node], arithmetic)
+
+    def sweep(
+        left: Sequence[Array], shift: int, right: Sequence[Array], other: int
+    ) -> tuple[list[Array], int]:
+        result = []
+        for node, (a, b, children) in enumerate(zip(left, right, tree.children, strict=True)):
             entrywise = [False] * a.ndim
-            entrywise[0] = not children
-            entrywise[-1] = node == tree.root
+            entrywise[0], entrywise[-1] = not children, node == tree.root
             outer = [n for length in a.shape for n in (length, 1)]
             inner = [
                 n for same, m in zip(entrywise, b.shape, strict=True) for n in ((m, 1) if same else (1, m))
             ]
             pairs = a.reshape(outer) * b.reshape(inner)
             result.append(arithmetic.settle(pairs.reshape(np.reshape(pairs.shape, (-1, 2)).prod(axis=1))))
-            exponent += shift_a + shift_b
-    return result, exponent
+        return result, shift + other
+
+    return guarded(
+        lambda: sweep(left, 0, right, 0),
+        lambda: sweep(*orthogonalise(tree, left, arithmetic), *orthogonalise(tree, right, arithmetic)),
+        arithmetic,
+    )
 
 
 def overlaps(

@@ -68,7 +68,9 @@ def triangle(matrix: Array, arithmetic: Arithmetic) -> Array:
     """Return R with RᵀR = matrixᵀ matrix and no more rows than columns."""
     if matrix.shape[0] <= matrix.shape[1]:
         return matrix
-    return np.linalg.qr(matrix, mode="r") if arithmetic == FLOAT64 else factorise(matrix, arithmetic)[1]
+    if arithmetic == FLOAT64:
+        return np.asarray(np.linalg.qr(matrix, mode="r"))
+    return factorise(matrix, arithmetic)[1]
 
 
 def move_centre(

@@ -81,6 +81,11 @@ class Network:
         move_centre(self.shape, self.cores, self.centre, target, self.arithmetic)
         self.centre = target
 
+    def joined_size(self, node: int) -> int:
+        """Return the number of entries of a node's core contracted with its parent's."""
+        core = self.cores[node]
+        return core.size * self.cores[self.shape.parent[node]].size // core.shape[-1] ** 2
+
     def apply(self, node: int, members: tuple[int, ...] | None, budget: Budget) -> None:
         """Make the move of `Shape.apply`, truncating the one new edge. The centre ends at the parent."""
         shape, cores = self.shape, self.cores
@@ -94,9 +99,8 @@ class Network:
             if self.centre != node:
                 self.move_centre(upper)
             legs, axis = shape.legs(node), shape.children[upper].index(node)
-            lower = unfold(cores[node], -1)
-            check_entries(cores[upper].size * len(lower) // lower.shape[1], self.arithmetic, "a joined core")
-            joined = mode_product(cores[upper], lower, axis, self.arithmetic)
+            check_entries(self.joined_size(node), self.arithmetic, "a core on the way to the new tree")
+            joined = mode_product(cores[upper], unfold(cores[node], -1), axis, self.arithmetic)
             joined = joined.reshape(*joined.shape[:axis], *cores[node].shape[:-1], *joined.shape[axis + 1 :])
         shape.apply(node, members)
         self.centre = upper
@@ -134,7 +138,7 @@ def brought_together(shape: Shape, mover: int, target: int) -> Iterator[Move]:
     for step, ahead in pairwise(route[1:]):
         joint = shape.parent[mover]
         if shape.parent[step] == joint:  # going down
-            move = step, (mover, ahead)
+            move: Move = step, (mover, ahead)
         elif shape.parent[step] == ahead:  # going up
             move = joint, tuple(leg for leg in shape.legs(joint) if leg != mover)
         else:  # over the top

@@ -43,8 +43,8 @@ def plot_tree(tree: DimensionTree, ranks: Sequence[int] | None = None, axes: Axe
     axes.add_collection(edges)
     if labelled:
         box = {"boxstyle": "round", "facecolor": "#dbe9f6", "edgecolor": "C0"}
-        for (x, y), rank in zip(places, ranks or [" "] * len(tree), strict=True):
-            axes.text(x, y, str(rank), ha="center", va="center", fontsize=9, bbox=box)
+        for (x, y), rank in zip(places, map(str, ranks) if ranks else " " * len(tree), strict=True):
+            axes.text(x, y, rank, ha="center", va="center", fontsize=9, bbox=box)
         axes.set_xticks(range(len(leaves)), [f"$x_{{{variable}}}$" for variable in leaves])
     else:
         edges.set_linewidth(0.4)
@@ -78,7 +78,7 @@ def plot_singular_values(
             names = list(map(str, tree.variables(node)))
             label = ", ".join(names if len(names) < 6 else [*names[:2], "…", names[-1]])
             axes.plot(curve[:, 0], curve[:, 1], marker=".", label=f"{{{label}}}")
-        axes.legend(title="variables", fontsize="small")
+        axes.legend(title="variables", fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     else:
         lines = LineCollection(curves, array=np.array(chosen), linewidths=0.8)
         axes.add_collection(lines)

@@ -85,7 +85,7 @@ def evaluate(
                 continue
             factors = [pending.pop(child) for child in children if child not in skipped]
             if not children:
-                message = WideArray.of(leaf_values(node, block)) if wide else leaf_values(node, block)
+                message: Any = WideArray.of(leaf_values(node, block)) if wide else leaf_values(node, block)
             elif wide:
                 message = _contract_columns(cores[node], [factor.T for factor in factors], arithmetic).T
             elif len(factors) < len(children):

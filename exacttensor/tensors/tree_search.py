@@ -4,6 +4,7 @@ The search lifts one subtree at a time and walks it along the edges nearby, a lo
 leaves it where the cost was least. When no subtree gains, the walks get twice as long.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.errors import ToleranceWarning
 from exacttensor.tensors import truncation
 from exacttensor.tensors.gauge import orthogonalise
 from exacttensor.tensors.modes import unfold
@@ -21,8 +23,10 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 _MOVE_SHARE = 8
 """The moves may spend one part in this many of the tolerance; a last truncation gets the rest."""
-_DETOUR = 16
-"""A walk is dropped once it has raised the storage by this many times the largest core at its start."""
+_DETOUR = 2
+"""A walk is dropped once it has multiplied the storage by this much."""
+_LARGEST_JOIN = 2**22
+"""A move is not tried if it would join two cores into more entries than this, and than the storage."""
 
 
 def _replayed(tensor: TreeTensor, moves: Sequence[Move], tol: Any) -> TreeTensor:
@@ -30,13 +34,18 @@ def _replayed(tensor: TreeTensor, moves: Sequence[Move], tol: Any) -> TreeTensor
     arithmetic = tensor.arithmetic
     with arithmetic.context():
         allowed = arithmetic.scalar(tol) if tol else None
-        budget = Budget(arithmetic, allowed and allowed / _MOVE_SHARE, len(moves), nested=False)
+        share = None if allowed is None else allowed / _MOVE_SHARE
+        budget = Budget(arithmetic, share, len(moves), nested=False)
         cores, shift = orthogonalise(tensor.tree, tensor.cores, arithmetic)
         network = Network.of(tensor.tree, cores, arithmetic)
         for move in moves:
             network.apply(*move, budget)
         tree, cores, _ = network.finish()
-        left = allowed and max(allowed - budget.error, allowed / _MOVE_SHARE)
+        left = None if allowed is None else arithmetic.settle(allowed - budget.error)
+        if left is not None and not left > 0:
+            message = f"tolerance {tol} is not assured: rounding in {len(moves)} moves may exceed it"
+            warnings.warn(message, ToleranceWarning, stacklevel=4)
+            left = None
     return tensor.with_cores(cores, shift, tree).truncate(left)
 
 
@@ -114,10 +123,6 @@ class _Search:
         """Put the subtree `mover` at its best place within `radius` steps; say whether it moved."""
         home = best = self.state
         home.network.move_centre(home.network.shape.parent[mover])
-        ceiling = home.storage + _DETOUR * max(
-            home.storage // len(self.order), home.network.cores[mover].size
-        )
-        ceiling = max(ceiling, 2 * home.storage)
         stack = [(home, True, True)]
         while stack and self.moves_left > 0:
             state, up, down = stack.pop()
@@ -125,6 +130,8 @@ class _Search:
                 if len(state.moves) == radius:
                     self.cut_short = True
                     break
+                if state.network.joined_size(move[0]) > max(_LARGEST_JOIN, home.storage):
+                    continue
                 after = self._after(state, move)
                 if (
                     after.total_information < best.total_information - 0.01
@@ -132,7 +139,7 @@ class _Search:
                     else after.storage < best.storage
                 ):
                     best = after
-                if after.storage <= ceiling:
+                if after.storage <= _DETOUR * home.storage:
                     stack.append((after, upward, not upward))
         self.moves += best.moves
         self.state, best.moves = best, []

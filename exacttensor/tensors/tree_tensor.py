@@ -11,7 +11,7 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, from_s
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tensors import algebra, arguments, dense, factor_lists, gauge, samples, truncation
+from exacttensor.tensors import algebra, arguments, dense, factor_lists, gauge, precision, samples, truncation
 from exacttensor.tensors.arguments import Ranks
 from exacttensor.tensors.modes import product, unfold
 from exacttensor.tensors.ranks import Budget
@@ -168,11 +168,10 @@ class TreeTensor(Saveable):
         )
 
     def astype(self, arithmetic: Arithmetic) -> Self:
-        """Return the tensor in another arithmetic, each core entry rounded once."""
-        if arithmetic != FLOAT64 or self.arithmetic == FLOAT64:
-            return type(self)(self.tree, self.cores, arithmetic, self.exponent)
-        cores, shifts = zip(*(self.arithmetic.split(core) for core in self.cores), strict=True)
-        return type(self)(self.tree, cores, arithmetic, self.exponent + int(sum(shifts)))
+        """Return the tensor in another arithmetic, rounding each core unless that would spoil the tensor."""
+        arithmetic = arguments.arithmetic(arithmetic, None)
+        cores, shift = precision.converted(self.tree, self.cores, self.arithmetic, arithmetic)
+        return type(self)(self.tree, cores, arithmetic, self.exponent + shift)
 
     def output(self, index: int | slice | Sequence[int]) -> Self:
         """Return one output as a scalar tensor, or several."""

@@ -1,13 +1,14 @@
 """Inputs that have broken other tensor libraries, and bad input."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import exacttensor as et
 from exacttensor import DimensionTree, TreeTensor, errors
-from exacttensor.arithmetic import RATIONALS, floating
+from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
 
 
 def product_of(vectors, tree=None):
@@ -205,3 +206,16 @@ def test_truncated_and_foreign_files_are_named(tmp_path):
     TENSOR.with_cores(TENSOR.cores[::-1]).save(path)
     with pytest.raises(errors.FileFormatError, match="shape"):
         et.load(path)
+
+
+def test_exact_tensors_keep_their_digits_when_rounded():
+    dense = Fraction(1) / (1000 + sum(np.ix_(*[np.arange(9)] * 4)).astype(object))
+    exact = TreeTensor.from_dense(dense, DimensionTree.balanced(4), arithmetic=RATIONALS)
+    assert np.allclose(exact.astype(FLOAT64).to_dense(), dense.astype(float), rtol=1e-13, atol=0)
+    assert (exact / 3 + exact / 7 - exact * Fraction(10, 21)).astype(FLOAT64).norm() == 0
+    big, small = Fraction(10**400), Fraction(1, 10**400)
+    apart = TreeTensor.from_factors(
+        [[[big, small], [0, small]], [[small, 0], [0, big]]], arithmetic=RATIONALS
+    )
+    for start in (apart, apart.astype(floating(30))):
+        assert np.allclose(start.astype(FLOAT64).to_dense(), [[1, 1], [0, 1]])

@@ -137,3 +137,28 @@ def test_balls_enclose_the_exact_inner_product_and_norm():
     with Balls(60).context():
         assert balls.inner(balls).contains(square) and balls.inner(balls).rad() < 1e-18
         assert (balls.norm() ** 2).contains(square)
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_channels_of_wildly_different_sizes_change_nothing(data):
+    ((tensor, dense),) = data.draw(tensors(FLOAT64, most=6))
+    tree, generator = tensor.tree, np.random.default_rng(data.draw(st.integers(0, 1000)))
+    shifts = [generator.integers(-240, 240, rank) for rank in tensor.ranks[:-1]] + [
+        np.zeros(tensor.outputs, int)
+    ]
+    cores = []
+    for node, core in enumerate(tensor.cores):
+        undone = [-shifts[child] for child in tree.children[node]] or [np.zeros(len(core), int)]
+        cores.append(np.ldexp(core, sum(np.ix_(*undone, shifts[node]))))
+    gauged, axes = tensor.with_cores(cores), list(range(tensor.dimension))
+    for same in (
+        gauged,
+        gauged.truncate(),
+        gauged.orthogonalised(),
+        gauged.astype(floating(20)).astype(FLOAT64),
+    ):
+        assert_agrees(same.to_dense(), dense, FLOAT64)
+    assert_agrees((gauged * gauged).to_dense(), dense * dense, FLOAT64)
+    assert_agrees(gauged.inner(gauged), np.tensordot(dense, dense, (axes, axes)), FLOAT64)
+    assert_agrees(gauged.entries(np.moveaxis(np.indices(tensor.shape), 0, -1)), dense, FLOAT64)
