@@ -18,7 +18,7 @@ from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.evaluation import as_balls
 from exacttensor.bases.exact_matrix import ExactMatrix
-from exacttensor.bases.recurrence import RecurrenceSystem, _polynomials
+from exacttensor.bases.recurrence import RecurrenceSystem, polynomial_table
 from exacttensor.bases.terms import Term, to_sympy
 from exacttensor.errors import InputError, RangeError
 from exacttensor.formulas.symbols import X
@@ -74,9 +74,16 @@ def _by_quadrature(basis: Basis, arithmetic: Floating, weight: sympy.Expr, deriv
                 nodes.append(node)
                 weights.append(share)
         points = arithmetic.array(nodes)
-        values = arithmetic.array([enclose(weight, {X: point}) for point in as_balls(points, arithmetic)])
+        values = arithmetic.array([_value(weight, point) for point in as_balls(points, arithmetic)])
     left, right = (basis.evaluate(points, arithmetic, order) for order in derivatives)
     return _product(left.T * (arithmetic.array(weights) * values), right, arithmetic)
+
+
+def _value(weight: sympy.Expr, point: arb) -> arb:
+    def branch(*pieces: Any) -> sympy.Expr:
+        return next(value for value, condition in pieces if condition.subs(X, float(point)))
+
+    return enclose(weight.replace(sympy.Piecewise, branch), {X: point})
 
 
 def _gauss_rule(cell: Cell, count: int) -> list[tuple[arb, arb]]:
@@ -89,7 +96,7 @@ def _gauss_rule(cell: Cell, count: int) -> list[tuple[arb, arb]]:
     system = cell.system
     assert isinstance(system, RecurrenceSystem)
     with ctx.workprec(ctx.prec + 4 * count):
-        roots = [root.real for root, _ in _polynomials(system, count + 1)[count].numer().complex_roots()]
+        roots = [root.real for root, _ in polynomial_table(system, count + 1)[count].numer().complex_roots()]
         squares = system.squares(count) or [1] * count
         norms = np.array([arb(system.norm(fmpq(n)) * squares[n]) for n in range(count)], dtype=object)
         values = system.values(np.array(roots, dtype=object), count)
@@ -110,7 +117,7 @@ def _only_cell(basis: Basis) -> Cell | None:
 
 def monomial_coefficients(basis: Basis, cell: Cell) -> ExactMatrix:
     """Return C with function i of the cell = Σₘ C[i, m] tᵐ times the envelope."""
-    polynomials = _polynomials(cell.system, cell.count)
+    polynomials = polynomial_table(cell.system, cell.count)
     rows = [{m: value for m, value in enumerate(polynomial.coeffs()) if value} for polynomial in polynomials]
     powers = ExactMatrix.of((cell.count,) * 2, [Term(sympy.S.One, rows, cell.system.squares(cell.count))])
     coefficients = cell.coefficients @ powers

@@ -86,7 +86,7 @@ class RecurrenceSystem(System):
 
     def polynomial(self, series: Series) -> fmpq_poly:
         """Return a series, without its envelope, as a polynomial in t."""
-        table = _polynomials(self, 1 << max(series, default=0).bit_length())
+        table = polynomial_table(self, 1 << max(series, default=0).bit_length())
         return sum((value * table[n] for n, value in series.items()), fmpq_poly())
 
     def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
@@ -203,7 +203,8 @@ def _spread(system: RecurrenceSystem, key: int, n: Any) -> Series:
 
 
 @cache
-def _polynomials(system: RecurrenceSystem, count: int) -> list[fmpq_poly]:
+def polynomial_table(system: RecurrenceSystem, count: int) -> list[fmpq_poly]:
+    """Return the first `count` functions of a system, without their envelope."""
     table = [fmpq_poly(), fmpq_poly([1])]
     for up, middle, down in map(system.jacobi, map(fmpq, range(count - 1))):
         table.append((fmpq_poly([-middle, 1]) * table[-1] - down * table[-2]) / up)

@@ -35,6 +35,7 @@ def test_with_enough_digits_every_assembly_gives_the_integrals(basis, method):
 def test_gauss_takes_other_weights_and_bases():
     assert error(make_basis("fourier", 5, (0, "pi")), FLOAT64, "gauss", sympy.cos(2 * X)) < 1e-14
     assert error(PAPER.resized(5), FLOAT64, "gauss", sympy.exp(X / 3)) < 1e-14
+    assert 1e-9 < error(PAPER.resized(5), FLOAT64, "gauss", "x^2 if x < 1 else 1") < 1e-2
 
 
 @pytest.mark.parametrize("digits", [5, 10, None, 25])

@@ -72,7 +72,8 @@ def diagnose(
 
     `state` is a CP or tree function, or coefficients of shape (d, size, rank) from numpy or PyTorch in `bases`
     (on a Dirichlet box, the paper's by default). A result of `solve` can stand for the first three arguments.
-    Without `loss`, it is computed here. Either `matrices` holds those that gave the loss (see `GivenMatrices`),
+    Without `loss`, it is computed here, in `digits` digits or a function's own, or else in float64.
+    Either `matrices` holds those that gave the loss (see `GivenMatrices`),
     or `assembly` names how to form them. The precision is that of the arrays unless `digits` is given.
     With `whole_space`, the box is taken as a truncation, and the true eigenvalue is the whole space's.
     """
@@ -85,13 +86,19 @@ def diagnose(
     if matrices is not None and (assembly is not None or loss is None):
         raise InputError("with your own matrices, give the loss that you saw, and no assembly")
     function, arithmetic = _read_state(problem, state, bases, digits)
-    bits = min(user_arrays.narrowest_bits(part, effective_bits(arithmetic)) for part in (state, loss))
+    bits = effective_bits(arithmetic)
     used: Matrices | None = None
-    if matrices is not None:
-        used = user_arrays.GivenMatrices(matrices, problem, function.bases, effective_bits(arithmetic))
-    elif assembly is not None or loss is None:
+    if loss is None:
         used = Assembled(checked_assembly(assembly or "exact"), arithmetic)
-        loss = working_loss(problem, function, used) if loss is None else loss
+        if function.arithmetic != arithmetic:
+            function = function.astype(arithmetic)
+        loss = working_loss(problem, function, used)
+    else:
+        if matrices is not None:
+            used = user_arrays.GivenMatrices(matrices, problem, function.bases, bits)
+        elif assembly is not None:
+            used = Assembled(checked_assembly(assembly), arithmetic)
+        bits = min(user_arrays.narrowest_bits(part, bits) for part in (state, loss))
     with reading("loss"):
         seen = RATIONALS.scalar(user_arrays.plain(loss))
     untruncated = reference.on_whole_space(problem) if whole_space else None
@@ -130,10 +137,7 @@ def _read_state(problem: Problem, state: Any, bases: Any, digits: int | None) ->
         if digits is None and isinstance(state.arithmetic, Floating):
             arithmetic = state.arithmetic
     else:
-        # Floats enter exactly, whatever precision the user worked in.
-        tensor = user_arrays.read_coefficients(
-            state, problem.dimension, arithmetic if (digits or 0) > 15 else FLOAT64
-        )
+        tensor = user_arrays.read_coefficients(state, problem.dimension)
         chosen = (
             reference.box_bases(problem, tensor.shape)
             if bases is None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import RATIONALS, Array, Balls, Floating
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Array, Balls
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.experiments.precision.matrices import GRAM, STIFFNESS, Piece, pieces
@@ -37,7 +37,7 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def read_coefficients(coefficients: Any, dimension: int, arithmetic: Floating) -> CPTensor:
+def read_coefficients(coefficients: Any, dimension: int) -> CPTensor:
     """Return the tensor of an array (d, size, rank) or (d, size), or of d arrays (size, rank)."""
     rows = plain(coefficients)
     if not isinstance(rows, list | tuple):
@@ -50,7 +50,10 @@ def read_coefficients(coefficients: Any, dimension: int, arithmetic: Floating) -
             f"the coefficients need the shape ({dimension}, size, rank), but start with {len(rows)}"
         )
     with reading("coefficients"):
-        factors = [arithmetic.array(plain(row)) for row in rows]
+        given = [np.array(plain(row), dtype=object) for row in rows]
+        are_floats = all(isinstance(entry, float) for factor in given for entry in factor.flat)
+        arithmetic = FLOAT64 if are_floats else RATIONALS
+        factors = [arithmetic.array(factor.tolist()) for factor in given]
         return CPTensor([factor[:, None] if factor.ndim == 1 else factor for factor in factors], arithmetic)
 
 

@@ -170,6 +170,12 @@ def test_what_is_not_proved_is_an_estimate_or_undecided():
     assert "unbounded below" in repr(diagnosis)
 
 
+def test_coefficients_finer_than_float64_are_read_exactly():
+    factors = exactly(GROUND) + Fraction(1, 3 * 10**20)
+    factors[:, 1] += Fraction(1, 3)
+    assert abs(parts(OSCILLATOR, factors, quotient(factors, EXACT))["contraction"]) < 1e-25
+
+
 def test_a_zero_eigenvalue_gets_an_absolute_accuracy():
     diagnosis = et.diagnose(et.Problem(1, (0, 1), "neumann"), [[1.0, 0, 0]])
     assert diagnosis.loss == diagnosis.reference == 0
