@@ -79,10 +79,13 @@ class Joined(Basis):
     def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
         return np.hstack([part.evaluate(points, arithmetic, order) for part in self.parts])
 
-    def _refuse(self, *_: object) -> NoReturn:
+    def orthonormal(self) -> NoReturn:
         raise InputError("joined bases may be dependent; resize or normalise the parts before joining them")
 
-    resized = normalised = orthonormal = _refuse
+    normalised = orthonormal
+
+    def resized(self, size: int) -> NoReturn:
+        self.orthonormal()
 
     def to_record(self) -> dict[str, Any]:
         return {"family": self.name, "parts": [part.to_record() for part in self.parts]}
