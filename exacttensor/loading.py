@@ -15,6 +15,7 @@ _KINDS = {
     "eigen-result": "eigen.result:EigenResult",
     "certificate": "certify.certificate:Certificate",
     "tree-density": "learn.density:TreeDensity",
+    "tree-regressor": "learn.regressor:TreeRegressor",
     "karhunen-loeve": "learn.karhunen_loeve:KarhunenLoeve",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",

@@ -9,5 +9,6 @@ __getattr__, __dir__, __all__ = exports(
         "KarhunenLoeve": "karhunen_loeve",
         "TreeDensity": "density",
         "TreeRegressor": "regressor",
+        "approximate": "black_box",
     },
 )

@@ -22,6 +22,9 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 Model = TypeVar("Model", TreeTensor, CPTensor)
 _risk = attrgetter("risk")
+_ROUNDING = 2e-15
+_DOUBTFUL = 0.2
+"""A channel whose square is below this share of the doubt is dropped."""
 _MARGIN = 0.25
 """Risks closer than this many standard errors of their difference count as equal."""
 
@@ -66,18 +69,45 @@ def adapt(
     To go on with more samples, pass the last result's tensor as `start` and its history as `earlier`.
     """
 
-    def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
-        if idle and score.doubt:
-            # Parts below the error may be artefacts of a few rows, and sweeps do not shake those off.
-            tensor = loss.fit(tensor.truncate(min(np.sqrt(score.doubt) / tensor.norm(), 0.3)))
-        larger = resized(tensor, grown_sizes(tensor.shape, ladders, reach=1 + idle))
-        worth = Worth.of(loss.fit(loss.enrich(larger, rng)), ladders)
-        gain = worth.best_addition(tensor)
-        threshold = min(gain, max(search.share * gain, 2 * score.resolution))
-        moved = _moved(worth, threshold, rng) if search.adapt_tree else worth
-        return "ranks" if moved is worth else "tree", loss.fit(moved.pruned(threshold, search.max_rank))
+    return select(lambda: loss.fit(start), _Growth(loss, ladders, rng, search), loss.score, search, earlier)
 
-    return select(lambda: loss.fit(start), advance, loss.score, search, earlier)
+
+class _Growth:
+    """One step of the adaptation of a tree tensor."""
+
+    def __init__(self, loss: Loss, ladders: Ladders, rng: np.random.Generator, search: Search) -> None:
+        self.loss, self.ladders, self.rng, self.search = loss, ladders, rng, search
+        self.risk = np.inf
+        # Edges, by their variables, that turned down a channel. While the error falls fast they are not
+        # offered another, since spare channels slow the fit and invite artefacts.
+        self.resting: set[frozenset[int]] = set()
+
+    def __call__(self, tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
+        loss, search = self.loss, self.search
+        if not (score.doubt and 10 * score.risk < self.risk):
+            self.resting.clear()
+        self.risk = score.risk
+        before = _ranks_by_edge(tensor)
+        larger = loss.enrich(resized(tensor, grown_sizes(tensor.shape, self.ladders, 1 + idle)), self.rng)
+        if self.resting:
+            larger = larger.truncate(0, [rank + (edge not in self.resting) for edge, rank in before.items()])
+        larger = loss.fit(larger)
+
+        worth = Worth.of(larger, self.ladders)
+        gain = worth.best_addition(tensor)
+        share = search.share / 10 if score.doubt else search.share
+        threshold = min(gain, max(share * gain, 2 * score.resolution))
+        threshold = max(threshold, (_ROUNDING * larger.norm()) ** 2)
+        moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
+        # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.
+        floor = _DOUBTFUL * loss.score(larger).doubt if score.doubt else 0.0
+        result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
+        self.resting = {edge for edge, rank in _ranks_by_edge(result).items() if rank <= before.get(edge, 0)}
+        return "ranks" if moved is worth else "tree", result
+
+
+def _ranks_by_edge(tensor: TreeTensor) -> dict[frozenset[int], int]:
+    return {frozenset(tensor.tree.variables(node)): rank for node, rank in enumerate(tensor.ranks)}
 
 
 def select(

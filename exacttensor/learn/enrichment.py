@@ -43,8 +43,10 @@ class Worth:
 
     tensor: TreeTensor
     ladders: Ladders
+    squares: list[np.ndarray]
+    """Per node but the root, the squares of its higher-order singular values."""
     channels: list[np.ndarray]
-    """Per node but the root, for each higher-order singular value."""
+    """The worth of each of those."""
     rungs: list[np.ndarray]
     """Per variable, for each step of its ladder that the tensor has; the first is never given up."""
 
@@ -53,12 +55,13 @@ class Worth:
         tree = tensor.tree
         cores, shift = orthogonalise(tree, tensor.cores)
         cores[-1] = np.ldexp(cores[-1], shift + tensor.exponent)
+        spectra = [spectrum**2 for spectrum in truncation.singular_values(tree, cores)[:-1]]
         channels = []
-        for node, spectrum in enumerate(truncation.singular_values(tree, cores)[:-1]):
+        for node, spectrum in enumerate(spectra):
             rank = cores[node].shape[-1]
             upper = tree.parent[node]
             parameters = (cores[node].size + cores[upper].size) / rank - (2 * np.arange(len(spectrum)) + 1)
-            channels.append(spectrum**2 / np.maximum(parameters, 1))
+            channels.append(spectrum / np.maximum(parameters, 1))
         rungs: dict[int, np.ndarray] = {}
         centre = tree.root
         for node, variable in enumerate(tree.variable):
@@ -71,7 +74,9 @@ class Worth:
                 centre = node
             squares = np.add.reduceat((cores[node] ** 2).sum(axis=1), [0, *ends[:-1]])
             rungs[variable] = np.append(np.inf, squares[1:] / (np.diff(ends) * cores[node].shape[1]))
-        return cls(tensor, ladders, channels, [rungs[variable] for variable in range(tree.dimension)])
+        return cls(
+            tensor, ladders, spectra, channels, [rungs[variable] for variable in range(tree.dimension)]
+        )
 
     def best_addition(self, before: TreeTensor) -> float:
         """Return the greatest worth among the parts that `before`, on the same tree, lacks."""
@@ -87,8 +92,10 @@ class Worth:
             for worth, ladder, size in zip(self.rungs, self.ladders, self.tensor.shape, strict=True)
         ]
 
-    def pruned(self, threshold: float, max_rank: int | None) -> TreeTensor:
-        """Return the tensor without the trailing parts whose worth is below `threshold`."""
-        ranks = [int(np.flatnonzero(worth >= threshold).max(initial=0)) + 1 for worth in self.channels]
-        limits = {node: min(rank, max_rank or rank) for node, rank in enumerate(ranks)}
-        return resized(self.tensor, self.sizes(threshold)).truncate(ranks=limits)
+    def pruned(self, threshold: float, max_rank: int | None, floor: float = 0.0) -> TreeTensor:
+        """Return the tensor without trailing parts worth less than `threshold`, or of a square below `floor`."""
+        limits = {}
+        for node, (worth, squares) in enumerate(zip(self.channels, self.squares, strict=True)):
+            rank = int(np.flatnonzero((worth >= threshold) & (squares >= floor)).max(initial=0)) + 1
+            limits[node] = min(rank, max_rank or rank)
+        return resized(self.tensor, self.sizes(threshold)).truncate(0, limits)

@@ -1,18 +1,18 @@
 """The table of the models that an adaptive fit went through."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from html import escape
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from exacttensor.storage.archive import Record
+from exacttensor.tabulation import Table
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
 @dataclass(frozen=True)
 class Step:
-    """One fitted model. `action` says what led to it: "start", "ranks", "tree" or "more rows"."""
+    """One fitted model. `action` says what led to it, such as "ranks", "tree" or "more rows"."""
 
     action: str
     seconds: float
@@ -52,29 +52,36 @@ class History:
     def __getitem__(self, index: int) -> Step:
         return self.steps[index]
 
-    def table(self) -> list[Sequence[str]]:
-        """Return the header and a row of text for each step; a star marks the chosen one."""
+    def relative(self, size: float) -> "History":
+        """Return the history of a squared loss as root mean square errors over `size`, without its models."""
+        steps = (
+            replace(step, training=step.training**0.5 / size, held_out=step.held_out**0.5 / size, tensor=None)
+            for step in self
+        )
+        return History(tuple(steps), self.selected, "error")
+
+    def table(self) -> Table:
+        """Return a row for each step, with the ranks in post-order; a star marks the chosen one."""
         header = ("step", "action", "ranks", "sizes", "storage", f"training {self.measure}", "held out")
-        return [header] + [
+        rows = [
             (
                 f"{index + 1}{'*' if index == self.selected else ''}",
                 step.action,
                 _listed(step.ranks),
                 _listed(step.sizes),
-                str(step.storage),
+                step.storage,
                 f"{step.training:.4g}",
                 f"{step.held_out:.4g}",
             )
             for index, step in enumerate(self.steps)
         ]
+        return Table(header, rows)
 
     def __repr__(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return repr(self.table())
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
+        return self.table()._repr_html_()
 
     def to_record(self) -> Record:
         steps = [{name: value for name, value in vars(step).items() if name != "tensor"} for step in self]

@@ -26,7 +26,12 @@ def new_axes(axes: Axes | None, width: float = 6.0, height: float = 3.8) -> Axes
     return axes or plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def plot_tree(tree: DimensionTree, ranks: Sequence[int] | None = None, axes: Axes | None = None) -> Axes:
+def plot_tree(
+    tree: DimensionTree,
+    ranks: Sequence[int] | None = None,
+    axes: Axes | None = None,
+    names: Sequence[str] | None = None,
+) -> Axes:
     """Draw the tree with its variables beneath and each rank on its node; a large one has ranks as colours."""
     places, leaves = np.zeros((len(tree), 2)), tree.variables(tree.root)
     places[[tree.leaf[variable] for variable in leaves], 0] = range(len(leaves))
@@ -45,7 +50,11 @@ def plot_tree(tree: DimensionTree, ranks: Sequence[int] | None = None, axes: Axe
         box = {"boxstyle": "round", "facecolor": "#dbe9f6", "edgecolor": "C0"}
         for (x, y), rank in zip(places, map(str, ranks) if ranks else " " * len(tree), strict=True):
             axes.text(x, y, rank, ha="center", va="center", fontsize=9, bbox=box)
-        axes.set_xticks(range(len(leaves)), [f"$x_{{{variable}}}$" for variable in leaves])
+        if names is None:
+            axes.set_xticks(range(len(leaves)), [f"$x_{{{variable}}}$" for variable in leaves])
+        else:
+            labels = [names[variable] for variable in leaves]
+            axes.set_xticks(range(len(leaves)), labels, rotation=45, ha="right", parse_math=False)
     else:
         edges.set_linewidth(0.4)
         axes.set_xlabel("leaf, from left to right")

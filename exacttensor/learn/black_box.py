@@ -1,0 +1,126 @@
+"""Approximating a function that can only be called, to a tolerance."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.linalg import norm
+
+from exacttensor.bases.legendre import Legendre
+from exacttensor.errors import InputError, ToleranceWarning
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.learn.evaluations import Evaluations, OutOfCalls
+from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, legendre_scales
+from exacttensor.learn.principal_components import PrincipalComponents
+from exacttensor.learn.search_space import generator, given_domains, starting_tree
+from exacttensor.optimize.progress import progress_bar
+from exacttensor.tensors.arguments import whole
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+_FEWEST_TESTS, _MOST_TESTS = 200, 5000
+_SCOUTING = (1e-2, 1e-4)
+"""Tolerances of the cheap first passes, which find the tree and leave something to return."""
+_RETRIES = 3
+_FINEST = 2e-15
+
+
+@dataclass(frozen=True, repr=False)
+class Approximation:
+    """A tree function, its estimated relative L² error, and the number of calls that it took."""
+
+    function: TreeFunction
+    error: float
+    calls: int
+    converged: bool
+    reason: str = ""
+    """Why the tolerance was missed."""
+
+    def __repr__(self) -> str:
+        outcome = "converged" if self.converged else f"not converged: {self.reason}"
+        return f"Approximation(estimated error {self.error:.2g}, {self.calls:,} calls, {outcome})"
+
+
+def approximate(
+    function: Callable[..., Any],
+    domain: Any,
+    dimension: int | None = None,
+    *,
+    tol: float = 1e-6,
+    tree: Any = "balanced",
+    adapt_tree: bool = True,
+    max_degree: int = 64,
+    max_rank: int = 100,
+    max_calls: int = 1_000_000,
+    vectorised: bool = True,
+    random_state: Any = None,
+    verbose: bool = False,
+) -> Approximation:
+    """Return a polynomial tree function within the relative L² error `tol` of `function` on a box.
+
+    `function` maps an (n, d) array to n values, or with `vectorised=False` one point to a number.
+    `domain` is a pair of ends for each variable, or one pair for all `dimension` of them. The error is
+    estimated at random points, a tenth of the calls or 200. A miss warns, and returns the best pass.
+    """
+    if dimension is None and not (np.iterable(domain) and all(np.ndim(item) == 1 for item in domain)):
+        raise InputError("give a pair of ends for each variable, or one pair and the dimension")
+    dimension = whole(len(domain) if dimension is None else dimension, "dimension", 1, MAX_VARIABLES)
+    intervals = [one for one in given_domains(domain, dimension) if one is not None and one.bounded]
+    if len(intervals) < dimension:
+        raise InputError("every variable needs a domain with two finite ends")
+    if not (isinstance(tol, Real) and 0 < tol < 1):
+        raise InputError(f"tol must lie between 0 and 1, not {tol!r}")
+    rng = generator(random_state)
+    shape = starting_tree(tree, dimension, rng)
+    limits = whole(max_degree, "max_degree", 0, MAX_DEGREE) + 1, whole(max_rank, "max_rank", 1, 1000)
+    ends = np.array([(float(one.start), float(one.end)) for one in intervals])
+    evaluations = Evaluations(function, ends, vectorised, whole(max_calls, "max_calls", 1))
+    # The arcsine law visits the corners, where the last channels of a function live.
+    frozen = np.cos(rng.uniform(0, np.pi, (4 * max_rank + 10, dimension)))
+    tests = rng.uniform(-1, 1, (_MOST_TESTS, dimension))
+
+    best, lowest = None, math.inf
+    reason = "finer passes did not help; the function may be noisy or not smooth, or need a higher limit"
+    passes = [(level, 2) for level in _SCOUTING if level > 30 * tol]
+    passes += [(tol / 10**retry, 2 + 2 * retry) for retry in range(_RETRIES + 1)]
+    with progress_bar("Approximating", None, verbose) as advance:
+        try:
+            evaluations(tests[:_FEWEST_TESTS])
+            for level, spare in passes:
+                share = max(level / (3 * math.sqrt(len(shape))), _FINEST)
+                tensor = PrincipalComponents(evaluations, frozen, share, spare, *limits)(shape)
+                if adapt_tree and dimension > 2:
+                    tensor = tensor.search_tree(max(level / 10, _FINEST), max_moves=2000)
+                    shape = tensor.tree
+                count = max(min(evaluations.calls // 10, max_calls - evaluations.calls), _FEWEST_TESTS)
+                error = _error(tensor, tests[:count], evaluations(tests[:count]))
+                advance(f"{evaluations.calls:,} calls, error {error:.2g}")
+                stalled = level < tol / 30 and error > lowest / 2
+                best, lowest = (tensor, error) if error < lowest else (best, lowest)
+                if error <= tol / 3 or stalled:
+                    break
+        except OutOfCalls as shortage:
+            if best is None:
+                raise OutOfCalls(f"{shortage} for even a rough approximation") from None
+            reason = str(shortage)
+    assert best is not None
+    converged = lowest <= tol
+    if not converged:
+        warnings.warn(f"tol={tol:g} was not met, the error is {lowest:.2g}: {reason}", ToleranceWarning, 2)
+    return Approximation(
+        _on(best, intervals), lowest, evaluations.calls, converged, "" if converged else reason
+    )
+
+
+def _on(tensor: TreeTensor, intervals: Any) -> TreeFunction:
+    """Return the function on a box whose coefficients on `unit_legendre` are `tensor`."""
+    raw = tensor.apply({j: np.diag(legendre_scales(size)) for j, size in enumerate(tensor.shape)})
+    return TreeFunction(raw, map(Legendre, tensor.shape, intervals))
+
+
+def _error(tensor: TreeTensor, points: np.ndarray, truth: np.ndarray) -> float:
+    misfit = _on(tensor, [(-1, 1)] * tensor.dimension)(points) - truth
+    return float(norm(misfit) / (norm(truth) or 1.0))

@@ -1,0 +1,127 @@
+"""A Gaussian prior on the coefficients of a regression, with its variances chosen by the evidence.
+
+The coefficient of φ_k₁(x₁)⋯φ_k_d(x_d) has variance amplitude × ∏ⱼ variances[j][kⱼ], and the constant
+function of each variable has variance 1. Weak variables, high degrees and high-order interactions are
+therefore all unlikely, and the penalty of a tree tensor is a contraction like any other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from exacttensor.learn.ridge import HEAVIEST
+
+EVIDENCE_ROWS = 400
+"""The evidence costs the cube of its rows, so it sees this many at most."""
+SMALLEST_VARIANCE = 1e-40
+
+
+@dataclass
+class Prior:
+    """Prior variances about the constant function `mean`, and the variance of the noise."""
+
+    variances: list[np.ndarray]
+    amplitude: float
+    noise: float
+    mean: float = 0.0
+
+    def strength(self, rows: int) -> float:
+        """Return λ, the weight of the squared prior norm beside the mean squared error of `rows` rows."""
+        return self.noise / (self.amplitude * rows)
+
+    def weights(self, variable: int, size: int, rows: int) -> np.ndarray:
+        """Return the inverse variances of a variable's first functions, capped where they silence them."""
+        return 1 / np.maximum(self.variances[variable][:size], self._silent(rows))
+
+    def relax(self, variable: int, strain: np.ndarray, rows: int) -> None:
+        """Raise the variance of each degree that the rows want more of than noise can explain.
+
+        `strain` is (size, rank), from the variable's core. If the prior is right, rows × strain / noise is
+        no more than a χ² variable in each entry. The evidence saw few rows, so it misses faint terms.
+        """
+        size, rank = strain.shape
+        excess = strain.sum(axis=1) * rows / self.noise / (rank + 3 * np.sqrt(rank) + 6)
+        variances = self.variances[variable][:size]
+        raised = np.minimum(np.maximum(variances, self._silent(rows)) * 4 * excess, 1)
+        np.maximum(variances, raised, out=variances, where=excess > 1)
+
+    def _silent(self, rows: int) -> float:
+        return self.strength(rows) / HEAVIEST
+
+
+def flat_prior(sizes: Sequence[int]) -> Prior:
+    """Return the prior of plain least squares: no penalty."""
+    return Prior([np.ones(size) for size in sizes], amplitude=np.inf, noise=1.0)
+
+
+def evidence_prior(features: Sequence[np.ndarray], targets: np.ndarray) -> Prior:
+    """Return the prior of greatest marginal likelihood on the first rows, for targets of unit variance.
+
+    Degree k ≥ 1 of variable j has variance γⱼ ρⱼ^(k−1). The strengths γ and decays ρ are drawn towards
+    common values, which keeps a few rows from singling out a variable by chance. Cost O(d m² b + m³)
+    an iteration, for m rows and b functions.
+    """
+    features = [np.ascontiguousarray(feature[:EVIDENCE_ROWS]) for feature in features]
+    mean, d = float(targets.mean()), len(features)
+    targets = targets[:EVIDENCE_ROWS] - mean
+    sizes = [feature.shape[1] for feature in features]
+    # The product of d factors 1 + γ⋯ must stay in range, also on a row that is extreme in all of them.
+    strongest = min(4.0, np.log(30 / d))
+    start = np.concatenate([np.full(d, np.log(0.1 / d)), np.full(d, -1.5), [1.0, -1.5]])
+    bounds = [(-16.0, strongest)] * d + [(-6.0, 3.0)] * d + [(-8.0, 8.0), (-13.0, 1.0)]
+    best = minimize(
+        _surprise,
+        start,
+        args=(features, targets),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxfun": 40, "ftol": 1e-4},
+    )
+    return replace(_prior(best.x, sizes), mean=mean)
+
+
+def _prior(parameters: np.ndarray, sizes: Sequence[int]) -> Prior:
+    """Read (log γ, logit ρ, log amplitude, log noise)."""
+    strengths, decays = parameters[:-2].reshape(2, -1)
+    variances = [
+        np.append(1.0, np.maximum(np.exp(strength) * expit(decay) ** np.arange(size - 1), SMALLEST_VARIANCE))
+        for strength, decay, size in zip(strengths, decays, sizes, strict=True)
+    ]
+    return Prior(variances, *np.exp(parameters[-2:]))
+
+
+def _surprise(
+    parameters: np.ndarray, features: Sequence[np.ndarray], targets: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return minus the log posterior of the parameters, and its gradient."""
+    prior = _prior(parameters, [feature.shape[1] for feature in features])
+    roots = [feature * np.sqrt(variance) for feature, variance in zip(features, prior.variances, strict=True)]
+    kernel = np.full((len(targets),) * 2, prior.amplitude)
+    factor = np.empty_like(kernel)
+    for root in roots:
+        kernel *= np.matmul(root, root.T.copy(), out=factor)
+    cholesky, _ = lapack.dpotrf(kernel + np.diag(prior.noise + 1e-11 * np.diag(kernel)), lower=True)
+    inverse_root, _ = lapack.dtrtri(cholesky, lower=True)
+    white = inverse_root @ targets
+    weights = white @ inverse_root
+    value = white @ white / 2 + np.log(np.diag(cholesky)).sum()
+
+    sensitivity = (inverse_root.T @ inverse_root - np.outer(weights, weights)) / 2
+    kernel *= sensitivity
+    gradient = np.zeros_like(parameters)
+    gradient[-2:] = kernel.sum(), prior.noise * np.trace(sensitivity)
+    values, slopes = parameters[:-2].reshape(2, -1), gradient[:-2].reshape(2, -1)
+    for j, root in enumerate(roots):
+        np.matmul(root, root.T.copy(), out=factor)
+        others = np.divide(kernel, factor, out=factor, where=factor != 0)
+        by_degree = np.einsum("ik,ik->k", others @ root, root)[1:]
+        slopes[:, j] = by_degree.sum(), by_degree @ np.arange(len(by_degree)) * expit(-values[1, j])
+
+    spread = (values - values.mean(axis=1, keepdims=True)) / np.array([[2.5], [1.5]]) ** 2
+    slopes += spread
+    return value + (spread * values).sum() / 2, gradient
