@@ -14,7 +14,7 @@ WELL_CONDITIONED = 1e-6
 """The least eigenvalue of a Gram matrix, over its trace, for which its factors serve as a basis."""
 DISTINCT = 1e-11
 """The least such eigenvalue that rounding cannot have made out of zero."""
-WORTH_TRYING = 1024
+WORTH_TRYING = 2048
 """On a matrix of fewer entries, LAPACK is done before the tests are."""
 _METRIC = 1e-7
 """The least eigenvalue of a Gram matrix with unit diagonal for which its factor serves as a norm."""
