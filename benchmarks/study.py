@@ -24,7 +24,7 @@ HELD_OUT = [
     (et.Problem(2, (-1, 2), "neumann", potential="sum(x[i]^6 + 1 for i in range(d))"), 27, 1e-25),
     (et.Problem(200, "line", potential="sum(x[i]^2 + x[i]^4 for i in range(d))"), 19, 1e-11),
 ]
-LONG_SWEEP = "study --sizes 12 14 16 18 20 22 --digits 12 20 30 --assembly exact monomial --steps 600 --json"
+LONG_SWEEP = "study --sizes 12 14 16 18 20 22 --digits 12 20 30 --assembly exact monomial --steps 1500 --json"
 
 
 def rows() -> Iterator[Row]:
