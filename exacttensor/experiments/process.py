@@ -115,10 +115,7 @@ def _row(
     else:
         logs = model.score_samples(held_out)
         values, log_risk = np.exp(logs), -float(logs.mean())
-        if isinstance(model, GaussianMixture):
-            drawn = model.sample(5000)[0]
-        else:
-            drawn = model.sample(5000, random_state=0)
+        drawn = model.sample(5000)[0] if isinstance(model, GaussianMixture) else model.sample(5000, 0)
         norm = np.exp(model.score_samples(drawn)).mean()
     ours = isinstance(model, TreeDensity)
     return {

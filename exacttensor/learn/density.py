@@ -107,7 +107,7 @@ class TreeDensity(DensityMixin, SavedEstimator):
         if dimension > MAX_VARIABLES:
             raise LimitError(f"a density takes at most {MAX_VARIABLES} variables, not {dimension}")
         rng = generator(self.random_state)
-        axes, ladders = choose_axes(
+        axes, ladders, points = choose_axes(
             points,
             self._names(),
             labels or [None] * dimension,
@@ -116,13 +116,14 @@ class TreeDensity(DensityMixin, SavedEstimator):
             max_degree=self.max_degree,
             domain=self.domain,
             uniform=self.loss == "l2",
+            rng=rng,
         )
         tree = dependence_tree(points, rng) if self.tree is None else starting_tree(self.tree, dimension, rng)
         search = Search(
             max_steps=self.max_steps,
             patience=3,
             max_rank=self.max_rank,
-            max_storage=max(2 * len(points), 40 * dimension),
+            max_storage=max(8 * len(points), 100 * dimension),
             adapt_tree=bool(self.adapt_tree),
             share=0.03,
             progress=bool(self.verbose),
@@ -228,7 +229,7 @@ class TreeDensity(DensityMixin, SavedEstimator):
         measure = "L² risk" if isinstance(self.model_, SignedDensity) else "mean −log density"
         return (
             f"{Table(['leaf', 'variable', 'functions', 'size'], rows)}\n"
-            f"Tree {self.tree_.to_nested()}, ranks up to {max(self.ranks_)}, storage {self.storage_:,}\n"
+            f"{self.tree_}, ranks up to {max(self.ranks_)}, storage {self.storage_:,}\n"
             f"Held-out {measure} of the fit: {self.history_[self.history_.selected].held_out:.5g} (an estimate)"
         )
 
@@ -237,7 +238,10 @@ class TreeDensity(DensityMixin, SavedEstimator):
         from exacttensor.tensors.plots import plot_tree
 
         check_is_fitted(self, "model_")
-        return plot_tree(self.tree_, self.ranks_, axes=axes)
+        names = dict(zip(self.model_.visible, map(str, self._names()), strict=True))
+        return plot_tree(
+            self.tree_, self.ranks_, axes, [names.get(j, "") for j in range(self.tree_.dimension)]
+        )
 
     def _fitted_record(self) -> Record:
         fields = {"tensor": self.tensor_.to_record(), "axes": [axis.to_record() for axis in self.model_.axes]}

@@ -84,12 +84,13 @@ def _trial_sizes(ladder: list[int], rows: int) -> list[int]:
 
 def _box(ordered: np.ndarray, start: float, end: float) -> tuple[float, float]:
     """Return the given ends; an open one lies beyond the data by twice the spacing of its last points."""
-    depth = min(3, len(ordered) - 1)
-    least = (ordered[-1] - ordered[0] or 1.0) / len(ordered)
-    below, above = (ordered[depth] - ordered[0], ordered[-1] - ordered[-1 - depth]) / np.maximum(depth / 2, 1)
+    count, span = len(ordered), ordered[-1] - ordered[0] or 1.0
+    depth = min(3, count - 1)
+    gaps = np.array([ordered[depth] - ordered[0], ordered[-1] - ordered[-1 - depth]]) / max(depth / 2, 1)
+    below, above = gaps.clip(span / count, span * max(0.05, 3 / count))
     return (
-        float(start if np.isfinite(start) else ordered[0] - max(below, least)),
-        float(end if np.isfinite(end) else ordered[-1] + max(above, least)),
+        float(start if np.isfinite(start) else ordered[0] - below),
+        float(end if np.isfinite(end) else ordered[-1] + above),
     )
 
 

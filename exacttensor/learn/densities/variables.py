@@ -16,6 +16,7 @@ from exacttensor.learn.search_space import given_domains
 MAX_LEVELS = 256
 FEW_LEVELS = 12
 _ROWS_PER_LEVEL = 4
+_RESOLVABLE_LEVELS = 1000
 _KINDS = ("auto", *FAMILIES, "discrete")
 
 
@@ -29,8 +30,13 @@ def choose_axes(
     max_degree: int,
     domain: Any,
     uniform: bool,
-) -> tuple[tuple[Axis, ...], list[list[int]]]:
-    """Return each variable, and the sizes that its basis may take. The L² loss needs `uniform` backgrounds."""
+    rng: np.random.Generator,
+) -> tuple[tuple[Axis, ...], list[list[int]], np.ndarray]:
+    """Return each variable, the sizes that its basis may take, and the points to fit.
+
+    The L² loss needs `uniform` backgrounds.
+    """
+    points = points.copy()
     axes: list[Axis] = []
     ladders = []
     settings = zip(
@@ -52,11 +58,21 @@ def choose_axes(
             continue
         if not 1e-150 < (np.ptp(x) or 1) < 1e150:
             raise LimitError(f"variable {name!r} spans {np.ptp(x):g}; rescale it to between 1e-150 and 1e150")
+        if 1 < levels <= min(len(x) / 2, _RESOLVABLE_LEVELS):
+            x[:] = _unrounded(x, start, end, rng)
         space = Space(_families(kind, name, uniform, end - start < np.inf), degree, max_degree, start, end)
         axis = (axis_choice.box_axis if uniform else axis_choice.continuous_axis)(x, space)
         axes.append(axis)
         ladders.append(space.ladder(axis.family))
-    return tuple(axes), ladders
+    return tuple(axes), ladders, points
+
+
+def _unrounded(x: np.ndarray, start: float, end: float, rng: np.random.Generator) -> np.ndarray:
+    """Spread rounded values over their rounding intervals; the likeliest density of ties is a comb."""
+    levels, index = np.unique(x, return_inverse=True)
+    gaps = np.diff(levels)
+    halves = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)).clip(max=np.median(gaps))[index] / 2
+    return rng.uniform(np.maximum(x - halves, start), np.minimum(x + halves, end))
 
 
 def _kinds(basis: Any, names: Sequence[Any]) -> list[str]:

@@ -1,0 +1,153 @@
+"""Tree densities: accuracy, speed beside tensap, and scaling.
+
+The truncated normal is the slides' set-up: its box is given and the search starts from a permuted linear tree.
+L² errors are Monte Carlo estimates on 40,000 points. tensap's time is when it first has the model that it
+ends up choosing; ours is when our history first has one as accurate, with all work before and after the
+adaptation added. Both run on one thread, on the same samples; tensap gets 2,000 more to choose its model by.
+"""
+
+import resource
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from scipy import stats
+
+from benchmarks import harness
+from benchmarks.harness import Row, at_least, at_most, duration, interleaved, speedup, timed
+from exacttensor.experiments import density, markov, process, truncated_normal
+from exacttensor.experiments.report import Settings
+from exacttensor.learn import TreeDensity
+from exacttensor.learn.densities.losses import Likelihood
+from exacttensor.learn.densities.samples import Samples
+
+SEEDS = range(10)
+TARGETS = {10**3: 0.22, 10**4: 0.11, 10**5: 0.04, 10**6: 0.015}
+
+
+def rows() -> Iterator[Row]:
+    for part in (beside_tensap, accuracy, chain, shapes, curves, scaling):
+        yield from part()
+
+
+def beside_tensap() -> Iterator[Row]:
+    points, weights, true = truncated_normal.error_nodes()
+    nodes = {"points": points, "weights": weights, "true": true, "half_widths": truncated_normal.HALF_WIDTHS}
+    density.trial(100, 0)  # imports are not timed on either side
+    for seed in range(3):
+        samples, further = np.split(truncated_normal.draw(12_000, np.random.default_rng(seed)), [10_000])
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "density.npz"
+            np.savez(path, samples=samples, further=further, **nodes)
+            peer = harness.run_script(harness.tensap_python(), "tensap_density.py", path, seed, 15)
+        model = TreeDensity(domain=truncated_normal.DOMAIN, tree="random", random_state=seed)
+        total, _ = timed(partial(model.fit, samples))
+        errors = (
+            (step.seconds, truncated_normal.relative_error(replace(model.model_, tensor=step.tensor).density))
+            for step in model.history_
+        )
+        reached = next((seconds for seconds, error in errors if error <= peer["error"]), np.inf)
+        final = truncated_normal.relative_error(model.pdf)
+        yield speedup(
+            f"Truncated normal, n = 10,000, seed {seed}: time to tensap's final error, {peer['error']:.2f}",
+            reached + total - model.history_[-1].seconds,
+            f"tensap (whole run {duration(peer['total'])})",
+            peer["seconds"],
+            target=10,
+            note=f"whole fit {duration(total)} to error {final:.3f}",
+        )
+
+
+def accuracy() -> Iterator[Row]:
+    for count, target in TARGETS.items():
+        variants = {"": {}, ", no box or tree given": {"domain": None, "tree": None}}
+        for name, settings in list(variants.items())[: 2 if count < 10**6 else 1]:
+            trials = [timed(partial(density.trial, count, seed, **settings)) for seed in SEEDS]
+            errors = [figures["error"] for _, (_, figures) in trials]
+            ours = f"{min(errors):.3g} to {max(errors):.3g}, {duration(median(t for t, _ in trials))} a fit"
+            case = f"Truncated normal, n = {count:,}{name}: median L² error of {len(SEEDS)} seeds"
+            yield at_most(case, median(errors), target, ours=ours)
+
+
+def chain() -> Iterator[Row]:
+    for loss in ("likelihood", "l2"):
+        trials = [markov.trial(10**5, seed, loss) for seed in SEEDS]
+        found = [trial["found_storage"] for trial in trials]
+        case = f"Markov chain, {loss} loss: median storage of the law on the tree found, {len(SEEDS)} chains"
+        own = trials[0]["chain_storage"]
+        ours = (
+            f"{sum(one <= own for one in found)} of {len(found)} at or under the chain's; worst {max(found)}"
+        )
+        yield at_most(case, median(found), own, ours=ours)
+
+
+def shapes() -> Iterator[Row]:
+    normal = stats.multivariate_normal(np.zeros(4), 0.6 ** np.abs(np.subtract.outer(range(4), range(4))))
+    rng = np.random.default_rng(0)
+    z, shift = normal.rvs(30_000, random_state=rng), np.array([6, -6, 6, 3])
+    peaks = z + shift * (rng.random((len(z), 1)) < 0.4)
+    laws = {
+        "Log-normal": (np.exp(z), normal.logpdf(z) - z.sum(axis=1)),
+        "Two peaks": (peaks, np.log(0.6 * normal.pdf(peaks) + 0.4 * normal.pdf(peaks - shift))),
+    }
+    for name, (points, true) in laws.items():
+        tree, product = (
+            true[10_000:].mean()
+            - TreeDensity(random_state=0, **limit).fit(points[:10_000]).score(points[10_000:])
+            for limit in ({}, {"max_rank": 1})
+        )
+        case = f"{name}, d = 4, n = 10,000, defaults: Kullback–Leibler divergence"
+        yield at_most(case, tree, 0.05, peer=f"rank one: {product:.3g}")
+
+
+def curves() -> Iterator[Row]:
+    case, path = (
+        "Power demand: held-out log density gained over rank one",
+        harness.SHARED / "data/italy-power-demand.csv",
+    )
+    if not path.exists():
+        yield harness.skipped(case, f"{path.name} is absent")
+        return
+    found = process.run(Settings(data=path)).rows
+    risks = {row["model"]: row["log_risk"] for row in found if row["functions"] in ("automatic", None)}
+    peers = ", ".join(f"{name} {risk:.2f}" for name, risk in risks.items() if name != "tree")
+    yield at_least(case, risks["rank one"] - risks["tree"], 0, ours=f"risk {risks['tree']:.2f}", peer=peers)
+
+
+def _correlated(count: int) -> np.ndarray:
+    points = np.random.default_rng(0).standard_normal((count, 8))
+    for j in range(1, 8):
+        points[:, j] = 0.4 * points[:, j - 1] + np.sqrt(0.84) * points[:, j]
+    return points
+
+
+def _large_fit() -> tuple[float, float]:
+    seconds, _ = timed(partial(TreeDensity(random_state=0).fit, _correlated(10**6)))
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e6
+    )
+
+
+def scaling() -> Iterator[Row]:
+    points = _correlated(10**6)
+    model = TreeDensity(random_state=0).fit(points[: 10**4])
+    counts = (10**4, 10**5, 10**6)
+    rows = (Samples(model.axes_, points[:count]) for count in counts)
+    times = interleaved(
+        *(partial(Likelihood(one, one).risk, model.tree_, model.tensor_.cores) for one in rows)
+    )
+    for count, small, large in zip(counts, times, times[1:], strict=False):
+        case = f"Density sweep, d = 8, n = {count:,} to ten times that: growth in time"
+        yield at_most(case, large / small, 12, "×", ours=f"{duration(small)} to {duration(large)}")
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        seconds, gigabytes = pool.submit(_large_fit).result()
+    yield at_most(
+        "Density fit, d = 8, n = 1,000,000: peak memory", gigabytes, 2, " GB", ours=duration(seconds)
+    )

@@ -1,0 +1,98 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from exacttensor.cli.app import run
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables")
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 200))
+    frame = pd.DataFrame(
+        {"id": range(200), "=a": a, "b": b, "y": a + 2 * b, "side": np.where(a > 0, "+", "left")}
+    )
+    frame.to_csv(path / "data.csv", index=False)
+    fit = ["fit", f"{path}/data.csv", "--target", "y", "--ignore", "side", "--domain", "-1", "1"]
+    assert run([*fit, "--degree", "2", "--save", f"{path}/y.npz"]) == 0
+    density = ["density", f"{path}/data.csv", "--discrete", "side", "--ignore", "y"]
+    assert run([*density, "--save", f"{path}/density.npz"]) == 0
+    return path
+
+
+@pytest.fixture
+def call(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+
+    def command(line, code=0):
+        capsys.readouterr()
+        assert run(line.split()) == code
+        output = capsys.readouterr()
+        return output.err if code else json.loads(output.out) if "--json" in line else output.out
+
+    return command
+
+
+def test_predict_matches_columns_by_name(call, folder):
+    (folder / "new.csv").write_text("\ufeffNew runs\nnote;B;=a;id\nx;0,25;-0,5;007\n\n;0,5;0,1;008\n")
+    assert call("predict y.npz new.csv --json")["predictions"] == pytest.approx([0, 1.1], abs=1e-6)
+    assert call("predict y.npz new.csv --keep id").splitlines()[1].startswith("'007,")
+
+
+def test_sobol_gives_the_shares_of_a_sum(call, folder):
+    result = call("sobol y.npz --json --output indices.csv")
+    assert result["first_order"] == pytest.approx([0.2, 0.8], abs=1e-6)
+    assert (result["columns"], result["domain"]) == (["=a", "b"], [[-1, 1]] * 2)
+    assert (folder / "indices.csv").read_text().splitlines()[1].startswith("'=a,")
+    assert "uniform" in call("sobol y.npz")
+
+
+def test_a_text_target_makes_a_classifier(call, folder):
+    assert call("fit data.csv --target side --ignore y --max-rank 2 --save side.npz --json")["classes"] == [
+        "+",
+        "left",
+    ]
+    (folder / "two.csv").write_text("=a,b\n0.7,0\n-0.7,0\n")
+    assert call("predict side.npz two.csv") == "prediction\n'+\nleft\n"
+    assert call("predict side.npz two.csv --probabilities --json")["probabilities"][0][0] > 0.9
+
+
+def test_samples_can_be_read_back_and_conditioned(call):
+    call("sample density.npz -n 30 --output drawn.csv")
+    logs = call("predict density.npz drawn.csv --json")["predictions"]
+    assert np.median(logs) == pytest.approx(np.log(1 / 4), abs=0.4)
+    drawn = pd.read_csv(io.StringIO(call("sample density.npz -n 300 --given side=left --given b=0.5")))
+    assert list(drawn) == ["'=a", "b", "side"]
+    assert (drawn["'=a"] < 0).mean() > 0.85 and set(drawn["b"]) == {0.5}
+
+
+def test_rows_as_curves(call):
+    assert (
+        call("density data.csv --ignore side --modes 0.999 --max-rank 1 --save kl.npz --json")["modes"] == 2
+    )
+    a, b, y = np.array(call("sample kl.npz --json")["samples"]).T
+    assert y == pytest.approx(a + 2 * b)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit data.csv --target z", "no column 'z'"),
+        ("fit data.csv --target y", "'side' holds text"),
+        ("fit data.csv --target y --classify", "whole numbers"),
+        ("fit data.csv --target y --save data.csv", "input of this command"),
+        ("fit absent.csv --target y", "absent.csv"),
+        ("predict data.csv data.csv", "not an exacttensor file"),
+        ("predict y.npz data.csv --probabilities", "needs a classifier"),
+        ("sample y.npz", "needs a model from density"),
+        ("sample density.npz --given side=up", "no label 'up'"),
+        ("sample density.npz --given c=1", "NAME=VALUE"),
+        ("sobol density.npz", "numeric target"),
+    ],
+)
+def test_bad_input_is_one_line_that_names_the_cause(call, line, cause):
+    message = call(line, code=2)
+    assert cause in message and message.count("\n") == 1
