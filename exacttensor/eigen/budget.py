@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from exacttensor.arithmetic.text import decimal
+from exacttensor.arithmetic.text import to_decimal
 from exacttensor.tabulation import Table
 
 
@@ -39,7 +39,7 @@ class ErrorBudget(NamedTuple):
         rows = [
             (
                 name,
-                decimal(part.error, 2, "up"),
+                f"{to_decimal(part.error, 2, 'up'):.1e}" if part.error else "0",
                 ("proved" if part.proved else "estimated")
                 + ("" if part.counted else "; fixed, so not counted"),
             )

@@ -126,12 +126,14 @@ class Search:
             return self._target(DIGITS_COST)
         return max(self._target(), FLOAT_FLOOR * self.goal.unit(self.sweeper.values))
 
+    def _is_costly(self) -> bool:
+        return self.last_work > self.allowance / 30
+
     def _stage(self) -> float:
         """Return the error that the next sweep aims at. Costly sweeps let the ranks grow in stages."""
         if self.exploring:
             return max(self._reachable(), 1e-3 * self.spacing)
-        is_costly = self.last_work > self.allowance / 30
-        return max(self._reachable(), min(self.error / 100, self.stage) if is_costly else 0)
+        return max(self._reachable(), min(self.error / 100, self.stage) if self._is_costly() else 0)
 
     def step(self) -> str | None:
         """Sweep once and adapt. Return why to stop, which is "" on success, or None to go on."""
@@ -182,9 +184,9 @@ class Search:
         settings, sweeper = self.settings, self.sweeper
         stage = self.stage = self._stage()
         in_float = sweeper.arithmetic is FLOAT64
-        effort = Effort(
-            stage / 20, stage / 100, self.phase is not Phase.FIXED, self.phase is Phase.OPEN, self.exploring
-        )
+        slack = 2.5 if self._is_costly() else 1  # tighter sweeps save a further one, but need larger ranks
+        adding = self.phase is not Phase.FIXED, self.phase is Phase.OPEN
+        effort = Effort(slack * stage / 12, slack * stage / 60, *adding, self.exploring)
         passes = sweeper.sweep(effort if in_float else replace(effort, reduction=1e-10))
         self.passes += passes
         self.last_work = sum(one.work for one in passes)

@@ -9,7 +9,7 @@ from exacttensor.eigen.settings import LEAST_TOLERANCE, Settings
 from exacttensor.eigen.wells import Well
 
 FLOAT_DEFAULT = 1e-14
-LOOSEST_DEFAULT = 1e-7
+LOOSEST_DEFAULT = 1e-6
 DESCENT_DEFAULT = 1e-6
 
 FLOAT_FLOOR = 1e-28

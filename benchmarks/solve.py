@@ -1,0 +1,116 @@
+"""`solve` beside Renormalizer 0.0.11, and its growth with the problem.
+
+Each run is a fresh process on one thread, timed in processor seconds after its imports; ours has an empty cache
+and includes reading the file. Both include building the operator. The peer runs one-site DMRG with whichever
+operator build is faster for the problem, and only as many passes as bring it within twice its best error. We are
+given that error as `tol`. Errors are against normal modes, and for acetonitrile against a tighter solve of ours.
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+import exacttensor as et
+from benchmarks.harness import ROOT, SHARED, Row, at_most, duration, peer_python, run_script, skipped, speedup
+from benchmarks.operators import force_field
+
+ROUNDS = 3
+CASES = (
+    (ROOT / "examples/coupled-oscillator-64.toml", 8, 16, "qr"),
+    (ROOT / "examples/chain-32.toml", 16, 20, "Hopcroft-Karp"),
+    (SHARED / "problems/acetonitrile.toml", 12, 40, "Hopcroft-Karp"),
+)
+
+
+def ours(path: Path, **options: Any) -> dict[str, float]:
+    return run_script(sys.executable, "cold_solve.py", path, json.dumps(options))
+
+
+def typical(runs: list[dict[str, float]], key: str = "seconds") -> float:
+    return median(run[key] for run in runs)
+
+
+def peer_terms(problem: et.Problem) -> dict[str, Any]:
+    terms = [("p^2", [j], float(kinetic)) for j, kinetic in enumerate(problem.kinetics)]
+    for coefficient, factors in problem.terms:
+        symbol = " ".join(str(factor).replace("**", "^") for _, factor in factors)
+        terms.append((symbol, [variable for variable, _ in factors], float(coefficient)))
+    return {"dimension": problem.dimension, "terms": terms}
+
+
+def normal_mode_energy(problem: et.Problem) -> float:
+    form = np.zeros((problem.dimension, problem.dimension))
+    for coefficient, factors in problem.terms:
+        form[factors[0][0], factors[-1][0]] = float(coefficient)
+    roots = np.sqrt([float(kinetic) for kinetic in problem.kinetics])
+    return float(np.sqrt(np.linalg.eigvalsh(roots[:, None] * (form + form.T) / 2 * roots)).sum())
+
+
+def beside_peer(path: Path, size: int, rank: int, build: str, folder: Path) -> Iterator[Row]:
+    python = peer_python("renormalizer", ["renormalizer==0.0.11", "numpy<2"])
+    problem, terms = et.Problem.from_file(path), folder / "terms.json"
+    terms.write_text(json.dumps(peer_terms(problem)))
+    is_quadratic = path.parent.name == "examples"
+    exact = normal_mode_energy(problem) if is_quadratic else ours(path, size=size, tol=1e-10)["value"]
+
+    trial = run_script(python, "dmrg.py", terms, size, rank, 7 if is_quadratic else 4, build)
+    errors = [abs(energy / exact - 1) for energy in trial["energies"]]
+    passes = max(2, 1 + next(k for k, error in enumerate(errors) if error <= 2 * min(errors)))
+    peer_error = errors[passes - 1]
+    modes = {f"size {size}, rank {rank}": ({"size": size, "rank": rank}, 4)}
+    if is_quadratic:
+        modes["tolerance only"] = ({}, 2)
+    peer, runs = [], {mode: [] for mode in modes}
+    for _ in range(ROUNDS):
+        peer.append(run_script(python, "dmrg.py", terms, size, rank, passes, build))
+        for mode, (options, _) in modes.items():
+            runs[mode].append(ours(path, tol=peer_error, **options))
+    for mode, (_, target) in modes.items():
+        case, seconds = f"{path.stem}, {mode}", typical(runs[mode])
+        error, bound = abs(runs[mode][0]["value"] / exact - 1), typical(runs[mode], "bound")
+        yield speedup(case, seconds, f"Renormalizer, {passes} passes", typical(peer), target)
+        yield at_most(
+            f"{case}: error over the peer's", error / peer_error, 2, "×", f"{error:.1e}", f"{peer_error:.1e}"
+        )
+        yield at_most(f"{case}: proved upper bound over the solve", bound / seconds, 1, "×", duration(bound))
+
+
+def growth() -> Iterator[Row]:
+    path = ROOT / "examples/chain-32.toml"
+    short, long = ({"keys": {"dimension": d}, "tol": 1e-10} for d in (100, 1000))
+    seconds = [ours(path, **options)["seconds"] for options in (short, long)]
+    yield at_most(
+        "chain of 1,000 over 100: time", seconds[1] / seconds[0], 12, "×", " to ".join(map(duration, seconds))
+    )
+    peaks = [ours(path, memory=True, **options)["bytes"] for options in (short, long)]
+    sizes = " to ".join(f"{peak / 1e6:.0f} MB" for peak in peaks)
+    yield at_most("chain of 1,000 over 100: memory", peaks[1] / peaks[0], 12, "×", sizes)
+
+
+def long_force_field(folder: Path) -> Row:
+    path = folder / "field.toml"
+    potential = f"sum(50 * (3 + i) * x[i]^2 for i in range(d))\n{force_field(21, 10_000)}"
+    path.write_text(f'dimension = 21\ndomain = "line"\nkinetic = "50*(3+i)"\npotential = """{potential}"""\n')
+    run = ours(path, size=6, rank=10, tol=1e-6)
+    solving = run["seconds"] - run["build"]
+    times = f"{duration(run['build'])} and {duration(solving)}"
+    case = "force field of 10,000 terms: reading and compressing over solving at size 6, rank 10"
+    return at_most(case, run["build"] / solving, 1, "×", times)
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for path, *settings in CASES:
+            if path.exists():
+                yield from beside_peer(path, *settings, folder)
+            else:
+                yield skipped(path.stem, "its force field is not part of the project")
+        yield from growth()
+        yield long_force_field(folder)
