@@ -15,6 +15,7 @@ from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.bases.interval import Interval
+from exacttensor.certify.dominance import NOT_SMOOTH, factored_forms, majorants, on_one_side
 from exacttensor.formulas.symbols import X
 
 Range: TypeAlias = tuple[Array, Array]
@@ -49,7 +50,8 @@ _REWRITES: dict[Any, Callable[[sympy.Expr], sympy.Expr]] = {
     sympy.erfc: lambda argument: 1 - sympy.erf(argument),
     sympy.Heaviside: lambda argument: (1 + sympy.sign(argument)) / 2,
 }
-_NOT_SMOOTH = (sympy.Piecewise, sympy.Abs, sympy.Min, sympy.Max, sympy.Heaviside, *_STEPS)
+_DEPTH = 3
+_TINY = 1e-300
 _FAR = 2.0**70
 
 
@@ -61,6 +63,14 @@ def ranges(expression: sympy.Expr, starts: Array, ends: Array) -> Range:
     cells = np.array(starts, dtype=float), np.array(ends, dtype=float)  # copies: X returns them as they are
     with np.errstate(all="ignore"), _BALLS.context():
         result = _range(expression, cells)
+        for side in (1, -1):
+            near, far = (side * end for end in cells[::side])
+            unsettled = (near >= 0) & ~(np.isfinite(result[0]) & np.isfinite(result[1]))
+            if unsettled.any():
+                found = _range(on_one_side(expression, side), (near[unsettled], far[unsettled]), _DEPTH)
+                found = _meet(found, (result[0][unsettled], result[1][unsettled]))
+                result = result[0].copy(), result[1].copy()
+                result[0][unsettled], result[1][unsettled] = found
         slope = _slope(expression)
         if slope is not None:
             middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
@@ -116,20 +126,20 @@ def _outward(ball: arb) -> tuple[float, float]:
 
 @lru_cache(maxsize=1024)
 def _slope(expression: sympy.Expr) -> sympy.Expr | None:
-    return expression.diff(X) if expression.is_Add and not expression.has(*_NOT_SMOOTH) else None
+    return expression.diff(X) if expression.is_Add and not expression.has(*NOT_SMOOTH) else None
 
 
 @lru_cache(maxsize=1024)
 def _factorised(base: sympy.Expr) -> sympy.Expr:
     """Return a polynomial as a product, so that a denominator does not seem to vanish beside its roots."""
-    return sympy.factor(base) if base.is_Add and base.is_polynomial(X) else base
+    return sympy.factor(base) if base.is_Add and base.is_polynomial() else base
 
 
-def _range(expression: sympy.Expr, cells: Range, depth: int = 2) -> Range:
+def _range(expression: sympy.Expr, cells: Range, depth: int = 0) -> Range:
     def of(part: sympy.Expr) -> Range:
         return _range(part, cells, depth)
 
-    if expression == X:
+    if expression.is_Symbol:
         return cells
     if expression.is_number:
         low, high = hull(expression)
@@ -162,7 +172,7 @@ def _range(expression: sympy.Expr, cells: Range, depth: int = 2) -> Range:
         inner = of(arguments[0])
         return _STEPS[function](inner[0]), _STEPS[function](inner[1])
     if function in _INCREASING:
-        inner = of(arguments[0])
+        inner = _range(arguments[0], cells, depth and _DEPTH)  # an argument is a smaller expression
         return _increasing(function, _absolute(inner) if function is sympy.cosh else inner)
     if function in (sympy.sin, sympy.cos):
         return _wave(function.__name__, of(arguments[0]))
@@ -170,48 +180,21 @@ def _range(expression: sympy.Expr, cells: Range, depth: int = 2) -> Range:
 
 
 def _regrouped(expression: sympy.Expr, cells: Range, result: Range, depth: int) -> Range:
-    """Sharpen ∞ − ∞ by taking out the dominant term, and 0·∞ by letting exponentials absorb powers."""
-    if (np.isfinite(result[0]) & np.isfinite(result[1])).all():
-        return result
-    for form in _factored_forms(expression):
-        result = _meet(result, _range(form, cells, depth - 1))
-    majorant = _exponential_majorant(expression)
-    if majorant is not None:
-        size = np.where(_absolute(cells)[0] >= 64, _range(majorant, cells, 1)[1], inf)
+    """Settle ∞ − ∞ and 0·∞ by other ways to write the expression. Within those, only products are retried."""
+
+    def unsettled() -> bool:
+        low, high = result
+        if expression.is_Add:
+            return depth >= _DEPTH and bool((np.isinf(low) & np.isinf(high)).any())
+        return bool((np.isinf(high - low) & (low < _TINY) & (high > -_TINY)).any())
+
+    for outside, inside in factored_forms(expression) if unsettled() else ():
+        if unsettled():
+            result = _meet(result, times(_range(outside, cells, depth - 1), _range(inside, cells, depth - 1)))
+    for majorant in majorants(expression) if unsettled() else ():
+        size = _range(majorant, cells, depth - 1)[1]
         result = _meet(result, (-size, size))
     return result
-
-
-@lru_cache(maxsize=1024)
-def _factored_forms(expression: sympy.Expr) -> list[sympy.Expr]:
-    """Return the expression with each term in turn taken out of a sum, or of a sum raised to a whole power."""
-    factors, forms = sympy.Mul.make_args(expression), []
-    for chosen in factors:
-        total, power = chosen.as_base_exp()
-        if not (total.is_Add and power.is_Integer and len(total.args) <= 40):
-            continue
-        for term in total.args:
-            out = term.as_independent(X, as_Add=False)[1]
-            if out.has(X) and not out.has(*_NOT_SMOOTH):  # an analytic factor vanishes almost nowhere
-                inside = sympy.Add(*(sympy.powsimp(other / out) for other in total.args))
-                outside = sympy.powsimp(sympy.Mul(out**power, *(f for f in factors if f != chosen)))
-                forms.append(sympy.Mul(outside, inside**power, evaluate=False))
-    return forms
-
-
-@lru_cache(maxsize=1024)
-def _exponential_majorant(expression: sympy.Expr) -> sympy.Expr | None:
-    """Return a bound on |c·xᵖ·exp(g)·rest| where |x| ≥ 64, from |x|ᵖ ≤ (16p)ᵖ·exp(|x|/16)."""
-    factors = sympy.Mul.make_args(expression)
-    power = expression.as_powers_dict().get(X, sympy.S.Zero) if expression.is_Mul else sympy.S.Zero
-    exponentials = [factor for factor in factors if factor.func is sympy.exp]
-    if not (exponentials and sympy.S(power).is_Rational and power > 0):
-        return None
-    rest = [factor for factor in factors if factor not in exponentials and factor != X**power]
-    exponent = sympy.Add(*(factor.args[0] for factor in exponentials))
-    either_side = [sympy.exp(exponent + side * X / 16, evaluate=False) for side in (1, -1)]
-    parts = (16 * power) ** power, sympy.Abs(sympy.Mul(*rest)), sympy.Add(*either_side, evaluate=False)
-    return sympy.Mul(*parts, evaluate=False)
 
 
 def _meet(first: Range, second: Range) -> Range:

@@ -7,6 +7,7 @@ in each cell. Its pivots are computed in balls. By the min-max principle, H has 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from math import inf
 
@@ -16,6 +17,7 @@ from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.bases.interval import Interval
+from exacttensor.certify.dominance import T
 from exacttensor.certify.ranges import hull, ranges
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.local import LocalOperator
@@ -188,22 +190,18 @@ def _cell_form(length: arb | None, height: arb, share: float) -> tuple[arb, arb]
     return rate * even / odd, rate / odd
 
 
+@lru_cache(maxsize=1024)
 def inverse_square_range(
     potential: sympy.Expr, point: sympy.Expr, side: int, length: float
 ) -> tuple[float, float]:
     """Return proved bounds on t²·V(point + side·t) for 0 < t < length."""
-    shifted = potential.subs(X, point + side * X).replace(
-        lambda part: part.is_Add and part.is_polynomial(X),
+    shifted = potential.subs(X, point + side * T).replace(
+        lambda part: part.is_Add and part.is_polynomial(T),
         lambda part: sympy.factor_terms(sympy.expand(part)),
     )
-    scaled = sympy.Add(*(_times_square(term) for term in sympy.Add.make_args(shifted)))
-    low, high = ranges(scaled, np.zeros(1), np.array([length]))
+    scaled = sympy.Add(*(sympy.piecewise_fold(term * T**2) for term in sympy.Add.make_args(shifted)))
+    low, high = ranges(scaled.subs(T, X), np.zeros(1), np.array([length]))
     return float(low[0]), float(high[0])
-
-
-def _times_square(term: sympy.Expr) -> sympy.Expr:
-    positive = sympy.Dummy(positive=True)
-    return sympy.piecewise_fold(term.subs(X, positive) * positive**2).subs(positive, X)
 
 
 def _distance(decay: Array, allowed: Array) -> Array:

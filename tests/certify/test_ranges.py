@@ -47,6 +47,9 @@ def test_ranges_contain_the_values(text):
         ("x^3 - x^2", [-inf, inf]),
         ("-1/sqrt(1 + x^2)", [0, 0]),
         ("x^2/(1 + x^2)", [1, 1]),
+        ("x/sqrt(1 + x^2)", [-1, 1]),
+        ("x^4 - 9*abs(x - 0.3) - log(1 + x^2)", [inf, inf]),
+        ("(x^2 if x > 1 else 0) - x", [inf, inf]),
         ("-exp(x)/(1 + exp(x))^2", [0, 0]),
     ],
 )
