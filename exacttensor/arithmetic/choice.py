@@ -1,7 +1,6 @@
 """Choosing an arithmetic from a user's settings or from a file."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 from exacttensor.arithmetic.balls import Balls
@@ -10,7 +9,8 @@ from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Arithmetic, Floating
 from exacttensor.arithmetic.plain_digits import PlainDigits
 from exacttensor.arithmetic.rationals import RATIONALS
-from exacttensor.errors import FileFormatError, InputError, LimitError
+from exacttensor.checks import one_of, whole
+from exacttensor.errors import FileFormatError
 
 MAX_DIGITS = 10_000
 _BACKENDS = {"flint": FastDigits, "mpmath": PlainDigits}
@@ -18,11 +18,7 @@ _BACKENDS = {"flint": FastDigits, "mpmath": PlainDigits}
 
 def checked_digits(digits: Any) -> int:
     """Return a user's digit count as an int, or raise if it is no whole number from 1 to `MAX_DIGITS`."""
-    if isinstance(digits, bool) or not isinstance(digits, Integral) or int(digits) < 1:
-        raise InputError(f"digits must be a whole number of at least 1, not {digits!r}")
-    if int(digits) > MAX_DIGITS:
-        raise LimitError(f"digits is {digits}; the limit is {MAX_DIGITS}")
-    return int(digits)
+    return whole(digits, "digits", 1, MAX_DIGITS)
 
 
 def floating(digits: int | None = None, backend: str = "flint") -> Floating:
@@ -31,8 +27,7 @@ def floating(digits: int | None = None, backend: str = "flint") -> Floating:
     The "flint" backend is fast and carries guard bits. The "mpmath" backend rounds every operation to
     nearest at just the precision asked for, which makes it the instrument for studying rounding.
     """
-    if backend not in _BACKENDS:
-        raise InputError(f"backend must be 'flint' or 'mpmath', not {backend!r}")
+    one_of(backend, "backend", _BACKENDS)
     return FLOAT64 if digits is None else _BACKENDS[backend](checked_digits(digits))
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import sympy
 
+from exacttensor.checks import one_of, whole
 from exacttensor.errors import FormulaError, InputError, LimitError, NonFiniteError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X
@@ -20,17 +20,6 @@ MAX_BAND_WORK = 10**7
 """The largest size · degree² of a matrix with a polynomial weight."""
 
 BOUNDARIES = ("dirichlet", "neumann", "periodic")
-
-
-def whole(value: Any, what: str, least: int, most: int) -> int:
-    """Return a whole number that lies within its limits."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise InputError(f"{what} is a whole number, not {value!r}")
-    if int(value) < least:
-        raise InputError(f"{what} is at least {least}, not {value}")
-    if int(value) > most:
-        raise LimitError(f"{what} is at most {most}, not {value}")
-    return int(value)
 
 
 def exact_constant(value: Any) -> sympy.Expr:
@@ -60,9 +49,7 @@ def listed(values: Any, what: str, least: int, most: int) -> list[Any]:
 
 def boundary_name(value: Any) -> str:
     """Return the name of a boundary condition."""
-    if value not in BOUNDARIES:
-        raise InputError(f"a boundary is one of {', '.join(BOUNDARIES)}, not {value!r}")
-    return str(value)
+    return one_of(value, "boundary", BOUNDARIES)
 
 
 def degree(expression: sympy.Expr) -> int:

@@ -20,6 +20,7 @@ from exacttensor.bases.evaluation import as_balls
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.recurrence import RecurrenceSystem, polynomial_table
 from exacttensor.bases.terms import Term, to_sympy
+from exacttensor.checks import one_of
 from exacttensor.errors import InputError, RangeError
 from exacttensor.formulas.symbols import X
 
@@ -34,9 +35,7 @@ def assemble(
     "exact" rounds the exact matrix once. "gauss" sums a Gauss rule, and "monomial" expands the functions
     in powers of the reference variable; both round every product and sum, in a fixed order.
     """
-    if method not in METHODS:
-        raise InputError(f"assembly is {', '.join(map(repr, METHODS))}, not {method!r}")
-    if method == "exact":
+    if one_of(method, "assembly", METHODS) == "exact":
         return basis.matrix(weight, derivatives).rounded(arithmetic)
     form = _by_quadrature if method == "gauss" else _by_monomials
     try:

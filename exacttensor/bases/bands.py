@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from exacttensor.bases.arguments import degree, whole
+from exacttensor.bases.arguments import degree
 from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.cell_basis import SingleCellBasis
 from exacttensor.bases.chebyshev import Chebyshev
 from exacttensor.bases.recurrence import RecurrenceSystem
 from exacttensor.bases.waves import COSINES, FULL, SINES, Waves
+from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 

@@ -9,17 +9,11 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.bases.arguments import (
-    MAX_DERIVATIVE,
-    MAX_POWER,
-    MAX_SIZE,
-    boundary_name,
-    whole,
-    x_expression,
-)
+from exacttensor.bases.arguments import MAX_DERIVATIVE, MAX_POWER, MAX_SIZE, boundary_name, x_expression
 from exacttensor.bases.cache import cached
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
+from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError, NonFiniteError, NotExactError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text

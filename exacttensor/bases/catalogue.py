@@ -15,8 +15,8 @@ from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLague
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
 from exacttensor.bases.multiwavelet import Multiwavelet
 from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1, PiecewiseLegendre
+from exacttensor.checks import one_of
 from exacttensor.errors import FileFormatError, InputError
-from exacttensor.formulas.reader import suggestion
 
 FAMILIES: dict[str, Any] = {
     family.name: family
@@ -31,15 +31,13 @@ FORMS = ("raw", "normalised", "orthonormal")
 
 def make_basis(name: str, size: int, domain: Any = None, form: str = "raw", **options: Any) -> Basis:
     """Return `size` functions of a family, on `domain` or its own default, in one of `FORMS`."""
-    if name not in FAMILIES:
-        hint = suggestion(str(name), FAMILIES) or f"; the families are {', '.join(FAMILIES)}"
-        raise InputError(f"unknown basis {name!r}{hint}")
-    known = [field.name for field in fields(FAMILIES[name]) if field.init]
+    family = FAMILIES[one_of(name, "basis", FAMILIES)]
+    known = [field.name for field in fields(family) if field.init]
     if unknown := sorted(options.keys() - known):
         raise InputError(f"a {name} basis has no option {unknown[0]!r}; it takes {', '.join(known)}")
     if domain is not None and "domain" in known:
         options["domain"] = domain
-    basis: Basis = FAMILIES[name](size=size, **options)
+    basis: Basis = family(size=size, **options)
     if domain is not None and "domain" not in known and Interval.of(domain) != basis.domain:
         raise InputError(f"a {name} basis lives on {basis.domain}, not on {Interval.of(domain)}")
     return in_form(basis, form)
@@ -47,9 +45,7 @@ def make_basis(name: str, size: int, domain: Any = None, form: str = "raw", **op
 
 def in_form(basis: Basis, form: str) -> Basis:
     """Return a basis in one of `FORMS`."""
-    if form not in FORMS:
-        raise InputError(f"the form of a basis is one of {', '.join(FORMS)}, not {form!r}")
-    return basis if form == "raw" else getattr(basis, form)()
+    return basis if one_of(form, "form", FORMS) == "raw" else getattr(basis, form)()
 
 
 def basis_from_record(record: Mapping[str, Any]) -> Basis:

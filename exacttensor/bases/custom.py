@@ -12,7 +12,7 @@ from flint import arb, ctx
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
 from exacttensor.arithmetic.enclosure import enclose
-from exacttensor.bases.arguments import listed, whole, x_expression
+from exacttensor.bases.arguments import listed, x_expression
 from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cell_integrals import cell_integrals, in_reference
@@ -26,6 +26,7 @@ from exacttensor.bases.precision import GUARD_BITS, bits_of
 from exacttensor.bases.recurrence import UNITY
 from exacttensor.bases.segments import Segment, cut_at_poles, segments
 from exacttensor.bases.terms import Term
+from exacttensor.checks import whole
 from exacttensor.errors import NonFiniteError
 from exacttensor.formulas.symbols import X
 

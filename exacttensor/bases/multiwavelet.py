@@ -8,7 +8,6 @@ import sympy
 from flint import fmpq, fmpq_poly
 
 from exacttensor.bases import sparse
-from exacttensor.bases.arguments import whole
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.interval import Interval
@@ -16,6 +15,7 @@ from exacttensor.bases.legendre import LEGENDRE
 from exacttensor.bases.piecewise import MAX_BREAKPOINTS, PiecewiseLegendre
 from exacttensor.bases.sparse import Series
 from exacttensor.bases.terms import Term
+from exacttensor.checks import whole
 from exacttensor.errors import InputError
 
 MAX_DEGREE = 20

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import sympy
 from flint import fmpq
 
-from exacttensor.bases.arguments import MAX_SIZE, boundary_name, listed, positive, whole
+from exacttensor.bases.arguments import MAX_SIZE, boundary_name, listed, positive
 from exacttensor.bases.cell_basis import CellBasis, shifted
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.interval import Interval
@@ -17,6 +17,7 @@ from exacttensor.bases.legendre import LEGENDRE
 from exacttensor.bases.sparse import Series, accumulate
 from exacttensor.bases.system import System
 from exacttensor.bases.terms import Term, to_fmpq
+from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number
 

@@ -19,13 +19,13 @@ from flint import acb, arb, arb_mat, ctx, fmpq
 
 from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.bases.analytic import Analytic, U, analytic, supremum
-from exacttensor.bases.arguments import whole
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.precision import magnitude
 from exacttensor.bases.segments import Segment, cut_at_poles
 from exacttensor.bases.singularities import split_power
 from exacttensor.bases.stretches import Stretch, stretches
 from exacttensor.bases.tails import NoBound, growth
+from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError
 
 MAX_NODES = 200_000

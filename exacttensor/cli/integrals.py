@@ -62,10 +62,11 @@ def integrals(
         (not function and None in (basis, size), "give --basis and --size, or --function"),
     )
     from exacttensor.arithmetic.choice import checked_digits
-    from exacttensor.bases.arguments import MAX_POWER, whole
+    from exacttensor.bases.arguments import MAX_POWER
     from exacttensor.bases.catalogue import in_form, make_basis
     from exacttensor.bases.custom import CustomBasis
     from exacttensor.bases.inspection import Functions, View
+    from exacttensor.checks import whole
 
     digits = None if digits is None else checked_digits(digits)
     given = {"scale": scale, "centre": centre, "boundary": boundary, "degree": degree}

@@ -9,8 +9,9 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.bases.basis import Basis
+from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
-from exacttensor.errors import InputError, MismatchError
+from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.local import LocalOperator
@@ -85,8 +86,7 @@ def minimise_cp(
     like curvature. They start at the product of ground states, with a different disturbance for each term.
     `start` must be on `bases`; it gains small terms if its rank is below `rank`.
     """
-    if method not in METHODS:
-        raise InputError(f"the method is one of {', '.join(METHODS)}, not {method!r}")
+    one_of(method, "method", METHODS)
     dimension = problem.dimension
     check_entries(
         8 * rank * (rank * dimension + sum(basis.size for basis in bases)), arithmetic, "the CP state"

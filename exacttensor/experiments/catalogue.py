@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 
+from exacttensor.checks import one_of
 from exacttensor.errors import InputError
 from exacttensor.experiments.report import Reports, Settings
 
@@ -15,8 +16,7 @@ def reproduce(names: Sequence[str] = ("table1", "table2"), settings: Settings | 
     """Run the named experiments in order. A setting that none of them reads is refused before any runs."""
     settings = settings or Settings()
     for name in names:
-        if name not in NAMES:
-            raise InputError(f"there is no experiment {name!r}; choose from {', '.join(NAMES)}")
+        one_of(name, "experiment", NAMES)
     modules = {name: import_module(f"exacttensor.experiments.{name}") for name in names}
     for option in settings.given():
         readers = [name for name, module in modules.items() if option in module.OPTIONS]

@@ -12,10 +12,10 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.arguments import MAX_DERIVATIVE, x_expression
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.points import read_points
 from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tensors import arguments
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -87,7 +87,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
 
     def _variables(self, variables: int | Iterable[int]) -> list[int]:
         given = variables if isinstance(variables, Iterable) else [variables]
-        return sorted({arguments.whole(variable, "a variable", 0, self.dimension - 1) for variable in given})
+        return sorted({whole(variable, "a variable", 0, self.dimension - 1) for variable in given})
 
     def _weights(self, weights: Any) -> list[sympy.Expr]:
         if isinstance(weights, Mapping):
@@ -104,7 +104,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         (variable,) = self._variables([variable])
         bases = list(self.bases)
         change = ExactMatrix.identity(bases[variable].size)
-        for _ in range(arguments.whole(order, "the order", 0, MAX_DERIVATIVE)):
+        for _ in range(whole(order, "the order", 0, MAX_DERIVATIVE)):
             bases[variable], step = bases[variable].differentiation()
             change = step @ change
         return type(self)(self.tensor.apply({variable: change.rounded(self.arithmetic)}), bases)

@@ -12,10 +12,11 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, floating
-from exacttensor.bases.arguments import MAX_POWER, degree, whole
+from exacttensor.bases.arguments import MAX_POWER, degree
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import Legendre
+from exacttensor.checks import whole
 from exacttensor.errors import FormulaError, InputError, MismatchError, NotExactError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.indicator import Levels
+from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.functions.points import read_points, spanning_points
-from exacttensor.tensors import arguments
 from exacttensor.tensors.plots import new_axes
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def plot_slice(
         raise InputError("a map shows one output; choose it with output(k)")
     if limits is not None and np.shape(limits) != (len(variables), 2):
         raise InputError("limits is a list with a (start, end) pair for each drawn variable")
-    function, count = function.astype(FLOAT64), arguments.whole(resolution, "the resolution", 2, 4096)
+    function, count = function.astype(FLOAT64), whole(resolution, "the resolution", 2, 4096)
     bases = function.bases
     if at is None:
         middles = {basis: (grid := spanning_points(basis, 3))[len(grid) // 2] for basis in set(bases)}

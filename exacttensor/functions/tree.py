@@ -9,6 +9,7 @@ import sympy
 from exacttensor.arithmetic import RATIONALS, Arithmetic, Array
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
+from exacttensor.checks import one_of
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.expansion import TensorFunction, one_each
 from exacttensor.functions.moments import Analysis, Moments, SobolIndices, basis_moments
@@ -153,10 +154,9 @@ class TreeFunction(TensorFunction[TreeTensor]):
     def sobol_index(self, variables: int | Iterable[int], kind: str = "closed", weights: Any = None) -> Any:
         """Return a group's share of the variance: of its variables alone, "total", or their "interaction"."""
         group = set(self._variables(variables))
-        if kind not in _INDEX_KINDS or not group:
-            raise InputError(
-                f"an index takes one variable or more, and a kind among {', '.join(_INDEX_KINDS)}"
-            )
+        if not group:
+            raise InputError("an index takes one variable or more")
+        one_of(kind, "kind of index", _INDEX_KINDS)
         return self._per_output(weights, lambda analysis: analysis.index(group, kind))
 
     def scaled_norm(self) -> Scaled:

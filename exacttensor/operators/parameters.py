@@ -12,12 +12,14 @@ import sympy
 from flint import arb, ctx
 
 from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.bases.arguments import BOUNDARIES
 from exacttensor.bases.interval import Interval
+from exacttensor.checks import suggestion
 from exacttensor.errors import InputError, LimitError, NonFiniteError, ProblemError
 from exacttensor.formulas import values
 from exacttensor.formulas.expansion import Expansion, split_irrational
 from exacttensor.formulas.numbers import exact_number, exact_value
-from exacttensor.formulas.reader import RESERVED, Formula, suggestion
+from exacttensor.formulas.reader import RESERVED, Formula
 from exacttensor.formulas.text import to_text
 from exacttensor.formulas.values import Value
 
@@ -25,7 +27,6 @@ MAX_DIMENSION = 1_000_000
 MAX_LIST_DEPTH = 8
 MAX_DECADES = 100
 """Coefficients, ends and kinetic constants stay below 10 to this power, so that float64 can guide a solve."""
-BOUNDARIES = ("dirichlet", "neumann", "periodic")
 _UNBOUNDED = ("line", "half-line")
 _INFINITY = re.compile(r"[+-]?(inf|oo)")
 _INFINITIES = (float("inf"), -float("inf"))

@@ -10,6 +10,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, floating
 from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
@@ -18,14 +19,6 @@ if TYPE_CHECKING:
     from exacttensor.tensors.tree_tensor import TreeTensor
 
 Ranks: TypeAlias = int | Sequence[int] | Mapping[int, int] | None
-
-
-def whole(value: Any, name: str, least: int, most: int | None = None) -> int:
-    """Return `value` as an int from `least` to `most`."""
-    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
-        return int(value)
-    span = f"of at least {least}" if most is None else f"from {least} to {most}"
-    raise InputError(f"{name} must be a whole number {span}, not {value!r}")
 
 
 def arithmetic(chosen: Arithmetic | None, digits: int | None) -> Arithmetic:

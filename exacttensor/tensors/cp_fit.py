@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import Array, Floating
+from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError, ToleranceWarning
-from exacttensor.tensors import arguments
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.gauge import require_floating
 from exacttensor.tensors.limits import check_entries
@@ -47,22 +47,22 @@ def fit_cp(
     arithmetic = require_floating(target.arithmetic, "a CP fit")
     if target.outputs > 1:
         raise InputError("a CP tensor has one output; fit each output(k) by itself")
-    rank = arguments.whole(rank, "the CP rank", 1)
-    max_sweeps, starts = arguments.whole(max_sweeps, "max_sweeps", 1), arguments.whole(starts, "starts", 1)
+    rank = whole(rank, "the CP rank", 1)
+    max_sweeps, starts = whole(max_sweeps, "max_sweeps", 1), whole(starts, "starts", 1)
     check_entries(rank * (sum(target.shape) + 2 * rank * len(target.tree)), arithmetic, "the CP fit")
     norm = target.scaled_norm()
     if arithmetic.sign(norm.mantissa) == 0:
         zeros = CPTensor([np.zeros((size, rank)) for size in target.shape], arithmetic)
         return CPFit(zeros, arithmetic.export(norm.mantissa), 0, True)
 
-    generator = np.random.default_rng(seed)
+    rng = generator(seed)
     with arithmetic.context():
         budget = Budget(arithmetic, tol, len(target.tree))
         goal = arithmetic.scalar(tol) if tol else budget.noise
         fitter = _Fitter(target / norm, arithmetic)
         runs = []
         for start in range(starts):
-            factors = [arithmetic.array(generator.standard_normal((size, rank))) for size in target.shape]
+            factors = [arithmetic.array(rng.standard_normal((size, rank))) for size in target.shape]
             runs.append(fitter.run(factors if start else fitter.greedy(factors, goal), goal, max_sweeps))
             if runs[-1][0] <= goal:
                 break

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from exacttensor.arithmetic import RATIONALS, floating
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.tensors import arguments
+from exacttensor.checks import whole
 from exacttensor.tensors.tree import DimensionTree
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def plot_singular_values(
 ) -> Axes:
     """Draw the singular values over the norm at `nodes`, by default all but the root, on a log scale."""
     tree = tensor.tree
-    chosen = [arguments.whole(node, "a node", 0, tree.root) for node in nodes or range(max(tree.root, 1))]
+    chosen = [whole(node, "a node", 0, tree.root) for node in nodes or range(max(tree.root, 1))]
     if tensor.arithmetic == RATIONALS:
         tensor = tensor.truncate().astype(floating(50))
     spectra = tensor.singular_values(relative=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+from exacttensor.checks import whole
 from exacttensor.errors import InputError
 
 
@@ -84,8 +85,7 @@ class DimensionTree:
     @classmethod
     def balanced(cls, dimension: int, order: Sequence[int] | None = None, arity: int = 2) -> "DimensionTree":
         """Return the tree that splits the variables into `arity` even runs, again and again."""
-        if arity < 2:
-            raise InputError(f"arity must be at least 2, not {arity}")
+        whole(arity, "arity", 2)
 
         def divide(variables: list[int]) -> Any:
             if len(variables) <= arity:
@@ -171,9 +171,7 @@ class DimensionTree:
 
 
 def _ordered(dimension: int, order: Sequence[int] | None) -> list[int]:
-    if not isinstance(dimension, Integral) or dimension < 1:
-        raise InputError(f"dimension must be a whole number of at least 1, not {dimension!r}")
-    variables = list(range(dimension))
+    variables = list(range(whole(dimension, "dimension", 1)))
     if order is not None and sorted(order) != variables:
         raise InputError(f"the order must be a permutation of 0 to {dimension - 1}")
     return variables if order is None else [int(variable) for variable in order]

@@ -9,6 +9,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, from_spec
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import algebra, arguments, dense, factor_lists, gauge, precision, samples, truncation
@@ -49,7 +50,7 @@ class TreeTensor(Saveable):
     ) -> None:
         self.tree, self.arithmetic = arguments.tree(tree), arithmetic
         self.cores = tuple(arithmetic.array(core) for core in cores)
-        self.exponent = arguments.whole(exponent, "the exponent", -(2**53), 2**53)
+        self.exponent = whole(exponent, "the exponent", -(2**53), 2**53)
         arguments.check_cores(self.tree, self.cores)
 
     def with_cores(self, cores: Iterable[Array], shift: int = 0, tree: DimensionTree | None = None) -> Self:
@@ -132,9 +133,9 @@ class TreeTensor(Saveable):
     ) -> Self:
         """Return a tensor of normal cores and norm near 1, with `ranks` lowered to what the shape allows."""
         tree = arguments.tree(tree, len(shape))
-        generator = np.random.default_rng(seed)
+        rng = generator(seed)
         shapes = arguments.core_shapes(tree, shape, ranks, outputs, arithmetic)
-        cores = [generator.standard_normal(one) / np.sqrt(np.prod(one[:-1])) for one in shapes]
+        cores = [rng.standard_normal(one) / np.sqrt(np.prod(one[:-1])) for one in shapes]
         return cls(tree, cores, arithmetic)
 
     @property
@@ -225,7 +226,7 @@ class TreeTensor(Saveable):
         """Return the tensor with the (new size, size) matrix `matrices[variable]` applied to each variable."""
         cores = list(self.cores)
         for variable, matrix in matrices.items():
-            node = self.tree.leaf[arguments.whole(variable, "a variable", 0, self.dimension - 1)]
+            node = self.tree.leaf[whole(variable, "a variable", 0, self.dimension - 1)]
             matrix = self.arithmetic.array(matrix)
             if matrix.ndim != 2 or matrix.shape[1] != len(cores[node]) or not len(matrix):
                 raise MismatchError(
@@ -322,7 +323,7 @@ class TreeTensor(Saveable):
         """Return the same tensor with every core but that of `centre` (the root) an isometry towards it."""
         gauge.require_floating(self.arithmetic, "orthogonalisation")
         if centre is not None:
-            arguments.whole(centre, "the centre", 0, self.tree.root)
+            whole(centre, "the centre", 0, self.tree.root)
         return self.with_cores(*gauge.orthogonalise(self.tree, self.cores, self.arithmetic, centre))
 
     def singular_values(self, relative: bool = False) -> list[Array]:
@@ -366,7 +367,7 @@ class TreeTensor(Saveable):
         """Return the tensor, within `tol`, on the cheapest tree that `max_moves` local moves find."""
         from exacttensor.tensors.tree_search import search_tree
 
-        return search_tree(self, tol, arguments.whole(max_moves, "max_moves", 0))
+        return search_tree(self, tol, whole(max_moves, "max_moves", 0))
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the tree with its ranks."""

@@ -19,6 +19,7 @@ from exacttensor.bases.assembly import monomial_condition
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.admissible import require_form_domain
 from exacttensor.certify.ritz import States
+from exacttensor.checks import one_of, whole
 from exacttensor.eigen.result import EigenResult
 from exacttensor.errors import InputError
 from exacttensor.experiments.precision import reference, user_arrays
@@ -30,12 +31,7 @@ from exacttensor.experiments.precision.diagnosis import (
     working_digits,
 )
 from exacttensor.experiments.precision.forecast import SAFETY, Forecast
-from exacttensor.experiments.precision.matrices import (
-    Assembled,
-    Matrices,
-    checked_assembly,
-    effective_bits,
-)
+from exacttensor.experiments.precision.matrices import ASSEMBLIES, Assembled, Matrices, effective_bits
 from exacttensor.experiments.precision.minimisers import product_state, working_loss
 from exacttensor.experiments.precision.quotients import quotients
 from exacttensor.experiments.precision.reference import Level
@@ -45,7 +41,6 @@ from exacttensor.functions.expansion import one_each
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.parameters import reading
 from exacttensor.operators.problem import Problem
-from exacttensor.tensors.arguments import whole
 
 CANCELLING = 10
 """Terms cancel when the sum of their overlaps' sizes is this many times the norm, which costs a digit."""
@@ -85,11 +80,13 @@ def diagnose(
         raise InputError(f"diagnose takes a Problem or the result of a solve, not {type(problem).__name__}")
     if matrices is not None and (assembly is not None or loss is None):
         raise InputError("with your own matrices, give the loss that you saw, and no assembly")
+    if assembly is not None:
+        one_of(assembly, "assembly", ASSEMBLIES)
     function, arithmetic = _read_state(problem, state, bases, digits)
     bits = effective_bits(arithmetic)
     used: Matrices | None = None
     if loss is None:
-        used = Assembled(checked_assembly(assembly or "exact"), arithmetic)
+        used = Assembled(assembly or "exact", arithmetic)
         if function.arithmetic != arithmetic:
             function = function.astype(arithmetic)
         loss = working_loss(problem, function, used)
@@ -97,7 +94,7 @@ def diagnose(
         if matrices is not None:
             used = user_arrays.GivenMatrices(matrices, problem, function.bases, bits)
         elif assembly is not None:
-            used = Assembled(checked_assembly(assembly), arithmetic)
+            used = Assembled(assembly, arithmetic)
         bits = min(user_arrays.narrowest_bits(part, bits) for part in (state, loss))
     with reading("loss"):
         seen = RATIONALS.scalar(user_arrays.plain(loss))
@@ -123,7 +120,7 @@ def digits_needed(
     state = product_state(problem, bases, Assembled("exact", FLOAT64))
     exact, _, rounding = quotients(problem, state, None, FLOAT64.bits, FLOAT_DIGITS)
     assert rounding is not None
-    used = Assembled(checked_assembly(assembly), FLOAT64)
+    used = Assembled(one_of(assembly, "assembly", ASSEMBLIES), FLOAT64)
     return Forecast(problem, bases, used, rounding.typical, exact.value).digits(accuracy, absolute)
 
 

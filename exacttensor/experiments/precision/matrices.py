@@ -12,8 +12,6 @@ from exacttensor.arithmetic import Array, Balls, Floating
 from exacttensor.arithmetic.fast_digits import FastDigits
 from exacttensor.bases.assembly import assemble
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.errors import InputError
-from exacttensor.formulas.reader import suggestion
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.local import LocalOperator
@@ -45,14 +43,6 @@ def pieces(local: LocalOperator) -> Iterator[tuple[sympy.Expr, Piece]]:
         if term != 0:
             coefficient, factor = term.as_independent(X, as_Add=False)
             yield coefficient, (factor, (0, 0))
-
-
-def checked_assembly(name: object) -> str:
-    """Return the name of an assembly, or raise."""
-    if not isinstance(name, str) or name not in ASSEMBLIES:
-        hint = suggestion(str(name), ASSEMBLIES) or f"; the assemblies are {', '.join(ASSEMBLIES)}"
-        raise InputError(f"unknown assembly {name!r}{hint}")
-    return name
 
 
 def effective_bits(arithmetic: Floating) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 from exacttensor.arithmetic.choice import checked_digits
 from exacttensor.bases.arguments import MAX_SIZE
+from exacttensor.checks import one_of, whole
 from exacttensor.eigen.settings import read_positive
 from exacttensor.errors import InputError, LimitError
 from exacttensor.experiments.hu_jin import RUNS
@@ -19,12 +20,11 @@ from exacttensor.experiments.precision import sweep
 from exacttensor.experiments.precision.cells import Cell
 from exacttensor.experiments.precision.diagnosis import DEFAULT_ACCURACY
 from exacttensor.experiments.precision.findings import Study
-from exacttensor.experiments.precision.matrices import checked_assembly
+from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.experiments.precision.published import table2_verdict
 from exacttensor.experiments.precision.reference import on_whole_space
 from exacttensor.operators.problem import Problem
 from exacttensor.storage.atomic import PathLike
-from exacttensor.tensors.arguments import whole
 
 MAX_CELLS = 100_000
 MAX_RANK = 100
@@ -79,7 +79,7 @@ def study(
                 None if n in (None, "float64") else checked_digits(n) for n in _distinct(digits, "digits")
             )
         ),
-        list(map(checked_assembly, _distinct(assemblies, "assembly"))),
+        [one_of(name, "assembly", ASSEMBLIES) for name in _distinct(assemblies, "assembly")],
     )
     if prod(map(len, axes)) > MAX_CELLS:
         raise LimitError(f"a sweep has at most {MAX_CELLS:,} cells, not {prod(map(len, axes)):,}")

@@ -1,0 +1,50 @@
+"""Checks of the plain arguments that every layer takes: counts, names and seeds."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from exacttensor.errors import InputError, LimitError
+
+
+def whole(value: Any, name: str, least: int, most: int | None = None) -> int:
+    """Return `value` as an int from `least` to `most`. One above `most` raises `LimitError`."""
+    span = f"of at least {least}" if most is None else f"from {least} to {most}"
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}")
+    number = int(value)
+    if number < least:
+        raise InputError(f"{name} must be a whole number {span}, not {number}")
+    if most is not None and number > most:
+        raise LimitError(f"{name} must be a whole number {span}; {number} is past that limit")
+    return number
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    """Return `value` if it is among `choices`; the error names the closest choice, or else all."""
+    if isinstance(value, str) and value in choices:
+        return value
+    hint = suggestion(str(value), choices) or f"; choose from {', '.join(choices)}"
+    raise InputError(f"unknown {name} {value!r}{hint}")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return "; did you mean …?" for the known word closest to a misspelt one, or nothing."""
+    by_spelling = {name.lower(): name for name in sorted(known)}
+    close = get_close_matches(word.lower(), by_spelling, n=1)
+    return f"; did you mean {by_spelling[close[0]]!r}?" if close else ""
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """Return a generator from whatever numpy takes as a seed, or from scikit-learn's `RandomState`."""
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31)
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"a seed is a whole number of at least 0, a generator or None, not {seed!r}"
+        ) from None
