@@ -1,4 +1,4 @@
-"""Tables of text for a terminal and for Jupyter. No cell is ever cut or wrapped, so no digit is lost."""
+"""Tables and paragraphs for a terminal and for Jupyter. No cell is ever cut or wrapped, so no digit is lost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,3 +32,25 @@ class Table:
         caption = f"<caption>{escape(self.title)}</caption>" if self.title else ""
         body = "".join(row("td", cells) for cells in self._cells())
         return f"<table>{caption}{row('th', self.header) if self.header else ''}{body}</table>"
+
+
+class Printable:
+    """A result that shows the same tables and paragraphs as text and as HTML.
+
+    A dataclass that derives from it needs `repr=False`.
+    """
+
+    def _parts(self) -> Sequence[Table | str]:
+        """Return what to show, in order. Empty paragraphs are left out."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join(str(part) for part in self._parts() if part)
+
+    def _repr_html_(self) -> str:
+        def html(part: Table | str) -> str:
+            if isinstance(part, Table):
+                return part._repr_html_()
+            return "<p>" + escape(part).replace("\n", "<br>") + "</p>"
+
+        return "".join(html(part) for part in self._parts() if part)

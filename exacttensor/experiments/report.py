@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Settings:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Printable):
     """An experiment's outcome: `rows` of JSON data for programs, `tables` and `notes` for people."""
 
     name: str
@@ -40,16 +39,12 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         return {"rows": [{"experiment": self.name, **row} for row in self.rows], "notes": list(self.notes)}
 
-    def __repr__(self) -> str:
-        return "\n\n".join([*map(str, self.tables), *filter(None, ["\n".join(self.notes)])])
-
-    def _repr_html_(self) -> str:
-        parts = [table._repr_html_() for table in self.tables]
-        return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in self.notes)])
+    def _parts(self) -> Sequence[Table | str]:
+        return [*self.tables, "\n".join(self.notes)]
 
 
 @dataclass(frozen=True, repr=False)
-class Reports:
+class Reports(Printable):
     """The outcomes of several experiments."""
 
     reports: Sequence[Report]
@@ -58,8 +53,5 @@ class Reports:
         parts = [report.to_json() for report in self.reports]
         return {key: [item for part in parts for item in part[key]] for key in ("rows", "notes")}
 
-    def __repr__(self) -> str:
-        return "\n\n".join(map(str, self.reports))
-
-    def _repr_html_(self) -> str:
-        return "".join(report._repr_html_() for report in self.reports)
+    def _parts(self) -> Sequence[Table | str]:
+        return [part for report in self.reports for part in report._parts()]

@@ -24,7 +24,7 @@ from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 from exacttensor.functions.points import spanning_points
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 from exacttensor.tensors.gauge import absorb, require_floating
 from exacttensor.tensors.modes import product, unfold
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -32,7 +32,7 @@ from exacttensor.tensors.wide import guarded, rescaled
 
 
 @dataclass(frozen=True, repr=False)
-class SobolIndices:
+class SobolIndices(Printable):
     """Per variable, the share of the variance that it causes alone, and with all its interactions."""
 
     first_order: Array
@@ -42,11 +42,8 @@ class SobolIndices:
         pairs = zip(self.first_order, self.total, strict=True)
         return Table(["variable", "first order", "total"], [(v, *pair) for v, pair in enumerate(pairs)])
 
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
+    def _parts(self) -> Sequence[Table | str]:
+        return [self.table()]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The result of a diagnosis."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from exacttensor.arithmetic.text import FLOAT_DIGITS, decimal, to_decimal
 from exacttensor.experiments.precision.forecast import Forecast
 from exacttensor.experiments.report import Report
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 
 PARTS = {
     "domain": "domain truncation",
@@ -46,7 +46,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Printable):
     """Why a loss is not the true eigenvalue. The `parts` add up to `loss − reference` exactly.
 
     `reference` is the true eigenvalue; if the operator is unbounded below there is none, so it is the minimum
@@ -159,11 +159,8 @@ class Diagnosis:
             return "Whether the loss is below the minimum of its space could not be proved either way."
         return "The loss is not below the minimum of its space."
 
-    def __repr__(self) -> str:
-        return repr(self.report())
-
-    def _repr_html_(self) -> str:
-        return self.report()._repr_html_()
+    def _parts(self) -> Sequence[Table | str]:
+        return self.report()._parts()
 
 
 def best(data: Mapping[str, Any], level: str) -> str | None:

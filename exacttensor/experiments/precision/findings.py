@@ -3,6 +3,7 @@
 import csv
 import io
 import textwrap
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,7 +13,7 @@ from exacttensor.arithmetic import RATIONALS
 from exacttensor.experiments.precision.cells import Cell, Outcome
 from exacttensor.experiments.precision.diagnosis import CONDITIONS, PARTS, signed
 from exacttensor.experiments.report import Report
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +35,7 @@ def breaks_down(row: Row) -> bool:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Printable):
     """One row for each cell, ordered by dimension, size, digits and assembly."""
 
     cells: tuple[Cell, ...]
@@ -96,11 +97,8 @@ class Study:
             notes,
         )
 
-    def __repr__(self) -> str:
-        return repr(self.report())
-
-    def _repr_html_(self) -> str:
-        return self.report()._repr_html_()
+    def _parts(self) -> Sequence[Table | str]:
+        return self.report()._parts()
 
 
 def _line(row: Row) -> tuple[Any, ...]:
