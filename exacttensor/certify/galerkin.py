@@ -7,7 +7,7 @@ from functools import lru_cache
 from flint import arb
 
 from exacttensor.arithmetic import Balls
-from exacttensor.arithmetic.text import FLOAT_DIGITS
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.bases.basis import Basis
 from exacttensor.certify import pencil
 from exacttensor.certify.admissible import require_form_domain

@@ -26,6 +26,7 @@ PROOF_WORK = 10**13
 """The most that are spent on it when a gap is proved."""
 
 _GAP_DIGITS = 8
+_FLOAT_NOISE = 1e-15  # of ‖Hu‖², below which a float64 variance means nothing
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,10 @@ def lower_bounds(
         reason = "no step potential is proved to lie below the potential, which may be too singular"
 
     gaps = [n for n in range(1, len(floors)) if floors[n] > ritz.values[n - 1]]
-    forms, obstacle = None, None
+    forms, obstacle, rough = None, None, not gaps and not residuals
     if gaps or residuals is not False:
-        forms, obstacle = _forms(
-            problem, ritz, math.inf if residuals else PROOF_WORK if gaps else RESIDUAL_WORK
-        )
+        limit = math.inf if residuals else RESIDUAL_WORK if rough else PROOF_WORK
+        forms, obstacle = _forms(problem, ritz, rough, limit)
     if forms is not None:
         for n in gaps:
             floor = _coarsened(floors[n], ritz.values[n - 1])
@@ -77,7 +77,7 @@ def lower_bounds(
     return LowerBounds(
         bounds,
         [explain(level) if bound is None else None for level, bound in enumerate(bounds)],
-        [None] * count if forms is None else list(pencil.residuals(forms, ritz.balls)),
+        [None] * count if forms is None else list(pencil.residuals(forms, ritz.balls, _FLOAT_NOISE * rough)),
     )
 
 
@@ -90,7 +90,7 @@ def _coarsened(floor: arb, value: arb) -> arb:
 
 def _no_gap(floors: list[arb]) -> str:
     if not floors:
-        return "no gap is proved: no solvable operator is found below this one"
+        return "no gap is proved: no solvable operator is found closely enough below this one"
     return (
         f"no gap is proved: a solvable operator below this one puts level {len(floors) - 1} only above "
         f"{decimal(floors[-1], 6, 'down')}; the states may end inside a cluster, or the coupling is too strong"
@@ -134,14 +134,14 @@ def _promising(below: Separable, ritz: Ritz) -> bool:
     return any(top > value for top, value in zip(tops[1:], ritz.values, strict=True))
 
 
-def _forms(problem: Problem, ritz: Ritz, limit: float) -> tuple[pencil.Forms | None, str | None]:
+def _forms(problem: Problem, ritz: Ritz, rough: bool, limit: float) -> tuple[pencil.Forms | None, str | None]:
     """Return the forms with ‖Hu‖², or else what is in the way."""
     obstacle = outside_operator_domain(problem, ritz.states.bases)
     if obstacle is not None:
         return None, obstacle
-    if (work := ritz.squared_work()) > limit:
+    if (work := ritz.squared_work(rough)) > limit:
         return None, f"‖Hu‖² takes about {work:.0e} operations (residuals=True spends them)"
     try:
-        return ritz.forms(), None
+        return ritz.forms(rough), None
     except (InputError, DivergenceError) as error:
         return None, f"Hu is not proved square integrable ({error})"

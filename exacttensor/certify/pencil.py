@@ -86,12 +86,13 @@ def lehmann_bounds(forms: Forms, floor: arb, balls: Balls) -> list[arb | None]:
         return [(floor + 1 / tau.upper()).lower() if tau < 0 else None for tau in reversed(inverses)]
 
 
-def residuals(forms: Forms, balls: Balls) -> list[float]:
-    """Return an estimate of ‖Hu − θu‖ / ‖u‖ for each function u, with θ its Rayleigh quotient."""
+def residuals(forms: Forms, balls: Balls, noise: float) -> list[float]:
+    """Estimate ‖Hu − θu‖ / ‖u‖ for each function u and its quotient θ; never below √noise · ‖Hu‖ / ‖u‖."""
     with balls.context():
         norms = forms.overlap.diagonal()
-        variances = forms.square.diagonal() / norms - np.square(forms.energy.diagonal() / norms)
-        return [float(abs(variance.mid()).sqrt()) for variance in variances]
+        squares, quotients = forms.square.diagonal() / norms, forms.energy.diagonal() / norms
+        pairs = zip(squares - quotients * quotients, squares * noise, strict=True)
+        return [float(max(abs(variance.mid()), abs(least.mid())).sqrt()) for variance, least in pairs]
 
 
 def _norm(matrix: Array) -> arb:

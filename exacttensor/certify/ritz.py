@@ -22,6 +22,7 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import DiscreteOperator, discretise
 from exacttensor.operators.problem import Problem
+from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
@@ -30,6 +31,7 @@ States: TypeAlias = TreeFunction | CPFunction
 
 _GUARD_BITS = 22
 _ATTEMPTS = 5
+_BALL_COST = 3000  # float64 multiplications in the time of one on balls
 _MOST_EXTRA_LIMBS = 8  # a tree state that loses more than this to its gauge is orthogonalised
 
 
@@ -48,22 +50,31 @@ class Ritz:
     def balls(self) -> Balls:
         return _balls(self.count)
 
-    def forms(self) -> pencil.Forms:
-        """Return the three forms of the Ritz vectors, lowest first. The states must be in H's domain."""
-        balls = self.balls
-        square = _contract(squared(self.operator, self.states.bases, balls), self.states, self.count)[1]
+    def forms(self, rough: bool = False) -> pencil.Forms:
+        """Return the three forms of the Ritz vectors, lowest first. The states must be in H's domain.
+
+        With `rough`, the third form of a tree function is a float64 estimate, and proves nothing.
+        """
+        balls, states = self.balls, self.states
+        if rough and isinstance(states, TreeFunction):
+            contraction = Contraction(squared(self.operator, states.bases, FLOAT64))
+            overlap, square = balls.array(contraction.upward(states.tensor.astype(FLOAT64).cores)[0][-1])
+            with balls.context():
+                square = square * (self.overlap.trace() / overlap.trace())
+        else:
+            square = _contract(squared(self.operator, states.bases, balls), states, self.count)[1]
         vectors = pencil.eigenpairs(self.energy, self.overlap, balls.digits)[1]
         return pencil.Forms(self.overlap, self.energy, square).restricted(vectors, balls)
 
-    def squared_work(self) -> int:
+    def squared_work(self, rough: bool = False) -> int:
         """Return about the number of float64 multiplications that `forms` takes."""
         pairs = [bond**2 for bond in self.operator.bond]
+        entries = sum(len(transfers) ** 2 for transfers in self.operator.transfers)
         if isinstance(self.states, CPFunction):
-            entries = sum(len(transfers) ** 2 for transfers in self.operator.transfers)
-            return 3000 * (entries + sum(pairs)) * self.states.tensor.rank**2
+            return _BALL_COST * (entries + sum(pairs)) * self.states.tensor.rank**2
         cores = self.states.tensor.cores
         products = sum(bond * core.size * sum(core.shape) for bond, core in zip(pairs, cores, strict=True))
-        return products * self.count * (self.count + 1) // 2
+        return 10 * _BALL_COST * entries + products * (1 if rough else self.count * (self.count + 1) // 2)
 
 
 def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import sympy
 
-from exacttensor.arithmetic import Array, Balls
+from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact_matrix import ExactMatrix, total
 from exacttensor.formulas.symbols import X
@@ -40,7 +40,7 @@ def image_products(left: Image, right: Image, basis: Basis) -> ExactMatrix:
     return total([part(sympy.expand_mul(a * b), p, q) for (p, a), (q, b) in pairs], (basis.size, basis.size))
 
 
-def squared(operator: TreeOperator, bases: Sequence[Basis], balls: Balls) -> DiscreteOperator:
+def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
     """Return the operator whose channels are the pairs of `operator`'s; the root holds ⟨u, v⟩ and ⟨Hu, Hv⟩."""
     tree, bond, images = operator.tree, operator.bond, cache(image)
 
@@ -65,7 +65,7 @@ def squared(operator: TreeOperator, bases: Sequence[Basis], balls: Balls) -> Dis
         return tuple(sorted(entries, key=lambda entry: entry.channel))
 
     def assemble(pair: Any, basis: Basis) -> Array:
-        return image_products(images(pair[0]), images(pair[1]), basis).rounded(balls)
+        return image_products(images(pair[0]), images(pair[1]), basis).rounded(arithmetic)
 
     leaves: Any = tuple(
         tuple(
@@ -76,5 +76,5 @@ def squared(operator: TreeOperator, bases: Sequence[Basis], balls: Balls) -> Dis
         for node, channels in zip(tree.leaf, operator.leaves, strict=True)
     )
     return discretise(
-        TreeOperator(tree, leaves, tuple(map(paired, range(len(tree))))), bases, balls, assemble
+        TreeOperator(tree, leaves, tuple(map(paired, range(len(tree))))), bases, arithmetic, assemble
     )

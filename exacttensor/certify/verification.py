@@ -6,7 +6,7 @@ from typing import Any
 
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.choice import MAX_DIGITS
-from exacttensor.arithmetic.text import FLOAT_DIGITS
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.certify.certificate import Certificate, certify
 from exacttensor.certify.ritz import States
 from exacttensor.errors import MismatchError, SingularError
