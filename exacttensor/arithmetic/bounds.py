@@ -9,7 +9,8 @@ from mpmath import libmp
 
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.conversion import exact_value
-from exacttensor.arithmetic.text import FLOAT_DIGITS, ROUNDINGS, Rounding, decimal, latex, to_decimal
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
+from exacttensor.arithmetic.text import ROUNDINGS, Rounding, decimal, latex, to_decimal
 from exacttensor.errors import RangeError
 
 _MPMATH_ROUNDING = {"up": "c", "down": "f"}

@@ -3,7 +3,7 @@
 import math
 from decimal import Decimal, InvalidOperation
 from numbers import Complex, Integral, Rational
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from flint import arb, ctx, fmpq, fmpz
@@ -13,15 +13,12 @@ from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.arithmetic.interface import refuse_complex
 from exacttensor.errors import InputError, LimitError, NonFiniteError
 
-Binary: TypeAlias = tuple[int, int]
-"""(mantissa, exponent), standing for mantissa · 2^exponent."""
-
 MAX_EXPONENT = 10**7
 """The largest binary exponent that is written out as an integer."""
 
 
 def exact_value(value: Any) -> Any:
-    """Return `value` without rounding: a `Binary`, an `fmpq`, or an irrational sympy constant.
+    """Return `value` without rounding: a pair (mantissa, exponent of 2), an `fmpq`, or a sympy constant.
 
     A ball stands for its midpoint.
     """

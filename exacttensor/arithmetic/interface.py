@@ -21,11 +21,23 @@ Scalar: TypeAlias = Any
 Shape: TypeAlias = int | Sequence[int]
 Axis: TypeAlias = int | tuple[int, ...] | None
 
+FLOAT_DIGITS = 17
+"""The significant digits that tell any two float64 values apart."""
+
 
 def elementwise(function: Callable[[Any], Any], values: Any, dtype: Any = object) -> Array:
     """Return an array of `function` applied to each entry of `values`, with the same shape."""
     values = np.asarray(values, dtype=object)
     return np.fromiter(map(function, values.ravel().tolist()), dtype, values.size).reshape(values.shape)
+
+
+def once_each(function: Callable[..., Array], *arrays: Sequence[Array]) -> list[Array]:
+    """Map a function over lists of arrays; places that hold the same array objects share one result."""
+    places = list(zip(*arrays, strict=True))
+    keys = [tuple(map(id, arguments)) for arguments in places]
+    distinct = dict(zip(keys, places, strict=True))
+    results = {key: function(*arguments) for key, arguments in distinct.items()}
+    return [results[key] for key in keys]
 
 
 class Arithmetic(ABC):
@@ -44,6 +56,11 @@ class Arithmetic(ABC):
     @abstractmethod
     def _power_of_two(self, exponent: int) -> Scalar:
         """Return 2^exponent."""
+
+    @property
+    def bits(self) -> int:
+        """The length of a mantissa. Exact arithmetic has none."""
+        raise AttributeError(f"{self} have no mantissa")
 
     def context(self) -> AbstractContextManager[Any]:
         """Return a context in which numpy's operators on this arithmetic's arrays work at its precision."""
@@ -104,6 +121,10 @@ class Arithmetic(ABC):
     @abstractmethod
     def matmul(self, left: Array, right: Array) -> Array:
         """Return the matrix product, with the batching and broadcasting of `numpy.matmul`."""
+
+    def in_frame(self, matrices: Array, frame: Array) -> Array:
+        """Return frameᵀ · M · frame for a matrix M, or for each of a stack."""
+        return self.matmul(frame.T, self.matmul(matrices, frame))
 
     def tensordot(self, left: Array, right: Array, axes: Any = 2) -> Array:
         """Return the contraction that `numpy.tensordot` describes, as one matrix product."""
@@ -175,9 +196,9 @@ class Floating(Arithmetic):
     digits: int | None
 
     @property
-    @abstractmethod
-    def bits(self) -> int:
-        """The length of a mantissa."""
+    def significant_digits(self) -> int:
+        """`digits`, or those that tell any two float64 values apart."""
+        return self.digits or FLOAT_DIGITS
 
     @property
     def epsilon(self) -> Scalar:

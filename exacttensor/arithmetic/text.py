@@ -8,13 +8,11 @@ from mpmath import libmp
 
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.conversion import exact_value, nearest
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.arithmetic.rationals import RATIONALS
 
 Rounding: TypeAlias = Literal["nearest", "up", "down"]
 ROUNDINGS = {"nearest": ROUND_HALF_EVEN, "up": ROUND_CEILING, "down": ROUND_FLOOR}
-
-FLOAT_DIGITS = 17
-"""The significant digits that tell any two float64 values apart."""
 
 
 def to_decimal(value: Any, digits: int, rounding: Rounding = "nearest") -> Decimal:

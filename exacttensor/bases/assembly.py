@@ -19,9 +19,10 @@ from exacttensor.bases.cells import Cell
 from exacttensor.bases.evaluation import as_balls
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.recurrence import RecurrenceSystem, polynomial_table
-from exacttensor.bases.terms import Term, to_sympy
+from exacttensor.bases.terms import Term
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, RangeError
+from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X
 
 METHODS = ("exact", "gauss", "monomial")

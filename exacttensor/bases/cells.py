@@ -10,7 +10,8 @@ from flint import fmpq
 from exacttensor.bases import sparse
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.system import System
-from exacttensor.bases.terms import Term, to_sympy
+from exacttensor.bases.terms import Term
+from exacttensor.formulas.rationals import to_sympy
 
 
 @dataclass(frozen=True, eq=False)

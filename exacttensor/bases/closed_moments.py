@@ -9,7 +9,8 @@ from flint import fmpq
 from exacttensor.bases import sparse
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.segments import Segment
-from exacttensor.bases.terms import Term, rational_parts, to_sympy
+from exacttensor.bases.terms import Term, rational_parts
+from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X
 
 _T = sympy.Symbol("t", real=True)

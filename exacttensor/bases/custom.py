@@ -22,7 +22,7 @@ from exacttensor.bases.exact_matrix import ExactMatrix, total
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import LEGENDRE, Legendre
 from exacttensor.bases.orthonormal import gram_factor
-from exacttensor.bases.precision import GUARD_BITS, bits_of
+from exacttensor.bases.precision import GUARD_BITS
 from exacttensor.bases.recurrence import UNITY
 from exacttensor.bases.segments import Segment, cut_at_poles, segments
 from exacttensor.bases.terms import Term
@@ -199,7 +199,7 @@ class CustomBasis(Basis):
             with np.errstate(all="ignore"):
                 columns = np.broadcast_arrays(x, *_compiled(tuple(functions))(x))[1:]
             return FLOAT64.array(np.stack(columns, axis=1)) @ change.rounded().T
-        balls = Balls((bits_of(arithmetic) + GUARD_BITS + int(np.log2(min(amplification, 1e300)))) // 3)
+        balls = Balls((arithmetic.bits + GUARD_BITS + int(np.log2(min(amplification, 1e300)))) // 3)
         with balls.context():
             table = [
                 [self._ball(function, point) for function in functions]

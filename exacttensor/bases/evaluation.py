@@ -11,7 +11,7 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
 from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.exact_matrix import ExactMatrix
-from exacttensor.bases.precision import GUARD_BITS, bits_of
+from exacttensor.bases.precision import GUARD_BITS
 from exacttensor.errors import RangeError
 
 _BLOCK_ENTRIES = 1 << 17  # a block of reference values stays in the processor's cache
@@ -32,7 +32,7 @@ class Evaluator:
         if arithmetic == RATIONALS:
             return self._exactly(RATIONALS.array(points), RATIONALS.scalar, _rational_product)
         # Balls lose up to two bits a step in a recurrence whose values lose none.
-        with ctx.workprec(bits_of(arithmetic) + GUARD_BITS + 2 * max(cell.count for cell in self.cells)):
+        with ctx.workprec(arithmetic.bits + GUARD_BITS + 2 * max(cell.count for cell in self.cells)):
             return arithmetic.array(self._exactly(as_balls(points, arithmetic), enclose, _ball_product))
 
     def _exactly(self, points: Array, convert: Any, product: Any) -> Array:
@@ -108,4 +108,4 @@ def _ball_product(coefficients: ExactMatrix, values: Array) -> list[list[Any]]:
 
 def as_balls(points: Any, arithmetic: Arithmetic) -> Array:
     """Return points, rounded once into an arithmetic, as balls that add no error of their own."""
-    return Balls(bits_of(arithmetic)).array(arithmetic.array(points))
+    return Balls(arithmetic.bits).array(arithmetic.array(points))

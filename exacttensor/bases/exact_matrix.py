@@ -15,7 +15,7 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
 from exacttensor.arithmetic import enclosure as constants
 from exacttensor.bases import sparse
 from exacttensor.bases.arguments import exact_constant
-from exacttensor.bases.precision import GUARD_BITS, ROUNDS, bits_of, missing_bits
+from exacttensor.bases.precision import GUARD_BITS, ROUNDS, missing_bits
 from exacttensor.bases.terms import Term, merged, rational_parts, to_fmpq
 from exacttensor.errors import DivergenceError, InputError, MismatchError, NotExactError
 
@@ -146,7 +146,7 @@ class ExactMatrix:
         elif not self.is_deferred and len(terms := self.terms or ()) == 1:
             rows = terms[0].rational_rows()
         if rows is None:
-            rows = self._tight_rows(bits_of(arithmetic))
+            rows = self._tight_rows(arithmetic.bits)
             if not isinstance(arithmetic, Balls):
                 rows = [{j: value for j, value in row.items() if value != 0} for row in rows]
         places = np.array([i * self.shape[1] + j for i, row in enumerate(rows) for j in row], dtype=int)

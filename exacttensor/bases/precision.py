@@ -1,8 +1,7 @@
-"""How many bits a result needs, and how many a matrix of balls still lacks."""
+"""Guard bits, and how many bits a matrix of balls still lacks."""
 
 from flint import arb
 
-from exacttensor.arithmetic import Arithmetic
 from exacttensor.bases.sparse import Rows
 
 GUARD_BITS = 64
@@ -10,11 +9,6 @@ GUARD_BITS = 64
 
 ROUNDS = 6
 """How often the precision is raised before giving up."""
-
-
-def bits_of(arithmetic: Arithmetic) -> int:
-    """Return the length of a mantissa in floating or ball arithmetic."""
-    return int(arithmetic.bits)  # type: ignore[attr-defined]
 
 
 def magnitude(value: arb) -> int:

@@ -14,8 +14,9 @@ from exacttensor.arithmetic import Array
 from exacttensor.bases import sparse
 from exacttensor.bases.sparse import Rows, Series
 from exacttensor.bases.system import System, power_sums
-from exacttensor.bases.terms import to_fmpq, to_sympy
+from exacttensor.bases.terms import to_fmpq
 from exacttensor.errors import NotExactError
+from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X
 
 Index = Callable[[int], Any]

@@ -11,13 +11,9 @@ from flint import arb, fmpq
 from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.bases import sparse
 from exacttensor.bases.sparse import Rows, Series
+from exacttensor.formulas.rationals import to_sympy
 
 Squares = Sequence[fmpq] | None
-
-
-def to_sympy(value: fmpq) -> sympy.Rational:
-    """Return a flint rational as a sympy one."""
-    return sympy.Rational(int(value.p), int(value.q))
 
 
 def to_fmpq(value: sympy.Rational) -> fmpq:

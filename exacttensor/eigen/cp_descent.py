@@ -1,13 +1,14 @@
 """Minimising the Rayleigh quotient over CP states with Adam, L-BFGS or gradient descent."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
@@ -95,13 +96,11 @@ def minimise_cp(
     frames, gaps = zip(
         *(modes(problem.one_dimensional(j), basis) for j, basis in enumerate(bases)), strict=True
     )
-    exact_frames = _once_each(arithmetic.array, frames)
+    exact_frames = once_each(arithmetic.array, frames)
     operator = cp_operator(problem, bases, arithmetic)
-
-    def in_frame(matrices: Array, frame: Array) -> Array:
-        return arithmetic.matmul(frame.T, arithmetic.matmul(matrices, frame))
-
-    operator = replace(operator, matrices=tuple(_once_each(in_frame, operator.matrices, exact_frames)))
+    operator = replace(
+        operator, matrices=tuple(once_each(arithmetic.in_frame, operator.matrices, exact_frames))
+    )
     first = _disturbed([basis.size for basis in bases], rank, np.random.default_rng(seed)).astype(arithmetic)
     if start is not None:
         first = _continued(start, bases, exact_frames, first)
@@ -118,32 +117,25 @@ def minimise_cp(
     return replace(found, function=CPFunction(tensor, bases))
 
 
-def _once_each(function: Callable[..., Array], *arrays: Sequence[Array]) -> list[Array]:
-    """Map a function over arrays, so that variables which shared their arguments share the result."""
-    known = {tuple(map(id, arguments)): arguments for arguments in zip(*arrays, strict=True)}
-    results = {key: function(*arguments) for key, arguments in known.items()}
-    return [results[tuple(map(id, arguments))] for arguments in zip(*arrays, strict=True)]
-
-
 def scaled_modes(local: LocalOperator, basis: Basis) -> tuple[Array, float]:
     """Return a variable's levels as columns, each divided by the root of its excitation, and their spacing."""
     whitening = np.linalg.inv(np.linalg.cholesky(basis.gram().rounded(FLOAT64))).T
     levels, vectors = np.linalg.eigh(whitening.T @ local.matrix(basis).rounded(FLOAT64) @ whitening)
-    excitations = levels - levels[0]
-    # The third level sets the spacing, since a double well's first two nearly coincide.
-    gap = float(excitations[:3][-1] / 2) or float(abs(levels[0])) or 1.0
-    return whitening @ vectors / np.sqrt(np.maximum(1, excitations / gap)), gap
+    gap = level_spacing(levels)
+    return whitening @ vectors / np.sqrt(np.maximum(1, (levels - levels[0]) / gap)), gap
+
+
+def level_spacing(levels: Array) -> float:
+    """Return a positive gap typical of ascending levels: half way to the third, as the first two may coincide."""
+    return float((levels[:3][-1] - levels[0]) / 2) or float(abs(levels[0])) or 1.0
 
 
 def _disturbed(sizes: Sequence[int], rank: int, generator: np.random.Generator) -> CPTensor:
     """Return unit factors near the first coordinate, such that whole terms overlap by about 0.9 for every d."""
     factors = []
     for size in sizes:
-        factor = (
-            generator.standard_normal((size, rank))
-            * 0.5 ** np.arange(size)[:, None]
-            / (2 * len(sizes)) ** 0.5
-        )
+        decay = 0.5 ** np.arange(size)[:, None]
+        factor = generator.standard_normal((size, rank)) * decay / (2 * len(sizes)) ** 0.5
         factor[0] = 1
         factors.append(factor / np.linalg.norm(factor, axis=0))
     return CPTensor(factors)

@@ -12,7 +12,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.cp_contraction import CPContraction
-from exacttensor.operators.discrete import DiscreteOperator, discretise
+from exacttensor.operators.discrete import Assembler, DiscreteOperator, discretise
 from exacttensor.operators.problem import Problem
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
@@ -145,9 +145,13 @@ class CPQuotient:
         return loss, gradients
 
 
-def cp_operator(problem: Problem, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
+def cp_operator(
+    problem: Problem, bases: Sequence[Basis], arithmetic: Arithmetic, assemble: Assembler | None = None
+) -> DiscreteOperator:
     """Return the problem's operator on the balanced tree, where CP contraction is shallowest."""
-    return discretise(problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic)
+    return discretise(
+        problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic, assemble
+    )
 
 
 def rayleigh_quotient(problem: Problem, state: CPFunction) -> tuple[Scalar, list[Array]]:

@@ -8,7 +8,8 @@ from typing import Any
 from flint import arb
 
 from exacttensor.arithmetic import Balls, floating
-from exacttensor.arithmetic.text import FLOAT_DIGITS, decimal
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
+from exacttensor.arithmetic.text import decimal
 from exacttensor.certify.certificate import certify
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
 from exacttensor.errors import InputError

@@ -2,22 +2,18 @@
 problems", with the settings and the figures that the paper gives.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating
-from exacttensor.bases.basis import Basis
+from exacttensor.arithmetic import FLOAT64, Floating
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.eigen.cp_descent import Descent, descend
-from exacttensor.eigen.cp_quotient import Copies
+from exacttensor.eigen.cp_quotient import Copies, cp_operator
 from exacttensor.functions.cp import CPFunction
-from exacttensor.operators.discrete import discretise
-from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.discrete import Assembler
 from exacttensor.operators.problem import Problem
 from exacttensor.optimize import Adam
 from exacttensor.tensors.cp import CPTensor
-from exacttensor.tensors.tree import DimensionTree
 
 RANK = 10
 LEARNING_RATE = 1e-3
@@ -60,13 +56,12 @@ class PaperRun:
         self,
         arithmetic: Floating = FLOAT64,
         one_copy: bool = False,
-        assemble: Callable[[LocalOperator, Basis], Array] | None = None,
+        assemble: Assembler | None = None,
         progress: bool = False,
     ) -> Descent:
         """Run the paper's Adam on its raw coefficients; with `one_copy`, on one of each set of equal parts."""
         problem, start = self.problem(), self.start(arithmetic)
-        tree = DimensionTree.balanced(self.dimension)
-        operator = discretise(problem.operator(tree), start.bases, arithmetic, assemble)
+        operator = cp_operator(problem, start.bases, arithmetic, assemble)
         copies = Copies.of(problem, start) if one_copy else None
         label = f"Table {self.table}, d = {self.dimension}" if progress else None
         return descend(operator, start, Adam(LEARNING_RATE), self.steps, copies, label)

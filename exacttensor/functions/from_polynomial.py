@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, floating
+from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Floating, floating
 from exacttensor.bases.arguments import MAX_POWER, degree
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
@@ -60,7 +60,7 @@ def coefficients(
 
     wide = arithmetic
     if arithmetic != RATIONALS:
-        wide = floating(2 * (require_floating(arithmetic, "from_sympy").digits or 16) + 64)
+        wide = floating(2 * require_floating(arithmetic, "from_sympy").significant_digits + 64)
     try:
         tensor, chosen = convert(RATIONALS)
     except NotExactError:
@@ -106,7 +106,7 @@ def _on_bases(monomials: TreeTensor, bases: Sequence[Basis]) -> TreeTensor:
             leaf = cores[node]
             cores[node], mixed, gram = (arithmetic.matmul(one, leaf) for one in matrices(basis, len(leaf)))
             whole_square, kept = (leaf * gram).sum(), (cores[node] * mixed).sum()
-            slack = 0 if arithmetic == RATIONALS else require_floating(arithmetic, "").epsilon ** 0.5
+            slack = arithmetic.epsilon**0.5 if isinstance(arithmetic, Floating) else 0
             if abs(whole_square - kept) > slack * whole_square:
                 raise MismatchError(
                     f"the polynomial, of degree {len(leaf) - 1} in variable {variable}, is not in {basis!r}"

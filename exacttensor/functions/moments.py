@@ -22,6 +22,7 @@ from exacttensor.bases.indicator import Levels
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
+from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X
 from exacttensor.functions.points import spanning_points
 from exacttensor.tabulation import Printable, Table
@@ -67,9 +68,8 @@ def total_weight(domain: Interval, weight: sympy.Expr, arithmetic: Arithmetic) -
             return mass
     elif (column := Legendre(1, domain).integrals(weight)).has_closed_form:
         return column.entry(0)
-    digits = 2 * (require_floating(arithmetic, f"the weight {weight}").digits or 16) + 10
-    number = RATIONALS.scalar(column.entry(0, 0, digits) if domain.bounded else mass.evalf(digits))
-    return sympy.Rational(int(number.p), int(number.q))
+    digits = 2 * require_floating(arithmetic, f"the weight {weight}").significant_digits + 10
+    return to_sympy(RATIONALS.scalar(column.entry(0, 0, digits) if domain.bounded else mass.evalf(digits)))
 
 
 def _refuse_negative(basis: Basis, weight: sympy.Expr) -> None:

@@ -8,9 +8,10 @@ from math import prod
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import RATIONALS, Array, Balls
+from exacttensor.arithmetic import RATIONALS, Array, Balls, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X, variable
 from exacttensor.tensors.gauge import absorb
 from exacttensor.tensors.modes import unfold
@@ -30,19 +31,13 @@ def expressions(
         raise MismatchError(f"the function has {len(bases)} variables, but got {len(symbols)} symbols")
     if isinstance(tensor.arithmetic, Balls):
         raise InputError("sympy has no balls; convert the function with astype first")
-    digits = None if tensor.arithmetic == RATIONALS else tensor.arithmetic.spec()["digits"] or 17
+    digits = tensor.arithmetic.significant_digits if isinstance(tensor.arithmetic, Floating) else None
     tensor = tensor.astype(RATIONALS)
     tensor = tensor if digits else tensor.truncate()
 
     def combined(terms: list[tuple[sympy.Expr, ...]], column: Array) -> sympy.Expr:
-        numbers = (sympy.Rational(int(value.p), int(value.q)) for value in column)
-        return sympy.Add(
-            *(
-                sympy.Mul(c.evalf(digits) if digits else c, *t)
-                for c, t in zip(numbers, terms, strict=True)
-                if c
-            )
-        )
+        pairs = ((to_sympy(value), term) for value, term in zip(column, terms, strict=True) if value != 0)
+        return sympy.Add(*(sympy.Mul(c.evalf(digits) if digits else c, *term) for c, term in pairs))
 
     # Per subtree: its terms, each a tuple of factors, and the coefficient of each term in each channel.
     pending: dict[int, tuple[list[tuple[sympy.Expr, ...]], Array]] = {}

@@ -13,6 +13,9 @@ from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.tree_operator import Transfer, TreeOperator
 from exacttensor.tensors.tree import DimensionTree
 
+Assembler = Callable[[LocalOperator, Basis], Array]
+"""Forms the matrix of a one-variable operator in a basis."""
+
 
 @dataclass(frozen=True, eq=False)
 class Transfers:
@@ -47,7 +50,7 @@ def discretise(
     operator: TreeOperator,
     bases: Sequence[Basis],
     arithmetic: Arithmetic,
-    assemble: Callable[[LocalOperator, Basis], Array] | None = None,
+    assemble: Assembler | None = None,
 ) -> DiscreteOperator:
     """Return the operator's matrices in one basis for each variable.
 

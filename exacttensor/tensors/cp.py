@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, from_spec
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
@@ -45,9 +46,7 @@ class CPTensor(Saveable):
     kind = "cp-tensor"
 
     def __init__(self, factors: Iterable[Any], arithmetic: Arithmetic = FLOAT64, exponent: int = 0) -> None:
-        given = list(factors)
-        copies = {key: arithmetic.array(factor) for key, factor in {id(f): f for f in given}.items()}
-        self.factors = tuple(copies[id(factor)] for factor in given)
+        self.factors = tuple(once_each(arithmetic.array, list(factors)))
         self.arithmetic = arithmetic
         self.exponent = int(exponent)
         if not self.factors:

@@ -26,7 +26,7 @@ def converted(
         if _faithful(tree, cores, rounded, exponent, target, target):
             return rounded, exponent
         cores = reduce_exactly(tree, cores, RATIONALS)
-        digits = (target.digits or 16) + _GUARD_DIGITS
+        digits = target.significant_digits + _GUARD_DIGITS
         while not _faithful(
             tree, cores, *_rounded(cores, source, floating(digits)), floating(digits), target
         ):
@@ -65,7 +65,7 @@ def _faithful(
     target: Floating,
 ) -> bool:
     """Say whether cores rounded to `arithmetic` give the exact tensor to the precision of `target`."""
-    work = floating(2 * (arithmetic.digits or 16) + _GUARD_DIGITS)
+    work = floating(2 * arithmetic.significant_digits + _GUARD_DIGITS)
     before, after = ([work.array(core) for core in cores] for cores in (exact, rounded))
     with work.context():
         after[-1] = work.ldexp(after[-1], exponent)

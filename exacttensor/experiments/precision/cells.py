@@ -1,7 +1,7 @@
 """One cell of a sweep: minimise the loss at one size, precision and assembly, and diagnose the outcome."""
 
 import threading
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -46,9 +46,7 @@ class Cell:
     accuracy: float
 
     def to_record(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "problem": self.problem.to_record()
-        }
+        return vars(self) | {"problem": self.problem.to_record()}
 
     def outcome(
         self, status: str, results: dict[str, Any], history: list[float], message: str | None = None

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from exacttensor.arithmetic.text import FLOAT_DIGITS, decimal, to_decimal
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
+from exacttensor.arithmetic.text import decimal, to_decimal
 from exacttensor.experiments.precision.forecast import Forecast
 from exacttensor.experiments.report import Report
 from exacttensor.tabulation import Printable, Table

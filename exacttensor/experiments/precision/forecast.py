@@ -25,6 +25,7 @@ from exacttensor.arithmetic.choice import MAX_DIGITS
 from exacttensor.arithmetic.interface import elementwise
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.pencil import eigenpairs
+from exacttensor.eigen.cp_descent import level_spacing
 from exacttensor.eigen.settings import read_positive
 from exacttensor.errors import LimitError
 from exacttensor.experiments.precision.matrices import Matrices
@@ -115,12 +116,10 @@ def _ground(local: LocalOperator, basis: Basis, digits: int) -> tuple[float, Arr
     energy, gram = local.matrix(basis), basis.gram()
     fine = floating(2 * digits + 10)
     levels, vectors = eigenpairs(energy.rounded(FLOAT64), gram.rounded(FLOAT64), None)
-    excitations = levels - levels[0]
-    gap = excitations[:3][-1] / 2 or abs(levels[0]) or 1.0  # a double well's first two levels nearly coincide
     ground = ground_vector(energy.rounded(fine), gram.rounded(fine), digits)
     return (
         _log2(arb(levels[0])),
         2 * elementwise(lambda entry: _log2(arb(entry)), ground, float),
-        np.log2(vectors**2 @ (1 / (excitations + gap))),
+        np.log2(vectors**2 @ (1 / (levels - levels[0] + level_spacing(levels)))),
         np.log2((vectors**2).sum(axis=1)),
     )

@@ -3,10 +3,11 @@
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, floating
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.pencil import eigenpairs
 from exacttensor.eigen.cp_descent import descend
-from exacttensor.eigen.cp_quotient import Copies, CPQuotient
+from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
 from exacttensor.errors import DivergenceError, SingularError
 from exacttensor.experiments.hu_jin import LEARNING_RATE
 from exacttensor.experiments.precision.matrices import Assembled
@@ -88,15 +89,14 @@ def minimiser(
             basis: np.eye(basis.size, 1) / basis.gram().rounded(FLOAT64)[0, 0] ** 0.5 for basis in set(bases)
         }
         factors = [firsts[basis] for basis in bases]
-    repeated = {id(factor): np.repeat(factor, rank, axis=1) for factor in factors}
-    factors = [repeated[id(factor)] for factor in factors]
+    factors = once_each(lambda factor: np.repeat(factor, rank, axis=1), factors)
     if not problem.is_separable:
         generator = np.random.default_rng(seed)
         factors = [_disturbed(FLOAT64.array(factor), problem.dimension, generator) for factor in factors]
     start = CPFunction(CPTensor(factors, arithmetic), bases)
     if steps is None and problem.is_separable:
         return start, ()
-    operator = discretise(problem.operator(DimensionTree.balanced(len(bases))), bases, arithmetic, assembled)
+    operator = cp_operator(problem, bases, arithmetic, assembled)
     optimiser = LBFGS() if steps is None else Adam(LEARNING_RATE)
     found = descend(operator, start, optimiser, steps or COUPLED_STEPS, Copies.of(problem, start))
     return found.function, found.history
@@ -104,9 +104,8 @@ def minimiser(
 
 def _disturbed(factor: Array, dimension: int, generator: np.random.Generator) -> Array:
     decay = 0.5 ** np.arange(len(factor))[:, None]
-    return factor + generator.standard_normal(factor.shape) * decay * abs(factor).max() / (
-        10 * dimension**0.5
-    )
+    noise = generator.standard_normal(factor.shape) * decay
+    return factor + noise * abs(factor).max() / (10 * dimension**0.5)
 
 
 def working_loss(problem: Problem, state: CPFunction | TreeFunction, assembled: Assembled) -> Scalar:

@@ -114,7 +114,7 @@ def on_whole_space(problem: Problem) -> Problem:
     """Return the problem of which a Dirichlet box is the truncation."""
     if set(problem.boundaries) != {"dirichlet"}:
         raise InputError("only a problem with Dirichlet conditions is a truncation of the whole space")
-    whole = Problem.from_record(problem.to_record() | {"domain": "line"})
+    whole = problem.replace(domain="line")
     if reason := unbounded_reason(whole):
         raise InputError(f"on the whole space the operator has no lowest eigenvalue: {reason}")
     return whole

@@ -24,6 +24,7 @@ import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.bases.basis import Basis
 from exacttensor.experiments.precision.matrices import per_variable, pieces
 from exacttensor.operators.cp_contraction import CPContraction
@@ -48,15 +49,8 @@ class Rounding:
 def overlaps(matrices: Sequence[Array], factors: Sequence[Array], balls: Balls) -> Array:
     """Return AᵀMA for each variable and channel, packed by pairs of terms; shared arrays are used once."""
     pairs = np.triu_indices(factors[0].shape[1])
-    operands = {
-        (id(stack), id(factor)): (stack, factor) for stack, factor in zip(matrices, factors, strict=True)
-    }
-    products = {
-        key: balls.matmul(factor.T, balls.matmul(stack, factor))[:, *pairs]
-        for key, (stack, factor) in operands.items()
-    }
     return np.concatenate(
-        [products[id(stack), id(factor)] for stack, factor in zip(matrices, factors, strict=True)]
+        once_each(lambda stack, factor: balls.in_frame(stack, factor)[:, *pairs], matrices, factors)
     )
 
 
@@ -91,8 +85,7 @@ class EnclosedQuotient:
             distinct = {id(stack): stack for stack in envelopes}.values()
             inner = max(stack.shape[-1] + int((~(stack == 0)).sum(axis=-1).max()) for stack in distinct) + 3
             outer = self._roundings()
-            magnitudes = {id(factor): np.abs(factor) for factor in self.factors}
-            spread = overlaps(envelopes, [magnitudes[id(factor)] for factor in self.factors], balls)
+            spread = overlaps(envelopes, once_each(np.abs, self.factors), balls)
 
             norm = _forms(self._contraction, self._overlaps)[0]
             self._contraction.overlaps[...] = self._overlaps
