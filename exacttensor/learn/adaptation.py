@@ -44,6 +44,8 @@ class Search:
     """Stop once the held-out risk is this low."""
     share: float = 0.1
     """An addition is kept if it is worth this share of the best one, and more than noise would give it."""
+    certain: float = np.inf
+    """Whatever the best addition is worth, a part worth this many times the noise is kept."""
     progress: bool = False
 
 
@@ -96,7 +98,8 @@ class _Growth:
         worth = Worth.of(larger, self.ladders)
         gain = worth.best_addition(tensor)
         share = search.share / 10 if score.doubt else search.share
-        threshold = min(gain, max(share * gain, 2 * score.resolution))
+        threshold = min(share * gain, search.certain * (score.resolution or np.inf))
+        threshold = min(gain, max(threshold, 2 * score.resolution))
         threshold = max(threshold, (_ROUNDING * larger.norm()) ** 2)
         moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
         # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.

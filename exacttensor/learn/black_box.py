@@ -22,7 +22,7 @@ from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _FEWEST_TESTS, _MOST_TESTS = 200, 5000
-_SCOUTING = (1e-2, 1e-4)
+_SCOUTING = (1e-2, 1e-3, 1e-4, 1e-5, 1e-7)
 """Tolerances of the cheap first passes, which find the tree and leave something to return."""
 _RETRIES = 3
 _FINEST = 2e-15
@@ -89,12 +89,10 @@ def approximate(
     with progress_bar("Approximating", None, verbose) as advance:
         try:
             evaluations(tests[:_FEWEST_TESTS])
-            for level, spare in passes:
+            while passes:
+                level, spare = passes.pop(0)
                 share = max(level / (3 * math.sqrt(len(shape))), _FINEST)
                 tensor = PrincipalComponents(evaluations, frozen, share, spare, *limits)(shape)
-                if adapt_tree and dimension > 2:
-                    tensor = tensor.search_tree(max(level / 10, _FINEST), max_moves=2000)
-                    shape = tensor.tree
                 count = max(min(evaluations.calls // 10, max_calls - evaluations.calls), _FEWEST_TESTS)
                 error = _error(tensor, tests[:count], evaluations(tests[:count]))
                 advance(f"{evaluations.calls:,} calls, error {error:.2g}")
@@ -102,6 +100,10 @@ def approximate(
                 best, lowest = (tensor, error) if error < lowest else (best, lowest)
                 if error <= tol / 3 or stalled:
                     break
+                if adapt_tree and dimension > 2:
+                    shape = tensor.search_tree(min(max(error, level / 3), 0.3), max_moves=2000).tree
+                if shape == tensor.tree and level < _SCOUTING[0]:
+                    passes = [(level, spare) for level, spare in passes if level <= tol]
         except OutOfCalls as shortage:
             if best is None:
                 raise OutOfCalls(f"{shortage} for even a rough approximation") from None

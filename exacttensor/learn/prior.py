@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from exacttensor.learn.ridge import HEAVIEST
+from exacttensor.learn.screening import Term, significant_terms
 
 EVIDENCE_ROWS = 400
 """The evidence costs the cube of its rows, so it sees this many at most."""
@@ -37,17 +38,27 @@ class Prior:
         """Return the inverse variances of a variable's first functions, capped where they silence them."""
         return 1 / np.maximum(self.variances[variable][:size], self._silent(rows))
 
-    def relax(self, variable: int, strain: np.ndarray, rows: int) -> None:
+    def relax(self, variable: int, strain: np.ndarray, residual: np.ndarray) -> None:
         """Raise the variance of each degree that the rows want more of than noise can explain.
 
         `strain` is (size, rank), from the variable's core. If the prior is right, rows × strain / noise is
         no more than a χ² variable in each entry. The evidence saw few rows, so it misses faint terms.
         """
-        size, rank = strain.shape
-        excess = strain.sum(axis=1) * rows / self.noise / (rank + 3 * np.sqrt(rank) + 6)
+        (size, rank), rows = strain.shape, len(residual)
+        noise = max(self.noise, residual @ residual / rows)
+        excess = strain.sum(axis=1) * rows / noise / (rank + 3 * np.sqrt(rank) + 6)
         variances = self.variances[variable][:size]
         raised = np.minimum(np.maximum(variances, self._silent(rows)) * 4 * excess, 1)
         np.maximum(variances, raised, out=variances, where=excess > 1)
+
+    def admit(self, term: Term) -> None:
+        """Raise variances, evenly, until a term that the rows have shown is no longer unlikely."""
+        present = np.array([self.variances[variable][degree] for variable, degree in term.degrees.items()])
+        wanted = min(term.coefficient**2 / self.amplitude, 1)
+        if present.prod() < wanted:
+            least = min(wanted ** (1 / len(present)), wanted / present.max() if len(present) > 1 else 1)
+            for variable, degree in term.degrees.items():
+                self.variances[variable][degree] = max(self.variances[variable][degree], least)
 
     def _silent(self, rows: int) -> float:
         return self.strength(rows) / HEAVIEST
@@ -71,8 +82,12 @@ def evidence_prior(features: Sequence[np.ndarray], targets: np.ndarray) -> Prior
     sizes = [feature.shape[1] for feature in features]
     # The product of d factors 1 + γ⋯ must stay in range, also on a row that is extreme in all of them.
     strongest = min(4.0, np.log(30 / d))
-    start = np.concatenate([np.full(d, np.log(0.1 / d)), np.full(d, -1.5), [1.0, -1.5]])
-    bounds = [(-16.0, strongest)] * d + [(-6.0, 3.0)] * d + [(-8.0, 8.0), (-13.0, 1.0)]
+    first = Prior([np.full(size + 1, 0.1 / d) for size in sizes], amplitude=np.e, noise=1.0)
+    for term in significant_terms(features, sizes, targets):
+        first.admit(term)
+    strengths = np.minimum([np.log(variances.max()) for variances in first.variances], strongest)
+    start = np.concatenate([strengths, np.full(d, -1.5), [1.0, -1.5]])
+    bounds = [(-16.0, strongest)] * d + [(-6.0, 3.0)] * d + [(-1.0, 8.0), (-13.0, 1.0)]
     best = minimize(
         _surprise,
         start,

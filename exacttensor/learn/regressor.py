@@ -238,6 +238,7 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
             max_rank=None if self.max_rank is None else whole(self.max_rank, "max_rank", 1),
             adapt_tree=bool(self.adapt_tree),
             target=(size * (self.tol or _ROUNDING_LEVEL)) ** 2,
+            certain=6,
             progress=bool(self.verbose),
         )
 

@@ -139,8 +139,11 @@ def leverage_complements(problems: Iterable[CoreProblem]) -> np.ndarray:
     blocks = []
     for problem in problems:
         matrix = design(problem.factors)
-        shift = 1e-10 * np.einsum("sk,sk->k", matrix, matrix).max() + 1e-100
-        blocks.append(matrix.T / np.sqrt(len(matrix) * problem.penalty.reshape(-1, 1) + shift))
+        shift = 1e-10 * np.einsum("sk,sk->k", matrix, matrix).max() / len(matrix) + 1e-100
+        penalties = np.eye(matrix.shape[1], order="F") * shift
+        problem.add_penalties(penalties)
+        root, _ = lapack.dpotrf(penalties, lower=True, overwrite_a=True)
+        blocks.append(blas.dtrsm(len(matrix) ** -0.5, root, matrix, side=1, lower=True, trans_a=True).T)
     white = np.vstack(blocks).T
     dual = white.shape[0] <= white.shape[1]
     gram = white @ white.T if dual else white.T @ white

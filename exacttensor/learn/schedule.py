@@ -12,6 +12,7 @@ from exacttensor.learn.enrichment import Ladders, Worth, grown_sizes
 from exacttensor.learn.history import History
 from exacttensor.learn.loss import Score
 from exacttensor.learn.polynomials import Column, Features
+from exacttensor.learn.posterior import posterior_mean
 from exacttensor.learn.prior import EVIDENCE_ROWS, Prior, evidence_prior, flat_prior
 from exacttensor.learn.search_space import split_rows
 from exacttensor.learn.squares import Rows, SquaredLoss
@@ -22,6 +23,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 _FIRST_ROWS = 10_000
 """Adaptation begins on about this many rows; more can only pay once these are exhausted."""
 _GROWTH = 10
+_FIRST_RANK = 4
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,11 @@ def regress(
         split_rows(len(y), plan.held_out, rng) if plan.held_out else (rng.permutation(len(y)), None)
     )
     validation = None if held is None else rows(held, plan.ladders)
-    prior = flat_prior([ladder[-1] for ladder in plan.ladders])
-    if plan.regularised:
-        few = rows(fitted[:EVIDENCE_ROWS], plan.ladders)
-        prior = evidence_prior(few.features, few.targets)
+    few = rows(fitted[:EVIDENCE_ROWS], plan.ladders)
+    prior = evidence_prior(few.features, few.targets)
+    start = _start(few, prior, plan, rng)
+    if not plan.regularised:
+        prior = flat_prior([ladder[-1] for ladder in plan.ladders])
 
     result: Any = None
     for count in _stages(len(fitted)):
@@ -60,9 +63,9 @@ def regress(
             ladders = _near(result.tensor.shape, ladders) if count > _GROWTH * _FIRST_ROWS * 2 else ladders
             search = replace(search, patience=min(search.patience, 2))
         loss = SquaredLoss(rows(fitted[:count], ladders), validation, prior)
-        start = _start(loss, plan, rng) if result is None else result.tensor
         course = _adapt_products if plan.tree is None else adapt
         result = course(loss, start, ladders, rng, search, result and result.history)
+        start = result.tensor
         del loss  # its features may be most of the memory
         if result.score.risk <= search.target:
             break
@@ -85,16 +88,19 @@ def _near(sizes: Sequence[int], ladders: Ladders) -> Ladders:
     return [[rung for rung in ladder if rung <= top] for ladder, top in zip(ladders, tops, strict=True)]
 
 
-def _start(loss: SquaredLoss, plan: Plan, rng: np.random.Generator) -> Any:
-    sizes = _likely_sizes(loss.prior, plan.ladders, len(loss.rows.targets))
+def _start(few: Rows, prior: Prior, plan: Plan, rng: np.random.Generator) -> Any:
+    sizes = _likely_sizes(prior, plan.ladders, len(few.targets))
     if plan.tree is None:
-        return random_product(sizes, rng) * (loss.prior.mean or 1.0)
-    return loss.additive(plan.tree, sizes).truncate(0, plan.search.max_rank)
+        return random_product(sizes, rng) * (prior.mean or 1.0)
+    features = [feature[:, :size] for feature, size in zip(few.features, sizes, strict=True)]
+    widest = max(map(len, plan.tree.children))
+    rank = min(_FIRST_RANK if widest <= 4 else 2, plan.search.max_rank or _FIRST_RANK)
+    return posterior_mean(features, few.targets, prior, plan.tree, rank)
 
 
 def _likely_sizes(prior: Prior, ladders: Ladders, rows: int) -> list[int]:
-    """Return sizes up to 5 that hold the functions whose prior variance the rows can resolve."""
-    seen = [np.count_nonzero(variances[:5] > 0.1 * prior.strength(rows)) for variances in prior.variances]
+    """Return sizes up to 6 that hold the functions whose prior variance the rows can resolve."""
+    seen = [np.count_nonzero(variances[:6] > 0.1 * prior.strength(rows)) for variances in prior.variances]
     return [min(max(int(size), ladder[0]), ladder[-1]) for size, ladder in zip(seen, ladders, strict=True)]
 
 

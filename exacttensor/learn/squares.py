@@ -1,6 +1,7 @@
 """The squared loss of regression: alternating least squares, for trees and for sums of products."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,15 +12,13 @@ from exacttensor.learn.canonical import Products, random_product
 from exacttensor.learn.loss import Score
 from exacttensor.learn.penalised import PenalisedMessages
 from exacttensor.learn.prior import Prior
-from exacttensor.learn.ridge import CoreProblem, improve, joint_steps, leverage_complements
+from exacttensor.learn.ridge import improve, joint_steps, leverage_complements
+from exacttensor.learn.screening import significant_terms
 from exacttensor.learn.tangent import Tangent
 from exacttensor.tensors.cp import CPTensor
-from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _SMALLEST_NOISE = 1e-32
-_FAINT = 10
-"""A channel is shrunk while its coefficients are within this factor of the noise in them, in squares."""
 _JOINT_COST, _JOINT_ROWS = 2e11, 10_000
 
 
@@ -59,7 +58,7 @@ class SquaredLoss:
             )[0]
         error = np.inf
         for _ in range((15 if self._overfit > 2 else 3) * effort):
-            tensor, done = alternate(tensor, self.rows, self.prior, 2, settled, _FAINT)
+            tensor, done = alternate(tensor, self.rows, self.prior, 2, settled)
             if done:
                 break
             state = PenalisedMessages(tensor, self.rows.features, self.prior)
@@ -73,7 +72,7 @@ class SquaredLoss:
     def _newton(self, state: PenalisedMessages, residual: np.ndarray) -> TreeTensor:
         """Return the tensor after a damped Gauss–Newton step, shortened if it would do real harm."""
         error = np.mean(residual**2)
-        tangent = Tangent(state, _FAINT * error / len(residual))
+        tangent = Tangent(state, _faint(residual))
         steps = joint_steps(tangent.problems, residual, np.float32)
         for length in (1, 0.3):
             trial = tangent.moved([length * step for step in steps]).truncate(0, tangent.tensor.ranks)
@@ -82,10 +81,14 @@ class SquaredLoss:
         return tangent.tensor
 
     def enrich(self, tensor: Model, rng: np.random.Generator) -> Model:
-        """Return the tensor plus a product fitted to its residual."""
+        """Return the tensor plus a product fitted to its residual, from the surest simple term if any."""
         rest = Rows(self.rows.features, self._residual(tensor, self.rows))
         term = random_product(tensor.shape, rng) * (1e-3 * np.std(rest.targets))
-        term = alternate(term, rest, replace(self.prior, mean=0.0), 3, 0.0)[0]
+        for found in significant_terms(rest.features, tensor.shape, rest.targets)[:1]:
+            self.prior.admit(found)
+            units = (np.eye(size, 1, -found.degrees.get(j, 0)) for j, size in enumerate(tensor.shape))
+            term = CPTensor(units) * found.coefficient
+        term = alternate(term, rest, replace(deepcopy(self.prior), mean=0.0), 3, 0.0)[0]
         return tensor + (term if isinstance(tensor, CPTensor) else TreeTensor.from_cp(term, tensor.tree))
 
     def score(self, tensor: Model) -> Score:
@@ -93,7 +96,9 @@ class SquaredLoss:
         residual = self._residual(tensor, self.rows)
         if self.held_out is None:
             state = _state(tensor, self.rows, self.prior)
-            problems = state.problems() if isinstance(state, Products) else Tangent(state).problems
+            problems = (
+                state.problems() if isinstance(state, Products) else Tangent(state, _faint(residual)).problems
+            )
             errors = residual / leverage_complements(problems)
         else:
             errors = self._residual(tensor, self.held_out)
@@ -105,52 +110,33 @@ class SquaredLoss:
         self.prior.noise = max(min(noise, self._first_noise), 0.05 * self._lowest_risk, _SMALLEST_NOISE)
         return Score(training, errors**2, noise / len(residual), max(self._lowest_risk - 4 * training, 0))
 
-    def additive(self, tree: DimensionTree, sizes: Sequence[int]) -> TreeTensor:
-        """Return a fitted sum of functions of one variable, which has rank two on every tree."""
-        count = len(self.rows.targets)
-        residual = self.rows.targets - self.prior.mean
-        parts = [np.zeros(size) for size in sizes]
-        for _ in range(3):
-            for variable, size in enumerate(sizes):
-                penalty = self.prior.strength(count) * self.prior.weights(variable, size, count)
-                factors = [self.rows.features[variable][:, :size]]
-                problem = CoreProblem(variable, variable, factors, penalty, np.zeros(size))
-                parts[variable] = improve(problem, parts[variable], residual).core
-        parts[0][0] += self.prior.mean
-        return _sum_on(tree, parts)
-
     def _residual(self, tensor: Model, rows: Rows) -> np.ndarray:
         return rows.targets - _state(tensor, rows, self.prior).values()
 
 
-def alternate(
-    tensor: Model, rows: Rows, prior: Prior, sweeps: int, settled: float, faint: float = 0.0
-) -> tuple[Model, bool]:
+def alternate(tensor: Model, rows: Rows, prior: Prior, sweeps: int, settled: float) -> tuple[Model, bool]:
     """Fit the cores in turn, until a sweep gains less than `settled` times the error; say if one did."""
     state, count = _state(tensor, rows, prior), len(rows.targets)
     for _ in range(sweeps):
         residual, gain = rows.targets - state.values(), 0.0
-        for problem in state.problems(faint * (residual @ residual) / count**2):
+        for problem in state.problems(_faint(residual)):
             update = improve(problem, state.cores[problem.place], residual)
             state.cores[problem.place], gain = update.core, gain + update.gain
             if problem.variable is not None:
-                prior.relax(problem.variable, update.strain, count)
+                prior.relax(problem.variable, update.strain, residual)
         if gain <= settled * (residual @ residual) / count:
             return state.tensor(), True
     return state.tensor(), False
 
 
+def _faint(residual: np.ndarray) -> float:
+    """Return the mean square below which a channel is shrunk: ten times the noise in a coefficient.
+
+    Past an error of a few percent the prior does this job better, so the shrinking fades out.
+    """
+    error = float(np.mean(residual**2))
+    return 10 * error / len(residual) / (1 + error / 1e-3)
+
+
 def _state(tensor: Model, rows: Rows, prior: Prior) -> Any:
     return (Products if isinstance(tensor, CPTensor) else PenalisedMessages)(tensor, rows.features, prior)
-
-
-def _sum_on(tree: DimensionTree, parts: Sequence[np.ndarray]) -> TreeTensor:
-    """Return Σⱼ parts[j](xⱼ). Channel 0 of a node is the constant 1, and channel 1 the sum below it."""
-    cores = []
-    for children, variable in zip(tree.children, tree.variable, strict=True):
-        if variable is None:
-            degree = np.indices((2,) * len(children)).sum(axis=0)
-            cores.append(np.stack([degree == 0, degree == 1], axis=-1).astype(float))
-        else:
-            cores.append(np.column_stack([np.eye(1, len(parts[variable]))[0], parts[variable]]))
-    return TreeTensor(tree, cores).output(1).truncate(0)

@@ -1,0 +1,48 @@
+"""Finding single variables and pairs that a residual depends on, by testing them all.
+
+A pure interaction has no gradient at a model that ignores both its variables, so sweeps cannot find it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_ROWS = 10_000
+_DEGREE = 2
+_MOST = 100
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of one or two basis functions, as {variable: degree}, and its coefficient."""
+
+    degrees: dict[int, int]
+    coefficient: float
+
+
+def significant_terms(
+    features: Sequence[np.ndarray], sizes: Sequence[int], residual: np.ndarray
+) -> list[Term]:
+    """Return the terms of low degree that correlate with `residual` beyond chance, the surest first.
+
+    Each sum is divided by the root of its own sum of squares, so one odd row cannot make a term. Among m
+    such ratios of noise, the largest square is about 2 log m. Cost O(n d²).
+    """
+    residual = residual[:_ROWS]
+    labels = [(j, k) for j, size in enumerate(sizes) for k in range(1, min(size, _DEGREE + 1))]
+    columns = [features[j][:_ROWS, 1 : min(size, _DEGREE + 1)] for j, size in enumerate(sizes)]
+    table = np.column_stack([*columns, np.ones(len(residual))])
+    weighted = table * residual[:, None]
+    sums = table.T @ weighted
+    scores = sums**2 / ((table**2).T @ weighted**2 + 1e-300)
+    owners = np.array([j for j, _ in labels] + [len(sizes)])
+    tests = np.where(owners == len(sizes), len(owners), len(owners) ** 2 / 2)
+    excess = np.where(owners[:, None] < owners, scores - 2 * np.log(tests) - 1, 0)
+    terms = []
+    for flat in np.argsort(-excess, axis=None)[: min(np.count_nonzero(excess > 0), _MOST)]:
+        pair = divmod(int(flat), len(owners))
+        product = table[:, pair[0]] * table[:, pair[1]]
+        degrees = dict(labels[index] for index in pair if index < len(labels))
+        terms.append(Term(degrees, sums[pair] / (product @ product)))
+    return terms
