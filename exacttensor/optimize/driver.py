@@ -45,7 +45,7 @@ def minimise(
 ) -> Minimum:
     """Take up to `steps` steps from a copy of `parameters`, which keep their dtype.
 
-    `callback(steps taken, value, parameters)` follows each step, and ends the run by returning True.
+    `callback(steps taken, value, parameters)` follows each step, and ends the run by returning a true value.
     When `interruptible`, Ctrl-C ends the run too. A value that is not finite raises `DivergenceError`.
     """
     current = [np.array(array, order="C") for array in parameters]
@@ -56,7 +56,7 @@ def minimise(
                 if not is_finite(value):
                     raise DivergenceError(f"the loss is {value} at step {len(history)}; lower the step size")
                 history.append(value)
-                if callback is not None and callback(len(history), value, current) is True:
+                if callback is not None and callback(len(history), value, current):
                     break
     except KeyboardInterrupt:
         if not interruptible:

@@ -71,3 +71,8 @@ def test_an_interrupt_keeps_the_parameters():
 
     found = minimise(bowl, [np.ones(2)], Adam(0.1), 50, callback=press, interruptible=True)
     assert found.interrupted and len(found.history) == 3 and (found.parameters[0] < 0.8).all()
+
+
+def test_a_comparison_of_numpy_numbers_ends_the_run():
+    found = minimise(bowl, [np.ones(2)], Adam(0.1), 100, callback=lambda step, value, _: value < 0.1)
+    assert found.history[-1] < 0.1 <= found.history[-2]
