@@ -12,7 +12,8 @@ from exacttensor.bases.joined import Joined
 from exacttensor.errors import MismatchError
 from exacttensor.functions.expansion import TensorFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.tensors.cp import CPTensor, norm_from_square
+from exacttensor.tensors.algebra import norm_from_square
+from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 

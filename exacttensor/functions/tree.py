@@ -15,7 +15,7 @@ from exacttensor.functions.expansion import TensorFunction, one_each
 from exacttensor.functions.moments import Analysis, Moments, SobolIndices, basis_moments
 from exacttensor.functions.points import read_points
 from exacttensor.tensors import samples
-from exacttensor.tensors.algebra import exact_root
+from exacttensor.tensors.algebra import norm_from_square
 from exacttensor.tensors.arguments import Ranks
 from exacttensor.tensors.modes import product
 from exacttensor.tensors.tree import DimensionTree
@@ -165,7 +165,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
             return self.orthonormal().tensor.scaled_norm()
         square = self.scaled_inner(self)
         diagonal = np.atleast_2d(RATIONALS.ldexp(square.mantissa, square.exponent)).trace()
-        return Scaled(exact_root(diagonal), 0, RATIONALS)
+        return norm_from_square(Scaled(diagonal, 0, RATIONALS))
 
     def _in_l2(self, operation: Callable[[TreeTensor], TreeTensor]) -> Self:
         """Apply an operation that may truncate, with its errors measured in L²."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, Floating
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import NotExactError
 from exacttensor.tensors.gauge import absorb, orthogonalise
@@ -126,17 +126,23 @@ def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) ->
             centred, exponent = orthogonalise(tree, cores, arithmetic)
             return Scaled(arithmetic.sqrt((centred[-1] * centred[-1]).sum()), exponent, arithmetic)
         square = overlaps(tree, cores, cores, arithmetic).mantissa.trace()
-        if arithmetic != RATIONALS:
-            return Scaled(square.nonnegative_part().sqrt(), 0, arithmetic)
-    return Scaled(exact_root(square), 0, arithmetic)
+    return norm_from_square(Scaled(square, 0, arithmetic))
 
 
-def exact_root(square: fmpq) -> fmpq:
-    """Return the root of a squared norm, if it is rational."""
-    root = fmpq(square.p.isqrt(), square.q.isqrt())
-    if root * root != square:
-        raise NotExactError("the norm is irrational; its square, inner with the tensor itself, is exact")
-    return root
+def norm_from_square(square: Scaled) -> Scaled:
+    """Return the root of an inner product. Terms that cancel cost half the digits, and can leave it below 0."""
+    value, arithmetic = square.mantissa, square.arithmetic
+    if arithmetic == RATIONALS:
+        value = RATIONALS.ldexp(value, square.exponent)
+        root = fmpq(value.p.isqrt(), value.q.isqrt())
+        if root * root != value:
+            raise NotExactError("the norm is irrational; its square, inner with the tensor itself, is exact")
+        return Scaled(root, 0, RATIONALS)
+    if isinstance(arithmetic, Balls):
+        with arithmetic.context():
+            value = arithmetic.ldexp(value, square.exponent).nonnegative_part()
+        return Scaled(arithmetic.sqrt(value), 0, arithmetic)
+    return Scaled(arithmetic.scalar(0), 0, arithmetic) if arithmetic.sign(value) < 0 else square.sqrt()
 
 
 def eliminate(

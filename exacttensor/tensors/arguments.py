@@ -30,6 +30,11 @@ def arithmetic(chosen: Arithmetic | None, digits: int | None) -> Arithmetic:
     return chosen or floating(digits)
 
 
+def exponent(value: Any) -> int:
+    """Return a tensor's power of two."""
+    return whole(value, "the exponent", -(2**53), 2**53)
+
+
 def tree(value: Any, dimension: int | None = None) -> DimensionTree:
     """Return a tree given as such or as nested lists; the linear tree for None."""
     if value is None and dimension is not None:
@@ -147,6 +152,15 @@ def factor(value: Any, arithmetic: Arithmetic) -> Scaled:
         return Scaled(arithmetic.scalar(value), exponent, arithmetic)
     sign, mantissa, shift, length = nearest(value, 53)
     return Scaled((-1) ** sign * int(mantissa) / 2**length, exponent + shift + length, arithmetic)
+
+
+def variable_matrix(variable: Any, matrix: Any, shape: Sequence[int], arithmetic: Arithmetic) -> Array:
+    """Return a (new size, size) matrix in `arithmetic` for one variable of a tensor of this shape."""
+    size = shape[whole(variable, "a variable", 0, len(shape) - 1)]
+    matrix = arithmetic.array(matrix)
+    if matrix.ndim != 2 or matrix.shape[1] != size or not len(matrix):
+        raise MismatchError(f"variable {variable} has size {size}, but got {matrix.shape}")
+    return matrix
 
 
 def selection(index: Any, size: int, name: str) -> Array:

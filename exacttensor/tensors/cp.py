@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, from_spec
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, from_spec
 from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tensors.algebra import exact_root
+from exacttensor.tensors import arguments
+from exacttensor.tensors.algebra import norm_from_square
 from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.samples import plain_array
 
 
 def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
@@ -27,15 +30,6 @@ def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
     return Scaled(mantissa, exponent, arithmetic)
 
 
-def norm_from_square(square: Scaled) -> Scaled:
-    """Return the root of an inner product. Terms that cancel cost half the digits, and can leave it below 0."""
-    if square.arithmetic == RATIONALS:
-        return Scaled(exact_root(RATIONALS.ldexp(square.mantissa, square.exponent)), 0, RATIONALS)
-    if square.arithmetic.sign(square.mantissa) < 0:
-        return Scaled(square.arithmetic.scalar(0), 0, square.arithmetic)
-    return square.sqrt()
-
-
 class CPTensor(Saveable):
     """2^exponent · Σᵢ factors[0][:, i] ⊗ … ⊗ factors[d−1][:, i], with `factors[j]` of shape (size_j, rank).
 
@@ -48,7 +42,7 @@ class CPTensor(Saveable):
     def __init__(self, factors: Iterable[Any], arithmetic: Arithmetic = FLOAT64, exponent: int = 0) -> None:
         self.factors = tuple(once_each(arithmetic.array, list(factors)))
         self.arithmetic = arithmetic
-        self.exponent = int(exponent)
+        self.exponent = arguments.exponent(exponent)
         if not self.factors:
             raise InputError("a CP tensor needs at least one factor")
         for variable, factor in enumerate(self.factors):
@@ -66,7 +60,7 @@ class CPTensor(Saveable):
     def dimension(self) -> int:
         return len(self.factors)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(factor) for factor in self.factors)
 
@@ -86,6 +80,7 @@ class CPTensor(Saveable):
         """Return the tensor with the (new size, size) matrix `matrices[variable]` applied to each variable."""
         factors = list(self.factors)
         for variable, matrix in matrices.items():
+            matrix = arguments.variable_matrix(variable, matrix, self.shape, self.arithmetic)
             factors[variable] = self.arithmetic.matmul(matrix, factors[variable])
         return CPTensor(factors, self.arithmetic, self.exponent)
 
@@ -101,14 +96,25 @@ class CPTensor(Saveable):
     def scaled_inner(self, other: "CPTensor") -> Scaled:
         """Return the Euclidean inner product, in O(d r² b)."""
         self._check_partner(other)
-        overlaps = map(self.arithmetic.matmul, (factor.T for factor in self.factors), other.factors)
-        return self._total(overlaps, None, self.exponent + other.exponent)
+        (mine, rows), (theirs, columns) = self._balanced, other._balanced
+        overlaps = map(self.arithmetic.matmul, (factor.T for factor in mine), theirs)
+        return self._total(overlaps, None, np.add.outer(rows, columns))
 
-    def _total(self, factors: Iterable[Array], axis: int | None, exponent: int) -> Scaled:
-        total = long_product(factors, self.arithmetic).sum(axis)
-        return Scaled(total.mantissa, total.exponent + exponent, self.arithmetic)
+    @cached_property
+    def _balanced(self) -> tuple[Sequence[Array], Array]:
+        """Factors whose squares stay in range, and the power of two of each term."""
+        if self.arithmetic != FLOAT64:
+            return self.factors, np.full(self.rank, self.exponent)
+        factors, exponents = zip(*(FLOAT64.split(factor, axis=0) for factor in self.factors), strict=True)
+        return factors, np.sum(exponents, axis=0) + self.exponent
+
+    def _total(self, factors: Iterable[Array], axis: int | None, exponents: Any) -> Scaled:
+        terms = long_product(factors, self.arithmetic)
+        return Scaled(terms.mantissa, terms.exponent + exponents, self.arithmetic).sum(axis)
 
     def _check_partner(self, other: "CPTensor") -> None:
+        if not isinstance(other, CPTensor):
+            raise MismatchError(f"expected a CP tensor, got {type(other).__name__}")
         if other.arithmetic != self.arithmetic:
             raise MismatchError(f"one tensor is in {self.arithmetic} and the other in {other.arithmetic}")
         if other.shape != self.shape:
@@ -155,11 +161,13 @@ class CPTensor(Saveable):
         """Return all entries, as an array of floats, `mpf` or `Fraction`."""
         check_entries(math.prod(self.shape), self.arithmetic, "the dense array")
         half = self.dimension // 2
-        left, right = self._unfolded(self.factors[:half]), self._unfolded(self.factors[half:])
-        exponents = left[1] + right[1]
-        weighted = self.arithmetic.ldexp(left[0], exponents - exponents.max())
-        entries = self.arithmetic.matmul(weighted, right[0].T).reshape(self.shape)
-        return self.arithmetic.export(self.arithmetic.ldexp(entries, exponents.max() + self.exponent))
+        (left, rows), (right, columns) = map(self._unfolded, (self.factors[:half], self.factors[half:]))
+        exponents = rows + columns
+        vanishes = (left == 0).all(axis=0) | (right == 0).all(axis=0)
+        top = int(exponents[~vanishes].max(initial=exponents.min()))
+        weighted = self.arithmetic.ldexp(left, np.minimum(exponents - top, 0))
+        entries = self.arithmetic.matmul(weighted, right.T).reshape(self.shape)
+        return plain_array(entries, top + self.exponent, self.arithmetic)
 
     def _unfolded(self, factors: Sequence[Array]) -> tuple[Array, Array]:
         """Return the Khatri–Rao product of some factors, with one exponent for each term."""

@@ -50,7 +50,7 @@ class TreeTensor(Saveable):
     ) -> None:
         self.tree, self.arithmetic = arguments.tree(tree), arithmetic
         self.cores = tuple(arithmetic.array(core) for core in cores)
-        self.exponent = whole(exponent, "the exponent", -(2**53), 2**53)
+        self.exponent = arguments.exponent(exponent)
         arguments.check_cores(self.tree, self.cores)
 
     def with_cores(self, cores: Iterable[Array], shift: int = 0, tree: DimensionTree | None = None) -> Self:
@@ -226,12 +226,8 @@ class TreeTensor(Saveable):
         """Return the tensor with the (new size, size) matrix `matrices[variable]` applied to each variable."""
         cores = list(self.cores)
         for variable, matrix in matrices.items():
-            node = self.tree.leaf[whole(variable, "a variable", 0, self.dimension - 1)]
-            matrix = self.arithmetic.array(matrix)
-            if matrix.ndim != 2 or matrix.shape[1] != len(cores[node]) or not len(matrix):
-                raise MismatchError(
-                    f"variable {variable} has size {len(cores[node])}, but got {matrix.shape}"
-                )
+            matrix = arguments.variable_matrix(variable, matrix, self.shape, self.arithmetic)
+            node = self.tree.leaf[variable]
             cores[node] = product(matrix, cores[node], self.arithmetic)
         return self.with_cores(cores)
 
