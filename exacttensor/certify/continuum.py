@@ -18,6 +18,7 @@ from exacttensor.certify.levels import continuum_start, enclose_levels
 from exacttensor.certify.normal_modes import normal_mode_bounds
 from exacttensor.certify.ranges import at_infinity, extent
 from exacttensor.certify.separable import MAX_LINES, Separable
+from exacttensor.certify.staircase import Line
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem import Problem, Term
 
@@ -81,11 +82,21 @@ def _vanishes(factor: sympy.Expr, domain: Interval) -> bool:
     return all(sympy.limit(factor, X, end) == 0 for end in (domain.start, domain.end) if end.is_infinite)
 
 
+def _semibounded(line: Line, basis: Basis) -> bool:
+    """Return whether an operator that does not fall at infinity is proved bounded below at its singularities."""
+    potential = line.operator.potential
+    if potential.is_polynomial() or extent(potential, line.domain)[0] > -math.inf:
+        return True
+    return bool(enclose_levels(line, basis, 1, _DIGITS).lower)
+
+
 def _of_separable(separable: Separable, bases: Sequence[Basis]) -> Continuum | None:
     """The continuum starts where one variable escapes and the others stay in their lowest levels."""
     lines = separable.distinct(bases)
     starts = [continuum_start(line) for line, _, _ in lines]
     if any(low == -math.inf for low, _ in starts):
+        return None
+    if not all(_semibounded(line, basis) for line, basis, _ in lines):
         return None
     if all(low == math.inf for low, _ in starts):
         return Continuum(math.inf, True)

@@ -22,7 +22,10 @@ from exacttensor.errors import InputError
 
 GUARD_DIGITS = 9
 _DENSE_SIZE = 120  # weights that are no polynomials give dense matrices, at a cost that grows as size³
-_LOOK_AHEAD = 5  # how many levels past the last one wanted may be needed to pass a cluster
+_LOOK_AHEAD, _LARGEST_CLUSTER = (
+    5,
+    64,
+)  # how far past the last level wanted a gap is sought: at first, and at most
 _CELLS = (48, 192, 768, 3072)
 
 
@@ -100,23 +103,27 @@ def _spread(line: Line, values: Array) -> float:
 def _proved_gap(line: Line, values: Array, count: int) -> tuple[int, float] | None:
     """Return N and a proved lower bound for level N that lies above Ritz value N − 1; N ≥ `count` if possible."""
     top = continuum_start(line)[0]
-    tops = np.minimum(values, top)[1 : count + _LOOK_AHEAD]
-    gaps = tops - values[: len(tops)]  # gaps[N − 1] lies below level N
+    gaps = np.minimum(values[1:], top) - values[:-1]  # gaps[N − 1] lies below level N
+    windows = _LOOK_AHEAD, min(len(values) // 3, _LARGEST_CLUSTER)
+    for index in dict.fromkeys(_wide_gap(gaps[: count - 1 + window], count) for window in windows):
+        if index is None:
+            continue
+        level = min(values[index], top - gaps[index - 1] / 8)
+        staircase = Staircase(line, float(level), _spread(line, values[max(0, index - 2) :]))
+        for cells in _CELLS:
+            staircase.refine(cells)
+            floor = staircase.lower_bound(index, float(values[index - 1]))
+            if floor is not None:
+                return index, floor
+    return None
+
+
+def _wide_gap(gaps: Array, count: int) -> int | None:
+    """Return the first level from `count` on with a fairly wide gap below it, or else the last with any gap."""
     later = gaps[count - 1 :]
     if later.max(initial=0.0) > 0:
-        index = count + int(np.argmax(later >= later.max() / 8))
-    elif (gaps > 0).any():
-        index = 1 + int(np.flatnonzero(gaps > 0)[-1])
-    else:
-        return None
-    level = values[index] if values[index] < top - gaps[index - 1] / 8 else top - gaps[index - 1] / 8
-    staircase = Staircase(line, float(level), _spread(line, values))
-    for cells in _CELLS:
-        staircase.refine(cells)
-        floor = staircase.lower_bound(index, float(values[index - 1]))
-        if floor is not None:
-            return index, floor
-    return None
+        return count + int(np.argmax(later >= later.max() / 8))
+    return 1 + int(np.flatnonzero(gaps > 0)[-1]) if (gaps > 0).any() else None
 
 
 def _completed(line: Line, lower: list[arb], values: Array, count: int, floor: arb | None) -> list[arb]:

@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from flint import arb
+from scipy.special import mathieu_a
 
 from exacttensor import Problem
 from exacttensor.arithmetic import Balls
@@ -134,3 +135,9 @@ def test_the_minima_of_the_published_spaces_have_45_digits():
 def test_a_coupled_problem_has_no_exact_minimum():
     with pytest.raises(ProblemError, match="coupled"):
         galerkin_minimum(Problem(2, (0, 1), potential="x[0]*x[1]"), [DirichletLegendre(3, (0, 1))] * 2)
+
+
+def test_a_gap_is_found_past_a_band_of_levels():
+    lattice = line((0, "16*pi"), "5*cos(X)", "periodic")
+    levels = enclose_levels(lattice, Fourier(97, (0, "16*pi")), 1, 8, 0)
+    assert levels.lower[0] <= mathieu_a(0, 10) / 4 <= levels.upper[0] < levels.lower[0] + 1e-4

@@ -6,6 +6,7 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import mathieu_a
 
 from exacttensor import CPFunction, CPTensor, Problem
 from exacttensor.bases.fourier import Fourier
@@ -76,7 +77,6 @@ def test_coupled_rotors_are_enclosed_around_the_mathieu_value():
     # In x − y the ground state solves −2u″ + 2q·cos(t)·u = λu, so λ = a₀(4q)/2; here q = 1/16.
     problem = Problem(2, (0, "2*pi"), "periodic", potential="cos(x[0] - x[1])/8")
     certificate = certify(problem, galerkin_states(problem, [Fourier(9, (0, "2*pi")).orthonormal()] * 2, 1))
-    from scipy.special import mathieu_a
 
     level = mathieu_a(0, 1 / 8) / 2
     assert certificate.lower_bounds[0] - 1e-15 <= level <= certificate.upper_bounds[0] + 1e-15

@@ -91,3 +91,8 @@ def test_the_start_of_the_continuum(domain, potential, bases, start):
 def test_a_periodic_potential_has_only_a_bound_for_its_first_band():
     found = continuum(Problem(1, "line", potential="cos(x[0])"), [HERMITE])
     assert found.start <= -1 and found.admits(-0.3) is None
+
+
+def test_a_singularity_that_is_not_understood_leaves_the_spectrum_undecided():
+    problem = Problem(1, (0, "pi"), potential="-1/sin(x[0])^2")
+    assert continuum(problem, [DirichletLegendre(4, (0, "pi"))]) is None
