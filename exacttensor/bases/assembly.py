@@ -100,9 +100,8 @@ def _gauss_rule(cell: Cell, count: int) -> list[tuple[arb, arb]]:
         squares = system.squares(count) or [1] * count
         norms = np.array([arb(system.norm(fmpq(n)) * squares[n]) for n in range(count)], dtype=object)
         values = system.values(np.array(roots, dtype=object), count)
-        christoffel = enclose(system.norm_constant * abs(cell.scale)) / ((values * values).T / norms).sum(
-            axis=1
-        )
+        kernel = ((values * values).T / norms).sum(axis=1)
+        christoffel = enclose(system.norm_constant * abs(cell.scale)) / kernel
         return [
             (enclose(cell.origin) + enclose(cell.scale) * t, w)
             for t, w in zip(roots, christoffel, strict=True)

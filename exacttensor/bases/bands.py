@@ -58,9 +58,8 @@ def derive_bands(basis: Basis, weight: sympy.Expr, orders: Orders) -> list[Band]
     bands = list(derive(raw, reference, orders, 0))
     if orders[0] != orders[1]:
         bands += [band.transposed() for band in derive(raw, reference, orders[::-1], 1)]
-    tidy = (
-        sympy.factor if derive is _recurrence else sympy.factor_terms
-    )  # partial fractions read better there
+    # Waves and Chebyshev polynomials read better as partial fractions.
+    tidy = sympy.factor if derive is _recurrence else sympy.factor_terms
     bands = [Band(tests, tidy(factor * formula)) for tests, formula in bands]
     bands = [band for band in bands if band.formula != 0]
     return bands if basis is raw else _normalised(basis, bands)

@@ -14,6 +14,7 @@ from exacttensor.bases import sparse
 from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.cell_integrals import cell_integrals
 from exacttensor.bases.cells import Cell
+from exacttensor.bases.cross_integrals import by_columns
 from exacttensor.bases.evaluation import Evaluator
 from exacttensor.bases.exact_matrix import ExactMatrix, total
 from exacttensor.bases.sparse import Series
@@ -72,8 +73,6 @@ class CellBasis(Basis):
         if other.raw is not other:
             return other._matrix(weight, orders[::-1], self).T
         if not isinstance(other, CellBasis) or self._layout != other._layout:
-            from exacttensor.bases.custom import by_columns
-
             return by_columns(self, weight, orders, other)
         blocks = [
             cell_integrals(left.derivative(orders[0]), right.derivative(orders[1]), weight)

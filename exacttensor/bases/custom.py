@@ -1,4 +1,4 @@
-"""A basis from the user's own expressions, and integrals between bases that share no cells."""
+"""A basis from the user's own expressions."""
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -17,8 +17,9 @@ from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cell_integrals import cell_integrals, in_reference
 from exacttensor.bases.cells import Cell
+from exacttensor.bases.cross_integrals import by_columns, derivative_of, side_by_side
 from exacttensor.bases.evaluation import as_balls
-from exacttensor.bases.exact_matrix import ExactMatrix, total
+from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import LEGENDRE, Legendre
 from exacttensor.bases.orthonormal import gram_factor
@@ -33,27 +34,6 @@ from exacttensor.formulas.symbols import X
 MAX_FUNCTIONS = 64
 _CHECKED_DERIVATIVES = 4
 _MAX_AMPLIFICATION = 1e3  # of rounding errors by a change of basis, above which floats are not used
-
-
-def derivative_of(function: sympy.Expr, domain: Interval, order: int) -> sympy.Expr:
-    """Return a derivative, segment by segment."""
-    *inner, last = segments(function, domain.start, domain.end)
-    branches = [(segment.weight.diff(X, order), segment.end > X) for segment in inner]
-    return sympy.Piecewise(*branches, (last.weight.diff(X, order), True))
-
-
-def _side_by_side(columns: list[ExactMatrix]) -> ExactMatrix:
-    shape = columns[0].shape[0], len(columns)
-    places = [ExactMatrix.from_entries((1, shape[1]), {(0, j): sympy.S.One}) for j in range(shape[1])]
-    return total([column @ place for column, place in zip(columns, places, strict=True)], shape)
-
-
-def by_columns(
-    left: "CellBasis | CustomBasis", weight: sympy.Expr, orders: Orders, right: Basis
-) -> ExactMatrix:
-    """Return ∫ weight · leftᵢ⁽ᵖ⁾ · rightⱼ⁽ᵠ⁾, taking each function on the right into the weight."""
-    factors = [derivative_of(function, right.domain, orders[1]) for function in right.expressions()]
-    return _side_by_side([left._integrals(weight * factor, orders[0]) for factor in factors])
 
 
 @lru_cache(maxsize=8192)
@@ -181,7 +161,7 @@ class CustomBasis(Basis):
     def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix:
         if self._polynomials:
             return self._polynomials._integrals(weight, order)
-        return _side_by_side(
+        return side_by_side(
             [_integral(weight * factor, self.domain) for factor in self._derivatives(order)]
         ).T
 
@@ -231,6 +211,5 @@ def _compiled(functions: tuple[sympy.Expr, ...]) -> Any:
 def _limit(function: sympy.Expr, point: sympy.Expr, side: str) -> sympy.Expr | None:
     """Return a one-sided limit if it is a finite real number."""
     value = sympy.simplify(sympy.limit(function, X, point, side))
-    return (
-        value if value.is_number and value.is_real and not value.has(sympy.AccumBounds, sympy.Limit) else None
-    )
+    is_real = value.is_number and value.is_real and not value.has(sympy.AccumBounds, sympy.Limit)
+    return value if is_real else None

@@ -9,7 +9,7 @@ import sympy
 from exacttensor.arithmetic.choice import checked_digits
 from exacttensor.bases.bands import COLUMN, ROW, Band, derive_bands
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.custom import derivative_of
+from exacttensor.bases.cross_integrals import derivative_of
 from exacttensor.bases.display import CORNER, corner, entries, grid_latex, grid_text, written
 from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.indicator import Levels

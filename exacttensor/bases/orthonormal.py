@@ -64,9 +64,8 @@ class GramFactor:
                         raise
                     extra *= 3
                     continue
-                inverse: list[
-                    arb_poly
-                ] = []  # rows of L⁻¹ as polynomials, so that flint does the row operations
+                # The rows of L⁻¹ are held as polynomials, so that flint does the row operations.
+                inverse: list[arb_poly] = []
                 for i, multipliers in enumerate(lower):
                     row = arb_poly([0] * i + [1])
                     for k, value in multipliers.items():

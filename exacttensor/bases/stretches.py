@@ -8,15 +8,15 @@ from flint import acb, arb, ctx
 
 from exacttensor.bases.analytic import U, analytic
 from exacttensor.bases.cells import Cell
-from exacttensor.bases.segments import Segment, compare
+from exacttensor.bases.segments import Segment
 from exacttensor.bases.singularities import split_power
 from exacttensor.errors import InputError, LimitError
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 
 MAX_ROOT = 64
-_LOGARITHM_ROOT = (
-    8  # a high power of u makes the part beside a logarithmic point negligible in a few halvings
-)
+_LOGARITHM_ROOT = 8
+"""A high power of u makes the part beside a logarithmic point negligible in a few halvings."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ def stretches(segment: Segment, left: Cell, right: Cell) -> list[Stretch]:
 
     def weight_from(start: sympy.Expr, direction: int) -> sympy.Expr:
         x = sympy.expand(left.origin + left.scale * start) + direction * left.scale * U
-        weight = segment.weight.xreplace({X: x})
-        if weight.has(sympy.I):
+        # Each part must be real: sympy would turn √(−u)·√(−u³) into −u², which no other reader of it does.
+        if any(part.xreplace({X: x}).has(sympy.I) for part in sympy.preorder_traversal(segment.weight)):
             raise InputError(f"the weight {segment.weight} is not real from {segment.start} to {segment.end}")
-        return weight
+        return segment.weight.xreplace({X: x})
 
     def is_singular(start: sympy.Expr, direction: int) -> bool:
         with ctx.workprec(256):

@@ -61,9 +61,8 @@ def visible_range(basis: Basis) -> tuple[float, float]:
     mean = first / mass
     reach = _SPREADS * np.sqrt(second / mass - mean**2)
     reach += 2 * reach.min()
-    return start if np.isfinite(start) else (mean - reach).min(), end if np.isfinite(end) else (
-        mean + reach
-    ).max()
+    lowest, highest = (mean - reach).min(), (mean + reach).max()
+    return start if np.isfinite(start) else lowest, end if np.isfinite(end) else highest
 
 
 def spanning_points(basis: Basis, count: int, limits: Any = None) -> Array:

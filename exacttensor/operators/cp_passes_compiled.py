@@ -11,9 +11,8 @@ from exacttensor.operators.cp_passes import Tables
 def _forward(circuit: Circuit, tables: Tables) -> None:
     values, _, scales, exponents = tables
     value_bits, scale_bits = values.view(np.int64), scales.view(np.int64)
-    pairs = np.uint64(
-        values.shape[1]
-    )  # unsigned indices spare the test for negative ones, so loops vectorise
+    # Unsigned indices spare the test for negative ones, so that loops vectorise.
+    pairs = np.uint64(values.shape[1])
     fields = np.zeros(pairs, np.int64)
     for node in range(len(circuit.children)):
         first, last = circuit.rows[node], circuit.rows[node + 1]

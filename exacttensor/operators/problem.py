@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from exacttensor.errors import MismatchError
+from exacttensor.errors import InputError, MismatchError
 from exacttensor.formulas import expansion, values
 from exacttensor.formulas.expansion import Expansion
 from exacttensor.formulas.reader import Formula, coordinates
@@ -75,6 +75,15 @@ class Problem:
         if name in self.__dict__ and not name.startswith("_"):
             raise AttributeError(f"a Problem cannot be changed; make a new one with another {name}")
         super().__setattr__(name, value)
+
+    @classmethod
+    def of(cls, value: Any) -> "Problem":
+        """Return a problem that is given as itself or as the path of its file."""
+        if isinstance(value, str | PathLike):
+            return cls.from_file(value)
+        if not isinstance(value, Problem):
+            raise InputError(f"expected a Problem or the path of a problem file, not {type(value).__name__}")
+        return value
 
     @classmethod
     def from_file(cls, path: str | PathLike[str], **overrides: Any) -> "Problem":

@@ -48,9 +48,8 @@ def cp_cores(
     pending: dict[int, Array] = {}  # each term of a subtree, in that subtree's channels
     with arithmetic.context():
         for node, children in enumerate(tree.children):
-            columns, *others = [pending.pop(child) for child in children] or [
-                factors[tree.variable[node] or 0]
-            ]
+            below = [pending.pop(child) for child in children]
+            columns, *others = below or [factors[tree.variable[node] or 0]]
             for other in others:
                 columns = arithmetic.settle(columns[:, None] * other).reshape(-1, terms)
             rows = len(columns)

@@ -68,6 +68,7 @@ def table2_verdict() -> Report:
     trained = large.train(
         one_copy=True, assemble=lambda local, _: gram if local == IDENTITY else stiffness + authors
     )
+    lowest = min(trained.history) / large.dimension - 1
     figures = {
         f"published, d = {large.dimension}": published,
         f"published as the error at d = {small.dimension}": float(small.published_error),
@@ -75,8 +76,7 @@ def table2_verdict() -> Report:
         "least loss, exact matrices": by("exact"),
         "least loss, Gauss quadrature": by("gauss"),
         "least loss, monomials multiplied out as the authors do": floor(authors),
-        f"  the lowest of the paper's {large.steps} Adam steps on it": min(trained.history) / large.dimension
-        - 1,
+        f"  the lowest of the paper's {large.steps} Adam steps on it": lowest,
         f"  lowest over {ORDERS} orders of its sums": shuffled.min(),
         "  median": float(np.median(shuffled)),
         "  highest": shuffled.max(),

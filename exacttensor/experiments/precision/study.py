@@ -61,31 +61,19 @@ def study(
     """
     paper = next(run for run in RUNS if run.table == 2)
     is_paper = problem is None
-    if problem is None:
-        problem = paper.problem()
-    elif not isinstance(problem, Problem):
-        if not isinstance(problem, str | os.PathLike):
-            raise InputError(
-                f"study takes a Problem or the path of a problem file, not {type(problem).__name__}"
-            )
-        problem = Problem.from_file(problem)
-    axes: tuple[list[Any], ...] = (
-        [problem]
-        if dimensions is None
-        else [problem.replace(dimension=d) for d in _distinct(dimensions, "dimension")],
-        [whole(size, "a size", 1, MAX_SIZE) for size in _distinct(sizes, "size")],
-        list(
-            dict.fromkeys(
-                None if n in (None, "float64") else checked_digits(n) for n in _distinct(digits, "digits")
-            )
-        ),
-        [one_of(name, "assembly", ASSEMBLIES) for name in _distinct(assemblies, "assembly")],
-    )
+    problem = paper.problem() if is_paper else Problem.of(problem)
+    problems = [problem]
+    if dimensions is not None:
+        problems = [problem.replace(dimension=d) for d in _distinct(dimensions, "dimension")]
+    sizes = [whole(size, "a size", 1, MAX_SIZE) for size in _distinct(sizes, "size")]
+    precisions = [None if n in (None, "float64") else checked_digits(n) for n in _distinct(digits, "digits")]
+    assemblies = [one_of(name, "assembly", ASSEMBLIES) for name in _distinct(assemblies, "assembly")]
+    axes = problems, sizes, list(dict.fromkeys(precisions)), assemblies
     if prod(map(len, axes)) > MAX_CELLS:
         raise LimitError(f"a sweep has at most {MAX_CELLS:,} cells, not {prod(map(len, axes)):,}")
     whole_space = is_paper if whole_space is None else whole_space
     if whole_space:
-        on_whole_space(axes[0][0])
+        on_whole_space(problems[0])
     cell = partial(
         Cell,
         rank=whole(
@@ -101,7 +89,7 @@ def study(
     saved = sweep.Checkpoint(None if checkpoint is None else Path(checkpoint))
     with _executor(workers, executor, scheduler, len(cells)) as chosen:
         outcomes = sweep.run_cells(cells, chosen, saved, progress)
-    repeats_paper = is_paper and paper.size in axes[1] and None in axes[2] and "monomial" in axes[3]
+    repeats_paper = is_paper and paper.size in sizes and None in precisions and "monomial" in assemblies
     return Study(tuple(cells), tuple(outcomes), tuple(table2_verdict().notes) if repeats_paper else ())
 
 

@@ -21,13 +21,8 @@ _BITS = {"bfloat16": 8, "float16": 11, "float32": 24}
 
 def narrowest_bits(value: Any, default: int) -> int:
     """Return the mantissa length of the narrowest type in an array, or in a list or mapping of arrays."""
-    parts = (
-        value.values()
-        if isinstance(value, Mapping)
-        else value
-        if isinstance(value, list | tuple)
-        else [value]
-    )
+    value = list(value.values()) if isinstance(value, Mapping) else value
+    parts = value if isinstance(value, list | tuple) else [value]
     names = (str(getattr(part, "dtype", "")).removeprefix("torch.") for part in parts)
     return min((_BITS.get(name, default) for name in names), default=default)
 
