@@ -1,6 +1,6 @@
 """Choosing an arithmetic from a user's settings or from a file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from exacttensor.arithmetic.balls import Balls
@@ -13,7 +13,7 @@ from exacttensor.checks import one_of, whole
 from exacttensor.errors import FileFormatError
 
 MAX_DIGITS = 10_000
-_BACKENDS = {"flint": FastDigits, "mpmath": PlainDigits}
+_BACKENDS: dict[str, Callable[[int], Floating]] = {"flint": FastDigits, "mpmath": PlainDigits}
 
 
 def checked_digits(digits: Any) -> int:

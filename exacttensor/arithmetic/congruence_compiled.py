@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from exacttensor.arithmetic.interface import Array
 from exacttensor.errors import MismatchError
+from exacttensor.storage.compiled import compiled
 
 LANES = 8
 TILE = 5
@@ -29,7 +30,7 @@ class Program(NamedTuple):
     others: Array
 
 
-def _program(sums: Iterable[tuple[int, Array, Array]]) -> Program:
+def _program(sums: Iterable[tuple[Any, Array, Array]]) -> Program:
     targets, tiles, others = zip(*sums, strict=True)
     starts = np.cumsum([0, *map(len, tiles)])
     places = (np.concatenate(part).astype(np.int32) * LANES for part in (tiles, others))
@@ -72,7 +73,7 @@ def _tile_sum(_: Any, *arguments: Any) -> Any:
     return numba.void(numba.types.StarArgTuple.from_types(arguments)), generate
 
 
-@numba.njit(cache=True)
+@compiled()
 def _run(program: Program, out: Array, tiled: Array, other: Array) -> None:
     targets, starts, tiles, others = program
     for s in range(len(targets)):
@@ -91,7 +92,7 @@ class _Work(NamedTuple):
     unpacking: Array
 
 
-@numba.njit(cache=True)
+@compiled()
 def _image(work: _Work, factors: Array, block: int) -> None:
     source, copy = factors[block], work.factors
     for k in range(len(copy)):
@@ -99,7 +100,7 @@ def _image(work: _Work, factors: Array, block: int) -> None:
     _run(work.imaging, work.images, copy, work.band[block % len(work.band)])
 
 
-@numba.njit(cache=True)
+@compiled()
 def _overlaps(work: _Work, factors: Array, out: Array) -> None:
     square, packing = work.square, work.packing
     for block in range(len(factors)):
@@ -111,7 +112,7 @@ def _overlaps(work: _Work, factors: Array, out: Array) -> None:
                 row[k] = source[packing[k]]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _pull_back(work: _Work, factors: Array, adjoints: Array, gradient: Array) -> None:
     square, packing, unpacking = work.square, work.packing, work.unpacking
     for block in range(len(factors)):
@@ -173,11 +174,15 @@ class Lanes:
         upper, lower = np.triu_indices(rank)
         values = rows[:, row, column]
         self._work = _Work(
-            _into_lanes(values.repeat(LANES, axis=0) if len(values) == 1 else values),
-            *map(_program, (imaging, pairing, returning)),
-            *(_aligned(length * padded * LANES) for length in (size, channels * size, channels * rank)),
-            places[:, upper, lower].ravel(),
-            places[:, lower, upper].ravel(),
+            band=_into_lanes(values.repeat(LANES, axis=0) if len(values) == 1 else values),
+            imaging=_program(imaging),
+            pairing=_program(pairing),
+            returning=_program(returning),
+            factors=_aligned(size * padded * LANES),
+            images=_aligned(channels * size * padded * LANES),
+            square=_aligned(channels * rank * padded * LANES),
+            packing=places[:, upper, lower].ravel(),
+            unpacking=places[:, lower, upper].ravel(),
         )
         self._factors = self._gradient = self.arranged(np.zeros(self._shape))
 

@@ -73,7 +73,7 @@ def _cholesky_qr(
     with work.context():
         for k in range(size):
             if pivoting:
-                best = np.argmax(work.settle(remaining[rest]))
+                best = int(np.argmax(work.settle(remaining[rest])))
                 rest[[0, best]] = rest[[best, 0]]
             row = gram[rest[0], rest]
             if k:

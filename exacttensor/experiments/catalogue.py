@@ -1,7 +1,6 @@
 """The published experiments, by name."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import import_module
 
 from exacttensor.checks import one_of
@@ -24,9 +23,4 @@ def reproduce(names: Sequence[str] = ("table1", "table2"), settings: Settings | 
             raise InputError(f"--{option} does not apply to {', '.join(modules)}")
         if option in ("plot", "data") and len(readers) > 1:
             raise InputError(f"--{option} names one file, so run {' and '.join(readers)} separately")
-    return Reports(
-        tuple(
-            module.run(replace(settings, **dict.fromkeys(set(settings.given()) - set(module.OPTIONS))))
-            for module in modules.values()
-        )
-    )
+    return Reports(tuple(module.run(settings.only(module.OPTIONS)) for module in modules.values()))

@@ -1,7 +1,7 @@
 """What an experiment is given and what it returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,11 @@ class Settings:
         """Return the names of the optional settings that are set."""
         optional = ("digits", "data", "dimension", "samples", "trials", "plot")
         return [name for name in optional if getattr(self, name) is not None]
+
+    def only(self, options: Sequence[str]) -> "Settings":
+        """Return the settings with every optional one but `options` unset."""
+        unset: dict[str, Any] = {name: None for name in self.given() if name not in options}
+        return replace(self, **unset)
 
 
 @dataclass(frozen=True, repr=False)

@@ -39,11 +39,12 @@ def _advance_entries(parameter: Array, gradient: Array, first: Array, second: Ar
 
 @cache
 def _compiled() -> Callable[..., None]:
-    import numba
     from numba.extending import register_jitable
 
+    from exacttensor.storage.compiled import compiled
+
     register_jitable(error_model="numpy")(_advance)
-    return numba.njit(cache=True, error_model="numpy")(_advance_entries)
+    return compiled(error_model="numpy")(_advance_entries)
 
 
 @dataclass(frozen=True)
@@ -77,5 +78,8 @@ def _update(parameter: Array, gradient: Array, moments: Array, constants: Any, a
         if parameter.size >= (LOADED_SIZE if "numba" in sys.modules else COMPILED_SIZE):
             _compiled()(parameter.reshape(-1), gradient.reshape(-1), *moments.reshape(2, -1), constants)
             return
-    advanced, moments[0], moments[1] = _advance(parameter, arithmetic.settle(gradient), *moments, constants)
+    first, second = moments[0, ...], moments[1, ...]
+    advanced, first[...], second[...] = _advance(
+        parameter, arithmetic.settle(gradient), first, second, constants
+    )
     parameter[...] = arithmetic.settle(advanced)

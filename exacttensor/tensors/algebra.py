@@ -131,18 +131,20 @@ def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) ->
 
 def norm_from_square(square: Scaled) -> Scaled:
     """Return the root of an inner product. Terms that cancel cost half the digits, and can leave it below 0."""
-    value, arithmetic = square.mantissa, square.arithmetic
+    arithmetic = square.arithmetic
     if arithmetic == RATIONALS:
-        value = RATIONALS.ldexp(value, square.exponent)
+        value: Any = RATIONALS.ldexp(square.mantissa, square.exponent)
         root = fmpq(value.p.isqrt(), value.q.isqrt())
         if root * root != value:
             raise NotExactError("the norm is irrational; its square, inner with the tensor itself, is exact")
         return Scaled(root, 0, RATIONALS)
     if isinstance(arithmetic, Balls):
         with arithmetic.context():
-            value = arithmetic.ldexp(value, square.exponent).nonnegative_part()
-        return Scaled(arithmetic.sqrt(value), 0, arithmetic)
-    return Scaled(arithmetic.scalar(0), 0, arithmetic) if arithmetic.sign(value) < 0 else square.sqrt()
+            value = arithmetic.ldexp(square.mantissa, square.exponent)
+            return Scaled(value.nonnegative_part().sqrt(), 0, arithmetic)
+    return (
+        Scaled(arithmetic.scalar(0), 0, arithmetic) if arithmetic.sign(square.mantissa) < 0 else square.sqrt()
+    )
 
 
 def eliminate(
