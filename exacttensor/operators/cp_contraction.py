@@ -62,22 +62,18 @@ class CPContraction:
         else:
             self._passes = LevelPasses(circuit)
 
-    def pair_forms(self) -> Scaled:
-        """Return ⟨uᵢ, uₖ⟩ and ⟨uᵢ, Huₖ⟩ for the pairs of terms, with shape (2, pairs) and without weights."""
-        with self.arithmetic.context():
-            self._passes.forward(self._tables)
-        return Scaled(self._tables.values[-2:].copy(), self._tables.exponents[-1].copy(), self.arithmetic)
-
     def _sums(self) -> tuple[Array, int, Array]:
         """Return the mantissas of (⟨u, u⟩, ⟨u, Hu⟩), their exponent, and each ordered pair's weight in them."""
-        pairs = self.pair_forms()
+        with self.arithmetic.context():
+            self._passes.forward(self._tables)
+        pairs, exponents = self._tables.values[-2:], self._tables.exponents[-1]  # ⟨uᵢ, uₖ⟩ and ⟨uᵢ, Huₖ⟩
         weights, top = self._weights, 0
         if self.arithmetic == FLOAT64:
-            alive = self._diagonal[pairs.mantissa[0, self._diagonal] != 0]
-            top = int(pairs.exponent[alive].max()) if alive.size else 0
-            weights = np.ldexp(weights, np.minimum(pairs.exponent - top, MAX_SHIFT))
+            alive = self._diagonal[pairs[0, self._diagonal] != 0]
+            top = int(exponents[alive].max()) if alive.size else 0
+            weights = np.ldexp(weights, np.minimum(exponents - top, MAX_SHIFT))
         with self.arithmetic.context():
-            return self.arithmetic.matmul(pairs.mantissa, weights * self._both_orders), top, weights
+            return self.arithmetic.matmul(pairs, weights * self._both_orders), top, weights
 
     def forms(self) -> tuple[Scaled, Scaled]:
         """Return ⟨u, u⟩ and ⟨u, Hu⟩."""

@@ -23,9 +23,9 @@ def rates(rate: Rate, arithmetic: Floating) -> Iterator[Scalar]:
     return repeat(setting(rate, arithmetic))
 
 
-def one_cycle(peak: float, steps: int, warm_up: float = 0.1) -> Callable[[int], float]:
-    """Return a rate that climbs to `peak` over the fraction `warm_up` of the steps, then falls as a cosine."""
-    climb = max(1, round(warm_up * steps))
+def one_cycle(peak: float, steps: int) -> Callable[[int], float]:
+    """Return a rate that climbs to `peak` over a tenth of the steps, then falls as a cosine."""
+    climb = max(1, round(0.1 * steps))
 
     def rate(step: int) -> float:
         if step < climb:
