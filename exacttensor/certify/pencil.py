@@ -55,10 +55,10 @@ def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False)
     With `rough`, the eigenvectors are found in float64.
     """
     with balls.context():
-        if len(matrix) == 1 and metric[0, 0] > 0:
-            return [matrix[0, 0] / metric[0, 0]]
         if not all(entry.is_finite() for entry in (*matrix.flat, *metric.flat)):
             raise SingularError("the enclosure of a pencil is not finite")
+        if len(matrix) == 1 and metric[0, 0] > 0:
+            return [matrix[0, 0] / metric[0, 0]]
         values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
         identity = balls.eye(len(matrix))
         spread = _norm(congruence(matrix, vectors, balls) - identity * values)
