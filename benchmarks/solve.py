@@ -2,8 +2,9 @@
 
 Each run is a fresh process on one thread, timed in processor seconds after its imports; ours has an empty cache
 and includes reading the file. Both include building the operator. The peer runs one-site DMRG with whichever
-operator build is faster for the problem, and only as many passes as bring it within twice its best error. We are
-given that error as `tol`. Errors are against normal modes, and for acetonitrile against a tighter solve of ours.
+operator build is faster for the problem, and only as many passes as bring it within twice its best error. We get
+either its size and rank and no other option, or only its error as `tol`. Errors are against normal modes, and for
+acetonitrile against a tighter solve of ours.
 """
 
 import json
@@ -65,12 +66,12 @@ def beside_peer(path: Path, size: int, rank: int, build: str, folder: Path) -> I
     peer_error = errors[passes - 1]
     modes = {f"size {size}, rank {rank}": ({"size": size, "rank": rank}, 4)}
     if is_quadratic:
-        modes["tolerance only"] = ({}, 2)
+        modes["tolerance only"] = ({"tol": peer_error}, 2)
     peer, runs = [], {mode: [] for mode in modes}
     for _ in range(ROUNDS):
         peer.append(run_script(python, "dmrg.py", terms, size, rank, passes, build))
         for mode, (options, _) in modes.items():
-            runs[mode].append(ours(path, tol=peer_error, **options))
+            runs[mode].append(ours(path, **options))
     for mode, (_, target) in modes.items():
         case, seconds = f"{path.stem}, {mode}", typical(runs[mode])
         error, bound = abs(runs[mode][0]["value"] / exact - 1), typical(runs[mode], "bound")
@@ -93,15 +94,17 @@ def growth() -> Iterator[Row]:
     yield at_most("chain of 1,000 over 100: memory", peaks[1] / peaks[0], 12, "×", sizes)
 
 
-def long_force_field(folder: Path) -> Row:
+def long_force_field(folder: Path) -> Iterator[Row]:
     path = folder / "field.toml"
     potential = f"sum(50 * (3 + i) * x[i]^2 for i in range(d))\n{force_field(21, 10_000)}"
     path.write_text(f'dimension = 21\ndomain = "line"\nkinetic = "50*(3+i)"\npotential = """{potential}"""\n')
-    run = ours(path, size=6, rank=10, tol=1e-6)
-    solving = run["seconds"] - run["build"]
-    times = f"{duration(run['build'])} and {duration(solving)}"
-    case = "force field of 10,000 terms: reading and compressing over solving at size 6, rank 10"
-    return at_most(case, run["build"] / solving, 1, "×", times)
+    for label, options in (("default rank and tolerance", {}), ("rank 10", {"rank": 10})):
+        run = ours(path, size=6, **options)
+        solving = run["seconds"] - run["build"]
+        case = f"10,000 terms, size 6, {label}: reading and compressing over solving"
+        yield at_most(
+            case, run["build"] / solving, 1, "×", f"{duration(run['build'])} and {duration(solving)}"
+        )
 
 
 def rows() -> Iterator[Row]:
@@ -113,4 +116,4 @@ def rows() -> Iterator[Row]:
             else:
                 yield skipped(path.stem, "its force field is not part of the project")
         yield from growth()
-        yield long_force_field(folder)
+        yield from long_force_field(folder)

@@ -24,7 +24,7 @@ def solve(
         str | None, option("T", "Relative tolerance. [default: near the precision, if cheap]")
     ] = None,
     digits: Digits = None,
-    states: Annotated[int, option("K", "Number of levels.")] = 1,
+    states: Annotated[int | None, option("K", "Number of levels. [default: 1]")] = None,
     size: Annotated[list[str] | None, option("B…", "Fix the basis size: one value, or d.")] = None,
     rank: Annotated[int | None, option("R", "Fix the largest rank.")] = None,
     steps: Annotated[int | None, option("N", "Most sweeps, or descent steps.")] = None,
@@ -64,14 +64,17 @@ def solve(
         "boundary": boundary,
         "kinetic": kinetic,
     }
+    if earlier and not file:  # continue just what was saved
+        digits = earlier.digits if digits is None else digits
+        states = len(earlier.losses) if states is None else states
     keys = {key: value for key, value in given.items() if value is not None}
     result = run(
         _problem(file, earlier.problem.to_record() | keys if earlier and not file else keys),
         method,
         tol=tol,
         digits=digits,
-        states=states,
-        size=size and _parsed(f"[{','.join(size)}]", "--size takes whole numbers"),
+        states=1 if states is None else states,
+        size=_parsed(f"[{','.join(size)}]", "--size takes whole numbers") if size else None,
         rank=rank,
         steps=steps,
         seed=seed,

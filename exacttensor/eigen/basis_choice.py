@@ -21,6 +21,9 @@ LARGEST_SIZE = 1000
 COVERING = 0.7
 """The share of a basis on an infinite domain that must reach as far as the states do."""
 
+CELL_SIZE = 8
+"""The fewest functions that make a further cell worth having."""
+
 NARROW = 3
 """A well this many times shorter than its box, or than its distance from the wall, gets a cell of its own."""
 
@@ -32,7 +35,7 @@ def choose_basis(well: Well, size: int, depth: float) -> Basis:
     if profile.boundary == "periodic" and not profile.kinks and profile.is_periodic:
         return Fourier(size, profile.domain).orthonormal()
     left, right, _ = well.extent(depth)
-    breakpoints = _breakpoints(well, depth)
+    breakpoints = _breakpoints(well, depth, size // CELL_SIZE - 1)
     if breakpoints or profile.boundary == "periodic":
         nodes = [point for point in (start, *map(float, breakpoints), end) if math.isfinite(point)]
         beyond = max(nodes[0] - left, right - nodes[-1], well.width)
@@ -65,15 +68,18 @@ def _hermite(well: Well, size: int, depth: float) -> Hermite:
     return Hermite(size, simple(scale, scale), simple((left + right) / 2, 10 * scale))
 
 
-def _breakpoints(well: Well, depth: float) -> list[Any]:
-    """Return the potential's kinks, and the edges of the well where a cell would be far too long for it."""
+def _breakpoints(well: Well, depth: float, most: int | None = None) -> list[Any]:
+    """Return the potential's kinks, and the edges of the well where a cell would be far too long for it.
+
+    Of the breakpoints that only speed convergence up, there are at `most` so many.
+    """
     profile = well.profile
     left, right, _ = well.extent(depth)
     length = right - left
     nodes = [profile.ends[0], *map(float, profile.kinks), profile.ends[1]]
     if not any(map(math.isfinite, nodes)):
-        return _for_flat_tails(well, depth)
-    if singular := _towards_singularities(well, length):
+        return _for_flat_tails(well, depth)[: most and max(most, 0) // 2 * 2]
+    if singular := _towards_singularities(well, length)[: most and max(most, 0)]:
         return [*profile.kinks, *singular]
     below = max(node for node in nodes if node <= left or node == nodes[0])
     above = min(node for node in nodes if node >= right or node == nodes[-1])

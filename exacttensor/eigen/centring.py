@@ -28,7 +28,7 @@ def centred(problem: Problem, levels: int, metastable: bool) -> tuple[Problem, l
     """Return the problem in the variables x − offset, its wells, and the offsets that are not zero."""
     offsets: dict[int, sympy.Rational] = {}
     moved, wells = problem, hartree_wells(problem, levels, metastable)
-    for _ in range(3):  # rounding blurs the place of a far well, so look again from nearer
+    for _ in range(12):  # rounding blurs the place of a far well, so look again from nearer
         far = {
             j: offsets.get(j, 0) + simple(well.mean, 100 * well.width)
             for j, well in enumerate(wells)

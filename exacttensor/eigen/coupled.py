@@ -22,6 +22,7 @@ from exacttensor.eigen.basis_choice import (
 from exacttensor.eigen.convergence import RANK_SAFETY, has_stalled, iteration_error
 from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
 from exacttensor.eigen.outcome import Outcome, Step
+from exacttensor.eigen.pace import Pace
 from exacttensor.eigen.settings import MAX_RANK, Settings
 from exacttensor.eigen.sweeps import Effort, Pass, Sweeper
 from exacttensor.eigen.tails import Tail, estimate_tail
@@ -33,14 +34,11 @@ from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-CHEAP = 5e9
-"""Multiplications for each variable that count as cheap; a problem counts as having at least 12."""
+UNCONFINED_SIZE = 200
+"""Where growth ends if the mean field binds too few states, since a state in the continuum never converges."""
 
-DIGITS_COST = 100
-"""How many float64 multiplications an N-digit one counts as. It is slower still, but was asked for."""
-
-SHARE = 0.6
-"""Of the tolerance that the search may use; the rest is for rounding."""
+ESCAPING = 1e-4
+"""The weight in the last quarter of such a basis that marks a state as filling it, however large it is."""
 
 CLEAN_DECAY = 0.2
 """A tail that falls this fast from one function to the next is no noise."""
@@ -70,34 +68,37 @@ class Search:
         self.operator = problem.operator(self.tree)
         self.spacing = min(well.energy for well in wells)
         self.rng = np.random.default_rng(settings.seed)
-        self.allowance = CHEAP * max(problem.dimension, 12)
+        self.pace = Pace(goal, problem.dimension)
+        self.largest = LARGEST_SIZE if all(well.confined == math.inf for well in wells) else UNCONFINED_SIZE
         self.refits = bases is None
         self.history: list[Step] = []
-        self.work = self.last_work = self.capped = 0.0
         levels = min(settings.states, 4)
         choose = cache(lambda well: choose_basis(well, first_size(well, levels, goal.depth), goal.depth))
         self.bases = list(bases or map(choose, wells))
         self.rough = Contraction(discretise(self.operator, self.bases, FLOAT64))
-        known = settings.start and starts.resumed(settings.start, self.tree, self.bases, FLOAT64)
         self.kept: tuple[Sweeper, Outcome] | None = None
-        self.error = self.stage = self.total = 0.0
-        self._begin(known)
+        self.error = self.stage = self.total = self.capped = 0.0
+        self._begin()
 
-    def _begin(self, known: TreeTensor | None) -> None:
+    def _begin(self) -> None:
         """Start from known states, or from products, with a few to spare so that no low state is missed."""
         states = self.settings.states
         spare = 0 if states == 1 else max(2, states // 3)
         if self.settings.rank:
             spare = min(spare, max(0, self.settings.rank - states))
         self.exploring = states > 1
-        if known is not None and known.outputs >= states:
-            cores = starts.orthonormal_states(self.tree, known.output(slice(states)).cores, FLOAT64)
+        start, arithmetic = self.settings.start, self.settings.arithmetic
+        if not starts.exceeds_float64(start):
+            arithmetic = FLOAT64
+        if self.settings.known_states >= states:
+            known = starts.resumed(start, self.tree, self.bases, arithmetic).output(slice(states))
+            cores = starts.orthonormal_states(self.tree, known.cores, arithmetic)
             self.exploring = False
+            self._resume(cores, arithmetic)
         elif states == 1 and not any(isinstance(well, SurveyedWell) for well in self.wells):
-            cores = starts.first_functions(self.rough)
+            self._resume(starts.first_functions(self.rough), FLOAT64)
         else:
-            cores = starts.hartree_states(self.rough, states + spare)
-        self._resume(cores, FLOAT64)
+            self._resume(starts.hartree_states(self.rough, states + spare), FLOAT64)
 
     def _resume(self, cores: Sequence[Array], arithmetic: Floating) -> None:
         exact = self.rough
@@ -110,30 +111,22 @@ class Search:
         self.errors: list[float] = []
         self.phase = Phase.OPEN
 
-    def _target(self, cost: float = 1) -> float:
-        """Return the error to work towards, if the next sweeps cost `cost` times the last one."""
-        goal, unit = self.goal, SHARE * self.goal.unit(self.sweeper.values[: self.settings.states])
-        spent = (self.work + 4 * cost * self.last_work) / self.allowance
-        if spent > 1:
-            return goal.needed * unit
-        if spent > 0.1 and self.phase is Phase.FIXED:  # little is won by polishing far below the rank error
-            return min(max(goal.aim * unit, self.capped / 100), goal.needed * unit)
-        return (goal.aim if spent < 0.05 else min(max(goal.nominal, goal.aim), goal.needed)) * unit
+    def _target(self, arithmetic: Floating) -> float:
+        """Return the error to work towards, if the next sweeps are in `arithmetic`."""
+        unit = self.goal.unit(self.sweeper.values[: self.settings.states])
+        return self.pace.target(unit, arithmetic is FLOAT64, self.capped)
 
     def _reachable(self) -> float:
         """Return the target, as far as the present arithmetic can tell it."""
         if self.sweeper.arithmetic is not FLOAT64:
-            return self._target(DIGITS_COST)
-        return max(self._target(), FLOAT_FLOOR * self.goal.unit(self.sweeper.values))
-
-    def _is_costly(self) -> bool:
-        return self.last_work > self.allowance / 30
+            return self._target(self.sweeper.arithmetic)
+        return max(self._target(FLOAT64), FLOAT_FLOOR * self.goal.unit(self.sweeper.values))
 
     def _stage(self) -> float:
         """Return the error that the next sweep aims at. Costly sweeps let the ranks grow in stages."""
         if self.exploring:
             return max(self._reachable(), 1e-3 * self.spacing)
-        return max(self._reachable(), min(self.error / 100, self.stage) if self._is_costly() else 0)
+        return max(self._reachable(), min(self.error / 100, self.stage) if self.pace.is_costly else 0)
 
     def step(self) -> str | None:
         """Sweep once and adapt. Return why to stop, which is "" on success, or None to go on."""
@@ -151,7 +144,7 @@ class Search:
         if basis > self._stage() / 3:
             if self._grow(tails, self._stage() / 10):
                 return None
-            if basis > max(target, self.error / 2) and self.history[-1].size >= LARGEST_SIZE:
+            if basis > max(target, self.error / 2) and self.history[-1].size >= self.largest:
                 return "size"
         if last.capped > target and not settings.rank:
             return "rank"
@@ -162,13 +155,13 @@ class Search:
         if settings.rank and self.phase is Phase.OPEN and (not fits or last.capped):
             self.phase = Phase.CLOSING
         elif self.phase is Phase.CLOSING and last.capped > target / 20 and last.gain < 4 * last.loss:
-            self.phase, self.capped, self.passes = Phase.FIXED, RANK_SAFETY * last.loss, []
+            self.phase, self.passes = Phase.FIXED, []
         return None
 
     def _finish(self, tails: Sequence[Tail]) -> str | None:
         """End the search, or carry it on in N digits if float64 fell short."""
         arithmetic = self.settings.arithmetic
-        target = self._target(1 if arithmetic is FLOAT64 else DIGITS_COST)
+        target = self._target(arithmetic)
         if self.error <= target:
             return ""
         if self.sweeper.arithmetic == arithmetic:
@@ -184,16 +177,17 @@ class Search:
         settings, sweeper = self.settings, self.sweeper
         stage = self.stage = self._stage()
         in_float = sweeper.arithmetic is FLOAT64
-        slack = 2.5 if self._is_costly() else 1  # tighter sweeps save a further one, but need larger ranks
+        slack = 2.5 if self.pace.is_costly else 1  # tighter sweeps save a further one, but need larger ranks
         adding = self.phase is not Phase.FIXED, self.phase is Phase.OPEN
         effort = Effort(slack * stage / 12, slack * stage / 60, *adding, self.exploring)
         passes = sweeper.sweep(effort if in_float else replace(effort, reduction=1e-10))
         self.passes += passes
-        self.last_work = sum(one.work for one in passes)
-        self.work += self.last_work * (1 if in_float else DIGITS_COST)
+        self.pace.count(passes, in_float)
 
         last, iteration = passes[-1], iteration_error(self.passes)
         rank = max(RANK_SAFETY * last.loss, self.capped if self.phase is Phase.FIXED else 0)
+        if settings.rank and self.phase is not Phase.FIXED:
+            self.capped = RANK_SAFETY * last.capped
         total, before = sweeper.values.sum(), self.total
         self.total = total
         if self.phase is Phase.FIXED and last.capped:
@@ -232,13 +226,13 @@ class Search:
         sweeper, arithmetic = self.sweeper, self.sweeper.arithmetic
         cores, before = sweeper.state(), list(self.bases)
         for variable, (tail, old, well) in enumerate(zip(tails, before, self.wells, strict=True)):
-            size = min(tail.size_for(target / len(tails), old.size, stride(old, well)), LARGEST_SIZE)
+            size = min(tail.size_for(target / len(tails), old.size, stride(old, well)), self.largest)
             # A slowly falling tail may be only the noise of a state that has not settled.
             is_settled = tail.error * len(tails) > self.passes[-1].gain / 3
             if size <= old.size or not (is_settled or tail.decay < CLEAN_DECAY):
                 continue
             leaf, fit = self.tree.leaf[variable], None
-            if is_settled and self.refits and arithmetic is FLOAT64:
+            if is_settled and self.refits and well.confined and arithmetic is FLOAT64:
                 fit = refit(well, old.resized(size), sweeper.amplitudes(variable, 1), self.goal.depth)
             self.wells[variable], self.bases[variable] = fit or (well, old.resized(size))
             if fit:
@@ -261,6 +255,11 @@ class Search:
             outcome = replace(
                 outcome, basis_error=sum(tail.error for tail in self._tails(sweeper, function.bases))
             )
+        for variable, well in enumerate(self.wells):
+            if well.confined < math.inf and stop in ("", "size", "stalled"):
+                amplitudes = sweeper.amplitudes(variable, settings.states)
+                outermost = amplitudes[-(len(amplitudes) // 4) :]
+                stop = "unconfined" if np.vdot(outermost, outermost) > ESCAPING else stop
         if not settings.rank and function.arithmetic is FLOAT64:
             # Shed the directions that were offered last and found no use, at a cost far below the error.
             highest = max(levels[-1] - levels[0] for levels in sweeper.levels) + self.spacing

@@ -35,7 +35,8 @@ class Goal:
         nominal = settings.tol or (default if settings.method == "sweep" else max(default, DESCENT_DEFAULT))
         needed = settings.tol or max(nominal, LOOSEST_DEFAULT)
         # Temple's bound is wider than the error by the energy of what is missing, over the gap.
-        aim = nominal if digits is None else nominal * 1e-3
+        # And results at neighbouring fixed ranks should differ by their ranks, not by where they stopped.
+        aim = nominal if digits is None and (settings.tol or not settings.rank) else nominal * 1e-3
         floor = default / 1000 if digits is None else default * 1e-6
         return cls(nominal, max(needed, floor), max(aim, floor), sum(well.energy for well in wells))
 

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen.basis_choice import choose_basis
 from exacttensor.eigen.coupled import solve_coupled
 from exacttensor.eigen.goal import Goal
+from exacttensor.eigen.ordering import coupling_tree
 from exacttensor.eigen.outcome import Outcome, Step
 from exacttensor.eigen.separable import solve_separable
 from exacttensor.eigen.settings import Settings
@@ -35,6 +37,8 @@ def by_sweeps(problem: Problem, settings: Settings, goal: Goal, wells: Sequence[
         problem.is_separable and (settings.rank or settings.states) >= settings.states
     ):
         return solve_separable(problem, settings, goal, wells, bases if settings.sizes else None)
+    if settings.tree is None and not isinstance(settings.start, TreeFunction):
+        settings = replace(settings, tree=coupling_tree(problem, wells))
     return solve_coupled(problem, settings, goal, wells, bases)
 
 
@@ -45,9 +49,9 @@ def by_descent(problem: Problem, settings: Settings, goal: Goal, wells: Sequence
     measure against; the descent starts from none of its cores.
     """
     on_tree = settings.tree is not None or settings.states > 1 or isinstance(settings.start, TreeFunction)
-    if settings.start is not None and settings.start.outputs < settings.states:
+    if 0 < settings.known_states < settings.states:
         raise InputError(
-            f"the start holds {settings.start.outputs} states; a descent needs all {settings.states}"
+            f"the start holds {settings.known_states} states; a descent needs all {settings.states}"
         )
     sizes = settings.sizes or (settings.start and tuple(basis.size for basis in settings.start.bases))
     quick = replace(
@@ -57,6 +61,7 @@ def by_descent(problem: Problem, settings: Settings, goal: Goal, wells: Sequence
     bases, steps = reference.function.bases, settings.steps or DESCENT_STEPS
     if reference.stop == "interrupted":
         return replace(reference, function=reference.function.astype(settings.arithmetic))
+    function: Any
     if on_tree:
         from exacttensor.eigen.tree_descent import minimise_tree
 

@@ -8,7 +8,7 @@ from exacttensor.eigen.settings import MAX_RANK
 STOPS = {
     "interrupted": "the solve was interrupted",
     "steps": "the steps ran out; raise `steps`",
-    "size": "a basis reached its largest size; the potential may be singular or barely confining",
+    "size": "larger bases do not converge; the potential may be singular or barely confining",
     "rank": f"a rank reached its limit of {MAX_RANK}",
     "range": "the potential spans too many orders of magnitude; raise `digits`, or cut the domain at its walls",
     "unconfined": "a state does not decay, so the potential may bind fewer states than were asked for",

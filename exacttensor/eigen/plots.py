@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from exacttensor.checks import whole
 from exacttensor.functions.plots import plot_slice
 from exacttensor.functions.points import visible_range
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.storage.figures import save_figure
-from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.plots import new_axes
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -54,7 +54,7 @@ def plot_states(result: "EigenResult", variable: int = 0, at: Any = None, axes: 
         at = ranges @ [0.47, 0.53]
     axes = plot_slice(function, [variable], at, resolution=1001, axes=axes)
     lines = axes.get_lines()[-function.outputs :]
-    heights = np.abs([line.get_ydata() for line in lines]).max(axis=0)
+    heights = np.abs(np.array([line.get_ydata() for line in lines])).max(axis=0)
     shown = np.asarray(lines[0].get_xdata())[heights >= 1e-4 * heights.max()]
     if shown[0] < shown[-1]:
         axes.set_xlim(shown[0], shown[-1])

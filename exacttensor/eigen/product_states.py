@@ -39,8 +39,8 @@ def product_cores(
     """
     levels = np.zeros((tree.dimension, len(excitations)), int)
     for state, excitation in enumerate(excitations):
-        for variable, level in excitation:
-            levels[variable, state] = level
+        for excited, level in excitation:
+            levels[excited, state] = level
     one = arithmetic.scalar(1)
     cores: list[Array] = []
     labels: list[list[int]] = []

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem import Problem
 from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +24,7 @@ _FUNCTIONS: dict[str, Any] = {kind.kind: kind for kind in (TreeFunction, CPFunct
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EigenResult(Saveable):
+class EigenResult(Printable, Saveable):
     """The lowest levels of a problem, their states, and what is known of their errors.
 
     `function` holds the states as its outputs, and `losses` their raw Rayleigh quotients, which are no bounds.
@@ -110,12 +109,16 @@ class EigenResult(Saveable):
             notes.append(
                 "The operator is unbounded below: these levels were found in this basis, not proved lowest."
             )
-        missing = zip(self.certificate.reasons, self.lower_bounds, strict=True)
-        reasons = dict.fromkeys(reason for reason, bound in missing if bound is None and reason)
-        return (
-            *notes,
-            *(f"No lower bound: {reason.rstrip('.')}." for reason in reasons if not self.metastable),
-        )
+        missing: dict[str, list[float]] = {}
+        for reason, residual in zip(self.certificate.reasons, self.certificate.residuals, strict=True):
+            if reason:
+                missing.setdefault(reason.rstrip("."), []).extend([] if residual is None else [residual])
+        for reason, residuals in missing.items():
+            residual_note = (
+                f" The residual ‖Hu − λu‖ is up to about {max(residuals):.1e}." if residuals else ""
+            )
+            notes.append(f"No lower bound: {reason}.{residual_note}")
+        return tuple(notes)
 
     def plot_convergence(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the estimated error, and the distance from the last loss, step by step."""
@@ -150,17 +153,6 @@ class EigenResult(Saveable):
         times = f"Solved in {self.seconds['solve']:.2g} s, certified in {self.seconds['certify']:.2g} s."
         levels = Table(header[:shown], [row[:shown] for row in rows], title)
         return [levels, self.budget.table(), "\n".join([verdict, *self.notes, times])]
-
-    def __repr__(self) -> str:
-        return "\n\n".join(map(str, self._parts()))
-
-    def _repr_html_(self) -> str:
-        return "".join(
-            part._repr_html_()
-            if isinstance(part, Table)
-            else "<p>" + escape(part).replace("\n", "<br>") + "</p>"
-            for part in self._parts()
-        )
 
     def _facts(self) -> dict[str, Any]:
         names = (
@@ -198,6 +190,9 @@ class EigenResult(Saveable):
             "notes": list(self.notes),
             "seconds": dict(self.seconds),
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_record, (self.to_record(),)
 
     def to_record(self) -> Record:
         arithmetic = self.function.arithmetic

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from itertools import count as counting
 from typing import NamedTuple
 
@@ -99,7 +100,7 @@ class Ladder:
         """Solve at the present size, and choose the next."""
         goal, well = self.goal, self.well
         unit = well.energy
-        target = goal.aim * MARGIN * unit
+        target = max(goal.aim * MARGIN * unit, 1e-300)
         basis = self.fixed or choose_basis(well, self.size, goal.depth)
         watched = int(max(1, min(self.count, well.confined)))
         for arithmetic in dict.fromkeys((FLOAT64, self.arithmetic)):
@@ -107,13 +108,13 @@ class Ladder:
             found = spectrum(self.local, well, basis, self.count, max(target, floor) / 10, arithmetic)
             tail = max(found.tails[:watched])
             slow = tail.error > self.error / 100 and tail.error < goal.needed * unit / 10 and self.size > 150
-            last = self.fixed is not None or self.size >= LARGEST_SIZE or not well.confined
+            hopeless = self.size >= LARGEST_SIZE or (self.size > 200 and tail.error > self.error / 2)
+            last = self.fixed is not None or hopeless or not well.confined
             blurred = found.span > FLOAT_SPAN * 2.0 ** min(arithmetic.bits - 53, 900)
             done = last or slow or blurred or tail.error <= target
             if not done and tail.error > floor:
                 break
-        self.stop = "range" if blurred else "size" if self.size >= LARGEST_SIZE else ""
-        self.stop = "unconfined" if well.confined < self.count else self.stop
+        self.stop = "range" if blurred else "size" if hopeless else ""
         if blurred and self.error < tail.error:
             self.done = True
             return
@@ -138,7 +139,7 @@ def solve_separable(
     states, arithmetic = settings.states, settings.arithmetic
     first = min(states, math.ceil(states ** (1 / problem.dimension)) + 1)
     keys = [
-        (problem.one_dimensional(j), problem.domains[j], problem.boundaries[j], fixed and fixed[j])
+        (problem.one_dimensional(j), problem.domains[j], problem.boundaries[j], fixed[j] if fixed else None)
         for j in range(problem.dimension)
     ]
     distinct = {
@@ -171,6 +172,8 @@ def solve_separable(
                 advance(f"error about {error:.1e}")
                 if all(ladder.done for ladder in distinct.values()):
                     stop = max(ladder.stop for ladder in distinct.values())
+                    used = [*((j, 0) for j in range(len(wells))), *chain(*excitations)]
+                    stop = "unconfined" if any(level >= wells[j].confined for j, level in used) else stop
                     break
                 if step >= (settings.steps or math.inf):
                     stop = "steps"

@@ -7,11 +7,11 @@ from typing import Any
 
 from exacttensor.arithmetic import Floating
 from exacttensor.bases.arguments import MAX_SIZE
+from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.parameters import reading
-from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.tree import DimensionTree
 
 MAX_STATES = 500
@@ -36,6 +36,11 @@ class Settings:
     start: Any
     learning_rate: float | None
     progress: bool
+
+    @property
+    def known_states(self) -> int:
+        """How many states the start holds."""
+        return self.start.outputs if isinstance(self.start, TreeFunction) else int(self.start is not None)
 
     def tree_for(self, dimension: int) -> DimensionTree:
         """Return the tree asked for, or that of the start, or a linear one."""
@@ -75,9 +80,7 @@ def read_tree(tree: Any, dimension: int) -> DimensionTree | None:
     if tree is None:
         return None
     if isinstance(tree, str):
-        if tree not in ("linear", "balanced", "tucker"):
-            raise InputError(f"tree is 'linear', 'balanced', 'tucker' or nested lists, not {tree!r}")
-        return getattr(DimensionTree, tree)(dimension)
+        return getattr(DimensionTree, one_of(tree, "tree", ("linear", "balanced", "tucker")))(dimension)
     tree = tree if isinstance(tree, DimensionTree) else DimensionTree.from_nested(tree)
     if tree.dimension != dimension:
         raise MismatchError(f"the tree has {tree.dimension} variables, the problem {dimension}")

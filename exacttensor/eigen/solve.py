@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from time import perf_counter
-from types import MappingProxyType
 from typing import Any, cast
 
-from exacttensor.arithmetic import Balls, floating
+from exacttensor.arithmetic import FLOAT64, Balls, floating
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate, certify
 from exacttensor.certify.continuum import continuum
+from exacttensor.checks import one_of, whole
 from exacttensor.eigen.budget import Contribution, ErrorBudget
 from exacttensor.eigen.centring import centred, shifted
 from exacttensor.eigen.goal import Goal
@@ -22,10 +22,8 @@ from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import MAX_RANK, MAX_STATES, Settings, read_positive, read_sizes, read_tree
 from exacttensor.eigen.wells import Well
 from exacttensor.errors import FileFormatError, InputError, MismatchError, ToleranceWarning, UnboundedError
-from exacttensor.formulas.reader import suggestion
 from exacttensor.operators.problem import Problem
 from exacttensor.storage import archive
-from exacttensor.tensors.arguments import whole
 
 METHODS: dict[str, Callable[[Problem, Settings, Goal, Sequence[Well]], Outcome]] = {
     "sweep": by_sweeps,
@@ -49,7 +47,7 @@ def solve(
     seed: int = 0,
     tree: Any = None,
     start: EigenResult | str | PathLike[str] | None = None,
-    learning_rate: float | None = None,
+    learning_rate: Any = None,
     lower: bool = True,
     progress: bool = True,
 ) -> EigenResult:
@@ -67,9 +65,7 @@ def solve(
         problem = Problem.from_file(problem)
     if not isinstance(problem, Problem):
         raise InputError(f"solve takes a Problem or the path of a problem file, not {type(problem).__name__}")
-    if not isinstance(method, str) or method not in _NAMES:
-        hint = suggestion(str(method), _NAMES) or f"; the methods are {', '.join(_NAMES)}"
-        raise InputError(f"unknown method {method!r}{hint}")
+    one_of(method, "method", _NAMES)
     count = whole(states, "states", 1, MAX_STATES)
     settings = Settings(
         method=method,
@@ -81,7 +77,7 @@ def solve(
         steps=None if steps is None else whole(steps, "steps", 1),
         seed=whole(seed, "seed", 0),
         tree=read_tree(tree, problem.dimension),
-        start=None if start is None else _starting_function(earlier_result(start), problem),
+        start=None if start is None else _starting_function(earlier_result(start), problem, method),
         learning_rate=read_positive(learning_rate, "learning_rate"),
         progress=progress,
     )
@@ -104,9 +100,7 @@ def solve(
 
     interrupted = outcome.stop == "interrupted"
     try:
-        certificate = certify(
-            problem, outcome.function, digits, lower=lower and not (interrupted or unbounded)
-        )
+        certificate = certify(problem, outcome.function, digits, lower=lower and not interrupted)
     except KeyboardInterrupt:
         certificate, interrupted = certify(problem, outcome.function, digits, lower=False), True
     if certificate.continuum is None and not unbounded:
@@ -124,7 +118,7 @@ def solve(
         energy_scale=goal.scale,
         budget=budget,
         history=outcome.history,
-        seconds=MappingProxyType({"solve": solved - began, "certify": perf_counter() - solved}),
+        seconds={"solve": solved - began, "certify": perf_counter() - solved},
         reason=reason,
         missed=bool(reason) and not (outcome.stop == "steps" and settings.tol is None),
         interrupted=interrupted,
@@ -148,12 +142,15 @@ def earlier_result(start: Any) -> EigenResult:
     return start
 
 
-def _starting_function(start: EigenResult, problem: Problem) -> Any:
+def _starting_function(start: EigenResult, problem: Problem, method: str) -> Any:
     if (start.problem.domains, start.problem.boundaries) != (problem.domains, problem.boundaries):
         raise MismatchError(
             "the start must have the dimension, domains and boundary conditions of the problem"
         )
-    return start.function
+    if start.problem == problem:
+        return start.function
+    # Levels of another problem may have crossed, so sweeps look for several states afresh, in the same bases.
+    return (start.states[0] if method == "sweep" else start.function).astype(FLOAT64)
 
 
 def _budget(
@@ -165,7 +162,7 @@ def _budget(
         rounded_up = max(float((balls.scalar(bound) - ritz).abs_upper()) for bound, ritz, _ in rows)
         slip = max(float(abs(balls.scalar(loss) - ritz.mid())) for _, ritz, loss in rows)
     # Rounded matrices move the raw loss by `slip`, but the true quotient of the state only by its square.
-    iteration = outcome.iteration_error + min(slip, slip**2 * problem.dimension / goal.scale)
+    iteration = outcome.iteration_error + min(slip, slip / goal.scale * slip * problem.dimension)
     products_suffice = problem.is_separable and not outcome.rank_error
     return ErrorBudget(
         basis=Contribution(outcome.basis_error, False, settings.sizes is None),
@@ -186,6 +183,8 @@ def _verdict(
     if False in certificate.is_eigenvalue and outcome.stop != "range":
         state = list(certificate.is_eigenvalue).index(False)
         return tolerance, f"state {state} is not below the continuum, so its value is no eigenvalue"
+    if outcome.stop == "unconfined" and not all(certificate.is_eigenvalue):
+        return tolerance, STOPS["unconfined"]
     if relative <= tolerance:
         return tolerance, ""
     cause = STOPS.get(outcome.stop, "rounding is too coarse; raise `digits`")

@@ -61,3 +61,11 @@ def resumed(function: Any, tree: DimensionTree, bases: Sequence[Basis], arithmet
     tensor = function.orthonormal().tensor.astype(arithmetic)
     tensor = tensor if tensor.tree == tree else tensor.to_tree(tree)
     return tensor.with_cores(in_sizes(tree, tensor.cores, [basis.size for basis in bases], arithmetic))
+
+
+def exceeds_float64(function: Any) -> bool:
+    """Say whether a tree state holds digits that float64 would lose."""
+    if not isinstance(function, TreeFunction):
+        return False
+    arithmetic, root = function.arithmetic, function.tensor.cores[-1]
+    return bool((arithmetic.array(arithmetic.to_float(root)) != root).any())

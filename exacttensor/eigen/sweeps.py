@@ -51,6 +51,7 @@ class Pass:
     loss: float = 0.0  # energy given up in truncations
     capped: float = 0.0  # the part of `loss` that the rank limit forced
     work: float = 0.0  # multiplications
+    least_work: float = 0.0  # the same, had every local solve taken one step, as those in N digits do
 
 
 class Sweeper:
@@ -244,7 +245,9 @@ class Sweeper:
         self.values = found.values
         self.block = found.vectors.reshape(shape).transpose(0, *(leg + 1 for leg in _inverse(order)))
         report.gain += found.gain + found.remainder
-        report.work += (found.applications + 2) * len(local.wiring.products) * diagonal.size * sum(shape[-2:])
+        application = len(local.wiring.products) * diagonal.size * sum(shape[-2:])
+        report.work += (found.applications + 2) * application
+        report.least_work += (2 * len(block) + 2) * application
 
     def _offer(self, edge: int, rank: int) -> int:
         """Return how many directions to add to an edge: more while it keeps those that it is offered."""

@@ -35,6 +35,8 @@ def estimate_tail(amplitudes: Array, levels: Array, frame: Array, spacing: float
     run = min(stride * max(1, round(size / (8 * stride))), size // 2)
     if not run:
         return Tail(spacing, 0.5)
+    # With too small a shift, the cheapest way to clear the tail would be to cancel the whole state.
+    spacing = max(spacing, levels[:3][-1] - levels[0])
     root = frame[: -2 * run - 1 : -1] / np.sqrt(levels - levels[0] + spacing)
     # The inverse of a triangle is taken apart from the product, so that large rows never swamp tiny ones.
     inverse = np.tril(np.linalg.inv(np.linalg.qr(root.T, mode="r")).T)

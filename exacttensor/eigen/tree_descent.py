@@ -109,7 +109,8 @@ def _disturbed_products(
     noise = TreeTensor.random(sizes, rank, tree, seed=settings.seed, outputs=settings.states)
     cores = []
     for product, random, children in zip(products, noise.cores, tree.children, strict=True):
-        core = random * (0.3 / math.sqrt(problem.dimension))
+        fading = 0.5 ** np.indices(random.shape)[:-1].sum(axis=0)  # spare directions start at low energy
+        core = random * fading * (0.3 / math.sqrt(problem.dimension))
         if not children:
             core = core + np.eye(*core.shape)
         common = tuple(slice(length) for length in np.minimum(product.shape, core.shape))

@@ -12,7 +12,7 @@ from exacttensor.arithmetic import Array
 from exacttensor.eigen.profiles import Profile
 from exacttensor.errors import ProblemError
 
-_DISTANCES = 10.0 ** np.arange(-60, 60, 0.04)
+_DISTANCES = 10.0 ** np.arange(-110, 110, 0.05)
 _REACH = 1e4
 """Widths from the well at which an infinite domain is cut."""
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
@@ -133,14 +133,19 @@ def _survey(profile: Profile, levels: int) -> SurveyedWell:
     cells, points = np.diff(edges), (edges[1:] + edges[:-1]) / 2
     unit = profile.kinetic / width**2
     potential = profile(points)
-    if not np.isfinite(potential).any():
-        raise ProblemError(f"the potential has no finite float64 value on {profile.domain}")
     potential = np.minimum(potential - potential.min(), 1e40 * unit)
 
     fluxes = profile.kinetic / np.diff(points)
     walls = 2 * profile.kinetic / cells[[0, -1]] * (profile.boundary == "dirichlet")
     diagonal = (np.r_[walls[0], fluxes] + np.r_[fluxes, walls[1]]) / cells + np.minimum(potential, 1e9 * unit)
     beside = -fluxes / np.sqrt(cells[1:] * cells[:-1])
+    if not (np.isfinite(diagonal / unit).all() and np.isfinite(beside / unit).all() and width > 1e-100):
+        if profile.domain.bounded and profile.terms:  # a bottomless dip has no scale, but its box has
+            return replace(_survey(replace(profile, terms=()), levels), profile=profile)
+        raise ProblemError(
+            f"no basis can be fitted to the potential near x = {minima[0]:.6g}, where float64 cannot resolve it; "
+            "shift or rescale the variable, or give a box"
+        )
     count = min(max(levels, 4), len(cells))
     values, vectors = eigh_tridiagonal(
         diagonal / unit, beside / unit, select="i", select_range=(0, count - 1)
@@ -184,7 +189,7 @@ def _minima(profile: Profile) -> list[float]:
     start, end = profile.ends
     marks = np.array(profile.landmarks)
     waves = profile.wavenumber(marks[0] - 1, marks[0] + 1)
-    distances = _DISTANCES[_DISTANCES * waves < 30]  # further out, samples of a wave would only alias
+    distances = _DISTANCES[~(_DISTANCES * waves > 30)]  # further out, samples of a wave would only alias
     parts = [marks[:, None] + distances, marks[:, None] - distances]
     if profile.domain.bounded:
         parts.append(np.linspace(start, end, 1001))
@@ -200,10 +205,8 @@ def _minima(profile: Profile) -> list[float]:
     found = []
     for run in runs[np.argsort(padded[1:-1][runs], kind="stable")[:8]]:
         low, high = points[max(first[run] - 1, 0)], points[min(last[run] + 1, len(points) - 1)]
-        if max(-low, high) > 1e50:  # the potential only falls towards its limit at infinity
-            found.append(
-                (1, 0.0, float(np.clip(marks[np.abs(marks - (low + high) / 2).argmin()], low, high)))
-            )
+        if max(-low, high) > 1e105:  # the potential only falls towards its limit at infinity
+            found.append((1, 0.0, float(marks[0 if low < -1e105 else -1])))
             continue
         for _ in range(8):
             trial = np.linspace(low, high, 65)
@@ -212,13 +215,13 @@ def _minima(profile: Profile) -> list[float]:
             best = lowest[len(lowest) // 2]
             low, high = trial[max(best - 1, 0)], trial[min(best + 1, 64)]
         found.append((0, heights[best], float(trial[best])))
-    return [point if abs(point) < 1e30 else float(marks[0]) for *_, point in sorted(found)]
+    return [point for *_, point in sorted(found)]
 
 
 def _width(profile: Profile, centre: float) -> float:
     """Return the least distance over which the potential changes by as much as the kinetic energy."""
     start, end = profile.ends
-    distances = _DISTANCES[(1e-13 * abs(centre) < _DISTANCES) & ((end - start) / 2 > _DISTANCES)]
+    distances = _DISTANCES[(1e-10 * abs(centre) < _DISTANCES) & ((end - start) / 2 > _DISTANCES)]
     ratios = np.zeros(len(distances))
     for side in (-distances, distances):
         inside = (centre + side > start) & (centre + side < end)

@@ -1,0 +1,80 @@
+import dataclasses
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import exacttensor as et
+from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
+
+PROBLEM = et.Problem(2, "line", potential="x[0]^2 + x[1]^2 + 0.2*x[0]*x[1]")
+
+
+@pytest.fixture(scope="module")
+def result():
+    return et.solve(PROBLEM, states=2, digits=20)
+
+
+@pytest.mark.parametrize("options", [{"digits": 20, "states": 2}, {"method": "lbfgs", "steps": 5, "rank": 2}])
+def test_a_saved_result_is_the_same_and_verifies(options, tmp_path):
+    result = et.solve(PROBLEM, **options)
+    result.save(tmp_path / "result.npz")
+    for copy in (et.load(tmp_path / "result.npz"), pickle.loads(pickle.dumps(result))):
+        assert (
+            copy.to_json() == result.to_json()
+            and copy.history == result.history
+            and repr(copy) == repr(result)
+        )
+        assert copy.states[-1]([[0.3, 0.4]]) == result.states[-1]([[0.3, 0.4]])
+    assert et.verify(tmp_path / "result.npz").verified
+
+
+def test_a_result_is_frozen_and_shows_its_bounds(result):
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.converged = False
+    for text in (repr(result), result._repr_html_()):
+        assert all(str(bound) in text for bound in (*result.upper_bounds, *result.lower_bounds) if bound)
+    assert "<script>" not in dataclasses.replace(result, reason="<script>")._repr_html_()
+
+
+def test_plots(result):
+    curves = result.plot_states(1, at=[0, 0]).get_lines()
+    middle = np.abs(curves[0].get_ydata()).max()
+    assert len(curves) == 2 and middle == pytest.approx(0.99**0.125 / np.sqrt(np.pi), rel=1e-3)
+    assert list(result.plot_convergence().get_lines()[0].get_ydata()) == [
+        step.error for step in result.history
+    ]
+    plt.close("all")
+
+
+def test_a_tolerance_below_the_precision_is_missed_aloud():
+    with pytest.warns(ToleranceWarning, match="raise `digits`"):
+        result = et.solve(PROBLEM, tol=1e-20, lower=False)
+    assert result.missed and result.eigenvalues[0] == pytest.approx(np.sqrt(1.1) + np.sqrt(0.9), rel=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"method": "swep"}, InputError, "did you mean 'sweep'"),
+        ({"tol": 0}, InputError, "tol must be positive"),
+        ({"tol": float("nan")}, InputError, "tol"),
+        ({"tol": "1e-999"}, LimitError, "tol"),
+        ({"states": 0}, InputError, "states"),
+        ({"states": 5, "size": 2}, InputError, "hold only 4 states"),
+        ({"size": [4, 5, 6]}, MismatchError, "one value or 2"),
+        ({"size": 10**6}, LimitError, "size"),
+        ({"rank": 2.5}, InputError, "rank"),
+        ({"tree": [[0, 1], 2]}, MismatchError, "3 variables"),
+        ({"start": 3}, InputError, "start"),
+    ],
+)
+def test_bad_options_are_named(options, error, words):
+    with pytest.raises(error, match=words):
+        et.solve(PROBLEM, **options)
+
+
+def test_a_start_on_another_domain_is_refused(result):
+    with pytest.raises(MismatchError, match="domains"):
+        et.solve(et.Problem(2, (0, 1)), start=result)

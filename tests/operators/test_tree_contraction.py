@@ -1,0 +1,55 @@
+from functools import reduce
+
+import numpy as np
+import pytest
+
+import exacttensor as et
+from exacttensor.arithmetic import FLOAT64, RATIONALS
+from exacttensor.bases.legendre import DirichletLegendre
+from exacttensor.operators.discrete import discretise
+from exacttensor.operators.tree_contraction import Contraction
+
+PROBLEM = et.Problem(
+    4, (0, 1), kinetic="1+i", potential="3 + x[0]*x[3] - 2*x[0]^2*x[1]*x[2] + x[2]^3 + x[1]*x[3]"
+)
+BASIS = DirichletLegendre(3, (0, 1))
+TREES = [
+    et.DimensionTree.from_nested(t)
+    for t in ([[[0, 1], 2], 3], [[3, 0], [2, 1]], [0, 1, 2, 3], [[0, 2, 1], 3])
+]
+
+
+def dense_pencil(arithmetic):
+    """The overlap and the operator as Kronecker products, term by term."""
+    gram = BASIS.gram().rounded(arithmetic)
+
+    def product(factors):
+        return reduce(np.kron, [factors.get(j, gram) for j in range(4)])
+
+    operator = sum((1 + j) * product({j: BASIS.stiffness().rounded(arithmetic)}) for j in range(4))
+    for coefficient, factors in PROBLEM.terms:
+        operator = operator + int(coefficient) * product(
+            {j: BASIS.matrix(f).rounded(arithmetic) for j, f in factors}
+        )
+    return product({}), operator
+
+
+@pytest.mark.parametrize("tree", TREES, ids=repr)
+def test_the_pencil_is_exactly_the_dense_one(tree):
+    tensor = et.TreeTensor.random([3] * 4, 2, tree, outputs=2).astype(RATIONALS)
+    contraction = Contraction(discretise(PROBLEM.operator(tree), [BASIS] * 4, RATIONALS))
+    up, exponents = contraction.upward(tensor.cores)
+    states = RATIONALS.array(tensor.to_dense()).reshape(-1, 2)
+    for found, matrix in zip(RATIONALS.ldexp(up[-1], sum(exponents)), dense_pencil(RATIONALS), strict=True):
+        assert (found == states.T @ matrix @ states).all()
+
+
+def test_a_long_product_stays_in_range():
+    problem = et.Problem(400, (0, 1))
+    basis = DirichletLegendre(1, (0, 1))
+    tensor = et.TreeTensor.from_factors([[1e3]] * 400)
+    up, exponents = Contraction(discretise(problem.operator(), [basis] * 400, FLOAT64)).upward(tensor.cores)
+    assert up[-1][1, 0, 0] / up[-1][0, 0, 0] == pytest.approx(400 * 10)
+    assert np.log2(up[-1][0, 0, 0]) + sum(exponents) + 2 * tensor.exponent == pytest.approx(
+        400 * np.log2(1.2e6)
+    )
