@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from exacttensor.datasets.cells import looks_numeric
+from exacttensor.datasets.cells import MISSING, looks_numeric, parse_number
 from exacttensor.errors import FileFormatError
 
 # A comma may be a decimal mark and a space part of a name, so they lose ties.
@@ -65,7 +65,11 @@ def _fit(text: str, separator: str, skip: bool) -> tuple[tuple[float, ...], Layo
 
 
 def _are_names(cells: Sequence[str]) -> bool:
-    return not re.fullmatch(r"[-+0-9.,;|\s]*", re.sub(r"(?<=[0-9.])[eE](?=[-+0-9])", "", " ".join(cells)))
+    """Return whether a row can be a header: it has words, and many numbers only if they are a curve's grid."""
+    if re.fullmatch(r"[-+0-9.,;|\s]*", re.sub(r"(?<=[0-9.])[eE](?=[-+0-9])", "", " ".join(cells))):
+        return False
+    numbers = [number for cell in cells if (number := parse_number(cell.replace(",", "."), ".")) is not None]
+    return 2 * len(numbers) <= len(cells) or (len(numbers) > 3 and numbers == sorted(set(numbers)))
 
 
 def _extent(cells: list[str]) -> int:
@@ -85,11 +89,17 @@ def _header_index(rows: list[list[str]], width: int) -> int:
         if _extent(cells) >= width and sum(map(bool, cells)) >= min(width, max(width - 1, 2))
     ]
     full = [index for index in full if not rows[index][0].startswith("#")] or full[-1:]
+    # A row with a number or a missing value is rather a damaged row of data, which must not vanish as a header.
+    full = full[:1] + [index for index in full[1:] if not any(map(_is_value, rows[index]))]
     if first_data is None:
         return full[0] if full else 0
     if width == 1 and full:
         return full[-1]
     return min(full, key=lambda index: _extent(rows[index]), default=max(len(above) - 1, 0))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(cell) and (looks_numeric(cell) or cell.casefold() in MISSING)
 
 
 def _is_data(cells: list[str], width: int) -> bool:

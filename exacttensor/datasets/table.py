@@ -13,26 +13,31 @@ import numpy as np
 import pandas as pd
 
 from exacttensor.datasets.cells import MISSING, looks_numeric, parse_number, unprotect
-from exacttensor.datasets.layout import find_layout
+from exacttensor.datasets.layout import Layout, find_layout
 from exacttensor.errors import FileFormatError, InputError, LimitError
 
 MAX_BYTES = 2**30
+_HEAD = 1000
+"""The rows that tell what kind of column one is."""
 _IDENTIFIER = re.compile(r"(?i)(.*[ _.-])?(id|uuid)|index|idx|row|#|no\.?|nr\.?|unnamed: \d+")
 _SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b.*")
 
 
 class Table:
-    """The cells of a CSV file as text, with rows indexed by their line. Made by `read_table`."""
+    """The columns of a CSV file. Made by `read_table`."""
 
-    def __init__(self, source: str, cells: pd.DataFrame, separator: str, decimal: str | None) -> None:
-        self.source = source
-        self.columns: tuple[str, ...] = tuple(cells.columns)
-        self._cells = cells
-        self._separator = separator
-        self._stated_decimal = decimal
+    def __init__(self, source: str, body: bytes, layout: Layout, decimal: str | None) -> None:
+        self.source, self._body, self._layout, self._stated_decimal = source, body, layout, decimal
+        self._grid = None if decimal == "," else _grid(body, layout)
+        self._head = (self._cells if self._grid is None else _cells(body, layout, source, _HEAD))[:_HEAD]
+        self.columns: tuple[str, ...] = tuple(self._head.columns)
+
+    @cached_property
+    def _cells(self) -> pd.DataFrame:
+        return _cells(self._body, self._layout, self.source)
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._cells if self._grid is None else self._grid)
 
     def find(self, name: str) -> str:
         """Return the column called `name`; case and spacing may differ where only one column fits."""
@@ -46,7 +51,7 @@ class Table:
 
     def is_text(self, name: str) -> bool:
         """Return whether most of the column's values are not numbers."""
-        values = [cell for cell in self.text(name, 1000) if cell.casefold() not in MISSING]
+        values = [cell for cell in self.text(name, head=True) if cell.casefold() not in MISSING]
         return 2 * sum(map(looks_numeric, values)) < len(values)
 
     def example(self, name: str) -> str:
@@ -55,18 +60,20 @@ class Table:
 
     def is_identifier(self, name: str) -> bool:
         """Return whether the column only names the rows: no value repeats, and it is text or called an id."""
-        cells = self._cells[self.find(name)]
+        cells = self._head[self.find(name)]
         if _IDENTIFIER.fullmatch(name):
             return bool(cells.is_unique and not cells.str.contains(r"\d[.,]\d*[1-9]").any())
         return self.is_text(name) and cells.is_unique and not cells.str.match(r"\W*\d").any()
 
     def counts_rows(self, name: str) -> bool:
         """Return whether the column is 0, 1, 2, … or 1, 2, 3, …."""
-        cells = self.text(name, 1000)
+        cells = self.text(name, head=True)
         return any(cells == list(map(str, range(start, start + len(cells)))) for start in (0, 1))
 
     def numbers(self, name: str) -> np.ndarray:
         """Return the column as finite float64 values, or raise naming the first cell that is none."""
+        if self._grid is not None:
+            return self._grid[:, self.columns.index(self.find(name))].copy()
         values = self._plain_numbers(name)
         if values is None:
             values = np.array([parse_number(cell, self._decimal) for cell in self.text(name)], dtype=float)
@@ -89,9 +96,9 @@ class Table:
         """Return these columns under these names: labels for those in `text`, else numbers."""
         return pd.DataFrame({name: (self.labels if name in text else self.numbers)(name) for name in names})
 
-    def text(self, name: str, rows: int | None = None) -> list[str]:
-        """Return the column's first `rows` cells, or all, as they stand but for outer spaces."""
-        return [cell.strip() for cell in self._cells[self.find(name)].iloc[:rows].tolist()]
+    def text(self, name: str, head: bool = False) -> list[str]:
+        """Return the column's cells, or the first of them, as they stand but for outer spaces."""
+        return [cell.strip() for cell in (self._head if head else self._cells)[self.find(name)].tolist()]
 
     def _plain_numbers(self, name: str) -> np.ndarray | None:
         """Return the column at numpy's speed if it holds only ungrouped numbers."""
@@ -122,7 +129,7 @@ class Table:
                 point, comma = (parse_number(cell.strip(), mark) for mark in ".,")
                 if (point is None) != (comma is None):
                     return "," if point is None else "."
-                if point != comma and ("," in cell or self._separator == ";"):
+                if point != comma and ("," in cell or self._layout.separator == ";"):
                     doubtful = doubtful or f"line {line}, column {name!r}: {cell!r} is {point:g} or {comma:g}"
         if doubtful:
             raise FileFormatError(f"{self.source}, {doubtful}; say which with --decimal . or --decimal ,")
@@ -132,7 +139,7 @@ class Table:
         if not bad.any():
             return
         row = int(bad.argmax())
-        cell = self.text(name, row + 1)[row]
+        cell = self.text(name)[row]
         if cell.casefold() in MISSING:
             fault = f"the value is missing{f' ({cell!r})' if cell else ''}; fill it in or remove the row"
         elif looks_numeric(cell) and parse_number(cell, self._decimal) is None:
@@ -151,12 +158,31 @@ def read_table(path: str | PathLike[str], *, decimal: str | None = None, encodin
     text = _read_text(Path(path), encoding)
     layout = find_layout(text, source)
     body = "".join(text.split("\n", layout.header_line)[layout.header_line :])
+    return Table(source, body.encode(), layout, decimal)
+
+
+def _grid(body: bytes, layout: Layout) -> np.ndarray | None:
+    """Return a long file of nothing but plain numbers as an array, so that no cell need become a string."""
+    if layout.separator == ";" or not all(layout.names[1:]) or not re.search(rb"\d", body):
+        return None
+    try:
+        grid = np.loadtxt(io.BytesIO(body), delimiter=layout.separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return (
+        grid if len(grid) > _HEAD and grid.shape[1] == len(layout.names) and np.isfinite(grid).all() else None
+    )
+
+
+def _cells(body: bytes, layout: Layout, source: str, rows: int | None = None) -> pd.DataFrame:
+    """Return the first `rows` lines below the header, or all, as text that is indexed by line."""
     try:
         # Empty lines stand in for the header, so that pandas counts lines as an editor does.
         cells = pd.read_csv(
-            io.BytesIO(("\n" * layout.header_line + body).encode()),
+            io.BytesIO(b"\n" * layout.header_line + body),
             sep=layout.separator,
             names=range(len(layout.names) + 1),
+            nrows=rows and rows + layout.header_line,
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
@@ -169,7 +195,7 @@ def read_table(path: str | PathLike[str], *, decimal: str | None = None, encodin
     if cells.empty:
         raise FileFormatError(f"{source} has no rows below its header")
     _refuse_summary(cells, source)
-    return Table(source, cells, layout.separator, decimal)
+    return cells
 
 
 def _read_text(path: Path, encoding: str) -> str:

@@ -31,7 +31,7 @@ PUBLISHED = [
 ]
 """The slides' model, functions, L² risk, storage and highest rank on the rocket booster, for comparison only."""
 _BASES = {"polynomials": "legendre", "multiwavelets": "multiwavelet", "automatic": "auto"}
-_MODELS = {"rank one": {"max_rank": 1, "adapt_tree": False}, "tree": {}}
+_MODELS: dict[str, dict[str, Any]] = {"rank one": {"max_rank": 1, "adapt_tree": False}, "tree": {}}
 _LEAST_CURVES = 40
 _SHOWN = 60
 

@@ -15,7 +15,7 @@ from exacttensor.learn.adaptation import Search
 from exacttensor.learn.densities import axis_choice, columns
 from exacttensor.learn.densities.axes import Axis, DiscreteAxis
 from exacttensor.learn.densities.distribution import SquaredDensity
-from exacttensor.learn.densities.losses import LeastSquares, Likelihood, background_share
+from exacttensor.learn.densities.losses import DensityLoss, LeastSquares, Likelihood, background_share
 from exacttensor.learn.densities.signed import SignedDensity
 from exacttensor.learn.densities.training import dependence_tree, train
 from exacttensor.learn.densities.variables import checked_value, choose_axes, position_of
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 MAX_VARIABLES = 256
 MAX_DRAWN = 2**28
-_LOSSES = {"likelihood": Likelihood, "l2": LeastSquares}
+_LOSSES: dict[str, type[DensityLoss]] = {"likelihood": Likelihood, "l2": LeastSquares}
 
 
 class TreeDensity(DensityMixin, SavedEstimator):

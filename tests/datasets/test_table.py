@@ -58,6 +58,9 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("a,b\n1.5,2\n3\n4,5\n6,7\n", "line 3, column 'b': the value is missing"),
         ("a,b\n1.5,\n2.5,\n3.5,1\n", "line 2, column 'b': the value is missing"),
         ("a,b\n1.5,2\n3,NaN\n", r"missing \('NaN'\)"),
+        ("a\nNA\n1.5\n2\n", "line 2, column 'a': the value is missing"),
+        ("a,b,c,note\n1.5,NA,?\n1.5,2,3\n3,4,5\n", "line 2, column 'b'"),
+        ("a,b\n" + "1.5,2\n" * 1500 + "3,nan\n", "line 1502, column 'b'"),
         ("a,b\n1.5,2\n3,1e999\n", "not a finite number"),
         ("a,b\n1.5,2\n3,1_0\n", "'1_0' is not a finite number"),
         ("a,b\nm,kg\n1.5,2\n3,4\n", "line 2, column 'a': 'm'"),
@@ -69,6 +72,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("a;b\n1,5;2.5\n3,5;4.5\n", "decimal mark"),
         ("a,a\n1.5,2\n", "2 columns called 'a'"),
         ("1.5,2\n3,4\n", "column names"),
+        ("A7,1.5,2\nB2,3,4\n", "column names"),
         ("a,b\n", "no rows"),
         ("", "no table"),
         ("a,b\n1.5,2\n".encode("utf-16"), "--encoding"),
@@ -96,9 +100,16 @@ def test_one_column_with_decimal_commas_is_not_two(read):
     assert variables(read("Title\nwind speed\n1,5\n2,25\n")) == {"wind speed": [1.5, 2.25]}
 
 
-def test_numbers_are_read_to_the_last_bit(read):
-    values = np.random.default_rng(0).standard_normal(300) * 1e-7
+@pytest.mark.parametrize("rows", [300, 1500])
+def test_numbers_are_read_to_the_last_bit(read, rows):
+    values = np.random.default_rng(0).standard_normal(rows) * 1e-7
     assert read("x\n" + "\n".join(map(repr, values.tolist()))).numbers("x").tolist() == values.tolist()
+
+
+def test_a_long_plain_file_has_the_same_columns_as_a_short_one(read):
+    table = read("Title\n,a,b\n\n" + "".join(f"{row:05},{row / 2},7\n" for row in range(1500)))
+    assert variables(table) == {"a": [row / 2 for row in range(1500)], "b": [7] * 1500}
+    assert (len(table), table.text("Unnamed: 0")[-1]) == (1500, "01499")
 
 
 def test_labels_have_one_spelling(read):

@@ -11,6 +11,8 @@ from exacttensor.learn.densities.warps import Warp, most_normal_asinh
 FAMILIES = ("hermite", "legendre", "multiwavelet")
 MAX_DEGREE = 63
 BROAD_SHARE = 0.02
+_BOX_SETTINGS = {"legendre": 3, "multiwavelet": 7}
+"""Multiwavelets pay extra: a dependence costs them a whole level where polynomials need one degree."""
 _QUANTILES = 1000
 _EVIDENCE = 5000
 """More rows than this do not sharpen the comparison: the quantiles cannot resolve it."""
@@ -107,7 +109,7 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: Space) -> Iterator[tu
         low, high = _box(warp(x)[0], *np.where(closed, ends, np.inf))
         for family in space.families:
             if family != "hermite":
-                yield family, warp.then((low + high) / 2, (high - low) / 2), settings + 3
+                yield family, warp.then((low + high) / 2, (high - low) / 2), settings + _BOX_SETTINGS[family]
     if "hermite" not in space.families:
         return
     if closed.any():  # Hermite functions need the whole line

@@ -61,7 +61,7 @@ def _joined(core: np.ndarray, factors: Sequence[np.ndarray | None]) -> np.ndarra
         return block
     if block.shape[1] == 1:
         return np.linalg.norm(block, axis=2, keepdims=True)
-    return np.linalg.qr(block.swapaxes(1, 2), mode="r").swapaxes(1, 2)
+    return np.swapaxes(np.linalg.qr(block.swapaxes(1, 2), mode="r"), 1, 2)
 
 
 def draw_squared(

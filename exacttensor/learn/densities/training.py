@@ -20,6 +20,8 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 _FIRST_ROWS = 4000
 _GROWTH = 6
+_FEW_ROWS = 3000
+"""Below this the held-out rows are too few to notice that pruning has gone too far."""
 _MANY_ROWS = 120_000
 """From here on steps are dear, and the tree has long been settled."""
 _MAX_HELD_OUT = 100_000
@@ -55,7 +57,7 @@ def train(
         loss = loss_type(Samples(axes, points[fitting[:rows]]), Samples(axes, points[held_out[:rows]]))
         patience = search.patience if history is None else 2 if rows < _MANY_ROWS else 1
         adapted = adapt(loss, tensor, ladders, rng, replace(search, patience=patience), history)
-        if rows < _MANY_ROWS:
+        if _FEW_ROWS < rows < _MANY_ROWS:
             adapted = _simplify(loss, adapted, ladders, search)
         tensor, history = adapted.tensor, adapted.history
     if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
