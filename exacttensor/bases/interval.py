@@ -6,16 +6,11 @@ from typing import Any
 import sympy
 
 from exacttensor.errors import InputError
-from exacttensor.formulas.numbers import exact_number
+from exacttensor.formulas.numbers import exact_end
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.text import to_text
 
 _NAMED = {"line": (-sympy.oo, sympy.oo), "half-line": (0, sympy.oo)}
-_INFINITE = {"oo": sympy.oo, "inf": sympy.oo, "-oo": -sympy.oo, "-inf": -sympy.oo}
-
-
-def _end(value: Any) -> sympy.Expr:
-    infinite = _INFINITE.get(str(value).strip().removeprefix("+")) if not isinstance(value, int) else None
-    return exact_number(value) if infinite is None else infinite
 
 
 @dataclass(frozen=True)
@@ -26,9 +21,9 @@ class Interval:
     end: Any
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "start", _end(self.start))
-        object.__setattr__(self, "end", _end(self.end))
-        if not (self.end - self.start).is_extended_positive:
+        object.__setattr__(self, "start", exact_end(self.start))
+        object.__setattr__(self, "end", exact_end(self.end))
+        if compare(self.start, self.end) >= 0:
             raise InputError(f"the interval {self} is reversed or empty: its start must lie below its end")
 
     @staticmethod

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import sympy
 
 from exacttensor.errors import FormulaError
-from exacttensor.formulas import expansion, values
+from exacttensor.formulas import expansion, signs, values
 from exacttensor.formulas.expansion import Expansion
 from exacttensor.formulas.splitting import inseparable
 from exacttensor.formulas.values import Value
@@ -52,10 +52,10 @@ def compare(relation: Callable[[Any, Any], Any], left: Value, right: Value) -> C
 
 @lru_cache(maxsize=4096)
 def _relation(name: str, left: sympy.Expr, right: sympy.Expr) -> Any:
-    holds = sympy.Rel(left, right, name)
-    if holds.is_Relational and not holds.free_symbols:
-        raise FormulaError("the comparison cannot be decided")
-    return holds
+    if (left - right).is_number:
+        return sympy.Rel(signs.compare(left, right), 0, name)
+    signs.check_signs(left, right)
+    return sympy.Rel(left, right, name)
 
 
 def _region(variable: int | None, holds: Any) -> Condition:

@@ -1,15 +1,18 @@
 """The functions that a formula may call, applied to sympy expressions with their results checked."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cmp_to_key, lru_cache
 from math import log
 
 import sympy
+from flint import ctx
 
+from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.errors import FormulaError, LimitError, NonFiniteError
 from exacttensor.formulas.expansion import check_exponent
-from exacttensor.formulas.limits import MAX_DIGITS, MAX_ROOT_DIGITS
+from exacttensor.formulas.limits import MAX_COMPOSITION, MAX_DIGITS, MAX_ROOT_DIGITS
 from exacttensor.formulas.rationals import too_many_digits
+from exacttensor.formulas.signs import check_signs, compare
 
 _TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
 _CIRCULAR_AND_HYPERBOLIC = [
@@ -23,8 +26,11 @@ FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     "min": sympy.Min,
     "max": sympy.Max,
     "ln": sympy.log,
+    "log2": lambda value: sympy.log(value, 2),
+    "log10": lambda value: sympy.log(value, 10),
     "ceil": sympy.ceiling,
 }
+ROOTS = {sympy.sqrt: sympy.Rational(1, 2), sympy.cbrt: sympy.Rational(1, 3)}
 _ARGUMENTS = {sympy.log: (1, 2), sympy.Heaviside: (1, 2), sympy.Min: (2, 100), sympy.Max: (2, 100)}
 _OF_RECIPROCAL = {
     FUNCTIONS[f"a{name}{suffix}"]: FUNCTIONS[f"a{other}{suffix}"]
@@ -47,17 +53,52 @@ def call(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.E
         expected = "one argument" if most == 1 else f"{least} to {most} arguments"
         raise FormulaError(f"the function takes {expected}, not {len(arguments)}")
     first = arguments[0]
-    if function is sympy.sqrt:
-        return power(first, sympy.S.Half)
+    _check_composition(*arguments)
+    if function in ROOTS:
+        return power(first, ROOTS[function])
+    if function is sympy.log and 0 in arguments:
+        raise NonFiniteError("the value is not finite")
     if function in _OF_RECIPROCAL and first != 0:
         return call(_OF_RECIPROCAL[function], 1 / first)
     if function is sympy.factorial and not first.is_Integer:
         raise FormulaError("factorial takes a whole number")
     if function in _LARGEST_ARGUMENT and first.is_number and abs(first) > _LARGEST_ARGUMENT[function]:
         raise too_many_digits()
-    if function in (sympy.floor, sympy.ceiling) and first.is_number and abs(first) > 10**MAX_ROOT_DIGITS:
-        raise LimitError(f"a number to be rounded has at most {MAX_ROOT_DIGITS} digits")
+    if function in (sympy.floor, sympy.ceiling) and first.is_number and not first.is_Rational:
+        return _floor(first) if function is sympy.floor else -_floor(-first)
+    if function in (sympy.Min, sympy.Max) and (numbers := [a for a in arguments if a.is_number]):
+        extreme = (min if function is sympy.Min else max)(numbers, key=cmp_to_key(compare))
+        arguments = extreme, *(argument for argument in arguments if not argument.is_number)
+    if function in (sympy.Abs, sympy.sign, sympy.Heaviside) and first.is_number:
+        sign = compare(first, sympy.S.Zero)
+        return sign * first if function is sympy.Abs else function(sign, *arguments[1:])
+    check_signs(*arguments)
     return _real(function(*arguments))
+
+
+def _check_composition(*arguments: sympy.Expr) -> None:
+    if max(map(_composition, arguments)) >= MAX_COMPOSITION:
+        raise LimitError(f"functions and roots nest at most {MAX_COMPOSITION} deep")
+
+
+@lru_cache(maxsize=4096)
+def _composition(node: sympy.Basic) -> int:
+    """Return how deep functions and powers that are not whole stand inside one another."""
+    counts = isinstance(node, sympy.Function) or (isinstance(node, sympy.Pow) and not node.exp.is_Integer)
+    return max(map(_composition, node.args), default=0) + counts
+
+
+def _floor(number: sympy.Expr) -> sympy.Expr:
+    """Return the proved floor of a constant. Sympy's own takes a number very near an integer for it."""
+    with ctx.workprec(8 * MAX_ROOT_DIGITS):
+        ball = enclose(number)
+        if abs(ball) > 10**MAX_ROOT_DIGITS:
+            raise LimitError(f"a number to be rounded has at most {MAX_ROOT_DIGITS} digits")
+        if (floor := ball.floor().unique_fmpz()) is not None:
+            return sympy.Integer(int(floor))
+        if (near := ball.unique_fmpz()) is not None and sympy.simplify(number - int(near)) == 0:
+            return sympy.Integer(int(near))
+    raise FormulaError("the number is too near a whole one to be rounded")
 
 
 @lru_cache(maxsize=4096)
@@ -65,6 +106,8 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     """Return base^exponent."""
     if base is sympy.E:
         return call(sympy.exp, exponent)
+    if not exponent.is_Integer:
+        _check_composition(base, exponent)
     coefficient = base.as_coeff_Mul(rational=True)[0]
     if not exponent.is_Integer and max(abs(coefficient.p), coefficient.q) > 10**MAX_ROOT_DIGITS:
         raise LimitError(f"a number under a root has at most {MAX_ROOT_DIGITS} digits")
@@ -76,8 +119,12 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
         check_exponent(exponent)
         if base.is_number and base != 0 and abs(sympy.log(abs(base.n())) * exponent) > _LARGEST_LOGARITHM:
             raise too_many_digits()
+    elif base == 0:
+        raise FormulaError("0 to a variable power is not allowed; write `1 if condition else 0`")
     elif base.is_negative:
         raise FormulaError("a negative number to a variable power is not real")
+    if not exponent.is_Integer:
+        check_signs(base)
     result = base**exponent
     if result.is_Pow and result.exp.is_number:
         check_exponent(result.exp)

@@ -6,6 +6,9 @@ MAX_LENGTH = 20_000_000
 MAX_NESTING = 100
 """Brackets open at once."""
 
+MAX_COMPOSITION = 10
+"""Functions and roots inside one another, which can take sympy time exponential in their number."""
+
 MAX_EXPONENT = 1_000
 """Power of a variable, or of anything that is not a rational number."""
 
@@ -19,4 +22,4 @@ MAX_FACTORS = 100
 """Different functions of one variable in one product."""
 
 MAX_STEPS = 5_000_000
-"""Loop passes plus products of two terms, in expanding one formula."""
+"""Loop passes, products of two terms and 64-bit words of long numbers, in expanding one formula."""

@@ -1,5 +1,6 @@
 """A problem's parameters as exact numbers."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Rational, Real
@@ -14,6 +15,8 @@ from exacttensor.formulas.reader import Formula
 from exacttensor.formulas.text import to_text
 from exacttensor.formulas.values import Value
 
+_INFINITY = re.compile(r"(\+|(?P<minus>[-−]))?(inf|infinity|oo|∞)", re.IGNORECASE)
+
 
 def exact_number(value: Any, names: Mapping[str, Value] | None = None) -> sympy.Expr:
     """Return a finite real number as an exact sympy constant.
@@ -22,6 +25,14 @@ def exact_number(value: Any, names: Mapping[str, Value] | None = None) -> sympy.
     use `names`. Integers, fractions, decimals, mpmath numbers and sympy constants keep their value.
     """
     return values.to_sympy(exact_value(value, names))
+
+
+def exact_end(value: Any, names: Mapping[str, Value] | None = None) -> sympy.Expr:
+    """Return the end of an interval: `exact_number(value)`, or ±oo for an infinity, as a number or a word."""
+    match = None if isinstance(value, Rational) else _INFINITY.fullmatch(str(value).strip())
+    if match is None:
+        return exact_number(value, names)
+    return -sympy.oo if match["minus"] else sympy.oo
 
 
 def exact_value(value: Any, names: Mapping[str, Value] | None = None) -> Value:

@@ -1,16 +1,28 @@
 """Formula text to a Python syntax tree, however long its sums are."""
 
 import ast
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from math import isqrt
+from unicodedata import normalize
 
 from exacttensor.errors import FormulaError, LimitError
 from exacttensor.formulas.limits import MAX_LENGTH, MAX_NESTING
 
-_TYPESET = str.maketrans({"−": "-", "×": "*", "·": "*", "\xa0": " ", "\r": " ", "^": "**"})
-_COMMENT = re.compile(r"#.*")
+_TYPESET = str.maketrans(
+    dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}", "-")
+    | dict.fromkeys("\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}", "*")
+    | dict.fromkeys("\r\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}", " ")
+    | {"^": "**"}
+)
+_SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_COMMENT = re.compile(r"#[^\r\n]*")
+_JUXTAPOSED = re.compile(r"[\w)\]]\s+[\w(]|[)\]]\w|\b[\d.]+[^\W\deE]")
+_KEYWORD = re.compile(r"\b(?:if|else|for|in|and|or|not)\b")
 _STRUCTURE = re.compile(
     r"""
     (?P<operand>\[\w+\]|(?<![\w.])[\d.]+[eE][+-]\d)   # hides an index, and the sign in 1e-3
@@ -43,11 +55,24 @@ class Parsed:
         return _place(text[node.col_offset : end].decode(), node.lineno, len(self.lines))
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the cyclic garbage collector, which would walk a long formula's nodes again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def parse(text: str) -> Parsed:
     """Return the tree of a formula in which `^` is a power and line breaks are spaces."""
     if len(text) > MAX_LENGTH:
         raise LimitError(f"a formula has at most {MAX_LENGTH:,} characters, not {len(text):,}")
-    source = _COMMENT.sub("", text).translate(_TYPESET).rstrip()
+    source = _SUPERSCRIPT.sub(lambda power: f"^{normalize('NFKC', power[0])} ", _COMMENT.sub("", text))
+    source = source.translate(_TYPESET).rstrip()
     if not source:
         raise FormulaError("the formula is empty")
     source = f"({_grouped(source)})"
@@ -58,7 +83,8 @@ def parse(text: str) -> Parsed:
         line, column = min(error.lineno or 1, len(lines)), (error.offset or 1) - 1
         shown = f" {source[1:-1]}".split("\n")[line - 1][max(column - 30, 0) : column + 30]
         reason = re.split(r"[.;] ", error.msg)[0]
-        raise FormulaError(f"{reason} in {_place(shown, line, len(lines))}") from None
+        hint = "; a product needs *" if _JUXTAPOSED.search(_KEYWORD.sub(",", shown)) else ""
+        raise FormulaError(f"{reason} in {_place(shown, line, len(lines))}{hint}") from None
     except ValueError:
         raise FormulaError("the formula holds a character that is not text") from None
     except (RecursionError, MemoryError):

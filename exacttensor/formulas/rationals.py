@@ -43,7 +43,7 @@ def from_decimal(number: Decimal) -> Rational:
     """Return the exact value of a decimal."""
     if not number.is_finite():
         raise NonFiniteError(f"{str(number).lower()} is not a finite number")
-    if abs(number.adjusted()) > MAX_DIGITS:
+    if max(abs(number.adjusted()), len(number.as_tuple().digits)) > MAX_DIGITS:
         raise too_many_digits()
     return checked(fmpq(*number.as_integer_ratio()))
 

@@ -2,14 +2,14 @@
 
 import ast
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
-from difflib import get_close_matches
 from typing import Any, ClassVar
 
 import sympy
 from flint import fmpq
 
+from exacttensor.checks import suggestion
 from exacttensor.errors import FormulaError, InputError, LimitError, NonFiniteError
 from exacttensor.formulas import conditions, rationals, values
 from exacttensor.formulas.elementary import FUNCTIONS
@@ -18,7 +18,7 @@ from exacttensor.formulas.limits import MAX_STEPS
 from exacttensor.formulas.parsing import parse
 from exacttensor.formulas.values import Value
 
-BUILT_IN = {"pi": sympy.pi, "E": sympy.E}
+BUILT_IN = {"pi": sympy.pi, "π": sympy.pi, "E": sympy.E}
 RESERVED = frozenset({"pi", "sum", "prod", "range", "len", *FUNCTIONS})
 """Names that cannot be given another meaning."""
 
@@ -31,13 +31,6 @@ _RELATIONS = {
     ast.NotEq: operator.ne,
 }
 _LISTS = (tuple, range)
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """Return "; did you mean …?" for the known word closest to a misspelt one, or nothing."""
-    by_spelling = {name.lower(): name for name in sorted(known)}
-    close = get_close_matches(word.lower(), by_spelling, n=1)
-    return f"; did you mean {by_spelling[close[0]]!r}?" if close else ""
 
 
 def coordinates(dimension: int) -> tuple[Value, ...]:
@@ -74,9 +67,12 @@ class Formula:
     def _value(self, node: ast.expr) -> Value:
         try:
             return self._METHODS.get(type(node), Formula._refuse)(self, node)
-        except InputError:
+        except (ValueError, TypeError, ArithmeticError) as error:
             self._culprit = self._culprit or node
-            raise
+            if isinstance(error, InputError):
+                raise
+            # Sympy refuses in these ways to compare or round what it finds not to be real.
+            raise FormulaError("the value cannot be shown to be finite and real") from error
 
     def _refuse(self, node: ast.expr) -> Value:
         hint = "; call functions by their bare names" if isinstance(node, ast.Attribute) else ""
@@ -107,6 +103,8 @@ class Formula:
             raise FormulaError("the function needs an argument in brackets")
         if type(self._names.get("x")) is tuple and (name in ("y", "z") or name.strip("_0123456789") == "x"):
             raise FormulaError("unknown name; the variables are x[0], x[1], ... x[d-1]")
+        if name == "i":
+            raise FormulaError("unknown name; a sum is written sum(x[i]^2 for i in range(d))")
         raise FormulaError(f"unknown name{suggestion(name, self._names)}")
 
     def _list(self, node: ast.List | ast.Tuple) -> Value:
@@ -137,7 +135,7 @@ class Formula:
     def _binary(self, node: ast.BinOp) -> Value:
         kind = type(node.op)
         if kind is ast.Mult or kind is ast.Div:
-            chain = self._chain(node, ast.Mult, ast.Div, lambda value: values.power(value, -1))
+            chain = self._chain(node, ast.Mult, ast.Div, values.reciprocal)
             return self._counted(values.multiply(chain))
         if kind is ast.Add or kind is ast.Sub:
             return values.add(self._chain(node, ast.Add, ast.Sub, values.negative))
@@ -164,8 +162,10 @@ class Formula:
         return operands
 
     def _counted(self, value: Value) -> Value:
-        if type(value) is dict and len(value) > 1:
-            self._spend(len(value))
+        if type(value) is dict:
+            self._spend(sum(map(rationals.bits, value.values())) // 64 + (len(value) > 1) * len(value))
+        elif type(value) in values.RATIONAL_TYPES:
+            self._spend(rationals.bits(value) // 64)
         return value
 
     def _comparison(self, node: ast.Compare) -> Value:
@@ -199,6 +199,10 @@ class Formula:
             raise FormulaError(f"unknown function {name!r}{hint}")
         if node.keywords:
             raise FormulaError("functions take no keywords")
+        if name == "sum" and len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp):
+            return values.add(
+                self._elements(node.args[0])
+            )  # one by one, to stop as soon as a limit is passed
         arguments = [self._value(argument) for argument in node.args]
         if name in FUNCTIONS:
             return self._counted(values.call(FUNCTIONS[name], arguments))
@@ -212,6 +216,9 @@ class Formula:
         return values.add(arguments[0]) if name == "sum" else self._counted(values.multiply(arguments[0]))
 
     def _comprehension(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
+        return tuple(self._elements(node))
+
+    def _elements(self, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Value]:
         outer_names, outer_repeats = self._names, self._repeats
         self._names = dict(outer_names)
         # Counting first refuses a loop that is too long before any of its terms is built.
@@ -220,9 +227,9 @@ class Formula:
         if self._repeats > 10 * MAX_STEPS:  # the inner loops of nested sums may get shorter
             raise too_many_steps()
         self._names = dict(outer_names)
-        result = tuple(self._value(node.elt) for _ in self._passes(node.generators))
+        for _ in self._passes(node.generators):
+            yield self._value(node.elt)
         self._names, self._repeats = outer_names, outer_repeats
-        return result
 
     def _count(self, loops: Sequence[ast.comprehension]) -> int:
         passes = 0
@@ -247,10 +254,12 @@ class Formula:
         items = self._items(loop)
         if inner or loop.ifs:
             self._spend(len(items) // 2)  # half each time: loops are walked to count, then to evaluate
+        names = self._names
         for item in items:
+            self._names = dict(names) if inner else names  # an inner loop's names end with that loop
             self._bind(loop.target, item)
             if not loop.ifs or all(map(self._holds, loop.ifs)):
-                yield from self._passes(inner)
+                yield from self._passes(inner) if inner else (None,)
 
     def _holds(self, test: ast.expr) -> bool:
         condition = conditions.as_condition(self._value(test))

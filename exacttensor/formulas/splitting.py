@@ -53,8 +53,8 @@ def call(function: Function, arguments: Sequence[Expansion]) -> Expansion:
         return _by_addition_theorem(function, _summands(argument))
     if function in (sympy.Abs, sympy.sign):
         return _on_each_factor(argument, lambda factor: elementary.call(function, factor))
-    if function in (sympy.sqrt, sympy.cbrt):
-        return power(argument, from_expression(sympy.Rational(1, 2 if function is sympy.sqrt else 3)))
+    if function in elementary.ROOTS:
+        return power(argument, from_expression(elementary.ROOTS[function]))
     raise inseparable()
 
 

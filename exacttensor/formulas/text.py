@@ -55,8 +55,8 @@ class _Writer:
             return f"{node.base.label}[{', '.join(map(self.text, node.indices))}]", _ATOM
         if isinstance(node, sympy.Symbol | sympy.Idx):
             return self.name(node), _ATOM
-        if node in (sympy.pi, sympy.E):
-            return str(node), _ATOM
+        if node in (sympy.pi, sympy.E):  # a problem may give the name E to a constant of its own
+            return "pi" if node is sympy.pi else "exp(1)", _ATOM
         if node.is_Float:  # the shortest decimal that gives it, as for a Python float
             return (repr(float(node)) if node == sympy.Float(float(node)) else str(node)), _SUM
         if node.is_Integer:

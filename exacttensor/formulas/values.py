@@ -17,6 +17,8 @@ from exacttensor.formulas.rationals import checked
 Value: TypeAlias = Any
 
 RATIONAL_TYPES = (int, fmpq)
+_SHORT_BITS = 4096
+"""A sum gathers its terms in numbers of this length, so that few additions touch a long total."""
 
 
 def to_sympy(value: Value) -> sympy.Expr:
@@ -48,12 +50,13 @@ def to_expansion(value: Value) -> Expansion:
 
 def add(operands: Iterable[Value]) -> Value:
     """Return the sum."""
-    number, others = 0, []
+    number, recent, others = 0, 0, []
     for operand in operands:
-        if type(operand) in RATIONAL_TYPES:
-            number = checked(number + operand)
-        else:
+        if type(operand) not in RATIONAL_TYPES:
             others.append(operand)
+        elif rationals.bits(recent := recent + operand) > _SHORT_BITS:
+            number, recent = checked(number + recent), 0
+    number = checked(number + recent)
     if not others:
         return number
     if dict in map(type, others):
@@ -74,6 +77,11 @@ def multiply(operands: Iterable[Value]) -> Value:
     if dict in map(type, others):
         return expansion.multiply(list(map(to_expansion, others)), number)
     return from_sympy(sympy.Mul(*map(to_sympy, [number, *others])))
+
+
+def reciprocal(value: Value) -> Value:
+    """Return 1/value."""
+    return fmpq(1, value) if type(value) is int and value else power(value, -1)
 
 
 def negative(value: Value) -> Value:

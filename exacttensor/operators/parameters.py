@@ -18,18 +18,17 @@ from exacttensor.checks import suggestion
 from exacttensor.errors import InputError, LimitError, NonFiniteError, ProblemError
 from exacttensor.formulas import values
 from exacttensor.formulas.expansion import Expansion, split_irrational
-from exacttensor.formulas.numbers import exact_number, exact_value
+from exacttensor.formulas.numbers import exact_end, exact_number, exact_value
 from exacttensor.formulas.reader import RESERVED, Formula
 from exacttensor.formulas.text import to_text
 from exacttensor.formulas.values import Value
 
 MAX_DIMENSION = 1_000_000
 MAX_LIST_DEPTH = 8
+MIN_RELATIVE_WIDTH = 1e-12
 MAX_DECADES = 100
 """Coefficients, ends and kinetic constants stay below 10 to this power, so that float64 can guide a solve."""
 _UNBOUNDED = ("line", "half-line")
-_INFINITY = re.compile(r"[+-]?(inf|oo)")
-_INFINITIES = (float("inf"), -float("inf"))
 _INDEXED = re.compile(r"x(?:_?(\d+)|\[(\d+)\]|_\{(\d+)\})")
 
 Item = TypeVar("Item")
@@ -87,6 +86,21 @@ def check_coefficients(potential: Expansion) -> None:
         _moderate(arb(value) if irrational is None else _enclosed(irrational) * value)
 
 
+def check_widths(domains: tuple[Interval, ...], kinetics: tuple[sympy.Expr, ...]) -> None:
+    """Refuse an interval within which float64 cannot tell points apart, or hold the kinetic energy."""
+    pairs = {
+        (id(domain), id(kinetic)): (domain, kinetic)
+        for domain, kinetic in zip(domains, kinetics, strict=True)
+    }
+    for domain, kinetic in pairs.values():
+        if domain.bounded:
+            width = _enclosed(domain.length / 2) * 2
+            if not width > abs(_enclosed(domain.start)) * MIN_RELATIVE_WIDTH:
+                raise LimitError("an interval is too narrow for its distance from 0; shift the variable")
+            if not _enclosed(kinetic) / width**2 < 10.0**MAX_DECADES:
+                raise LimitError(f"kinetic / width² is larger than 1e{MAX_DECADES}; choose other units")
+
+
 def read_dimension(value: Any) -> int:
     """Return the number of variables."""
     dimension = exact_value(value)
@@ -128,9 +142,7 @@ def as_text(value: Any) -> Any:
         return list(map(as_text, entries))
     if isinstance(value, str):
         return value
-    if value in _INFINITIES:
-        return str(float(value))
-    return to_text(value if isinstance(value, sympy.Basic) else exact_number(value))
+    return to_text(value if isinstance(value, sympy.Basic) else exact_end(value))
 
 
 def read_domains(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
@@ -168,10 +180,9 @@ def _interval(entry: Any, names: Mapping[str, Value]) -> Interval:
 
 
 def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
-    if end in _INFINITIES or (isinstance(end, str) and _INFINITY.fullmatch(end.strip())):
-        return -sympy.oo if "-" in str(end) else sympy.oo
-    number = exact_number(end, names)
-    _enclosed(number)
+    number = exact_end(end, names)
+    if number not in (sympy.oo, -sympy.oo):
+        _enclosed(number)
     return number
 
 
@@ -226,7 +237,7 @@ def formula_text(value: Any, dimension: int, names: Mapping[str, Value]) -> str:
             return f"x[{int(match[match.lastindex or 0])}]"
         if name in free and lettered and name in ("x", "y", "z"):
             return f"x[{'xyz'.index(name)}]"
-        if not name.isidentifier():
+        if not name.isidentifier() or (name == "E" and name in free):
             raise ProblemError(f"the symbol {name[:60]!r} is neither a variable nor a constant")
         return name
 

@@ -12,6 +12,7 @@ import sympy
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.formulas import expansion, values
 from exacttensor.formulas.expansion import Expansion
+from exacttensor.formulas.parsing import collector_paused
 from exacttensor.formulas.reader import Formula, coordinates
 from exacttensor.operators import parameters
 from exacttensor.operators.compression import KINETIC, compress
@@ -56,7 +57,9 @@ class Problem:
             self.boundaries = parameters.read_boundaries(boundary, self.domains)
         with reading("kinetic"):
             self.kinetics = parameters.read_kinetics(kinetic, self.dimension, names)
-        with reading("potential"):
+        with reading("domain"):
+            parameters.check_widths(self.domains, self.kinetics)
+        with reading("potential"), collector_paused():
             self.potential = parameters.formula_text(potential, self.dimension, names)
             value = Formula(self.potential).evaluate({**names, "x": coordinates(self.dimension)})
             self._expansion = values.to_expansion(value)

@@ -7,9 +7,9 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
+from exacttensor.checks import suggestion
 from exacttensor.errors import LimitError, ProblemError
 from exacttensor.formulas.limits import MAX_LENGTH
-from exacttensor.formulas.reader import suggestion
 
 KEYS = ("dimension", "domain", "boundary", "kinetic", "potential", "constants")
 REQUIRED = ("dimension", "domain")

@@ -92,6 +92,24 @@ def test_irrational_factors_combine():
 
 def test_typeset_signs_are_read():
     assert expand("2\xa0×\xa0x[0] − ω·0.5", ω=4) == expand("2*x[0] - 2")
+    assert expand("x[0]²·10⁻¹² \N{EN DASH} π") == expand("x[0]^2 * 1e-12 - pi")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1  # a comment ends at any line end\r+ 2", 3),
+        ("floor(cos(1e-200))", 0),
+        ("ceil(cosh(1e-200))", 2),
+        ("floor(log(8) / log(2))", 3),
+        ("log10(1000) + log2(1/4)", 1),
+        ("sum(1 for i in range(2) for d in range(d))", 6),
+        ("sum(1/i - 1/(i + 1) for i in range(1, 5000)) * 5000", 4999),
+        ("sum(1/i for i in range(1, 5000)) - sum([1/i for i in range(4999, 1, -1)])", 1),
+    ],
+)
+def test_awkward_constants_have_their_values(text, value):
+    assert Formula(text).evaluate({"d": 3}) == value
 
 
 @pytest.mark.parametrize("wrap", ["{}", "-1*(-({}))", "sum([{}, 0])", "{} if 1 < 2 else - 1"])
@@ -130,6 +148,15 @@ def test_a_product_of_one_variable_sums_stays_one_term():
         ("x[0] +", FormulaError, "syntax"),
         ("1) + (2", FormulaError, "unmatched"),
         ("2(x[0])", FormulaError, r"needs \*"),
+        ("2x[0]", FormulaError, r"needs \*"),
+        ("abs(Heaviside(min(-1, x[0])^(1/3)))", FormulaError, "real"),
+        ("0^x[0]", FormulaError, "variable power"),
+        ("log(x[0], 0)", NonFiniteError, "finite"),
+        ("cbrt(10^50000 + 1)", LimitError, "under a root"),
+        ("[10^99999 for i in range(10^6)]", LimitError, "steps"),
+        pytest.param("1." + "3" * 10**6, LimitError, "digits", id="decimals"),
+        pytest.param("exp(-" * 40 + "1" + ")" * 40, LimitError, "nest", id="functions"),
+        pytest.param("sqrt(3 - " * 40 + "1/3" + ")" * 40, LimitError, "nest", id="roots"),
         ("", FormulaError, "empty"),
         ("x[0]\0", FormulaError, "null|not text"),
         ("1j*x[0]", FormulaError, "not a real number"),

@@ -8,7 +8,7 @@ import sympy
 from sympy import Rational, pi
 
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError
+from exacttensor.errors import InputError, LimitError, ProblemError
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem import Problem
@@ -143,3 +143,22 @@ def test_a_bad_file_gets_one_line_with_the_place_and_the_cause(tmp_path, content
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent.toml: cannot be read"):
         Problem.from_file(tmp_path / "absent.toml")
+
+
+def test_a_constant_named_e_is_not_eulers_number():
+    x, field = sympy.symbols("x E")
+    problem = Problem(1, (0, 1), potential=sympy.E * x + field * x**2, constants={"E": 5})
+    assert {term.coefficient for term in problem.terms} == {sympy.E, 5}
+    with pytest.raises(ProblemError, match="'E' is neither"):
+        Problem(1, (0, 1), potential=field * x)
+
+
+@pytest.mark.parametrize("domain", [(0, "1e-400"), (1, "1 + 1e-20"), (0, "1e-60")])
+def test_an_interval_too_narrow_for_float64_is_refused(domain):
+    with pytest.raises(LimitError, match="domain"):
+        Problem(1, domain)
+
+
+def test_infinite_ends_may_be_typed_in_any_usual_way():
+    for ends in [("-Inf", "+Infinity"), ("−∞", "∞"), (-float("inf"), sympy.oo)]:
+        assert Problem(1, ends).replace() == Problem(1, "line")
