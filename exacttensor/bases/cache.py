@@ -50,7 +50,7 @@ def _checksum(name: bytes, body: bytes) -> bytes:
 def _trim(folder: Path) -> None:
     """Delete the oldest entries past `MAX_BYTES`."""
     used = 0
-    entries = [(path.stat(), path) for path in folder.glob("*.json")]
+    entries = [(path.stat(), path) for path in folder.iterdir()]  # also what a killed writer left
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         used += max(status.st_size, 16384)  # the floor also limits the number of files
         if used > MAX_BYTES:

@@ -1,13 +1,13 @@
 """The float64 form of the two circuit passes, compiled, for large problems. Importing this loads numba."""
 
-import numba
 import numpy as np
 
 from exacttensor.operators.cp_circuit import Circuit
 from exacttensor.operators.cp_passes import Tables
+from exacttensor.storage.compiled import compiled
 
 
-@numba.njit(cache=True)
+@compiled()
 def _forward(circuit: Circuit, tables: Tables) -> None:
     values, _, scales, exponents = tables
     value_bits, scale_bits = values.view(np.int64), scales.view(np.int64)
@@ -45,7 +45,7 @@ def _forward(circuit: Circuit, tables: Tables) -> None:
                 values[row, p] *= scales[node, p]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _reverse(circuit: Circuit, tables: Tables) -> None:
     values, adjoints, scales, _ = tables
     pairs = np.uint64(values.shape[1])

@@ -8,11 +8,11 @@ small cores make one member. The zip container checks each member's CRC-32.
 
 import json
 import math
+import os
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, BinaryIO, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -55,35 +55,56 @@ def reading(path: PathLike) -> Iterator[None]:
         yield
     except FileFormatError as error:
         raise FileFormatError(f"{path}: {error}") from error
-    except (
-        *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
-        *(EOFError, MemoryError, zipfile.BadZipFile, zlib.error),
-    ) as error:
+    except ImportError:
+        raise
+    except Exception as error:
         raise FileFormatError(f"{path}: truncated, damaged or not an exacttensor file ({error})") from error
 
 
 def read(path: PathLike) -> tuple[str, Record]:
     """Return the kind and the record of a file."""
-    with open(path, "rb") as file, reading(path), zipfile.ZipFile(file) as archive:
-        if "header.npy" not in archive.namelist():
-            raise FileFormatError("not an exacttensor file: it has no header")
-        members = {
-            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
-            for name in archive.namelist()
-        }
-
-        def decode(value: dict[str, Any]) -> Any:
-            if set(value) != {"$array"}:
-                return value
-            name, offset, shape = value["$array"]
-            return members[name][offset : offset + math.prod(shape)].reshape(shape)
-
-        header = json.loads(members["header"].tobytes(), object_hook=decode)
+    with open(path, "rb") as file, reading(path):
+        size = os.fstat(file.fileno()).st_size
+        members = _members(file, size)
+        text = members.pop("header").tobytes()
+        header = json.loads(text)
         if header["format"] != FORMAT:
             raise FileFormatError("not an exacttensor file")
         if header["version"] != VERSION:
             raise FileFormatError(f"format version {header['version']} needs a newer exacttensor")
-        return header["kind"], header["record"]
+        used = dict.fromkeys(members, 0)
+
+        def decode(value: dict[str, Any]) -> Any:
+            if set(value) != {"$array"}:
+                return value
+            # Arrays follow one another, so a record holds no more numbers than its file.
+            name, offset, shape = value["$array"]
+            if offset != used[name] or not all(0 <= length <= size for length in shape):
+                raise FileFormatError("damaged: an array does not fit its place")
+            used[name] += math.prod(shape)
+            return members[name][offset : used[name]].reshape(shape)
+
+        return header["kind"], json.loads(text, object_hook=decode)["record"]
+
+
+def _members(file: BinaryIO, size: int) -> dict[str, Any]:
+    """Return the arrays in an archive of `size` bytes, each checked against its CRC-32."""
+    if not size:
+        raise FileFormatError("empty, or not a regular file")
+    members = {}
+    with zipfile.ZipFile(file) as archive:
+        if "header.npy" not in archive.namelist():
+            raise FileFormatError("not an exacttensor file: it has no header")
+        if sum(entry.file_size for entry in archive.infolist()) > size:
+            raise FileFormatError("damaged or compressed: it declares more bytes than it has")
+        for entry in archive.infolist():
+            name = entry.filename.removesuffix(".npy")
+            with archive.open(entry) as member:
+                members[name] = array = np.lib.format.read_array(member, allow_pickle=False)
+                # zipfile compares the checksum only on reaching a member's end.
+                if member.read(1) or array.dtype.name != ("uint8" if name == "header" else name):
+                    raise FileFormatError(f"damaged: the member {name!r} is not what it declares")
+    return members
 
 
 class Saveable:
