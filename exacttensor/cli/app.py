@@ -1,9 +1,12 @@
 """The `exacttensor` command: its subcommands, and how errors become exit codes."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -35,21 +38,53 @@ for _name in COMMANDS:
     app.command(_name)(getattr(import_module(f"exacttensor.cli.{_name}"), _name))
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"exacttensor {version('exacttensor')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _group(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
     """Keep the subcommands under one name."""
 
 
 def _say(label: str, message: object) -> None:
-    print(f"exacttensor: {label}: {' '.join(str(message).split())}", file=sys.stderr)
+    with suppress(OSError):
+        print(f"exacttensor: {label}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _invoke(arguments: list[str]) -> int:
+    """Run the command as `app(...)` would, but without its answers to Ctrl-C and to a closed pipe."""
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("exacttensor", arguments) as context:
+            return command.invoke(context) or 0
+    except typer.Exit as stop:
+        return stop.exit_code
+    finally:
+        print(end="", flush=True)  # a full disk or a closed pipe may show only now
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit code: 0 success, 1 a missed goal, 2 bad input."""
+    """Run one command line and return its exit code.
+
+    It is 0 for success, 1 for a missed goal, 2 for bad input, 130 after Ctrl-C and 141 for a closed pipe.
+    """
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)  # type: ignore[misc]
-            return app(spread(arguments) or ["--help"], "exacttensor", standalone_mode=False) or 0
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            return _invoke(spread(arguments) or ["--help"])
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 141
     except ExactTensorError as error:
         _say("error", error)
         return 1 if isinstance(error, DivergenceError) else 2
@@ -63,4 +98,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe or a file an encoding without λ
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.set_int_max_str_digits(200_000)  # exact numbers are printed in full
+    code = run(sys.argv[1:])
+    with suppress(OSError, AttributeError):  # what could not be written is not tried again at exit
+        sys.stdout.close()
+    sys.exit(code)

@@ -86,7 +86,9 @@ def integrals(
         if kind == Kind.moment:
             weight = f"x^{whole(2 if power is None else power, 'the power of a moment', 0, MAX_POWER)}"
         matrix = chosen.inspect(
-            weight or 1, (1, 1) if kind == Kind.stiffness else derivatives or (0, 0), digits
+            1 if weight is None else weight,
+            (1, 1) if kind == Kind.stiffness else derivatives or (0, 0),
+            digits,
         )
         view = matrix.entry(*entry) if entry else matrix.bands() if bands else matrix
     show(view.latex() if latex else view, as_json)

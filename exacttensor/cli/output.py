@@ -23,8 +23,19 @@ def print_json(data: dict[str, Any]) -> None:
 
 def check_targets(targets: Sequence[Path | None], sources: Sequence[Path | None]) -> None:
     """Refuse, before any work, a file that cannot be written or that would replace one being read."""
+    from exacttensor.storage.atomic import check_writable
+
+    taken = set()
     for target in filter(None, targets):
-        if target.is_dir() or not target.resolve().parent.is_dir():
-            raise InputError(f"cannot write {target}: it is a folder, or its folder does not exist")
-        if any(target.resolve() == source.resolve() for source in filter(None, sources)):
+        try:
+            check_writable(target)
+        except OSError as error:
+            cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
+            raise InputError(f"cannot write {target}: {cause}") from None
+        if target.is_file() and any(
+            source.exists() and target.samefile(source) for source in filter(None, sources)
+        ):
             raise InputError(f"cannot write {target}: it is the input of this command")
+        if target.resolve() in taken:
+            raise InputError(f"cannot write {target}: it is named for two outputs")
+        taken.add(target.resolve())

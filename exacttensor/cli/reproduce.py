@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from exacttensor.cli.options import Digits, Json, Seed
-from exacttensor.cli.output import show
+from exacttensor.cli.output import check_targets, show
 
 
 def reproduce(
@@ -30,6 +30,7 @@ def reproduce(
     json: Json = False,
 ) -> None:
     """Recompute published tables, beside the published figures."""
+    check_targets([plot], sources=[data])
     from exacttensor.experiments import catalogue
     from exacttensor.experiments.report import Settings
 

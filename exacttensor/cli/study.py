@@ -70,12 +70,14 @@ def study(
         scheduler=scheduler,
         checkpoint=checkpoint,
     )
-    show(result, as_json)
-    if csv:
-        with replacing(csv) as target:
-            target.write(result.to_csv().encode())
-    if plot:
-        save_figure(result.plot(), plot)
+    try:
+        if csv:
+            with replacing(csv) as target:
+                target.write(result.to_csv().encode())
+        if plot:
+            save_figure(result.plot(), plot)
+    finally:  # a closed pipe must not cost the files, nor a full disk the table
+        show(result, as_json)
 
 
 def _words(given: list[str] | None) -> list[str]:

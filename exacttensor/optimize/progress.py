@@ -14,7 +14,7 @@ class Advance(Protocol):
 @contextmanager
 def progress_bar(description: str, total: int | None = None, show: bool = True) -> Iterator[Advance]:
     """Yield a function that advances a bar, which is drawn only on a terminal and erased at the end."""
-    if not (show and sys.stderr.isatty()):
+    if not (show and sys.stderr and sys.stderr.isatty()):
         yield lambda note="", steps=1: None
         return
     from rich.console import Console

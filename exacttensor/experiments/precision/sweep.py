@@ -4,6 +4,7 @@ import hashlib
 import json
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
@@ -108,7 +109,9 @@ def local_processes(workers: int) -> Iterator[Executor | None]:
 
 
 def _end_with_parent() -> None:
-    """A worker whose parent is killed would otherwise wait for work for ever."""
+    """A worker would otherwise take the next cell after Ctrl-C, and wait for ever once its parent is killed."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     parent = multiprocessing.parent_process()
     assert parent is not None
 
