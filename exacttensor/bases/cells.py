@@ -12,6 +12,7 @@ from exacttensor.bases.exact_matrix import ExactMatrix
 from exacttensor.bases.system import System
 from exacttensor.bases.terms import Term
 from exacttensor.formulas.rationals import to_sympy
+from exacttensor.formulas.signs import compare
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Cell:
     @cached_property
     def sides(self) -> tuple[int, int]:
         """The sides of the reference interval that map to the start and to the end of the cell."""
-        return (0, 1) if self.scale.is_positive else (1, 0)
+        return (0, 1) if compare(self.scale, sympy.S.Zero) > 0 else (1, 0)
 
     @cached_property
     def ends(self) -> tuple[sympy.Expr, sympy.Expr]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cmp_to_key
 from itertools import count, islice, pairwise
 from typing import Any, ClassVar, Self
 
@@ -20,6 +21,7 @@ from exacttensor.bases.terms import Term, to_fmpq
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number
+from exacttensor.formulas.signs import compare
 
 MAX_BREAKPOINTS = 255
 
@@ -75,8 +77,8 @@ class PiecewiseBasis(CellBasis):
     def __post_init__(self) -> None:
         domain = Interval.of(self.domain)
         given = listed(self.breakpoints, "breakpoints", 0, MAX_BREAKPOINTS)
-        points = sorted(set(map(exact_number, given)) - {domain.start, domain.end})
-        if points and not domain.start < points[0] <= points[-1] < domain.end:
+        points = sorted(set(map(exact_number, given)) - {domain.start, domain.end}, key=cmp_to_key(compare))
+        if points and not compare(domain.start, points[0]) < 0 < compare(domain.end, points[-1]):
             raise InputError(f"the breakpoints {points} do not all lie in {domain}")
         if not (points or domain.start.is_finite or domain.end.is_finite):
             raise InputError("a piecewise basis on the line needs a breakpoint")

@@ -6,10 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import sympy
-from flint import ctx
 
-from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.errors import FormulaError, LimitError
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 
 MAX_SEGMENTS = 512
@@ -32,22 +31,6 @@ class Segment(NamedTuple):
     start: sympy.Expr
     end: sympy.Expr
     weight: sympy.Expr
-
-
-def compare(left: sympy.Expr, right: sympy.Expr) -> int:
-    """Return the proved sign of left − right, for constants or ±oo."""
-    if left == right:
-        return 0
-    difference = left - right
-    if difference.is_Number:
-        return int(sympy.sign(difference))
-    for bits in (128, 4096):
-        with ctx.workprec(bits):
-            if (ball := enclose(difference)) != 0:
-                return 1 if ball > 0 else -1
-    if sympy.simplify(difference) != 0:
-        raise FormulaError(f"cannot decide the sign of {difference}")
-    return 0
 
 
 @lru_cache(maxsize=1024)

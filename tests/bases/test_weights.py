@@ -162,6 +162,7 @@ def test_small_and_cancelling_results_keep_their_digits():
         (Legendre(3), "log(x)"),
         (Legendre(3, (0, 1)), "sin(1/x)"),
         (Hermite(3), "sqrt(900 - x)"),
+        (Laguerre(3), "sqrt(-x)*sqrt(-x^3)"),
         (Hermite(3), "abs(sin(x))"),
         (Legendre(3), "abs(x - cos(x))"),
     ],
