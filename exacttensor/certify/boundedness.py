@@ -16,7 +16,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.certify.leading_terms import Polynomial, falling_direction
 from exacttensor.certify.ranges import at_infinity, hull, ranges
 from exacttensor.certify.staircase import inverse_square_range
-from exacttensor.formulas.symbols import X
+from exacttensor.formulas.symbols import X, power_of
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem import Problem
 
@@ -26,7 +26,7 @@ _SAMPLES = (0.3719, 0.8173)  # where other variables are held: generic places, a
 @lru_cache(maxsize=4)
 def unbounded_reason(problem: Problem) -> str | None:
     """Return why the operator is unbounded below, or None if no reason is found."""
-    power = cache(_monomial_power)
+    power = cache(power_of)
     other = {j for term in problem.terms for j, factor in term.factors if power(factor) is None}
     singular = {
         j for term in problem.terms if len(term.factors) > 1 for j, f in term.factors if power(f) is None
@@ -49,11 +49,6 @@ def unbounded_reason(problem: Problem) -> str | None:
             if _falls(section, problem.domains[j]):
                 return f"the potential falls to −∞ along x[{j}]"
     return None
-
-
-def _monomial_power(factor: sympy.Expr) -> int | None:
-    base, power = factor.as_base_exp()
-    return int(power) if base == X and power.is_Integer and power > 0 else None
 
 
 def _value(factor: sympy.Expr, domain: Interval, share: float) -> float:

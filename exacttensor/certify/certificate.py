@@ -14,7 +14,7 @@ from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.certify.continuum import Continuum, continuum
 from exacttensor.certify.lower import LowerBounds, lower_bounds
 from exacttensor.certify.ritz import States, rayleigh_ritz
-from exacttensor.errors import InputError
+from exacttensor.errors import ExactTensorError, InputError
 from exacttensor.operators.problem import Problem
 from exacttensor.storage.archive import Record, Saveable
 
@@ -133,6 +133,8 @@ def certify(
     if lower:
         with ritz.balls.context():
             found = lower_bounds(problem, ritz, digits or _FLOAT_DIGITS, residuals, enlargements)
+        if any(low is not None and low > high for low, high in zip(found.bounds, ritz.values, strict=True)):
+            raise ExactTensorError("a lower bound came out above its upper bound: please report this problem")
         known = continuum(problem, states.bases)
     seconds = {"upper": halfway - started, "lower": time.perf_counter() - halfway}
     return Certificate(

@@ -19,6 +19,7 @@ from exacttensor.certify.normal_modes import normal_mode_bounds
 from exacttensor.certify.ranges import at_infinity, extent
 from exacttensor.certify.separable import MAX_LINES, Separable
 from exacttensor.certify.staircase import Line
+from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem import Problem, Term
 
@@ -87,7 +88,10 @@ def _semibounded(line: Line, basis: Basis) -> bool:
     potential = line.operator.potential
     if potential.is_polynomial() or extent(potential, line.domain)[0] > -math.inf:
         return True
-    return bool(enclose_levels(line, basis, 1, _DIGITS).lower)
+    try:
+        return bool(enclose_levels(line, basis, 1, _DIGITS).lower)
+    except InputError:  # a comparison can be more singular than the problem
+        return False
 
 
 def _of_separable(separable: Separable, bases: Sequence[Basis]) -> Continuum | None:

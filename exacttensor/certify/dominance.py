@@ -17,7 +17,10 @@ _MOST_TERMS = 40
 @lru_cache(maxsize=1024)
 def on_one_side(expression: sympy.Expr, side: int) -> sympy.Expr:
     """Return the expression at X = side·T, with any case distinctions outermost."""
-    moved = expression.subs(X, side * T)
+    try:
+        moved = expression.subs(X, side * T)
+    except (ValueError, TypeError):  # sympy evaluates even the branches that are not real on this side
+        return expression.xreplace({X: side * X})
     return sympy.piecewise_fold(moved) if len(moved.atoms(sympy.Piecewise)) <= 4 else moved
 
 
@@ -27,9 +30,8 @@ def factored_forms(expression: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]
     factors, forms = sympy.Mul.make_args(expression), []
     for chosen in factors:
         total, power = chosen.as_base_exp()
-        signless = (
-            total.func is sympy.Abs or not power.is_Integer
-        )  # a real root needs a base that is not negative
+        # A real root needs a base that is not negative.
+        signless = total.func is sympy.Abs or not power.is_Integer
         total = total.args[0] if total.func is sympy.Abs else total
         if not (total.is_Add and power.is_Rational and len(total.args) <= _MOST_TERMS):
             continue

@@ -22,10 +22,8 @@ from exacttensor.errors import InputError
 
 GUARD_DIGITS = 9
 _DENSE_SIZE = 120  # weights that are no polynomials give dense matrices, at a cost that grows as size³
-_LOOK_AHEAD, _LARGEST_CLUSTER = (
-    5,
-    64,
-)  # how far past the last level wanted a gap is sought: at first, and at most
+_LOOK_AHEAD = 5  # how far past the last level wanted a gap is sought at first
+_LARGEST_CLUSTER = 64  # and at most
 _CELLS = (48, 192, 768, 3072)
 
 
@@ -79,21 +77,23 @@ def continuum_start(line: Line) -> tuple[float, float]:
 
 def _growing(line: Line, basis: Basis, count: int, enlargements: int) -> Iterator[Basis]:
     """Yield a basis that can hold the levels and a gap above them, and then larger ones."""
-    basis = _resized(basis, max(basis.size, count + 2 * _LOOK_AHEAD))
+    basis = _resized(line, basis, max(basis.size, count + 2 * _LOOK_AHEAD))
     yield basis
     largest = math.inf if line.operator.potential.is_polynomial() else _DENSE_SIZE * min(enlargements, 3)
     for _ in range(enlargements):
-        larger = _resized(basis, basis.size + max(basis.size // 2, 16))
+        larger = _resized(line, basis, basis.size + max(basis.size // 2, 16))
         if larger.size == basis.size or larger.size > largest:
             return
         yield (basis := larger)
 
 
-def _resized(basis: Basis, size: int) -> Basis:
+def _resized(line: Line, basis: Basis, size: int) -> Basis:
+    """Return the family at another size if that is in the form domain too: one Legendre polynomial is periodic."""
     try:
-        return basis.resized(size)
+        larger = basis.resized(size)
     except InputError:  # a list of expressions cannot grow
         return basis
+    return larger if larger.in_form_domain(line.boundary) else basis
 
 
 def _spread(line: Line, values: Array) -> float:

@@ -24,12 +24,7 @@ class Forms:
 
     def restricted(self, vectors: Array, balls: Balls) -> "Forms":
         """Return the forms of the combinations Σᵢ vectors[i, k]·uᵢ."""
-        return Forms(*(congruence(form, vectors, balls) for form in (self.overlap, self.energy, self.square)))
-
-
-def congruence(matrix: Array, vectors: Array, balls: Balls) -> Array:
-    """Return VᵀAV."""
-    return balls.matmul(vectors.T, balls.matmul(matrix, vectors))
+        return Forms(*(balls.in_frame(form, vectors) for form in (self.overlap, self.energy, self.square)))
 
 
 def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array, Array]:
@@ -43,7 +38,7 @@ def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array,
         if (work.sign(pivots) <= 0).any():
             raise SingularError("the trial functions cannot be proved linearly independent")
         frame = work.solve(triangle.T, work.eye(len(metric)) / work.sqrt(pivots))
-        values, vectors = work.eigh(work.matmul(frame.T, work.matmul(matrix, frame)))
+        values, vectors = work.eigh(work.in_frame(matrix, frame))
         return values, work.matmul(frame, vectors)
 
 
@@ -61,8 +56,8 @@ def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False)
             return [matrix[0, 0] / metric[0, 0]]
         values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
         identity = balls.eye(len(matrix))
-        spread = _norm(congruence(matrix, vectors, balls) - identity * values)
-        defect = _norm(congruence(metric, vectors, balls) - identity)
+        spread = _norm(balls.in_frame(matrix, vectors) - identity * values)
+        defect = _norm(balls.in_frame(metric, vectors) - identity)
         if not defect < 0.5:
             raise SingularError("the trial functions cannot be proved linearly independent")
         return [(value + arb(0, spread)) / (1 + arb(0, defect)) for value in sorted(values)]

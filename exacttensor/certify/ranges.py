@@ -48,7 +48,6 @@ _QUOTIENTS = {
 _REWRITES: dict[Any, Callable[[sympy.Expr], sympy.Expr]] = {
     sympy.acos: lambda argument: sympy.pi / 2 - sympy.asin(argument),
     sympy.erfc: lambda argument: 1 - sympy.erf(argument),
-    sympy.Heaviside: lambda argument: (1 + sympy.sign(argument)) / 2,
 }
 _DEPTH = 3
 _TINY = 1e-300
@@ -76,7 +75,9 @@ def ranges(expression: sympy.Expr, starts: Array, ends: Array) -> Range:
             middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
             change = times(_range(slope, cells), _plus(cells, (-middle, -middle)))
             low, high = _plus(_range(expression, (middle, middle)), change)
-            smooth = np.isfinite(change[0]) & np.isfinite(change[1])
+            # A pole can cancel in the slope and leave a jump in the values, as in atan(tan x).
+            poles = (end for pole in _poles(expression) for end in _range(pole, cells))
+            smooth = np.isfinite([*change, *poles]).all(axis=0)
             result = _meet(result, (np.where(smooth, low, -inf), np.where(smooth, high, inf)))
     return result
 
@@ -130,6 +131,13 @@ def _slope(expression: sympy.Expr) -> sympy.Expr | None:
 
 
 @lru_cache(maxsize=1024)
+def _poles(expression: sympy.Expr) -> list[sympy.Expr]:
+    """Return the parts that may be infinite at a point. Where none is, a smooth expression is continuous."""
+    parts = expression.atoms(sympy.Pow, sympy.log, sympy.atanh, *_QUOTIENTS)
+    return [part for part in parts if not (part.is_Pow and part.exp.is_positive)]
+
+
+@lru_cache(maxsize=1024)
 def _factorised(base: sympy.Expr) -> sympy.Expr:
     """Return a polynomial as a product, so that a denominator does not seem to vanish beside its roots."""
     return sympy.factor(base) if base.is_Add and base.is_polynomial() else base
@@ -166,6 +174,11 @@ def _range(expression: sympy.Expr, cells: Range, depth: int = 0) -> Range:
         numerator, denominator = _QUOTIENTS[function]
         inverse = _power(of(denominator(arguments[0])), -1)
         return inverse if numerator is None else times(of(numerator(arguments[0])), inverse)
+    if function is sympy.Heaviside:
+        (low, high), at_zero = map(of, arguments)  # the argument may be zero on a whole interval
+        taken = np.stack([low < 0, (low <= 0) & (high >= 0), high > 0])
+        lows, highs = (np.stack(np.broadcast_arrays(0.0, end, 1.0)) for end in at_zero)
+        return lows.min(0, where=taken, initial=inf), highs.max(0, where=taken, initial=-inf)
     if function is sympy.Abs:
         return _absolute(of(arguments[0]))
     if function in _STEPS:

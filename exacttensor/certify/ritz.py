@@ -11,6 +11,7 @@ from typing import TypeAlias
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls, floating
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.limbs import WIDTH
 from exacttensor.certify import pencil
 from exacttensor.certify.admissible import require_form_domain
@@ -129,9 +130,7 @@ def _contract(operator: DiscreteOperator, states: States, count: int) -> Array:
     arrays = states.tensor.factors if isinstance(states, CPFunction) else states.tensor.cores
     if tensor.arithmetic != FLOAT64:
         balls, settle = operator.arithmetic, tensor.arithmetic.settle
-        distinct = {id(array): array for array in arrays}
-        entered = {key: balls.array(settle(array)) for key, array in distinct.items()}
-        arrays = tuple(entered[id(array)] for array in arrays)
+        arrays = tuple(once_each(lambda array: balls.array(settle(array)), arrays))
     return (cp_forms if isinstance(states, CPFunction) else tree_forms)(operator, arrays, count)
 
 

@@ -25,13 +25,13 @@ def galerkin_bounds(
     """
     matrix = line.operator.matrix(basis).rounded(balls)
     trial = _refined(matrix, *spectrum, count, balls.digits)
-    overlap, energy = balls.matmul(trial.T, trial), pencil.congruence(matrix, trial, balls)
+    overlap, energy = balls.matmul(trial.T, trial), balls.in_frame(matrix, trial)
     upper = [value.upper() for value in pencil.eigenvalues(energy, overlap, balls)]
     bounds: list[arb | None] = [None] * count
     if basis.in_operator_domain(line.boundary):
         plain = image(line.operator)
         try:
-            square = pencil.congruence(image_products(plain, plain, basis).rounded(balls), trial, balls)
+            square = balls.in_frame(image_products(plain, plain, basis).rounded(balls), trial)
             forms: pencil.Forms | None = pencil.Forms(overlap, energy, square)
         except (InputError, DivergenceError):  # Vφ is not square integrable
             forms = _damped_forms(line, basis, count, balls)

@@ -11,18 +11,19 @@ from exacttensor.certify.certificate import Certificate, certify
 from exacttensor.certify.ritz import States
 from exacttensor.errors import MismatchError, SingularError
 from exacttensor.operators.problem import Problem
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 
 _EXACT = Balls(20)  # binary numbers enter balls, and are compared, without rounding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verification:
+class Verification(Printable):
     """The recomputed `certificate`, None if the states give no bounds, and the stored claims it does not imply.
 
-    It is true exactly when there are no `failures`.
+    It is true exactly when there are no `failures`. It speaks of the stored `problem`, so it shows that too.
     """
 
+    problem: Problem
     stored: Certificate
     certificate: Certificate | None
     failures: tuple[str, ...]
@@ -44,7 +45,7 @@ class Verification:
         """The recomputed lower bounds, None where there is no proof."""
         return () if self.certificate is None else self.certificate.lower_bounds
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[Table | str]:
         rows = [
             (k, *bounds) for k, bounds in enumerate(zip(self.lower_bounds, self.upper_bounds, strict=True))
         ]
@@ -54,7 +55,7 @@ class Verification:
         verdict = [f"FAILED: {failure}." for failure in self.failures] or [
             "Verified: these imply every stored bound."
         ]
-        return "\n".join([str(table), "", *verdict] if rows else verdict)
+        return [repr(self.problem), table if rows else "", "\n".join(verdict)]
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON data, with every bound as text that is rounded outward."""
@@ -65,6 +66,7 @@ class Verification:
         return {
             "verified": self.verified,
             "failures": list(self.failures),
+            "problem": self.problem.to_record(),
             "upper_bounds": texts(self.upper_bounds),
             "lower_bounds": texts(self.lower_bounds),
             "lower_bound_reasons": list(self.certificate.reasons) if self.certificate else [],
@@ -85,8 +87,8 @@ def check(problem: Problem, states: States, stored: Certificate) -> Verification
             finer = certify(problem, states, digits, residuals=False, enlargements=2)
             fresh = min(fresh, finer, key=lambda certificate: len(_failures(stored, certificate)))
     except (MismatchError, SingularError) as error:
-        return Verification(stored, None, (str(error),))
-    return Verification(stored, fresh, tuple(_failures(stored, fresh)))
+        return Verification(problem, stored, None, (str(error),))
+    return Verification(problem, stored, fresh, tuple(_failures(stored, fresh)))
 
 
 def _failures(stored: Certificate, fresh: Certificate) -> list[str]:

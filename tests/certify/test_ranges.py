@@ -67,3 +67,12 @@ def test_a_square_has_the_infimum_zero_and_an_unknown_function_no_bound():
 def test_the_result_shares_no_memory_with_the_cells():
     nodes = np.arange(4.0)
     assert not np.shares_memory(ranges(X, nodes[:-1], nodes[1:])[0], nodes)
+
+
+def test_the_mean_value_form_does_not_cross_a_jump_that_the_slope_hides():
+    low, high = ranges(from_text("atan(tan(x)) - x"), np.array([1.0]), np.array([2.0]))
+    assert low[0] <= -np.pi and high[0] >= 0
+
+
+def test_a_branch_need_not_be_real_where_it_is_not_taken():
+    assert 0.9 < extent(from_text("max(log(-x), 1) if x < 0 else 1 + x"), LINE)[0] <= 1

@@ -11,14 +11,16 @@ from flint import arb
 
 from exacttensor import Problem, load
 from exacttensor.arithmetic import RATIONALS, Balls
+from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
 from exacttensor.bases.multiwavelet import Multiwavelet
 from exacttensor.bases.piecewise import PiecewiseC0
 from exacttensor.certify.certificate import certify
+from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
 from exacttensor.certify.ritz import rayleigh_ritz
-from exacttensor.errors import MismatchError
+from exacttensor.errors import ExactTensorError, MismatchError
 from tests.certify.states import galerkin_states, leading, single
 
 QUARTIC_2D = Problem.from_file("examples/quartic-2d.toml")
@@ -133,3 +135,38 @@ def test_an_operator_that_is_unbounded_below_gets_a_reason_and_a_residual():
     certificate = certify(problem, galerkin_states(problem, [Hermite(6).orthonormal()] * 2, 1))
     assert certificate.lower_bounds == (None,) and "unbounded below" in certificate.reasons[0]
     assert 0 < certificate.residuals[0] < 0.1 and certificate.is_eigenvalue == (None,)
+
+
+@pytest.mark.parametrize("step", ["Heaviside(max(x[0], 0), 0)", "Heaviside(floor(x[0]), 1)"])
+def test_a_step_whose_argument_is_zero_on_an_interval_takes_its_stated_value(step):
+    # Left of the step u = sin k(x + 2), right of it sinh q(2 − x), with k² = λ and q² = 10 − λ.
+    def mismatch(level):
+        k, q = mpmath.sqrt(level), mpmath.sqrt(10 - level)
+        return k * mpmath.cot(2 * k) + q * mpmath.coth(2 * q)
+
+    problem = Problem(1, (-2, 2), potential=f"10*{step}")
+    certificate = certify(problem, leading(DirichletLegendre(12, (-2, 2))))
+    assert 1.7 < certificate.lower_bounds[0] <= mpmath.findroot(mismatch, 1.8)
+
+
+def test_a_family_does_not_grow_out_of_the_form_domain():
+    # The constant is periodic, but more Legendre polynomials are not, and give the Neumann level −12.49.
+    problem = Problem(1, (-1, 1), "periodic", potential="20*x[0]")
+    true = galerkin_minimum(problem, [Fourier(21, (-1, 1))])
+    assert lowest_eigenvalue(problem, [Legendre(1)]).contains(true)
+
+
+@pytest.mark.parametrize(("dimension", "potential"), [(1, "-10/sin(3*x[0])^2"), (2, "-(1 + x[1])/x[0]^2")])
+def test_no_level_is_called_an_eigenvalue_without_proof_that_there_is_a_lowest(dimension, potential):
+    problem, bases = (
+        Problem(dimension, (0, 1), potential=potential),
+        [DirichletLegendre(4, (0, 1))] * dimension,
+    )
+    states = galerkin_states(problem, [basis.orthonormal() for basis in bases], 1)
+    assert certify(problem, states).is_eigenvalue == (None,)
+
+
+def test_bounds_that_contradict_each_other_are_not_reported(monkeypatch):
+    monkeypatch.setattr("exacttensor.certify.separable.lowest_sums", lambda *_: [arb(11)])
+    with pytest.raises(ExactTensorError, match="above its upper bound"):
+        certify(Problem(1, (0, 1)), leading(DirichletLegendre(1, (0, 1))))

@@ -38,6 +38,7 @@ def test_an_honest_result_is_verified(result, tmp_path, capsys):
     assert code == 0 and output["verified"] and not output["failures"]
     assert output["upper_bounds"] == [str(result.upper_bounds[0])]
     assert output["lower_bounds"] == [str(result.lower_bounds[0])]
+    assert et.Problem.from_record(output["problem"]) == result.problem
     assert et.verify(result) and "Verified" in repr(et.verify(tmp_path / "result.npz"))
 
 
