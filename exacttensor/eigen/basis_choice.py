@@ -56,7 +56,7 @@ def choose_basis(well: Well, size: int, depth: float) -> Basis:
 
 def _hermite(well: Well, size: int, depth: float) -> Hermite:
     """Match the ellipse that the functions fill in phase space, of semi-axes √(2·size) times scale^±1."""
-    if not isinstance(well, SurveyedWell):
+    if well.is_harmonic:
         scale = math.sqrt(2) * well.width
         return Hermite(size, simple(scale, scale), simple(well.mean, scale))
     left, right, momentum = well.extent(depth)
@@ -135,7 +135,7 @@ def _towards_singularities(well: Well, length: float) -> list[Any]:
 def first_size(well: Well, levels: int, depth: float) -> int:
     """Return a size to start from: small, but enough to see the fastest oscillation of the potential."""
     profile = well.profile
-    if not isinstance(well, SurveyedWell):
+    if well.is_harmonic:
         return 7 + levels
     left, right, momentum = well.extent(depth)
     cells = len(_breakpoints(well, depth)) + 1
@@ -157,7 +157,7 @@ def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[We
 
     The density is amplitudes · amplitudesᵀ. Coupling can make it far wider than the mean field suggests.
     """
-    if not isinstance(basis, Hermite):
+    if not (isinstance(basis, Hermite) and well.is_single):
         return None
     padded = np.vstack([amplitudes, np.zeros_like(amplitudes[:1])])
     lowering = np.diag(np.sqrt(np.arange(1, len(padded)) / 2), 1)

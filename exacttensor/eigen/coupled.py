@@ -26,7 +26,7 @@ from exacttensor.eigen.pace import Pace
 from exacttensor.eigen.settings import MAX_RANK, Settings
 from exacttensor.eigen.sweeps import Effort, Pass, Sweeper
 from exacttensor.eigen.tails import Tail, estimate_tail
-from exacttensor.eigen.wells import SurveyedWell, Well
+from exacttensor.eigen.wells import Well
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.problem import Problem
@@ -83,10 +83,6 @@ class Search:
     def _begin(self) -> None:
         """Start from known states, or from products, with a few to spare so that no low state is missed."""
         states = self.settings.states
-        spare = 0 if states == 1 else max(2, states // 3)
-        if self.settings.rank:
-            spare = min(spare, max(0, self.settings.rank - states))
-        self.exploring = states > 1
         start, arithmetic = self.settings.start, self.settings.arithmetic
         if not starts.exceeds_float64(start):
             arithmetic = FLOAT64
@@ -95,10 +91,13 @@ class Search:
             cores = starts.orthonormal_states(self.tree, known.cores, arithmetic)
             self.exploring = False
             self._resume(cores, arithmetic)
-        elif states == 1 and not any(isinstance(well, SurveyedWell) for well in self.wells):
+        elif states == 1 and all(well.is_harmonic for well in self.wells):
+            self.exploring = False
             self._resume(starts.first_functions(self.rough), FLOAT64)
         else:
-            self._resume(starts.hartree_states(self.rough, states + spare), FLOAT64)
+            cores = starts.hartree_states(self.rough, self.bases, self.wells, states, self.settings.rank)
+            self.exploring = cores[-1].shape[-1] > 1
+            self._resume(cores, FLOAT64)
 
     def _resume(self, cores: Sequence[Array], arithmetic: Floating) -> None:
         exact = self.rough

@@ -1,6 +1,8 @@
 """Where a tree solve begins: Hartree product states, or an earlier result."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen import mean_field
 from exacttensor.eigen.product_states import lowest_excitations, product_cores
+from exacttensor.eigen.wells import Well
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.tensors.gauge import orthogonalise
@@ -22,17 +25,48 @@ def first_functions(contraction: Contraction) -> list[Array]:
     return product_cores(contraction.tree, vectors, [()], FLOAT64)
 
 
-def hartree_states(contraction: Contraction, count: int) -> list[Array]:
-    """Return float64 cores of up to `count` lowest products of mean-field eigenvectors."""
+def hartree_states(
+    contraction: Contraction, bases: Sequence[Basis], wells: Sequence[Well], count: int, rank: int | None
+) -> list[Array]:
+    """Return float64 cores of the lowest `count` product states, of a few spare ones, and of some in each rival.
+
+    There are no more than `rank` states, unless `count` is more.
+    """
+    tree, room = contraction.tree, max(count, rank) if rank else math.inf
+    counts = [count + (count > 1) * max(2, count // 3), *[(count + 1) // 2] * len(wells[0].rivals)]
+    guess, parts = cache(_gaussian), []
+    for place, wanted in enumerate(counts):
+        if (taken := int(min(wanted, room))) > 0:
+            here = [(well, *well.rivals)[place] for well in wells]
+            vectors = [guess(basis, well.mean, well.width) for basis, well in zip(bases, here, strict=True)]
+            parts.append(TreeTensor(tree, _mean_field_products(contraction, vectors, taken)))
+            room -= taken
+    if len(parts) == 1:
+        return list(parts[0].cores)
+    return orthonormal_states(tree, TreeTensor.sum_of(parts, stack=True).cores, FLOAT64)
+
+
+def _gaussian(basis: Basis, mean: float, width: float) -> Array:
+    """Return a unit column of about the coefficients of a Gaussian state."""
+    offsets = np.linspace(-6, 6, 4 * basis.size + 41)
+    points = mean + width * offsets
+    inside = (points >= float(basis.domain.start)) & (points <= float(basis.domain.end))
+    column = np.exp(-(offsets[inside] ** 2) / 4) @ basis.evaluate(points[inside])
+    length = np.linalg.norm(column)
+    return column[:, None] / length if length else np.eye(basis.size, 1)
+
+
+def _mean_field_products(contraction: Contraction, vectors: Sequence[Array], count: int) -> list[Array]:
+    """Return cores of up to `count` lowest products of the eigenvectors of the mean field of `vectors`."""
     tree = contraction.tree
-    cores = first_functions(contraction)
+    cores = product_cores(tree, vectors, [()], FLOAT64)
     weights = mean_field.field_weights(contraction, cores, contraction.upward(cores, rescale=False)[0])
     spectra = [
         mean_field.eigenbasis(stack, weights[leaf], FLOAT64)
         for stack, leaf in zip(contraction.operator.matrices, tree.leaf, strict=True)
     ]
     excitations = lowest_excitations([(levels - levels[0])[:count].tolist() for levels, _ in spectra], count)
-    return product_cores(tree, [vectors for _, vectors in spectra], excitations, FLOAT64)
+    return product_cores(tree, [frame for _, frame in spectra], excitations, FLOAT64)
 
 
 def in_sizes(

@@ -1,7 +1,7 @@
 """Where the low states of a profile live: a rough finite-volume solve on a grid that finds its own scale."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Well:
     """A profile, and the density of its ground state as quadrature `points` and `weights`.
 
     This class is the well of a harmonic oscillator. `width` is the standard deviation of the density.
+    `rivals` are the same variable's wells in the other low minima of a coupled potential.
     """
 
     profile: Profile
@@ -38,6 +39,7 @@ class Well:
     weights: Array
     mean: float
     width: float
+    rivals: tuple["Well", ...] = field(default=(), kw_only=True)
 
     @classmethod
     def gaussian(cls, profile: Profile, mean: float, width: float) -> "Well":
@@ -53,8 +55,21 @@ class Well:
         """How many levels are known to decay towards every infinite end."""
         return math.inf
 
+    @property
+    def is_single(self) -> bool:
+        """Whether no rival lies elsewhere."""
+        return all(abs(rival.mean - self.mean) < self.width for rival in self.rivals)
+
+    @property
+    def is_harmonic(self) -> bool:
+        return type(self) is Well and self.is_single
+
     def extent(self, depth: float) -> Extent:
-        """Return where the amplitude has fallen by exp(−depth)."""
+        """Return where the amplitude has fallen by exp(−depth), here and in every rival."""
+        lefts, rights, momenta = zip(*(well._extent(depth) for well in (self, *self.rivals)), strict=True)
+        return Extent(min(lefts), max(rights), max(momenta))
+
+    def _extent(self, depth: float) -> Extent:
         reach = 2 * self.width * math.sqrt(depth)
         return Extent(self.mean - reach, self.mean + reach, reach / (2 * self.width**2))
 
@@ -85,7 +100,7 @@ class SurveyedWell(Well):
     def _depths(self) -> tuple[Array, Array]:
         return _depths(self.profile, self.cells, self.potential, self.level)
 
-    def extent(self, depth: float) -> Extent:
+    def _extent(self, depth: float) -> Extent:
         leftwards, rightwards = self._depths
         first = max(0, int(np.searchsorted(-leftwards, -depth)) - 1)
         last = min(len(self.points) - 1, int(np.searchsorted(rightwards, depth)))
@@ -185,7 +200,7 @@ def _depths(profile: Profile, cells: Array, potential: Array, level: float) -> t
 
 
 def _minima(profile: Profile) -> list[float]:
-    """Return the lowest few local minima, lowest first; of equal ones, that nearest a landmark."""
+    """Return the lowest few local minima, lowest first."""
     start, end = profile.ends
     marks = np.array(profile.landmarks)
     waves = profile.wavenumber(marks[0] - 1, marks[0] + 1)
@@ -202,8 +217,14 @@ def _minima(profile: Profile) -> list[float]:
     runs = np.flatnonzero((padded[1:-1] <= padded[:-2]) & (padded[1:-1] <= padded[2:]))
     if not np.isfinite(values).any():
         return [float(marks[0])]
+    distinct: list[int] = []
+    for run in runs[np.argsort(padded[1:-1][runs], kind="stable")[:200]]:
+        height = values[first[run]]
+        between = (values[first[min(run, other)] : last[max(run, other)]] for other in distinct)
+        if len(distinct) < 8 and all(ridge.max() - height > 1e-12 * abs(height) for ridge in between):
+            distinct.append(run)  # and no ripple of rounding beside a minimum already found
     found = []
-    for run in runs[np.argsort(padded[1:-1][runs], kind="stable")[:8]]:
+    for run in distinct:
         low, high = points[max(first[run] - 1, 0)], points[min(last[run] + 1, len(points) - 1)]
         if max(-low, high) > 1e105:  # the potential only falls towards its limit at infinity
             found.append((1, 0.0, float(marks[0 if low < -1e105 else -1])))

@@ -206,3 +206,19 @@ def test_one_seed_gives_one_result_and_the_start_is_unchanged():
     )
     assert all(map(np.array_equal, first, second))
     assert all(map(np.array_equal, before, start.function.tensor.cores))
+
+
+@pytest.mark.parametrize("depth", [2, 10])
+def test_the_lowest_of_several_deep_minima_is_found(depth):
+    """Alone, x would sit on the left and y on the right; coupled, both are best on the right."""
+    potential = f"{depth}*((x[0]^2 - 4)^2 + (x[1]^2 - 4)^2) - 0.8*x[0]*x[1] + 0.5*x[0] - 0.7*x[1]"
+    result = et.solve(et.Problem(2, "line", potential=potential), tol=1e-8, lower=False)
+    quadrant = et.solve(et.Problem(2, (0, 5), potential=potential), tol=1e-8, lower=False)
+    assert result.eigenvalues[0] == pytest.approx(quadrant.eigenvalues[0], rel=1e-5)
+
+
+def test_a_second_minimum_that_only_the_coupling_makes_holds_the_second_state():
+    """The minima near ±(√10, √10) differ by the tilt alone, far less than a quantum in either."""
+    problem = et.Problem(2, "line", potential="x[0]^4 + x[1]^4 - 40*x[0]*x[1] + 0.2*x[0]")
+    lower, upper = et.solve(problem, states=2, tol=1e-7, lower=False).eigenvalues
+    assert upper - lower == pytest.approx(0.4 * np.sqrt(10), rel=0.03)
