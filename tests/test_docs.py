@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,13 @@ def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)(?:#[^)]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "module", ["", ".arithmetic", ".optimize", ".bases", ".certify", ".learn", ".datasets"]
+)
+def test_every_public_name_loads_and_is_listed(module):
+    package = import_module(f"exacttensor{module}")
+    listing = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in package.__all__:
+        assert getattr(package, name) is not None and f"`{name}`" in listing, name
