@@ -17,7 +17,7 @@ Data = Annotated[Path, typer.Argument(metavar="DATA.csv", help="A table with a r
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit or density saved.")]
 Save = Annotated[Path | None, option("MODEL", "Save the model to this file.")]
 Output = Annotated[Path | None, option("F", "Write the CSV to this file. [default: standard output]")]
-Columns = Annotated[list[str] | None, option("NAME", "Use this column, and no unnamed one. Repeatable.")]
+Columns = Annotated[list[str] | None, option("NAME", "Use only the columns named so. Repeatable.")]
 Ignore = Annotated[list[str] | None, option("NAME", "Leave this column out. Repeatable.")]
 Decimal = Annotated[str | None, option("MARK", "The decimal mark, . or , where the file leaves it open.")]
 Encoding = Annotated[str, option("NAME", "The file's text encoding.")]

@@ -102,7 +102,9 @@ class TreeDensity(DensityMixin, SavedEstimator):
         """Learn from samples X of shape (n, d). A data frame may have text columns."""
         self._check_settings()
         labels = columns.find_labels(X)
-        points = validate_data(self, columns.coded(X, labels), dtype=np.float64, ensure_min_samples=2)
+        points = validate_data(self, columns.coded(X, labels), dtype=np.float64)
+        if len(points) < 2:
+            raise InputError("a density needs more than 1 sample")
         dimension = points.shape[1]
         if dimension > MAX_VARIABLES:
             raise LimitError(f"a density takes at most {MAX_VARIABLES} variables, not {dimension}")

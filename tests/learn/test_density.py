@@ -30,7 +30,7 @@ def mixed():
 
 
 def test_check_estimator():
-    check_estimator(TreeDensity(max_steps=1, max_degree=6, basis="legendre"), on_skip=None)
+    check_estimator(TreeDensity(), on_skip=None)
 
 
 def test_mass_is_one_and_marginals_integrate_the_density(fitted):
@@ -85,6 +85,19 @@ def test_a_given_domain_is_the_support(basis):
     drawn = model.sample(5000)
     assert drawn.min() >= 0 and drawn[:, 0].max() <= 1
     assert model.pdf([[1.01, 0.1], [0.1, -0.01]]).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("domain", [(0, np.inf), (0, 1e4)])
+def test_data_may_touch_its_domain_and_fill_little_of_it(domain):
+    points = np.random.default_rng(0).exponential(size=(3000, 1))
+    points[:3] = 0
+    model = TreeDensity(domain=domain, random_state=0).fit(points[:1000])
+    assert model.score(points[1000:]) == pytest.approx(-points[1000:].mean(), abs=0.03)
+
+
+def test_rounded_values_do_not_make_a_comb():
+    model = TreeDensity(random_state=0).fit(np.round(4 * POINTS[:, :1]))
+    assert model.pdf([[0], [0.5]]) == pytest.approx(stats.norm.pdf([0, 0.5], scale=4), rel=0.15)
 
 
 def test_text_and_few_valued_columns_are_discrete(mixed):

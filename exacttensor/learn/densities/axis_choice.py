@@ -102,7 +102,8 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: Space) -> Iterator[tu
     start, end = _box(x, space.start, space.end)
     linear = Warp("linear", (start + end) / 2, (end - start) / 2)
     warps = [(linear, 0)]
-    if not closed.all() and np.ptp(summary) > 0:
+    crowded = np.ptp(np.quantile(summary, [0.1, 0.9])) < (end - start) / 6
+    if (crowded or not closed.all()) and np.ptp(summary) > 0:
         warps.append((most_normal_asinh(summary[1::4] if len(np.unique(summary)) > 400 else summary), 2))
     for warp, settings in warps:
         ends = warp(np.array([space.start, space.end]))[0]
@@ -110,7 +111,7 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: Space) -> Iterator[tu
         for family in space.families:
             if family != "hermite":
                 yield family, warp.then((low + high) / 2, (high - low) / 2), settings + _BOX_SETTINGS[family]
-    if "hermite" not in space.families:
+    if "hermite" not in space.families or x[0] == space.start or x[-1] == space.end:  # log 0 is no point
         return
     if closed.any():  # Hermite functions need the whole line
         edge = space.start if closed[0] else space.end

@@ -22,12 +22,13 @@ Risk: TypeAlias = Callable[[DimensionTree, Sequence[np.ndarray]], tuple[float, l
 _STEPS_PER_GAUGE = 8
 _GAUGES = 5
 _DAMPING = 5e-3
-_TOL = 0.02
+_SETTLED = 0.02
+"""Stop once two steps gain this share of what all parameters gain by fitting noise."""
 
 
 def descend(risk: Risk, tensor: TreeTensor, noise: float) -> TreeTensor:
     """Return a tensor of lower risk. `noise` is what one needless parameter lowers the risk by."""
-    tolerance = noise * (0.5 + _TOL * tensor.storage)
+    tolerance = noise * (0.5 + _SETTLED * tensor.storage)
     for _ in range(_GAUGES):
         tensor, converged = _descend_in_one_gauge(risk, tensor.orthogonalised(), tolerance)
         if converged:

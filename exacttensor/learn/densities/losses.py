@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from exacttensor.learn.densities.descent import descend
-from exacttensor.learn.densities.pairs import PairResidual
+from exacttensor.learn.densities.pairs import MAX_FUNCTIONS, PairResidual
 from exacttensor.learn.densities.passes import NormSweep, plain_cores
 from exacttensor.learn.densities.samples import Samples
 from exacttensor.learn.enrichment import padded
@@ -56,6 +56,8 @@ class DensityLoss(ABC):
 
     def enrich(self, tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
         """Correct the worst pairs of variables, and add a random term for what pairs cannot show."""
+        if sum(tensor.shape) > MAX_FUNCTIONS:
+            return padded(tensor, rng, _RANDOM_SHARE)
         tree, cores, count = tensor.tree, plain_cores(tensor), len(self.training)
         norm = NormSweep(tree, cores)
         residual, norm_slope = PairResidual(tree, cores, norm), 0.0

@@ -13,6 +13,8 @@ from exacttensor.learn.densities.passes import NormSweep, SampleSweep
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
+MAX_FUNCTIONS = 2500
+"""Past this many in all variables, the matrix of pairs costs far more than a fit."""
 _TERMS_AT_ONCE = 8
 
 

@@ -120,8 +120,7 @@ def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTr
         contrasts[:, variable, : basis.shape[1]] = basis
     flat = contrasts.reshape(len(survey), -1)
     dependence = ((flat.T @ flat) ** 2).reshape(dimension, _CONTRASTS, dimension, -1).sum(axis=(1, 3))
-    merges = (
-        linkage(1 / (1 + dependence[np.triu_indices(dimension, 1)]), "single")[:, :2].astype(int).tolist()
-    )
+    distances = 1 / (1 + dependence[np.triu_indices(dimension, 1)])
+    merges = linkage(distances, "single")[:, :2].astype(int).tolist()
     variables = [*range(dimension), *[None] * len(merges)]
     return DimensionTree.from_children([*[()] * dimension, *merges], variables, len(variables) - 1)[0]

@@ -14,6 +14,7 @@ from exacttensor.learn.densities.columns import Labels
 from exacttensor.learn.search_space import given_domains
 
 MAX_LEVELS = 256
+MAX_FIXED_FUNCTIONS = 8192
 FEW_LEVELS = 12
 _ROWS_PER_LEVEL = 4
 _RESOLVABLE_LEVELS = 1000
@@ -60,10 +61,18 @@ def choose_axes(
             raise LimitError(f"variable {name!r} spans {np.ptp(x):g}; rescale it to between 1e-150 and 1e150")
         if 1 < levels <= min(len(x) / 2, _RESOLVABLE_LEVELS):
             x[:] = _unrounded(x, start, end, rng)
+        if kind == "hermite" and np.isin([start, end], x).any():
+            raise InputError(
+                f"variable {name!r} reaches the end of its domain, which Hermite functions cannot"
+            )
         space = Space(_families(kind, name, uniform, end - start < np.inf), degree, max_degree, start, end)
         axis = (axis_choice.box_axis if uniform else axis_choice.continuous_axis)(x, space)
         axes.append(axis)
         ladders.append(space.ladder(axis.family))
+    if (total := sum(ladder[0] for ladder in ladders)) > MAX_FIXED_FUNCTIONS:
+        raise LimitError(
+            f"the variables have {total} levels or functions in all; the limit is {MAX_FIXED_FUNCTIONS}"
+        )
     return tuple(axes), ladders, points
 
 
