@@ -93,7 +93,9 @@ def _sections(problem: Problem, variables: set[int], value: Any) -> dict[int, sy
             if j in parts and len(factors) <= 16:
                 held = math.prod(value(other, problem.domains[k]) for k, other in factors if k != j)
                 parts[j].append(
-                    coefficient * sympy.Rational(held) * factor if math.isfinite(held) else sympy.nan
+                    coefficient * sympy.Rational(*held.as_integer_ratio()) * factor
+                    if math.isfinite(held)
+                    else sympy.nan
                 )
             elif j in parts:
                 del parts[j]

@@ -14,7 +14,7 @@ from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.certify.continuum import Continuum, continuum
 from exacttensor.certify.lower import LowerBounds, lower_bounds
 from exacttensor.certify.ritz import States, rayleigh_ritz
-from exacttensor.errors import ExactTensorError, InputError
+from exacttensor.errors import ExactTensorError, FileFormatError, InputError
 from exacttensor.operators.problem import Problem
 from exacttensor.storage.archive import Record, Saveable
 
@@ -89,20 +89,23 @@ class Certificate(Saveable):
             "lower_points": _EXACT.pack(np.array(points)),
             "reasons": self.reasons,
             "residuals": self.residuals,
-            "continuum": known and {"start": float(known.start).hex(), "sharp": known.sharp},
+            "continuum": known and [known.start.hex(), known.latest.hex()],
             "seconds": dict(self.seconds),
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         known, points = record["continuum"], _EXACT.unpack(record["lower_points"])
+        values = _EXACT.unpack(record["ritz_values"])
+        if not values.shape == points.shape == (len(record["residuals"]),):
+            raise FileFormatError("damaged: the parts of the certificate differ in length")
         return cls(
             floating(record["digits"]).digits,
-            tuple(_EXACT.unpack(record["ritz_values"])),
+            tuple(values),
             tuple(None if reason else point for point, reason in zip(points, record["reasons"], strict=True)),
-            tuple(record["reasons"]),
-            tuple(record["residuals"]),
-            known and Continuum(float.fromhex(known["start"]), bool(known["sharp"])),
+            tuple(None if reason is None else str(reason) for reason in record["reasons"]),
+            tuple(None if residual is None else float(residual) for residual in record["residuals"]),
+            None if known is None else Continuum(*map(float.fromhex, known)),
             record["seconds"],
         )
 

@@ -9,7 +9,7 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
-from exacttensor.arithmetic.bounds import lower_bound
+from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
 from exacttensor.certify.boundedness import unbounded_reason
@@ -24,23 +24,19 @@ from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem import Problem, Term
 
 _DIGITS = 13
-_SHARP = 1e-6
 
 
 @dataclass(frozen=True)
 class Continuum:
-    """The essential spectrum is proved to start no lower than `start`, which is infinite if there is none.
-
-    If `sharp`, it starts there, to at least six digits.
-    """
+    """The essential spectrum is proved to begin from `start` to `latest`; both are infinite if there is none."""
 
     start: float
-    sharp: bool
+    latest: float = math.inf
 
     def admits(self, upper_bound: float) -> bool | None:
-        """Return True if a level with this upper bound is an eigenvalue, False if the value is not below a sharp
-        threshold, and None if that is undecided."""
-        return True if upper_bound < self.start else False if self.sharp else None
+        """Return True if a level with this upper bound is an eigenvalue, False if the value is not below the
+        continuum, and None if that is undecided."""
+        return True if upper_bound < self.start else False if upper_bound >= self.latest else None
 
 
 def continuum(problem: Problem, bases: Sequence[Basis]) -> Continuum | None:
@@ -50,14 +46,14 @@ def continuum(problem: Problem, bases: Sequence[Basis]) -> Continuum | None:
     if all(_negligible(term, problem) for term in problem.terms if len(term.factors) > 1):
         return _of_separable(Separable.part_of(problem), bases)
     if normal_mode_bounds(problem, 1):
-        return Continuum(math.inf, True)
+        return Continuum(math.inf)
     best = None
     for below in comparisons(problem, bases):
         found = _of_separable(below, bases)
         if found is not None and found.start == math.inf:
             return found
         if found is not None and (best is None or found.start > best.start):
-            best = Continuum(found.start, False)
+            best = Continuum(found.start)
     return best
 
 
@@ -103,7 +99,7 @@ def _of_separable(separable: Separable, bases: Sequence[Basis]) -> Continuum | N
     if not all(_semibounded(line, basis) for line, basis, _ in lines):
         return None
     if all(low == math.inf for low, _ in starts):
-        return Continuum(math.inf, True)
+        return Continuum(math.inf)
     if len(lines) > MAX_LINES:
         return None
     balls = Balls(_DIGITS + 10)
@@ -120,5 +116,6 @@ def _of_separable(separable: Separable, bases: Sequence[Basis]) -> Continuum | N
                 escapes[n] = escapes[n][0] - low, escapes[n][1] - high
         finite = [escape for escape, (low, _) in zip(escapes, starts, strict=True) if low < math.inf]
         start = float(lower_bound(least + min(low.lower() for low, _ in finite), 10))
-        end = min(float(most + high) for _, high in finite)
-    return Continuum(start, end - start <= _SHARP * max(abs(start), 1e-3))
+        ends = (most + high for _, high in finite)
+        latest = min((float(upper_bound(end, 10)) for end in ends if end.is_finite()), default=math.inf)
+    return Continuum(start, latest)

@@ -19,9 +19,9 @@ def on_one_side(expression: sympy.Expr, side: int) -> sympy.Expr:
     """Return the expression at X = side·T, with any case distinctions outermost."""
     try:
         moved = expression.subs(X, side * T)
+        return sympy.piecewise_fold(moved) if len(moved.atoms(sympy.Piecewise)) <= 4 else moved
     except (ValueError, TypeError):  # sympy evaluates even the branches that are not real on this side
         return expression.xreplace({X: side * X})
-    return sympy.piecewise_fold(moved) if len(moved.atoms(sympy.Piecewise)) <= 4 else moved
 
 
 @lru_cache(maxsize=1024)

@@ -103,4 +103,7 @@ def _failures(stored: Certificate, fresh: Certificate) -> list[str]:
             failures.append(f"the stored lower bound {bound} of state {k} is not implied: {found}")
     if stored.threshold is not None and (fresh.threshold is None or not stored.threshold <= fresh.threshold):
         failures.append(f"the stored start of the continuum, {stored.threshold}, is not implied")
+    for k, (bound, claim) in enumerate(zip(stored.upper_bounds, stored.is_eigenvalue, strict=True)):
+        if claim is False and (fresh.continuum is None or fresh.continuum.admits(float(bound)) is not False):
+            failures.append(f"the stored claim that state {k} is not below the continuum is not implied")
     return failures

@@ -85,12 +85,18 @@ HERMITE = Hermite(20).orthonormal()
 )
 def test_the_start_of_the_continuum(domain, potential, bases, start):
     found = continuum(Problem(len(bases), domain, potential=potential), bases)
-    assert found.sharp and start - 1e-6 <= found.start <= start
+    assert start - 1e-6 <= found.start <= start <= found.latest <= start + 1e-6
 
 
 def test_a_periodic_potential_has_only_a_bound_for_its_first_band():
     found = continuum(Problem(1, "line", potential="cos(x[0])"), [HERMITE])
     assert found.start <= -1 and found.admits(-0.3) is None
+
+
+def test_a_value_is_put_in_the_continuum_only_by_proof_at_any_scale():
+    # The first band starts at −0.378e-12, so −0.5e-12 could be an eigenvalue of a well dug into it.
+    found = continuum(Problem(1, "line", kinetic=1e-12, potential="1e-12*cos(x[0])"), [HERMITE])
+    assert found.admits(-0.5e-12) is None and found.admits(2e-12) is False
 
 
 def test_a_singularity_that_is_not_understood_leaves_the_spectrum_undecided():

@@ -78,7 +78,8 @@ def test_the_last_digit_counts_at_high_precision():
 def test_a_false_continuum_fails():
     result = et.solve(et.Problem(1, "half-line", potential="-2/x[0]"))
     assert et.verify(result)
-    assert "continuum" in et.verify(claiming(result, continuum=Continuum(1.0, True))).failures[0]
+    for forged in (Continuum(1.0), Continuum(-9.0, -8.0)):
+        assert "continuum" in et.verify(claiming(result, continuum=forged)).failures[0]
 
 
 def test_other_files_are_bad_input(result, tmp_path, capsys):
