@@ -8,6 +8,9 @@ from exacttensor.eigen.sweeps import Pass
 RANK_SAFETY = 3
 """The rank error as a multiple of what a pass truncates, which is only the part of the tail that it saw."""
 
+SLOWEST = 0.97
+"""The ratio of the series where gains hardly fall, or rise."""
+
 PATIENCE = 12
 """Sweeps without halving the error after which a search has stalled."""
 
@@ -21,7 +24,8 @@ def iteration_error(passes: Sequence[Pass]) -> float:
     if len(passes) < 2:
         return 3 * last.gain
     before, now = (max(one.gain - 1.5 * max(one.loss, last.loss), one.gain / 10) for one in passes[-2:])
-    ratio = min(math.sqrt(now / before), 0.97) if before else 0
+    now = max(now, before / 1000)  # a pass may be blind to what the next one finds
+    ratio = math.sqrt(now / before) if now < SLOWEST**2 * before else SLOWEST
     return now * ratio / (1 - ratio)
 
 

@@ -149,7 +149,9 @@ class Search:
             return "rank"
         stalled = has_stalled(self.errors)
         fits = self.history[-1].rank <= (settings.rank or math.inf)
-        if fits and (self.error <= target or stalled):
+        # A first sweep from products can find nothing, when H needs several moves to lead out of them.
+        has_looked = len(self.history) > 1 or settings.start is not None
+        if fits and has_looked and (self.error <= target or stalled):
             return self._finish(tails)
         if settings.rank and self.phase is Phase.OPEN and (not fits or last.capped):
             self.phase = Phase.CLOSING

@@ -41,7 +41,7 @@ def field_weights(contraction: Contraction, cores: Sequence[Array], up: Sequence
 def strengths(contraction: Contraction, leaves: Sequence[Array]) -> tuple[list[Array], list[Array]]:
     """Return the typical size of each node's channels inside its subtree, and of their partners outside.
 
-    `leaves[variable]` holds ‖Mφ‖² for each of a leaf's matrices M and a typical φ. Summands add in squares,
+    `leaves[variable]` holds the row Mφ for each of a leaf's matrices M and a typical φ. Summands add in squares,
     so that a channel whose mean vanishes by symmetry still counts.
     """
     tree, bond = contraction.tree, contraction.operator.bond
@@ -50,7 +50,7 @@ def strengths(contraction: Contraction, leaves: Sequence[Array]) -> tuple[list[A
     with np.errstate(over="ignore", invalid="ignore"):
         for node, variable in enumerate(tree.variable):
             if variable is not None:
-                inside.append(leaves[variable])
+                inside.append((leaves[variable] ** 2).sum(axis=1))
                 continue
             transfers = contraction.operator.transfers[node]
             squares = contraction.arithmetic.to_float(transfers.coefficients) ** 2

@@ -12,14 +12,7 @@ import sympy
 
 from exacttensor.arithmetic import Array
 from exacttensor.bases.interval import Interval
-from exacttensor.formulas.symbols import X
-
-
-@lru_cache(maxsize=4096)
-def power_of(factor: sympy.Expr) -> int | None:
-    """Return n if the factor is Xⁿ with n natural."""
-    base, exponent = factor.as_base_exp()
-    return int(exponent) if base == X and exponent.is_Integer and exponent > 0 else None
+from exacttensor.formulas.symbols import X, power_of
 
 
 @lru_cache(maxsize=4096)

@@ -11,9 +11,10 @@ import numpy as np
 
 from exacttensor.arithmetic import Array
 from exacttensor.eigen.couplings import Couplings
-from exacttensor.eigen.profiles import power_of, sampler
+from exacttensor.eigen.profiles import sampler
 from exacttensor.eigen.wells import SurveyedWell, Well
 from exacttensor.errors import DivergenceError
+from exacttensor.formulas.symbols import power_of
 from exacttensor.optimize import LBFGS, minimise
 
 MOST = 4

@@ -81,6 +81,10 @@ def solve(
         learning_rate=read_positive(learning_rate, "learning_rate"),
         progress=progress,
     )
+    if (settings.tol or 0) >= 1:
+        raise InputError(f"tol is a relative error, so it must be below 1, not {tol}")
+    if method in ("sweep", "lbfgs") and learning_rate is not None:
+        raise InputError(f"the method {method} has no learning_rate")
     if method == "tnn":
         from exacttensor.eigen.tnn import by_network
 
@@ -159,7 +163,7 @@ def _budget(
     balls = Balls((settings.arithmetic.digits or 17) + 10)
     with balls.context():
         rows = list(zip(certificate.upper_bounds, certificate.ritz_values, outcome.losses, strict=True))
-        rounded_up = max(float((balls.scalar(bound) - ritz).abs_upper()) for bound, ritz, _ in rows)
+        rounded_up = max(float((balls.scalar(str(bound)) - ritz).abs_upper()) for bound, ritz, _ in rows)
         slip = max(float(abs(balls.scalar(loss) - ritz.mid())) for _, ritz, loss in rows)
     # Rounded matrices move the raw loss by `slip`, but the true quotient of the state only by its square.
     iteration = outcome.iteration_error + min(slip, slip / goal.scale * slip * problem.dimension)

@@ -90,7 +90,7 @@ class Sweeper:
             for stack, frame in zip(exact.operator.matrices, self.frames, strict=True)
         )
         self.contraction = exact.with_matrices(matrices)
-        typical = [(arithmetic.to_float(stack[:, 0]) ** 2).sum(axis=1) for stack in matrices]
+        typical = [arithmetic.to_float(stack[:, 0]) for stack in matrices]
         self.inside, self.outside = mean_field.strengths(self.rough, typical)
 
         self.whole = [self._stays_whole(node) for node in range(len(tree))]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import exacttensor as et
-from exacttensor.eigen import coupled
+from exacttensor.eigen import coupled, starts
 from exacttensor.errors import InputError, ToleranceWarning, UnboundedError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -222,3 +222,14 @@ def test_a_second_minimum_that_only_the_coupling_makes_holds_the_second_state():
     problem = et.Problem(2, "line", potential="x[0]^4 + x[1]^4 - 40*x[0]*x[1] + 0.2*x[0]")
     lower, upper = et.solve(problem, states=2, tol=1e-7, lower=False).eigenvalues
     assert upper - lower == pytest.approx(0.4 * np.sqrt(10), rel=0.03)
+
+
+def test_a_pass_that_symmetry_blinds_is_no_convergence(monkeypatch):
+    """From constants, the first pass over these rotors gains exactly nothing. The oracle is in plane waves."""
+    monkeypatch.setattr(starts, "_gaussian", lambda basis, mean, width: np.eye(basis.size, 1))
+    problem = et.Problem(3, (0, "2*pi"), "periodic", potential="-0.2*cos(x[0] - x[1]) - 0.2*cos(x[1] - x[2])")
+    first, last = np.meshgrid(np.arange(-7, 8), np.arange(-7, 8))
+    hop = np.eye(15, k=1) + np.eye(15, k=-1)
+    kinetic = np.diag((first**2 + last**2 + (first + last) ** 2).ravel())
+    level = np.linalg.eigvalsh(kinetic - 0.1 * (np.kron(hop, np.eye(15)) + np.kron(np.eye(15), hop)))[0]
+    assert et.solve(problem, lower=False).eigenvalues[0] == pytest.approx(level, abs=1e-11)

@@ -61,6 +61,8 @@ def test_a_tolerance_below_the_precision_is_missed_aloud():
         ({"tol": 0}, InputError, "tol must be positive"),
         ({"tol": float("nan")}, InputError, "tol"),
         ({"tol": "1e-999"}, LimitError, "tol"),
+        ({"tol": 5}, InputError, "below 1"),
+        ({"learning_rate": 0.1}, InputError, "no learning_rate"),
         ({"states": 0}, InputError, "states"),
         ({"states": 5, "size": 2}, InputError, "hold only 4 states"),
         ({"size": [4, 5, 6]}, MismatchError, "one value or 2"),
