@@ -56,8 +56,12 @@ class ObjectArithmetic(Arithmetic):
             shape, entries = json.loads(packed.tobytes())
             with self.context():
                 values = [self._from_integers([int(n, 16) for n in entry.split()]) for entry in entries]
-            return np.fromiter(values, object, len(values)).reshape(shape)
-        except (ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
+                array = np.fromiter(values, object, len(values))
+                np.int64(
+                    self._exponent(self._magnitude(array).max(initial=self.scalar(0)))
+                )  # as `split` needs
+            return array.reshape(shape)
+        except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
             raise FileFormatError(f"stored {self.name} numbers are damaged") from error
 
     def sign(self, values: Any) -> Array:

@@ -62,7 +62,7 @@ class Evaluator:
             matrix = np.ascontiguousarray(exact.rounded().T)
             diagonal = cell.count == self.size > 32 and np.array_equal(matrix, np.diag(matrix.diagonal()))
             origin = float(cell.origin)
-            rest = float(cell.origin - sympy.Rational(origin))
+            rest = float(cell.origin - sympy.Rational(*origin.as_integer_ratio()))
             table.append((origin, rest, float(cell.scale), matrix, diagonal))
         return table
 

@@ -23,7 +23,7 @@ def reproduce(
         Path | None, typer.Option(help="MNIST's folder for table3; a CSV file of curves for process.")
     ] = None,
     dimension: Annotated[int | None, typer.Option(min=1, help="Run only this dimension.")] = None,
-    samples: Annotated[int | None, typer.Option(min=1, help="Run only this number of samples.")] = None,
+    samples: Annotated[int | None, typer.Option(min=2, help="Run only this number of samples.")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Seeds to run for each row.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Save the experiment's picture to this file.")] = None,
     seed: Seed = 0,

@@ -76,7 +76,7 @@ def _refuse_negative(basis: Basis, weight: sympy.Expr) -> None:
     """Raise if a weight is negative at one of 64 points. That catches a slip; it proves nothing."""
     grid = spanning_points(basis, 66)
     for point in grid if isinstance(basis.domain, Levels) else grid[1:-1]:
-        if weight.xreplace({X: sympy.Rational(point)}).is_negative:
+        if weight.xreplace({X: sympy.Rational(*point.as_integer_ratio())}).is_negative:
             raise InputError(
                 f"the weight {weight} is negative at {point:.3g}, so it is no probability density"
             )

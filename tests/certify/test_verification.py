@@ -51,7 +51,11 @@ FORGERIES = {
     "upper bound": lambda r: claiming(r, ritz_values=moved(r.certificate.ritz_values, -2e-15)),
     "lower bound": lambda r: claiming(r, lower_points=moved(r.certificate.lower_points, 2e-15)),
     "no such state": lambda r: claiming(
-        r, ritz_values=(arb(3), arb(9)), lower_points=(arb(2), None), reasons=(None, "none")
+        r,
+        ritz_values=(arb(3), arb(9)),
+        lower_points=(arb(2), None),
+        reasons=(None, "none"),
+        residuals=(None, None),
     ),
     "states give": lambda r: replace(r, function=r.function.truncate(ranks=1)),
     "none is proved": lambda r: replace(

@@ -16,6 +16,7 @@ from exacttensor.errors import FileFormatError, InputError
 from exacttensor.experiments.precision.cells import Cell, Outcome, run_cell
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.storage import archive
+from exacttensor.storage.atomic import check_writable
 from exacttensor.storage.cache import cache_folder
 
 KIND = "study-cell"
@@ -35,6 +36,7 @@ class Checkpoint:
         self._version = version("exacttensor")
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
+            check_writable(self.folder / "cell.npz")
 
     def _writing(self) -> AbstractContextManager[None]:
         return nullcontext() if self.is_kept else suppress(OSError)
