@@ -12,7 +12,7 @@ from exacttensor.eigen.outcome import Step
 from exacttensor.eigen.tnn_quotient import GAUSS_POINTS
 from exacttensor.functions.network_function import NetworkFunction
 from exacttensor.operators.problem import Problem
-from exacttensor.storage.archive import Record, Saveable
+from exacttensor.storage.archive import Record, Saveable, check_presentable
 from exacttensor.tabulation import Table
 from exacttensor.tensors.arguments import whole
 
@@ -119,7 +119,7 @@ class NetworkResult(Saveable):
         variable = whole(variable, "the variable", 0, self.function.dimension - 1)
         ends = self.function.windows.ends
         points = np.tile(ends.mean(axis=1) if at is None else np.asarray(at, float), (401, 1))
-        points[:, variable] = np.linspace(*ends[variable], num=len(points))
+        points[:, variable] = np.linspace(ends[variable, 0], ends[variable, 1], len(points))
         axes = new_axes(axes)
         axes.plot(points[:, variable], self.function(points), label=f"λ ≈ {self.quotient:.8g}")
         axes.set(xlabel=f"x[{variable}]")
@@ -173,9 +173,11 @@ class NetworkResult(Saveable):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        revived = {
+        revived: Record = {
             "problem": Problem.from_record(record["problem"]),
             "function": NetworkFunction.from_record(record["function"]),
             "trail": tuple(record["trail"]),
         }
-        return cls(**record | revived)
+        result = cls(**record | revived)
+        check_presentable(result)
+        return result

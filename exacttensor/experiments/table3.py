@@ -38,16 +38,31 @@ def _network(*hidden: int, epochs: int, rate: float) -> dict[str, Any]:
     return {"hidden_layer_sizes": hidden, "max_iter": epochs, "batch_size": 256, "learning_rate_init": rate}
 
 
+_REGULARISERS = {"noise": 0, "dropout": 0.1, "sparsity": 0}
+
 MODELS = (
     Model("fnn", "nonlinear network", 0.98, MLPClassifier, _network(256, epochs=10, rate=0.002)),
     Model("linear", "linear network", 0.92, MLPClassifier, _network(epochs=6, rate=0.003)),
-    Model("pltm", "polynomial model", 0.95, LowRankClassifier, {"rank": 200, "degree": 1, "epochs": 12}),
+    Model(
+        "pltm",
+        "polynomial model",
+        0.95,
+        LowRankClassifier,
+        {"rank": 200, "degree": 1, "epochs": 12, **_REGULARISERS},
+    ),
     Model(
         "tnn",
         "tensor neural network",
         0.95,
         LowRankClassifier,
-        {"factors": "network", "rank": 32, "hidden": (4,), "epochs": 2, "learning_rate": 0.05},
+        {
+            "factors": "network",
+            "rank": 32,
+            "hidden": (4,),
+            "epochs": 2,
+            "learning_rate": 0.05,
+            **_REGULARISERS,
+        },
     ),
 )
 

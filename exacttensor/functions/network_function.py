@@ -137,5 +137,6 @@ class NetworkFunction(Saveable):
     def from_record(cls, record: Record) -> Self:
         domains = tuple(map(Interval.of, record["domains"]))
         function = cls(domains, Windows(**record["windows"]), tuple(record["parameters"]))
-        function.scaled(function.windows.ends.mean(axis=1))  # shapes that do not fit fail here, while reading
+        # Shapes that do not fit, and values that are no numbers, fail here, while reading.
+        FLOAT64.array(function.scaled(function.windows.ends.mean(axis=1)).mantissa)
         return function

@@ -1,6 +1,7 @@
 """`LowRankClassifier`: the multi-output model with softmax loss, as a scikit-learn estimator."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -13,7 +14,8 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.feature_box import SURVEYED_ROWS, FeatureBox
 from exacttensor.learn.minibatch import Training, train
-from exacttensor.learn.multi_output import MultiOutputModel, log_softmax
+from exacttensor.learn.multi_output import MultiOutputModel
+from exacttensor.learn.pilots import best_training
 from exacttensor.learn.saved_estimator import SavedEstimator
 from exacttensor.learn.search_space import generator
 from exacttensor.storage.archive import Record
@@ -39,9 +41,9 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
     batch_size : the most rows in one step.
     learning_rate : the peak of Adam's one-cycle schedule.
     noise : the deviation of the noise that training adds to a feature, as a share of its domain.
-        None is 0 for sparse data, and otherwise follows the distance between neighbouring rows.
-    dropout : the chance, rounded down to a multiple of 1/256, that training replaces a feature's factor
-        by one. None is 0.1 for sparse data with over 32 features, and otherwise 0.
+    dropout : the chance, rounded down to a multiple of 1/256, that training replaces a factor by one.
+    sparsity : the weight, over √n, of the sum over features of the norm of their coefficients, which
+        switches idle features off. Where any of these three is None, short pilot runs choose it.
     label_smoothing : the share of a label that training spreads over all classes. One factor on u,
         fitted at the end, takes it out of the probabilities again.
     alpha : the weight of ½‖w‖² + ½‖a‖², with a the factors' coefficients, against the summed loss.
@@ -54,13 +56,14 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
     classes_ : the labels, in the order of the columns of `predict_proba`.
     model_ : the fitted `MultiOutputModel`.
     loss_curve_ : the mean training loss of each epoch.
+    training_ : the settings that training used, with every None filled in.
     """
 
     kind: ClassVar[str] = "low-rank-classifier"
 
     def __init__(
         self,
-        rank: int = 64,
+        rank: int = 128,
         *,
         factors: str = "polynomial",
         degree: int | None = None,
@@ -71,6 +74,7 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         learning_rate: float = 0.03,
         noise: float | None = None,
         dropout: float | None = None,
+        sparsity: float | None = None,
         label_smoothing: float = 0.1,
         alpha: float = 0.1,
         dtype: str = "float32",
@@ -87,6 +91,7 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         self.learning_rate = learning_rate
         self.noise = noise
         self.dropout = dropout
+        self.sparsity = sparsity
         self.label_smoothing = label_smoothing
         self.alpha = alpha
         self.dtype = dtype
@@ -106,22 +111,25 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         rng = generator(self.random_state)
         survey = X[rng.permutation(len(X))[:SURVEYED_ROWS]]
         box = FeatureBox.around(X, survey, self.domain)
-        training = self._training(len(X), box, survey)
-        start = MultiOutputModel.start(box, survey, widths, rank, len(classes), rng)
-        self.model_, self.loss_curve_ = train(start.astype(np.dtype(self.dtype)), X, labels, training, rng)
+        candidates = self._trainings(len(X), box, survey)
+        start = MultiOutputModel.start(box, survey, widths, rank, len(classes), rng).astype(
+            np.dtype(self.dtype)
+        )
+        self.training_ = best_training(start, X, labels, candidates, rng)
+        self.model_, self.loss_curve_ = train(start, X, labels, self.training_, rng)
         self.classes_ = classes
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable label of each row."""
-        mantissas, _ = self._outputs(X)
+        rows = self._rows(X)
+        mantissas, _ = self.model_.outputs(rows)
         return self.classes_[mantissas.argmax(axis=1)]
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the (n, classes) logarithms of the probabilities."""
-        mantissas, exponents = self._outputs(X)
-        with np.errstate(over="ignore"):  # −inf is then right to the last bit of the probability
-            return log_softmax(np.ldexp(mantissas - mantissas.max(axis=1, keepdims=True), exponents))
+        rows = self._rows(X)
+        return self.model_.log_probabilities(rows)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the (n, classes) probabilities."""
@@ -129,14 +137,15 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return u(x), of shape (n, classes); for two classes, u₁ − u₀. Past float64, raise `RangeError`."""
-        mantissas, exponents = self._outputs(X)
+        rows = self._rows(X)
+        mantissas, exponents = self.model_.outputs(rows)
         if len(self.classes_) == 2:
             return Scaled(mantissas[:, 1] - mantissas[:, 0], exponents[:, 0]).to_float()
         return Scaled(mantissas, exponents).to_float()
 
-    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
-        return self.model_.outputs(validate_data(self, X, dtype="numeric", reset=False))
+        return validate_data(self, X, dtype="numeric", reset=False)
 
     def _widths(self, dimension: int) -> tuple[int, ...]:
         if self.factors == "network":
@@ -149,27 +158,31 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
             return (3 if dimension <= 8 else 2 if dimension <= 32 else 1,)
         return (whole(self.degree, "degree", 1, MAX_DEGREE),)
 
-    def _training(self, count: int, box: FeatureBox, survey: np.ndarray) -> Training:
+    def _trainings(self, count: int, box: FeatureBox, survey: np.ndarray) -> list[Training]:
+        """Return the settings to choose from: disturbed rows, then sparse coefficients, then neither."""
         batch_size = whole(self.batch_size, "batch_size", 1)
-        epochs, noise, dropout = self.epochs, self.noise, self.dropout
-        if epochs is None:
-            epochs = min(max(1400 // math.ceil(count / batch_size), 10), 200)
-        if noise is None:
-            noise = 0 if box.sparse else box.blur(survey)
-        if dropout is None:
-            dropout = 0.1 if box.sparse and len(box.anchor) > 32 else 0
+        usual = min(max(1400 // math.ceil(count / batch_size), 10), 200)
         if self.learning_rate == 0:
             raise InputError("learning_rate must be positive, not 0")
-        return Training(
-            whole(epochs, "epochs", 1),
-            batch_size,
-            _below(self.learning_rate, "learning_rate", math.inf),
-            _below(noise, "noise", 1),
-            _below(dropout, "dropout", 1),
-            _below(self.label_smoothing, "label_smoothing", 1),
-            _below(self.alpha, "alpha", math.inf),
-            bool(self.verbose),
+        plain = Training(
+            epochs=whole(usual if self.epochs is None else self.epochs, "epochs", 1),
+            batch_size=batch_size,
+            learning_rate=_below(self.learning_rate, "learning_rate", math.inf),
+            noise=_below(self.noise or 0, "noise", 1),
+            dropout=_below(self.dropout or 0, "dropout", 1),
+            sparsity=_below(self.sparsity or 0, "sparsity", math.inf),
+            label_smoothing=_below(self.label_smoothing, "label_smoothing", 1),
+            alpha=_below(self.alpha, "alpha", math.inf),
+            verbose=bool(self.verbose),
         )
+        candidates = []
+        if self.noise is None and not box.sparse:
+            candidates.append(replace(plain, noise=box.blur(survey)))
+        if self.dropout is None and box.sparse and len(box.anchor) > 16:
+            candidates.append(replace(plain, dropout=0.1))
+        if self.sparsity is None:
+            candidates.append(replace(plain, sparsity=0.1))
+        return [*candidates, plain]
 
     def _fitted_record(self) -> Record:
         return {
@@ -177,14 +190,16 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
             "classes": self.classes_.tolist() if self.classes_.dtype.kind in "OU" else self.classes_,
             "objects": self.classes_.dtype == object,
             "loss_curve": self.loss_curve_,
+            "training": vars(self.training_),
         }
 
     def _restore(self, record: Record) -> None:
         self.model_ = MultiOutputModel.from_record(record["model"])
         self.classes_ = np.array(record["classes"], object if record["objects"] else None)
-        self.loss_curve_ = record["loss_curve"]
-        if self.model_.outputs(np.zeros((1, self.n_features_in_)))[0].shape != (1, *self.classes_.shape):
-            raise MismatchError("the model's outputs are not its classes")
+        self.loss_curve_, self.training_ = record["loss_curve"], Training(**record["training"])
+        outputs = self.model_.outputs(np.zeros((1, self.n_features_in_)))[0]
+        if outputs.shape != (1, *self.classes_.shape) or np.isnan(outputs).any():
+            raise MismatchError("the model does not give a number for each class")
 
 
 def _below(value: Any, name: str, limit: float) -> float:

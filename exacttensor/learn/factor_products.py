@@ -1,7 +1,7 @@
 """Products of the factors f[j, s, i] = 1 + Σₖ features[j, k, s] · coefficients[j, k, i] over j.
 
 Here j is a variable, k one of its b features, s a sample and i a term. Where `active[j, s]` is false the
-features are zero and the factor is one. Large problems go to `factor_kernels`, which skips those.
+factor is one, whatever its features. Large problems go to `factor_kernels`, which skips those.
 
 A factor below one rounding unit in size, which is noise from the sum with 1, is replaced by that unit.
 No factor is zero then, and the product of all the others is the whole product divided by it.
@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 # Multiplications at which loading the compiled kernels starts to pay, and factors that numpy may hold.
-COMPILE_FROM_WORK = 10**9
+COMPILE_FROM_WORK = 2 * 10**9
 MAX_DENSE_FACTORS = 2**22
 
 # Sixteen factors of at least 2⁻⁵², times a mantissa, stay inside the normal float64 numbers.
@@ -50,13 +50,15 @@ class Factors:
         return mantissas, exponents
 
     def pull_back(self, weighted: np.ndarray, to_features: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the gradients in the coefficients and, on request, in the active features.
+        """Return the gradients in the coefficients and, on request, in the features.
 
         `weighted` (n, r) holds each product times the gradient in that product. This uses the factors up.
         """
         if not self.compiled:
             adjoints = np.divide(weighted, self._dense, out=self._dense)
-            return self.features @ adjoints, self.coefficients @ adjoints.mT if to_features else None
+            return self._masked @ adjoints, (
+                self.coefficients @ adjoints.mT * self.active[:, None] if to_features else None
+            )
         from exacttensor.learn.factor_kernels import pull_back
 
         gradients = np.zeros_like(self.coefficients), np.zeros_like(self.features) if to_features else None
@@ -72,9 +74,13 @@ class Factors:
         return self.features, self.active, self.coefficients, self._floor, (0,) * self.features.shape[1]
 
     @cached_property
+    def _masked(self) -> np.ndarray:
+        return self.features * self.active[:, None]
+
+    @cached_property
     def _dense(self) -> np.ndarray:
         """All (d, n, r) factors. The 1 rides along as a feature, since BLAS needs an inner size of two."""
-        factors = _with_ones(self.features).mT @ _with_ones(self.coefficients)
+        factors = _with_ones(self._masked).mT @ _with_ones(self.coefficients)
         if factors.min() <= self._floor:
             factors[(factors <= self._floor) & (factors >= -self._floor)] = self._floor
         return factors

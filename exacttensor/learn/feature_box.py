@@ -56,12 +56,13 @@ class FeatureBox:
 
     def coordinates(self, X: np.ndarray, dtype: np.dtype | type) -> np.ndarray:
         """Return the rows X, and after them the anchor, as (d, n + 1) coordinates clipped to [−1, 1]."""
-        radius = self.upper / 2 - self.lower / 2
-        points = np.concatenate([X, self.anchor[None]], dtype=float)
+        work = np.result_type(X, dtype)  # holds the data exactly, so that a large offset cancels first
+        centre, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
+        points = np.concatenate([X, self.anchor[None]], dtype=work)
         with np.errstate(over="ignore"):
-            points -= self.lower + radius
-            points /= np.where(radius > 0, radius, np.inf)
-        return np.ascontiguousarray(np.clip(points, -1, 1, out=points).T, dtype)
+            points -= centre.astype(work)
+            points /= np.where(radius > 0, radius, np.inf).astype(work)
+        return np.clip(points, -1, 1, out=points).astype(dtype, copy=False).T
 
     def blur(self, survey: np.ndarray) -> float:
         """Return the deviation of a noise that fills the gaps between rows, as a share of an interval.

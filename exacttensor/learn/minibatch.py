@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -33,21 +33,26 @@ class Training:
     learning_rate: float
     noise: float
     dropout: float
+    sparsity: float
     label_smoothing: float
     alpha: float
     verbose: bool
+
+    def batches(self, rows: int) -> int:
+        """Return the number of steps in an epoch."""
+        return math.ceil(rows / self.batch_size)
 
     def disturbance(self, shape: tuple[int, int], rng: np.random.Generator) -> Disturbance:
         """Return the noise and the dropout of one batch. Each takes one random byte an entry, for speed."""
 
         def draw() -> np.ndarray:
             size = math.prod(shape)
-            return rng.bit_generator.random_raw(size // 8 + 1).view(np.uint8)[:size].reshape(shape)
+            return rng.bit_generator.random_raw(size // 8 + 1).view(np.uint8)[:size].reshape(shape[::-1])
 
         dropped = int(256 * self.dropout)
         return Disturbance(
-            shifts=(2 * self.noise * _NORMAL_QUANTILES).take(draw()) if self.noise else None,
-            kept=draw() >= dropped if dropped else None,
+            shifts=(2 * self.noise * _NORMAL_QUANTILES).take(draw()).T if self.noise else None,
+            kept=dropped <= draw().T if dropped else None,
             boost=256 / (256 - dropped),  # u is linear in each factor, so its expected value stays
         )
 
@@ -56,11 +61,12 @@ def train(
     model: MultiOutputModel, X: np.ndarray, labels: np.ndarray, training: Training, rng: np.random.Generator
 ) -> tuple[MultiOutputModel, list[float]]:
     """Return the trained model and each epoch's mean loss. Only one batch of X is copied at a time."""
-    count = math.ceil(len(X) / training.batch_size)
+    count = training.batches(len(X))
     steps = training.epochs * count
     compiled = model.worth_compiling(training.epochs * len(X), math.ceil(len(X) / count))
     classes, dtype = model.parameters[0].shape[1], model.parameters[0].dtype
-    decay = training.alpha / len(X)
+    decays = [training.alpha / len(X) * scale**2 for scale in (1, model.gain)]
+    shrinkage = training.sparsity * model.gain / math.sqrt(len(X))
     rng = np.random.default_rng(rng.integers(2**63))  # one whose raw words have 64 random bits
 
     def batches(smoothing: float) -> Iterator[tuple[np.ndarray, np.ndarray, Disturbance]]:
@@ -79,12 +85,15 @@ def train(
         norm = math.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients))
         if not math.isfinite(loss + norm):
             raise DivergenceError(f"training diverged; lower learning_rate from {training.learning_rate}")
-        for place, gradient in enumerate(gradients):
+        for gradient, parameter, decay in zip_longest(gradients, parameters, decays):
             if norm > MAX_GRADIENT_NORM:
                 gradient *= MAX_GRADIENT_NORM / norm
-            if decay and place < 2:
-                gradient += decay * parameters[place]
+            if decay:
+                gradient += decay * parameter
             gradient += _TRICKLE
+        if shrinkage:  # the norm is rounded off at zero, where it has no gradient
+            lengths = np.sqrt(np.einsum("jki,jki->j", parameters[1], parameters[1]))[:, None, None]
+            gradients[1] += parameters[1] * (shrinkage / (lengths + 1e-3))
         return loss, gradients
 
     adam = Adam(one_cycle(training.learning_rate, steps))

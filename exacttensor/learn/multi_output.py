@@ -115,6 +115,12 @@ class MultiOutputModel:
             mantissas[rows] = np.ldexp(terms, shifts - exponents[rows]) @ weights
         return mantissas, exponents
 
+    def log_probabilities(self, X: np.ndarray) -> np.ndarray:
+        """Return ln softmax(u) at the rows X, however large u is."""
+        mantissas, exponents = self.outputs(X)
+        with np.errstate(over="ignore"):  # −inf is then right to the last bit of the probability
+            return log_softmax(np.ldexp(mantissas - mantissas.max(axis=1, keepdims=True), exponents))
+
     def logits(self, X: np.ndarray, compiled: bool, disturbance: Disturbance) -> np.ndarray:
         """Return u at the rows X as training sees it: in the parameters' type, and with no exponents."""
         return self._factors(X, compiled, disturbance)[0].product() @ self.parameters[0]
@@ -127,7 +133,7 @@ class MultiOutputModel:
         Each row of `targets` sums to one. Compiled, the cost is O(r b) for each entry off its anchor.
         """
         weights, _, *layers = self.parameters
-        factors, signals, gains = self._factors(X, compiled, disturbance)
+        factors, signals = self._factors(X, compiled, disturbance)
         products = factors.product()
         logarithms = log_softmax(products @ weights)
         # Probabilities far below a rounding unit would be subnormal further on, which is slow.
@@ -137,15 +143,15 @@ class MultiOutputModel:
         gradients = [products.T @ residuals, to_coefficients]
         if to_features is not None:
             adjoint = np.empty_like(signals[-1].values)
-            np.multiply(to_features, gains, out=adjoint[..., :-1])
+            np.multiply(to_features, self.gain * disturbance.boost, out=adjoint[..., :-1])
             adjoint[..., -1] = -np.einsum("jks->jk", adjoint[..., :-1])
             gradients += backward(layers, signals, Signal(adjoint))
         return -float(np.vdot(logarithms, targets)) / len(X), gradients
 
     def _factors(
         self, X: np.ndarray, compiled: bool, disturbance: Disturbance = UNDISTURBED
-    ) -> tuple[Factors, list[Signal], np.ndarray]:
-        """Return the factors at the rows X, the networks' signals, and the (d, 1, n) gains."""
+    ) -> tuple[Factors, list[Signal]]:
+        """Return the factors at the rows X, and the networks' signals."""
         _, coefficients, *layers = self.parameters
         points = self.box.coordinates(X, coefficients.dtype)
         if disturbance.shifts is not None:
@@ -153,14 +159,15 @@ class MultiOutputModel:
         active = points[:, :-1] != points[:, -1:]
         if disturbance.kept is not None:
             active &= disturbance.kept
-        signals = forward(layers, Signal(points[:, None]))
+        # Degree one needs only entrywise work, which is fastest in the rows' own order.
+        linear = not layers and coefficients.shape[1] == 1
+        signals = forward(layers, Signal((points if linear else points.copy())[:, None]))
         values = signals[-1].values
-        if not layers and coefficients.shape[1] > 1:
-            values = legvander(points, coefficients.shape[1])[..., 1:].mT
-        gains = active[:, None] * coefficients.dtype.type(self.gain * disturbance.boost)
-        features = np.subtract(values[..., :-1], values[..., -1:], order="C")
-        features *= gains
-        return Factors(features, active, coefficients, compiled), signals, gains
+        if not (layers or linear):
+            values = legvander(values[:, 0], coefficients.shape[1])[..., 1:].mT
+        features = values[..., :-1] - values[..., -1:]
+        features *= self.gain * disturbance.boost
+        return Factors(features, active, coefficients, compiled), signals
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from exacttensor.bases.interval import Interval
+from exacttensor.errors import MismatchError
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors.tree import DimensionTree
 
@@ -37,6 +38,8 @@ class SavedEstimator(BaseEstimator, Saveable):
         estimator = cls(**{name: _revived(value) for name, value in record["parameters"].items()})
         estimator.n_features_in_ = int(record["feature_count"])
         if record["feature_names"] is not None:
+            if [type(name) for name in record["feature_names"]].count(str) != estimator.n_features_in_:
+                raise MismatchError("the features do not have one name each")
             estimator.feature_names_in_ = np.array(record["feature_names"], object)
         estimator._restore(record["fitted"])
         return estimator

@@ -1,0 +1,151 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits, make_circles
+from sklearn.utils.estimator_checks import check_estimator
+
+import exacttensor as et
+from exacttensor.errors import DivergenceError, FileFormatError, InputError, RangeError
+from exacttensor.learn import LowRankClassifier
+from exacttensor.storage import archive
+
+X, Y = make_circles(200, noise=0.08, factor=0.5, random_state=0)
+NEW_X, NEW_Y = make_circles(200, noise=0.08, factor=0.5, random_state=1)
+
+
+def small(**settings):
+    return LowRankClassifier(**{"rank": 8, "epochs": 60, "random_state": 0, **settings})
+
+
+def test_scikit_learn_accepts_it():
+    check_estimator(LowRankClassifier(rank=4, epochs=15, learning_rate=0.1), on_skip=None)
+
+
+def test_the_defaults_read_small_digits():
+    images, digits = load_digits(return_X_y=True)
+    model = LowRankClassifier(random_state=0).fit(images[::2], digits[::2])
+    assert model.score(images[1::2], digits[1::2]) >= 0.97
+
+
+@pytest.mark.parametrize("settings", [{}, {"dtype": "float64"}, {"factors": "network", "epochs": 150}])
+def test_it_separates_circles_and_leaves_its_input_alone(settings):
+    rows = X.copy()
+    model = small(**settings).fit(rows, Y)
+    assert model.score(NEW_X, NEW_Y) >= 0.97
+    assert model.loss_curve_[-1] < model.loss_curve_[0] / 2
+    assert np.array_equal(rows, X)
+    assert np.array_equal(small(**settings).fit(X, Y).predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-150, 0), (1e150, 0), (1, 1e10)])
+def test_units_do_not_matter(scale, shift):
+    expected = small().fit(X, Y).predict_proba(NEW_X)
+    found = small().fit(X * scale + shift, Y).predict_proba(NEW_X * scale + shift)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_stray_value_and_a_constant_feature_do_no_harm():
+    rows = np.c_[X, np.full(len(X), 7)]
+    rows[0, 0] = 1e9
+    assert small(epochs=400).fit(rows, Y).score(np.c_[NEW_X, np.arange(200)], NEW_Y) >= 0.95
+
+
+def test_pilot_runs_switch_idle_features_off():
+    rows = np.random.default_rng(0).normal(size=(2000, 50))
+    model = small().fit(rows[:1000], rows[:1000, 0] > 0)
+    assert (model.training_.noise, model.training_.sparsity) == (0, 0.1)
+    assert model.score(rows[1000:], rows[1000:, 0] > 0) > 0.95
+
+
+def test_pilot_runs_drop_noise_that_would_move_the_boundary():
+    rows = np.random.default_rng(0).normal(size=(8000, 10))
+    outside = (rows**2).sum(axis=1) > 9.3
+    assert small(epochs=15).fit(rows[:6000], outside[:6000]).score(rows[6000:], outside[6000:]) > 0.9
+
+
+def test_label_smoothing_does_not_stay_in_the_probabilities():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (4000, 1))
+    chances = 1 / (1 + np.exp(-4 * x[:, 0]))
+    model = small(epochs=10, degree=1, label_smoothing=0.3).fit(x, rng.random(4000) < chances)
+    assert np.abs(model.predict_proba(x)[:, 1] - chances).max() < 0.04
+
+
+def test_ten_thousand_factors_neither_explode_nor_vanish():
+    rng = np.random.default_rng(0)
+    labels = np.arange(80) % 2
+    rows = rng.normal(size=(80, 10_000)) + labels[:, None] * 0.3
+    model = small(rank=2, epochs=20).fit(rows[:40], labels[:40])
+    assert model.score(rows[40:], labels[40:]) == 1
+
+    model.model_.parameters[1][...] = 0.5 / model.model_.gain
+    extreme = np.full((1, 10_000), 10.0)
+    assert sorted(model.predict_proba(extreme)[0]) == [0, 1]
+    with pytest.raises(RangeError):
+        model.decision_function(extreme)
+
+
+def test_the_data_is_never_copied_whole():
+    rows = np.random.default_rng(0).integers(0, 256, (40_000, 200), np.uint8)
+    small(epochs=1).fit(X, Y)  # imports are not counted
+    tracemalloc.start()
+    small(rank=2, epochs=1).fit(rows, rows[:, 0] > 127).predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * rows.size / 2  # half of one float32 copy
+
+
+@pytest.mark.parametrize("factors", ["polynomial", "network"])
+@pytest.mark.parametrize("names", [["inner", "outér"], np.array(["a", "b"], object), [False, True], [7, -3]])
+def test_a_saved_model_predicts_the_same(tmp_path, factors, names):
+    frame, labels = pd.DataFrame(X, columns=["width", "height"]), np.asarray(names)[Y]
+    model = small(factors=factors, epochs=3, domain=[(-2, 2), None]).fit(frame, labels)
+    model.save(tmp_path / "model.npz")
+    loaded = et.load(tmp_path / "model.npz")
+    assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    assert loaded.predict(frame).dtype == labels.dtype
+    assert set(loaded.classes_) == set(names)
+    assert np.array_equal(loaded.fit(frame, labels).predict_proba(frame), model.predict_proba(frame))
+    with pytest.raises(ValueError, match="feature names"):
+        et.load(tmp_path / "model.npz").predict(frame[["height", "width"]])
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_file_whose_arrays_do_not_fit_is_named(tmp_path, place):
+    record = small(epochs=1).fit(X, Y).to_record()
+    parameters = record["fitted"]["model"]["parameters"]
+    parameters[place] = parameters[place][..., :-1]
+    archive.write(tmp_path / "bad.npz", LowRankClassifier.kind, record)
+    with pytest.raises(FileFormatError, match=r"bad\.npz"):
+        et.load(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"rank": 0}, "rank"),
+        ({"degree": 1.5}, "degree"),
+        ({"factors": "spline"}, "factors"),
+        ({"factors": "network", "hidden": ()}, "hidden"),
+        ({"epochs": 0}, "epochs"),
+        ({"batch_size": -1}, "batch_size"),
+        ({"learning_rate": 0}, "learning_rate"),
+        ({"dropout": 1}, "dropout"),
+        ({"noise": float("nan")}, "noise"),
+        ({"dtype": "float16"}, "dtype"),
+        ({"domain": "line"}, "bounded"),
+        ({"domain": (0, 1)}, "feature 0 runs from"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        small(**settings).fit(X, Y)
+
+
+def test_one_class_and_divergence_are_named():
+    with pytest.raises(InputError, match="one class"):
+        small().fit(X, Y * 0)
+    with pytest.raises(DivergenceError, match="learning_rate"):
+        small(learning_rate=1e15).fit(X, Y)
