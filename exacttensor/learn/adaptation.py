@@ -22,6 +22,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 Model = TypeVar("Model", TreeTensor, CPTensor)
 _risk = attrgetter("risk")
+_LARGE = 1000
 _ROUNDING = 2e-15
 _DOUBTFUL = 0.2
 """A channel whose square is below this share of the doubt is dropped."""
@@ -79,38 +80,31 @@ class _Growth:
 
     def __init__(self, loss: Loss, ladders: Ladders, rng: np.random.Generator, search: Search) -> None:
         self.loss, self.ladders, self.rng, self.search = loss, ladders, rng, search
-        self.risk = np.inf
-        # Edges, by their variables, that turned down a channel. While the error falls fast they are not
-        # offered another, since spare channels slow the fit and invite artefacts.
-        self.resting: set[frozenset[int]] = set()
+        self.resolution = 0.0
 
     def __call__(self, tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         loss, search = self.loss, self.search
-        if not (score.doubt and 10 * score.risk < self.risk):
-            self.resting.clear()
-        self.risk = score.risk
-        before = _ranks_by_edge(tensor)
         larger = loss.enrich(resized(tensor, grown_sizes(tensor.shape, self.ladders, 1 + idle)), self.rng)
-        if self.resting:
-            larger = larger.truncate(0, [rank + (edge not in self.resting) for edge, rank in before.items()])
+        if tensor.storage > _LARGE and 10 * score.resolution < self.resolution:
+            # While the error falls fast, the leaves try alone first: spare inner channels slow a fit most.
+            inner = {node: tensor.ranks[node] for node, below in enumerate(tensor.tree.children) if below}
+            larger = larger.truncate(0, inner)
+        self.resolution = score.resolution
         larger = loss.fit(larger)
 
         worth = Worth.of(larger, self.ladders)
-        gain = worth.best_addition(tensor)
-        share = search.share / 10 if score.doubt else search.share
+        gain, share, floor = worth.best_addition(tensor), search.share, 0.0
+        if score.doubt or score.risk < 1e8 * search.target:
+            # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.
+            judged = loss.score(larger)
+            share, floor = share / 10, _DOUBTFUL * judged.doubt
+            if judged.risk <= search.target:  # there is no next step to win back what is pruned now
+                gain = min(gain, search.target / larger.storage)
         threshold = min(share * gain, search.certain * (score.resolution or np.inf))
-        threshold = min(gain, max(threshold, 2 * score.resolution))
-        threshold = max(threshold, (_ROUNDING * larger.norm()) ** 2)
+        threshold = max(min(gain, max(threshold, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
         moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
-        # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.
-        floor = _DOUBTFUL * loss.score(larger).doubt if score.doubt else 0.0
         result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
-        self.resting = {edge for edge, rank in _ranks_by_edge(result).items() if rank <= before.get(edge, 0)}
         return "ranks" if moved is worth else "tree", result
-
-
-def _ranks_by_edge(tensor: TreeTensor) -> dict[frozenset[int], int]:
-    return {frozenset(tensor.tree.variables(node)): rank for node, rank in enumerate(tensor.ranks)}
 
 
 def select(
@@ -132,7 +126,7 @@ def select(
         while True:
             score = judge(model)
             lowest = min((other for _, _, other in tried), key=_risk, default=None)
-            idle = 0 if lowest is None or clearly_lower(score, lowest) else idle + 1
+            idle = 0 if lowest is None or clearly_lower(score, lowest, score.resolution) else idle + 1
             tried.append((len(steps), model, score))
             steps.append(Step.of(action, time.perf_counter() - origin, model, score.training, score.risk))
             tick(f"storage {model.storage}, held-out risk {score.risk:.3g}")
@@ -146,10 +140,10 @@ def select(
     return Adapted(model, score, History(tuple(steps), index))
 
 
-def clearly_lower(score: Score, other: Score) -> bool:
-    """Say whether one held-out risk is below another by more than the scatter of their rows allows."""
+def clearly_lower(score: Score, other: Score, margin: float = 0.0) -> bool:
+    """Say whether one held-out risk is below another by `margin`, beyond the scatter of their rows."""
     gains = other.held_out - score.held_out
-    return bool(gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > margin + _MARGIN * gains.std() / np.sqrt(len(gains)))
 
 
 def _moved(worth: Worth, threshold: float, rng: np.random.Generator) -> Worth:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from exacttensor.checks import whole
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
 from exacttensor.tensors.cp import CPTensor
@@ -90,9 +91,13 @@ class History:
     @classmethod
     def from_record(cls, record: Record) -> "History":
         steps: list[dict[str, Any]] = [
-            {**step, "ranks": tuple(step["ranks"]), "sizes": tuple(step["sizes"])} for step in record["steps"]
+            step
+            | {name: tuple(step[name]) for name in ("ranks", "sizes")}
+            | {name: float(step[name]) for name in ("seconds", "training", "held_out")}
+            for step in record["steps"]
         ]
-        return cls(tuple(Step(**step) for step in steps), record["selected"], record["measure"])
+        selected = whole(record["selected"], "the selected step", 0, len(steps) - 1)
+        return cls(tuple(Step(**step) for step in steps), selected, record["measure"])
 
 
 def _listed(numbers: Sequence[int]) -> str:

@@ -30,6 +30,18 @@ class Prior:
     noise: float
     mean: float = 0.0
 
+    def __post_init__(self) -> None:
+        self._learned_noise = self.noise
+
+    def renew(self, noise: float, least: float) -> None:
+        """Take in the noise that a model leaves, but believe no less than `least`.
+
+        The variances say nothing of details below the noise at which they were learned, so there the
+        penalty gives way faster than the noise falls; otherwise it would hold up the error that sets it.
+        """
+        level = max(min(noise, self._learned_noise), least)
+        self.noise = max(level * min(level / self._learned_noise, 1), 1e-32)
+
     def strength(self, rows: int) -> float:
         """Return λ, the weight of the squared prior norm beside the mean squared error of `rows` rows."""
         return self.noise / (self.amplitude * rows)

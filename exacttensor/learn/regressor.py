@@ -213,6 +213,8 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         self.function_ = TreeFunction.from_record(record["function"])
         self.cp_ = record["cp"] and CPFunction.from_record(record["cp"])
         self.closed_ends_ = record["closed_ends"].reshape(self.function_.dimension, 2)
+        if self.function_.dimension != self.n_features_in_:
+            raise MismatchError("the function's variables are not the model's features")
         self.history_ = History.from_record(record["history"])
 
     def _function(self) -> TreeFunction:

@@ -69,9 +69,9 @@ def regress(
         del loss  # its features may be most of the memory
         if result.score.risk <= search.target:
             break
-    prior.noise = max(min(prior.noise, result.score.risk), 1e-32)
+    prior.renew(result.score.risk, least=0)
     everything = rows(np.arange(len(y)), [[size] for size in result.tensor.shape])
-    effort = 1 if result.score.risk <= plan.search.target else 5
+    effort = 1 if result.score.risk <= plan.search.target else 3
     return replace(result, tensor=SquaredLoss(everything, None, prior).fit(result.tensor, effort))
 
 

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError, MismatchError
+from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.tensors.tree import DimensionTree
+
+MAX_END = 1e307
+"""So that the length of a domain is a float."""
 
 
 def starting_tree(tree: Any, dimension: int, rng: np.random.Generator) -> DimensionTree:
@@ -25,17 +28,24 @@ def starting_tree(tree: Any, dimension: int, rng: np.random.Generator) -> Dimens
 def given_domains(domain: Any, dimension: int) -> list[Interval | None]:
     """Return an interval for each variable, or None for "from the data", given one for all or one each."""
     if domain is None or isinstance(domain, str | Interval):
-        return [domain and Interval.of(domain)] * dimension
+        return [None if domain is None else _interval(domain)] * dimension
     if not np.iterable(domain):
         raise InputError(
             f"domain must be two ends, or a list with two ends for each variable, not {domain!r}"
         )
     items = list(domain)
     if not any(map(_is_interval, items)):
-        return [Interval.of(items)] * dimension
+        return [_interval(items)] * dimension
     if len(items) != dimension:
         raise MismatchError(f"domain has {len(items)} intervals, but the data has {dimension} variables")
-    return [None if item is None else Interval.of(item) for item in items]
+    return [None if item is None else _interval(item) for item in items]
+
+
+def _interval(domain: Any) -> Interval:
+    interval = Interval.of(domain)
+    if any(end.is_finite and abs(float(end)) > MAX_END for end in (interval.start, interval.end)):
+        raise LimitError(f"a finite end of a domain is at most {MAX_END:g} in size")
+    return interval
 
 
 def _is_interval(item: Any) -> bool:

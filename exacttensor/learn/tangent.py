@@ -14,6 +14,10 @@ from exacttensor.tensors.modes import unfold
 from exacttensor.tensors.samples import contract_samples
 from exacttensor.tensors.tree_tensor import TreeTensor
 
+_SLIGHT = 1e-5
+"""Added to the prior's weights, so that where they hardly matter, orthogonal means orthogonal in L².
+A steep prior alone would leave the new directions nearly parallel to the old."""
+
 
 class Tangent:
     """The first-order changes of a tensor, as one linear problem a node, whose unknowns start at zero.
@@ -30,10 +34,9 @@ class Tangent:
         for problem in state.problems(faint):
             node, core = problem.place, state.cores[problem.place]
             frame, last = unfold(self.tensor.cores[node], -1), core.ndim - 1
-            pull = problem.pull - problem.shrunk(core)
+            pull = problem.pull - problem.penalty * core - problem.shrunk(core)
             if node == state.tree.root:
                 free, penalty, back = np.eye(len(frame)), unfold(problem.penalty, -1), np.eye(1)
-                pull -= problem.penalty * core
             elif frame.shape[0] > frame.shape[1]:
                 free, penalty = _complement(state, node, frame)
                 back = np.linalg.pinv(frame.T @ unfold(core, -1))
@@ -80,9 +83,7 @@ class Tangent:
 def _complement(state: PenalisedMessages, node: int, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return orthonormal directions that are prior-orthogonal to `frame` and each other, and their penalty."""
     last = state.cores[node].ndim - 1
-    roots = np.sqrt(state.moments(node, range(last))[0]).reshape(-1, 1)
+    roots = np.sqrt(state.strength * state.moments(node, range(last))[0] + _SLIGHT).reshape(-1, 1)
     white = np.linalg.qr(roots * frame, mode="complete")[0][:, frame.shape[1] :]
     free, lengths, _ = FLOAT64.svd(white / roots)
-    return free, np.outer(
-        state.strength / np.maximum(lengths, 1 / roots.max()) ** 2, state.moments(node, [last])[0]
-    )
+    return free, np.outer(np.maximum(lengths**-2 - _SLIGHT, 0), state.moments(node, [last])[0])
