@@ -175,10 +175,7 @@ def _range(expression: sympy.Expr, cells: Range, depth: int = 0) -> Range:
         inverse = _power(of(denominator(arguments[0])), -1)
         return inverse if numerator is None else times(of(numerator(arguments[0])), inverse)
     if function is sympy.Heaviside:
-        (low, high), at_zero = map(of, arguments)  # the argument may be zero on a whole interval
-        taken = np.stack([low < 0, (low <= 0) & (high >= 0), high > 0])
-        lows, highs = (np.stack(np.broadcast_arrays(0.0, end, 1.0)) for end in at_zero)
-        return lows.min(0, where=taken, initial=inf), highs.max(0, where=taken, initial=-inf)
+        return _heaviside(*map(of, arguments))
     if function is sympy.Abs:
         return _absolute(of(arguments[0]))
     if function in _STEPS:
@@ -235,6 +232,14 @@ def _widened(values: Array, exact: Array, direction: float) -> Array:
 
 def _absolute(value: Range) -> Range:
     return np.maximum(np.maximum(value[0], -value[1]), 0.0), np.maximum(-value[0], value[1])
+
+
+def _heaviside(argument: Range, at_zero: Range) -> Range:
+    """The value at zero counts, since the argument may be zero on a whole interval."""
+    low, high = argument
+    taken = np.stack([low < 0, (low <= 0) & (high >= 0), high > 0])
+    lows, highs = (np.stack(np.broadcast_arrays(0.0, end, 1.0)) for end in at_zero)
+    return lows.min(0, where=taken, initial=inf), highs.max(0, where=taken, initial=-inf)
 
 
 def _power(base: Range, exponent: int) -> Range:
