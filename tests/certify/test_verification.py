@@ -51,7 +51,7 @@ FORGERIES = {
     "upper bound": lambda r: claiming(r, ritz_values=moved(r.certificate.ritz_values, -2e-15)),
     "lower bound": lambda r: claiming(r, lower_points=moved(r.certificate.lower_points, 2e-15)),
     "no such state": lambda r: claiming(
-        r,
+        replace(r, losses=(3.0, 9.0)),
         ritz_values=(arb(3), arb(9)),
         lower_points=(arb(2), None),
         reasons=(None, "none"),
