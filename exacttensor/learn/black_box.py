@@ -14,7 +14,7 @@ from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.evaluations import Evaluations, OutOfCalls
-from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, legendre_scales
+from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, float_ends, legendre_scales
 from exacttensor.learn.principal_components import PrincipalComponents
 from exacttensor.learn.search_space import generator, given_domains, starting_tree
 from exacttensor.optimize.progress import progress_bar
@@ -68,15 +68,13 @@ def approximate(
     if dimension is None and not (np.iterable(domain) and all(np.ndim(item) == 1 for item in domain)):
         raise InputError("give a pair of ends for each variable, or one pair and the dimension")
     dimension = whole(len(domain) if dimension is None else dimension, "dimension", 1, MAX_VARIABLES)
-    intervals = [one for one in given_domains(domain, dimension) if one is not None and one.bounded]
-    if len(intervals) < dimension:
-        raise InputError("every variable needs a domain with two finite ends")
+    intervals = given_domains(domain, dimension)
+    ends = np.array([float_ends(one, f"x{j}") for j, one in enumerate(intervals)])
     if not (isinstance(tol, Real) and 0 < tol < 1):
         raise InputError(f"tol must lie between 0 and 1, not {tol!r}")
     rng = generator(random_state)
     shape = starting_tree(tree, dimension, rng)
     limits = whole(max_degree, "max_degree", 0, MAX_DEGREE) + 1, whole(max_rank, "max_rank", 1, 1000)
-    ends = np.array([(float(one.start), float(one.end)) for one in intervals])
     evaluations = Evaluations(function, ends, vectorised, whole(max_calls, "max_calls", 1))
     # The arcsine law visits the corners, where the last channels of a function live.
     frozen = np.cos(rng.uniform(0, np.pi, (4 * max_rank + 10, dimension)))

@@ -1,5 +1,6 @@
 """Columns of data as polynomial features, and back to Legendre coefficients on the domain."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -117,10 +118,16 @@ def continued(
     return result
 
 
+def float_ends(domain: Interval | None, name: str) -> tuple[float, float]:
+    """Return the ends of a variable's domain, which float64 must hold and tell apart."""
+    start, end = (math.nan, math.nan) if domain is None else (float(domain.start), float(domain.end))
+    if not -math.inf < start < end < math.inf:
+        raise InputError(f"the domain of {name} needs two distinct, finite ends within the range of float64")
+    return start, end
+
+
 def _check_inside(least: float, greatest: float, domain: Interval, name: str) -> None:
-    if not domain.bounded:
-        raise InputError(f"the domain of {name} must have finite ends, not {domain}")
-    start, end = float(domain.start), float(domain.end)
+    start, end = float_ends(domain, name)
     slack = 1e-6 * (end - start)  # values rounded to float32, or to a few decimals
     if least < start - slack or greatest > end + slack:
         raise InputError(f"{name} runs from {least:g} to {greatest:g}, outside its domain {domain}")

@@ -38,7 +38,7 @@ def significant_terms(
     scores = sums**2 / ((table**2).T @ weighted**2 + 1e-300)
     owners = np.array([j for j, _ in labels] + [len(sizes)])
     tests = np.where(owners == len(sizes), len(owners), len(owners) ** 2 / 2)
-    excess = np.where(owners[:, None] < owners, scores - 2 * np.log(tests) - 1, 0)
+    excess = np.where(owners[:, None] < owners, scores - 2 * np.log(tests) - 3, 0)
     terms = []
     for flat in np.argsort(-excess, axis=None)[: min(np.count_nonzero(excess > 0), _MOST)]:
         pair = divmod(int(flat), len(owners))

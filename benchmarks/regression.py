@@ -1,0 +1,147 @@
+"""Tree regression: accuracy, speed beside tensap, scaling, and the calls that a black box takes.
+
+The composition is learned from a randomly permuted linear tree, and errors are relative, in L², on 10,000
+new points. tensap 1.8 has the same samples and up to 200 s. Its final error is the least test error of any
+of its steps, and its time is that of the first step within 1.5 times that. Ours is a whole `fit`, with `tol`
+set to end at or below that error. Both are processor seconds on one thread. R² is the mean of five folds.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import KFold, cross_val_score
+
+from benchmarks import harness
+from benchmarks.harness import Row, at_least, at_most, duration, speedup
+from exacttensor.errors import ToleranceWarning
+from exacttensor.experiments.composition import composition, sample, trial
+from exacttensor.learn import TreeRegressor, approximate
+from exacttensor.learn.polynomials import unit_legendre
+from exacttensor.learn.prior import flat_prior
+from exacttensor.learn.squares import Rows, alternate
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+SEEDS = range(10)
+PEER_SECONDS = 200
+
+
+def rows() -> Iterator[Row]:
+    for part in (small_data, ishigami, black_box, scaling, memory, recovery, beside_tensap):
+        yield from part()
+
+
+def recovery() -> Iterator[Row]:
+    for count in (10**3, 10**4, 10**5):
+        runs = [trial(count, seed)[0] for seed in SEEDS]
+        error = median(run["error"] for run in runs)
+        ours = f"{duration(median(run['seconds'] for run in runs))} a fit"
+        if count == 10**3:
+            yield at_most("Composition, n = 1,000: median error of 10 seeds", error, 2e-5, ours=ours)
+            continue
+        found = sum(run["true_tree"] and run["error"] <= 1e-12 for run in runs)
+        case = f"Composition, n = {count:,}: seeds of 10 with the true tree and an error ≤ 1e-12"
+        yield at_least(case, found, 9, ours=f"{ours}, median error {error:.2g}")
+
+
+def beside_tensap(counts: tuple[int, ...] = (10**3, 10**4), seconds: float = PEER_SECONDS) -> Iterator[Row]:
+    for count in counts:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "samples.npz"
+            np.savez(path, **dict(zip(("rows", "values", "tests", "truth"), sample(count, 0), strict=True)))
+            steps = harness.run_script(harness.tensap_python(), "tensap_regression.py", path, 0, seconds)
+        final = min(step["error"] for step in steps)
+        peer = next(step["seconds"] for step in steps if step["error"] <= 1.5 * final)
+        case = f"Composition, n = {count:,}: time to tensap's final error, {final:.2g}"
+        for tol in (final, final / 3, final / 10):
+            start = time.process_time()
+            with warnings.catch_warnings(action="ignore", category=ToleranceWarning):
+                error = trial(count, 0, tol=tol)[0]["error"]
+            if error <= final:
+                yield speedup(case, time.process_time() - start, "tensap", peer, 10, f"error {error:.2g}")
+                break
+        else:
+            yield at_most(case, error, final)
+
+
+def small_data() -> Iterator[Row]:
+    folds = KFold(5, shuffle=True, random_state=0)
+    cases = [("Diabetes, unscaled", load_diabetes(return_X_y=True, scaled=False), "ridge", RidgeCV(), -0.03)]
+    for count in (100, 500, 2000):
+        data = make_friedman1(count, noise=1, random_state=0)
+        boosting = GradientBoostingRegressor(random_state=0)
+        cases.append((f"Friedman #1, n = {count:,}, noise 1", data, "gradient boosting", boosting, 0))
+    for case, data, name, peer, margin in cases:
+        ours, theirs = (
+            cross_val_score(one, *data, cv=folds).mean() for one in (TreeRegressor(random_state=0), peer)
+        )
+        yield at_least(
+            f"{case}: R² less the peer's", ours - theirs, margin, "", f"{ours:.3f}", f"{name}: {theirs:.3f}"
+        )
+
+
+def _ishigami(X: np.ndarray) -> np.ndarray:
+    return np.sin(X[:, 0]) * (1 + 0.1 * X[:, 2] ** 4) + 7 * np.sin(X[:, 1]) ** 2
+
+
+def ishigami() -> Iterator[Row]:
+    X = np.random.default_rng(0).uniform(-np.pi, np.pi, (2000, 3))
+    seconds, model = harness.timed(
+        lambda: TreeRegressor(domain=("-pi", "pi"), random_state=0).fit(X, _ishigami(X))
+    )
+    first, second, joint = (1 + np.pi**4 / 50) ** 2 / 2, 49 / 8, 8 * np.pi**8 / 22500
+    true = np.array([first, second, 0, first + joint, second, joint]) / (first + second + joint)
+    found = model.sobol_indices()
+    error = np.abs(np.append(found.first_order, found.total) - true).max()
+    yield at_most("Ishigami, n = 2,000: largest error of a Sobol index", error, 1e-6, ours=duration(seconds))
+
+
+def black_box() -> Iterator[Row]:
+    cases = [
+        (
+            "composition, variables permuted",
+            lambda X: composition(X[:, [0, 4, 2, 6, 1, 5, 3, 7]]),
+            (-1, 1),
+            8,
+        ),
+        ("Ishigami", _ishigami, (-np.pi, np.pi), 3),
+        ("sine of a sum, d = 50", lambda X: np.sin(X.sum(axis=1)), (0, 1), 50),
+    ]
+    for name, function, ends, dimension in cases:
+        found = approximate(function, ends, dimension, tol=1e-10, random_state=0)
+        X = np.random.default_rng(1).uniform(*ends, (10_000, dimension))
+        error = np.linalg.norm(found.function(X) - function(X)) / np.linalg.norm(function(X))
+        yield at_most(f"Black box, {name}: error", error, 1e-10, ours=f"{found.calls:,} calls")
+
+
+def scaling() -> Iterator[Row]:
+    tensor, seconds = TreeTensor.random([9] * 8, 5, DimensionTree.balanced(8)), {}
+    for count in (10**4, 10**5, 10**6):
+        X, y, _, _ = sample(count, 0)
+        data = Rows([unit_legendre(column, 9) for column in X.T], y)
+        runs = []
+        for _ in range(3):
+            start = time.process_time()
+            alternate(tensor, data, flat_prior(tensor.shape), 1, 0)
+            runs.append(time.process_time() - start)
+        seconds[count] = min(runs)
+        if count // 10 in seconds:
+            case = f"One sweep, d = 8, rank 5: time at n = {count:,} over that at a tenth"
+            yield at_most(case, seconds[count] / seconds[count // 10], 12, "×", duration(seconds[count]))
+
+
+def memory() -> Iterator[Row]:
+    run = harness.run_script(sys.executable, "regression_memory.py", 10**6)
+    ours = f"{duration(run['seconds'])}, error {run['error']:.2g}"
+    yield at_most(
+        "Composition, n = 1,000,000: peak memory of the process", run["bytes"] / 1e9, 2, " GB", ours
+    )
