@@ -4,6 +4,8 @@ An epoch is 469 Adam steps on MNIST, of degree 1 and rank 100, in float32 and wi
 `fit` of one epoch from the raw bytes. The peers get their features ready-made, are not charged for compiling,
 and must give our loss on the first batch; their cost does not depend on the data, so they run 24 steps, scaled
 to 469. They multiply all 784 factors, and we skip the blank pixels; the dense rows have none to skip.
+
+The small digits were among the sets on which the defaults were tuned, so their scores are not held out.
 """
 
 import resource

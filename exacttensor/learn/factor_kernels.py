@@ -19,7 +19,7 @@ def _floored(factor: float, floor: float) -> float:
 
 
 @_compiled
-def _list(mask: np.ndarray, indices: np.ndarray) -> int:
+def _list(mask: np.ndarray, indices: np.ndarray) -> np.int64:
     """Write the indices where `mask` holds, and count them; with no branch, which would be mispredicted."""
     count = np.uint32(0)
     for index in range(len(mask)):
