@@ -14,7 +14,7 @@ from exacttensor.eigen.outcome import Step
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem import Problem
-from exacttensor.storage.archive import Record, Saveable
+from exacttensor.storage.archive import Record, Saveable, check_presentable
 from exacttensor.tabulation import Printable, Table
 
 if TYPE_CHECKING:
@@ -212,7 +212,7 @@ class EigenResult(Printable, Saveable):
         function = _FUNCTIONS[record["function"]["kind"]].from_record(record["function"]["record"])
         arithmetic = function.arithmetic
         steps = record["history"].tolist()
-        return cls(
+        result = cls(
             problem=Problem.from_record(record["problem"]),
             function=function,
             certificate=Certificate.from_record(record["certificate"]),
@@ -222,3 +222,5 @@ class EigenResult(Printable, Saveable):
             seconds={name: float(value) for name, value in record["seconds"].items()},
             **record["facts"],
         )
+        check_presentable(result)
+        return result

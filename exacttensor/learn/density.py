@@ -258,6 +258,10 @@ class TreeDensity(DensityMixin, SavedEstimator):
             self.model_ = SignedDensity(tensor, axes)
         if tensor.dimension != len(axes) or len(self.axes_) != self.n_features_in_:
             raise MismatchError("the density's variables are not its tensor's")
+        shares = [fields.get("background_share", 0), *(axis.broad_share for axis in axes)]
+        point = np.column_stack([axis.draw_background(1, np.random.default_rng(0)) for axis in self.axes_])
+        if not all(0 <= share <= 1 for share in shares) or np.isnan(self.model_.log_density(point)).any():
+            raise MismatchError("the stored parts do not make a density")
         self.history_ = History.from_record(record["history"])
 
     def _points(self, X: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from exacttensor.arithmetic import FLOAT64
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.densities.columns import as_data_frame
 from exacttensor.learn.density import TreeDensity
@@ -120,5 +121,7 @@ class KarhunenLoeve(TransformerMixin, SavedEstimator):
         )
         self.density_ = TreeDensity.from_record(record["density"])
         self.density = clone(self.density_)
-        if self.modes_.shape != (self.density_.n_features_in_, self.n_features_in_):
+        modes, points = self.density_.n_features_in_, self.n_features_in_
+        shapes = [FLOAT64.array(part).shape for part in (self.mean_, self.modes_, self.deviations_)]
+        if shapes != [(points,), (modes, points), (modes,)] or not self.deviations_.all():
             raise MismatchError("the modes do not fit the curves and the density")

@@ -107,6 +107,11 @@ def _members(file: BinaryIO, size: int) -> dict[str, Any]:
     return members
 
 
+def check_presentable(result: Any) -> None:
+    """Raise now, while a file is being read, if the result in it cannot be shown as text and as strict JSON."""
+    json.dumps([str(result), result.to_json()], allow_nan=False)
+
+
 class Saveable:
     """An object that `save` writes and `exacttensor.load` reads back."""
 

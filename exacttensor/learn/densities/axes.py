@@ -6,9 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.catalogue import make_basis
 from exacttensor.bases.indicator import Indicator
+from exacttensor.errors import MismatchError
 from exacttensor.learn.densities.warps import Warp
 from exacttensor.storage.archive import Record
 
@@ -96,6 +98,9 @@ class Axis(ABC):
     @staticmethod
     def from_record(record: Record) -> "Axis":
         if "levels" in record:
+            levels, labels = FLOAT64.array(record["levels"]), record["labels"]
+            if labels is not None and [type(label) for label in labels] != [str] * len(levels):
+                raise MismatchError("the levels of a variable do not have one label each")
             return DiscreteAxis(**record)
         return ContinuousAxis(**{**record, "warp": Warp(**record["warp"])})
 
