@@ -204,11 +204,11 @@ def split_irrational(monomial: Monomial) -> tuple[sympy.Expr | None, Monomial]:
 
 def collect(terms: Iterable[tuple[Any, sympy.Expr | None, Rational]]) -> dict[Any, sympy.Expr]:
     """Return for each key the sum of irrational × rational over its terms (key, irrational, rational)."""
-    sums: dict[Any, sympy.Expr] = {}
+    parts: dict[Any, list[sympy.Expr]] = {}
     for key, irrational, value in terms:
         number = to_sympy(value) if irrational is None else to_sympy(value) * irrational
-        sums[key] = sums[key] + number if key in sums else number
-    return sums
+        parts.setdefault(key, []).append(number)
+    return {key: sympy.Add(*numbers) if len(numbers) > 1 else numbers[0] for key, numbers in parts.items()}
 
 
 def coefficients(expansion: Expansion) -> dict[Monomial, sympy.Expr]:
