@@ -76,7 +76,7 @@ def _epochs() -> Iterator[Row]:
     for name, seconds in epochs.items():
         yield speedup("MNIST epoch", ours, name, seconds, 3)
     fastest = min(epochs, key=epochs.__getitem__)
-    yield speedup("The same on dense rows", ours_dense, fastest, epochs[fastest], 1)
+    yield speedup("The same on dense rows", ours_dense, fastest, epochs[fastest], 2)
 
 
 def _small() -> Iterator[Row]:
