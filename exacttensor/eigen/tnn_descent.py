@@ -115,10 +115,8 @@ def _window(well: Well) -> tuple[tuple[float, float], tuple[bool, bool]]:
     left, right, _ = well.extent(DEPTH)
     cuts = left - start > (right - left) / 2, end - right > (right - left) / 2
     dirichlet = profile.boundary == "dirichlet"
-    return (left if cuts[0] else start, right if cuts[1] else end), (
-        dirichlet or cuts[0],
-        dirichlet or cuts[1],
-    )
+    window = left if cuts[0] else start, right if cuts[1] else end
+    return window, (dirichlet or cuts[0], dirichlet or cuts[1])
 
 
 def _panel_edges(wells: Sequence[Well], windows: Windows) -> np.ndarray:

@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from exacttensor.arithmetic.text import decimal
+from exacttensor.checks import whole
 from exacttensor.eigen.outcome import Step
 from exacttensor.eigen.tnn_quotient import GAUSS_POINTS
 from exacttensor.functions.network_function import NetworkFunction
 from exacttensor.operators.problem import Problem
 from exacttensor.storage.archive import Record, Saveable, check_presentable
-from exacttensor.tabulation import Table
-from exacttensor.tensors.arguments import whole
+from exacttensor.tabulation import Printable, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +22,7 @@ NO_BOUND = "The network's value comes from Gauss quadrature: it is an estimate, 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkResult(Saveable):
+class NetworkResult(Saveable, Printable):
     """A trained network and its quadrature Rayleigh quotient, under the names that `EigenResult` uses.
 
     `trail` is the loss of each step, on `panels` panels, and `quotient` the last one on twice as many.
@@ -126,7 +125,7 @@ class NetworkResult(Saveable):
         axes.legend(fontsize="small")
         return axes
 
-    def _parts(self) -> tuple[Table, Table, list[str]]:
+    def _parts(self) -> list[Table | str]:
         function = self.function
         title = (
             f"Dimension {function.dimension}, method tnn, float64, rank {function.rank}, hidden widths "
@@ -137,19 +136,12 @@ class NetworkResult(Saveable):
             f"Tolerance {self.tolerance:.2g} · max(|λ|, {self.energy_scale:.3g}): "
             f"{'met' if self.converged else 'NOT met'}, by the estimates above."
         )
-        return (
+        times = f"Solved in {self.seconds['solve']:.2g} s, {len(self.trail) - 1} steps."
+        return [
             Table(("state", "eigenvalue (quadrature, not a proved bound)"), [(0, self.quotient)], title),
             Table(("source", "error", "status"), errors),
-            [verdict, *self.notes, f"Solved in {self.seconds['solve']:.2g} s, {len(self.trail) - 1} steps."],
-        )
-
-    def __repr__(self) -> str:
-        *tables, lines = self._parts()
-        return "\n\n".join([*map(str, tables), "\n".join(lines)])
-
-    def _repr_html_(self) -> str:
-        *tables, lines = self._parts()
-        return "".join(table._repr_html_() for table in tables) + f"<p>{'<br>'.join(map(escape, lines))}</p>"
+            "\n".join([verdict, *self.notes, times]),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as JSON data. Both bounds are null."""

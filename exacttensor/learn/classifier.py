@@ -11,15 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.checks import generator, one_of, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.feature_box import SURVEYED_ROWS, FeatureBox
 from exacttensor.learn.minibatch import Training, train
 from exacttensor.learn.multi_output import MultiOutputModel
 from exacttensor.learn.pilots import best_training
 from exacttensor.learn.saved_estimator import SavedEstimator
-from exacttensor.learn.search_space import generator
 from exacttensor.storage.archive import Record
-from exacttensor.tensors.arguments import whole
 
 MAX_DEGREE = 32
 MAX_WIDTH = 128
@@ -112,9 +111,8 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         survey = X[rng.permutation(len(X))[:SURVEYED_ROWS]]
         box = FeatureBox.around(X, survey, self.domain)
         candidates = self._trainings(len(X), box, survey)
-        start = MultiOutputModel.start(box, survey, widths, rank, len(classes), rng).astype(
-            np.dtype(self.dtype)
-        )
+        start = MultiOutputModel.start(box, survey, widths, rank, len(classes), rng)
+        start = start.astype(np.dtype(self.dtype))
         self.training_ = best_training(start, X, labels, candidates, rng)
         self.model_, self.loss_curve_ = train(start, X, labels, self.training_, rng)
         self.classes_ = classes
@@ -148,12 +146,10 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         return validate_data(self, X, dtype="numeric", reset=False)
 
     def _widths(self, dimension: int) -> tuple[int, ...]:
-        if self.factors == "network":
+        if one_of(self.factors, "factors", ("polynomial", "network")) == "network":
             hidden = list(self.hidden) if np.iterable(self.hidden) else [self.hidden]
             whole(len(hidden), "the number of hidden layers", 1, 16)
             return (1, *(whole(width, "a width in hidden", 1, MAX_WIDTH) for width in hidden))
-        if self.factors != "polynomial":
-            raise InputError(f"factors must be 'polynomial' or 'network', not {self.factors!r}")
         if self.degree is None:
             return (3 if dimension <= 8 else 2 if dimension <= 32 else 1,)
         return (whole(self.degree, "degree", 1, MAX_DEGREE),)
