@@ -2,7 +2,7 @@
 
 import time
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from exacttensor.optimize.progress import progress_bar
 from exacttensor.storage.figures import check_format, save_figure
 from exacttensor.tabulation import Table
 from exacttensor.tensors.tree import DimensionTree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 OPTIONS = ("samples", "trials", "plot")
 DIMENSION, DEGREE = 8, 8
@@ -81,7 +84,7 @@ def run(settings: Settings) -> Report:
             spread = (f"{error:.2g}" for error in (min(errors), median(errors), max(errors)))
             lines.append([f"{count:,}", f"{found} of {len(seeds)}", *spread, f"{storage:g}"])
     if settings.plot:
-        save_figure(model.plot_tree().figure, settings.plot)
+        save_figure(cast("Figure", model.plot_tree().figure), settings.plot)
     history = model.history_.table()
     header = ["samples", "true tree", "least test error", "median", "greatest", "median storage"]
     tables = [

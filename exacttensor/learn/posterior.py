@@ -43,7 +43,7 @@ def posterior_mean(
         siblings = [below[other] for other in tree.children[tree.parent[node]] if other != node]
         above[node] = reduce(np.multiply, siblings, above[tree.parent[node]])
 
-    cores, terms = [], {}
+    cores, terms = [], dict[int, np.ndarray]()
     for node, (children, variable) in enumerate(zip(tree.children, tree.variable, strict=True)):
         parts = [terms.pop(child) for child in children] or [factors[variable or 0]]
         check_entries(count * prod(part.shape[1] for part in parts), FLOAT64, "the design of a core")

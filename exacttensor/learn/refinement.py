@@ -70,7 +70,7 @@ def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> Refinement:
             mantissas, exponent = arithmetic.split(residual)
             steps = joint_steps(tangent.problems, arithmetic.to_float(mantissas), np.float64)
             change = tangent.moved(steps, own_share=0).apply(scales).astype(arithmetic)
-            tensor = current.tensor + change.with_cores(change.cores, exponent)
+            tensor = current.tensor + change.with_cores(change.cores, int(exponent))
             trial = TreeFunction(tensor.truncate(0, function.tensor.ranks), function.bases)
             residual, error = misfit(trial)
             if error < errors[-1]:

@@ -225,7 +225,8 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
 
     def _degrees(self, dimension: int) -> list[int]:
-        name, given = ("max_degree", self.max_degree) if self.degree is None else ("degree", self.degree)
+        name = "max_degree" if self.degree is None else "degree"
+        given = getattr(self, name)
         degrees = list(given) if np.ndim(given) else [given] * dimension
         if len(degrees) != dimension:
             raise MismatchError(f"{name} has {len(degrees)} entries, but the data has {dimension} variables")
