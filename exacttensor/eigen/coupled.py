@@ -167,6 +167,10 @@ class Search:
             return ""
         if self.sweeper.arithmetic == arithmetic:
             return "stalled"
+        if not self.settings.tol and self.error <= 30 * self.goal.nominal * self.goal.unit(
+            self.sweeper.values
+        ):
+            return ""  # near enough to the default that one more digit is not worth N-digit sweeps
         if tails:  # the bases grow first, while a sweep is cheap
             self._grow(tails, target / 10)
         cores = [arithmetic.array(core) for core in self.sweeper.state()]
@@ -189,6 +193,8 @@ class Search:
         rank = max(RANK_SAFETY * last.loss, self.capped if self.phase is Phase.FIXED else 0)
         if settings.rank and self.phase is not Phase.FIXED:
             self.capped = RANK_SAFETY * last.capped
+        if in_float and last.gain < FLOAT_FLOOR * self.goal.unit(sweeper.values):
+            iteration = min(iteration, last.gain)  # such gains are rounding noise, and form no series
         total, before = sweeper.values.sum(), self.total
         self.total = total
         if self.phase is Phase.FIXED and last.capped:

@@ -12,7 +12,7 @@ FLOAT_DEFAULT = 1e-14
 LOOSEST_DEFAULT = 1e-6
 DESCENT_DEFAULT = 1e-6
 
-FLOAT_FLOOR = 1e-28
+FLOAT_FLOOR = 1e-27
 """Errors are quadratic in the state's, so a float64 state can have a Rayleigh quotient this good."""
 
 
