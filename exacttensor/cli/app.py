@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from exacttensor.cli.lists import spread
+from exacttensor.cli.output import say
 from exacttensor.errors import DivergenceError, ExactTensorError
 
 COMMANDS = [
@@ -55,11 +56,6 @@ def _group(
     """Keep the subcommands under one name."""
 
 
-def _say(label: str, message: object) -> None:
-    with suppress(OSError):
-        print(f"exacttensor: {label}: {' '.join(str(message).split())}", file=sys.stderr)
-
-
 def _invoke(arguments: list[str]) -> int:
     """Run the command as `app(...)` would, but without its answers to Ctrl-C and to a closed pipe."""
     command = typer.main.get_command(app)
@@ -79,21 +75,21 @@ def run(arguments: Sequence[str]) -> int:
     """
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            warnings.showwarning = lambda message, *_, **__: say("warning", message)
             return _invoke(spread(arguments) or ["--help"])
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         return 141
     except ExactTensorError as error:
-        _say("error", error)
+        say("error", error)
         return 1 if isinstance(error, DivergenceError) else 2
     except OSError as error:
-        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:
-        _say("error", "out of memory; ask for a smaller size, rank or dimension")
+        say("error", "out of memory; ask for a smaller size, rank or dimension")
     except typer.TyperException as error:
-        _say("error", error.format_message())
+        say("error", error.format_message())
     return 2
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from exacttensor.cli import tables
-from exacttensor.cli.options import Json, Seed, option
+from exacttensor.cli.options import Json, Seed, given, option
 from exacttensor.cli.output import check_targets, print_json
 from exacttensor.errors import InputError
 
@@ -45,7 +45,7 @@ def density(
     from exacttensor.learn.karhunen_loeve import KarhunenLoeve
 
     kinds = ["discrete" if name in categories else basis for name in frame] if categories else basis
-    settings = tables.given(domain=domain, degree=degree, max_rank=max_rank)
+    settings = given(domain=domain, degree=degree, max_rank=max_rank)
     model: Any = TreeDensity(loss=loss, basis=kinds, random_state=seed, verbose=True, **settings)
     if modes is not None:
         model = KarhunenLoeve(int(modes) if modes.is_integer() else modes, density=model)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from exacttensor.cli import tables
-from exacttensor.cli.options import Json, Seed, option
-from exacttensor.cli.output import check_targets, print_json
+from exacttensor.cli.options import Json, Seed, given, option
+from exacttensor.cli.output import check_targets, print_json, say
 
 
 def fit(
@@ -34,14 +34,14 @@ def fit(
     table = read_table(data, decimal=decimal, encoding=encoding)
     values, are_classes = read_target(table, target, classify)
     inputs = tables.variable_frame(table, column or (), [target, *(ignore or ())])
-    settings = tables.given(domain=domain, degree=degree, random_state=seed, verbose=True)
+    settings = given(domain=domain, degree=degree, random_state=seed, verbose=True)
     facts: dict[str, Any] = {"target": table.find(target), "columns": list(inputs), "rows": len(table)}
     del table
     model: Any
     if are_classes:
         from exacttensor.learn.classifier import LowRankClassifier
 
-        model = LowRankClassifier(**settings, **tables.given(rank=max_rank)).fit(inputs, values)
+        model = LowRankClassifier(**settings, **given(rank=max_rank)).fit(inputs, values)
         facts |= {"classes": model.classes_.tolist(), "training_accuracy": model.score(inputs, values)}
         text = (
             f"Classifier of rank {model.rank} for the classes {', '.join(map(str, model.classes_))}\n"
@@ -51,8 +51,8 @@ def fit(
         from exacttensor.learn.regressor import TreeRegressor
 
         if len(set(values)) == 2:
-            tables.note(f"{target!r} has two values and is fitted as a number; --classify makes them classes")
-        model = TreeRegressor(**settings, **tables.given(max_rank=max_rank)).fit(inputs, values)
+            say("note", f"{target!r} has two values and is fitted as a number; --classify makes them classes")
+        model = TreeRegressor(**settings, **given(max_rank=max_rank)).fit(inputs, values)
         tensor = model.function_.tensor
         facts |= {"held_out_error": model.error_, "ranks": tensor.ranks, "storage": tensor.storage}
         facts["domain"] = model.domain_.tolist()

@@ -1,11 +1,11 @@
 """`exacttensor integrals`: show a basis, its matrices, one entry, or the closed forms of the bands."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from exacttensor.cli.options import Json, option
+from exacttensor.cli.options import Json, given, option
 from exacttensor.cli.output import show
 from exacttensor.errors import InputError
 
@@ -69,8 +69,7 @@ def integrals(
     from exacttensor.checks import whole
 
     digits = None if digits is None else checked_digits(digits)
-    given = {"scale": scale, "centre": centre, "boundary": boundary, "degree": degree}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    options = given(scale=scale, centre=centre, boundary=boundary, degree=degree)
     if breakpoints is not None:
         options["breakpoints"] = [point.strip() for point in breakpoints.split(",")]
     if function:

@@ -15,3 +15,8 @@ Seed = Annotated[int, typer.Option("--seed", metavar="S", min=0, max=2**32 - 1, 
 def option(metavar: str, text: str) -> Any:
     """Return a flag named after its parameter, with the placeholder and the text that --help shows."""
     return typer.Option(metavar=metavar, help=text)
+
+
+def given(**settings: Any) -> dict[str, Any]:
+    """Return the settings that a flag has set."""
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,7 +1,9 @@
-"""Writing to standard output and to files."""
+"""Writing to the terminal, and checking that files can be written."""
 
 import json
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,12 @@ def show(result: Any, as_json: bool) -> None:
 def print_json(data: dict[str, Any]) -> None:
     """Print strict JSON: a NaN or an infinity is a fault, not output."""
     print(json.dumps(data, indent=2, allow_nan=False))
+
+
+def say(label: str, message: object) -> None:
+    """Write a note, a warning or an error to standard error, on one line."""
+    with suppress(OSError):
+        print(f"exacttensor: {label}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
 def check_targets(targets: Sequence[Path | None], sources: Sequence[Path | None]) -> None:

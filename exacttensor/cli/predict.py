@@ -36,7 +36,7 @@ def predict(
             f"--probabilities needs a classifier, but {model} holds a {type(estimator).__name__}"
         )
     table = read_table(data, decimal=decimal, encoding=encoding)
-    names = tables.variable_names(estimator)
+    names = estimator.variable_names()
     labelled = [
         name for name, labels in zip(names, getattr(estimator, "labels_", ()), strict=False) if labels
     ]

@@ -23,7 +23,7 @@ def sample(
     """Draw new rows, or new curves, from a density."""
     check_targets([output], sources=[model])
     estimator = tables.load_model(model, ("tree-density", "karhunen-loeve"), "a model from density")
-    names = tables.variable_names(estimator)
+    names = estimator.variable_names()
     fixed = _conditions(estimator, names, given or [])
     if fixed:
         estimator = estimator.conditional(fixed)

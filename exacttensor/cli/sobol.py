@@ -9,7 +9,7 @@ def sobol(model: tables.Model, output: tables.Output = None, json: Json = False)
     """Print a fitted model's mean, variance and Sobol indices, for independent uniform inputs."""
     check_targets([output], sources=[model])
     regressor = tables.load_model(model, ("tree-regressor",), "a model that fit made of a numeric target")
-    names, indices, domain = tables.variable_names(regressor), regressor.sobol_indices(), regressor.domain_
+    names, indices, domain = regressor.variable_names(), regressor.sobol_indices(), regressor.domain_
     shares = {"first_order": indices.first_order.tolist(), "total": indices.total.tolist()}
     tables.write_rows(
         {"column": names, "start": domain[:, 0], "end": domain[:, 1], **shares}, output, quiet=True

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from exacttensor.cli.options import option
+from exacttensor.cli.output import say
 from exacttensor.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,16 +29,6 @@ Degree = Annotated[int | None, option("P", "Fix the polynomial degree. [default:
 MaxRank = Annotated[int | None, option("R", "The highest rank.")]
 
 
-def note(message: str) -> None:
-    """Tell the user, beside the output, of a choice that was made for them."""
-    print(f"exacttensor: note: {message}", file=sys.stderr)
-
-
-def given(**settings: Any) -> dict[str, Any]:
-    """Return the settings that a flag has set."""
-    return {name: value for name, value in settings.items() if value is not None}
-
-
 def variable_frame(
     table: "Table", use: Sequence[str], ignore: Sequence[str], labels: Sequence[str] = ()
 ) -> Any:
@@ -46,7 +37,7 @@ def variable_frame(
 
     selection = select_columns(table, use, ignore, labels)
     for name in selection.identifiers:
-        note(f"column {name!r} only names the rows, so it is left out; --column takes it in")
+        say("note", f"column {name!r} only names the rows, so it is left out; --column takes it in")
     if len(table) < 2:
         raise InputError(f"{table.source} has one row; a fit needs more")
     return table.frame(selection.variables, [table.find(name) for name in labels if table.is_text(name)])
@@ -60,11 +51,6 @@ def load_model(path: Path, kinds: Sequence[str], wanted: str) -> Any:
     if model.kind not in kinds:
         raise InputError(f"{path} holds a {type(model).__name__}, but this command needs {wanted}")
     return model
-
-
-def variable_names(model: Any) -> list[str]:
-    """Return the names of a model's variables: x0, x1, … if it was fitted to an array."""
-    return list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(model.n_features_in_)]))
 
 
 def write_rows(columns: Mapping[str, Any], output: Path | None, quiet: bool) -> None:

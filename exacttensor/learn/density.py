@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from exacttensor.checks import generator, one_of, whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.adaptation import Search
@@ -21,10 +22,9 @@ from exacttensor.learn.densities.training import dependence_tree, train
 from exacttensor.learn.densities.variables import checked_value, choose_axes, position_of
 from exacttensor.learn.history import History
 from exacttensor.learn.saved_estimator import SavedEstimator
-from exacttensor.learn.search_space import generator, starting_tree
+from exacttensor.learn.search_space import starting_tree
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
-from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -138,8 +138,7 @@ class TreeDensity(DensityMixin, SavedEstimator):
         return self
 
     def _check_settings(self) -> None:
-        if self.loss not in _LOSSES:
-            raise InputError(f"loss must be 'likelihood' or 'l2', not {self.loss!r}")
+        one_of(self.loss, "loss", _LOSSES)
         if self.degree is not None:
             whole(self.degree, "degree", 0, axis_choice.MAX_DEGREE)
         whole(self.max_degree, "max_degree", 0, axis_choice.MAX_DEGREE)

@@ -23,6 +23,10 @@ class SavedEstimator(BaseEstimator, Saveable):
         """Set the fitted attributes from `_fitted_record`."""
         raise NotImplementedError
 
+    def variable_names(self) -> list[str]:
+        """Return the names of the variables: x0, x1, … after a fit to an array."""
+        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+
     def to_record(self) -> Record:
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)

@@ -48,9 +48,8 @@ def _log_squared(tensor: TreeTensor, features: Mapping[int, np.ndarray]) -> np.n
 def _joined(core: np.ndarray, factors: Sequence[np.ndarray | None]) -> np.ndarray:
     """Return a node's (n, rank, columns) factor from its children's; None is the identity."""
     if all(factor is not None and factor.shape[2] == 1 for factor in factors):
-        return contract_samples(core, [factor[:, :, 0] for factor in factors if factor is not None])[
-            :, :, None
-        ]
+        columns = [factor[:, :, 0] for factor in factors if factor is not None]
+        return contract_samples(core, columns)[:, :, None]
     block = core[None]
     for size, factor in zip(core.shape, factors, strict=False):
         # The child's axis leaves the front, and its columns join the back.

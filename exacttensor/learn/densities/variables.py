@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from exacttensor.checks import one_of
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.learn.densities import axis_choice
 from exacttensor.learn.densities.axes import Axis, DiscreteAxis
@@ -91,10 +92,7 @@ def _kinds(basis: Any, names: Sequence[Any]) -> list[str]:
     kinds = list(basis) if np.iterable(basis) and not isinstance(basis, str) else [basis] * len(names)
     if len(kinds) != len(names):
         raise MismatchError(f"basis has {len(kinds)} entries, but the data has {len(names)} variables")
-    for kind in kinds:
-        if kind not in _KINDS:
-            raise InputError(f"a density's basis is one of {', '.join(_KINDS)}, not {kind!r}")
-    return kinds
+    return [one_of(kind, "basis", _KINDS) for kind in kinds]
 
 
 def _families(kind: str, name: Any, uniform: bool, bounded: bool) -> tuple[str, ...]:
