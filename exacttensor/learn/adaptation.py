@@ -22,8 +22,8 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 Model = TypeVar("Model", TreeTensor, CPTensor)
 _risk = attrgetter("risk")
-_SUSPECT = 30
-"""An inner channel whose square is below this many times the doubt must prove itself."""
+_SUSPECT = 1e4
+"""An inner channel whose square is below this many times the held-out risk must prove itself."""
 _LARGE = 1000
 _ROUNDING = 2e-15
 _DOUBTFUL = 0.2
@@ -106,21 +106,28 @@ class _Growth:
         threshold = max(min(gain, max(threshold, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
         moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
         result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
-        if score.doubt or result.storage > _LARGE:
+        if result.storage > _LARGE:
             result = self._vetted(result)
         return "ranks" if moved is worth else "tree", result
 
     def _vetted(self, tensor: TreeTensor) -> TreeTensor:
-        """Return the tensor without its inner channels near the error, unless held-out rows miss them."""
-        score, squares = self.loss.score(tensor), Worth.of(tensor, self.ladders).squares
-        inner = [node for node in range(tensor.tree.root) if tensor.tree.children[node]]
-        ranks = {
-            node: max(int(np.count_nonzero(squares[node] >= _SUSPECT * score.doubt)), 1) for node in inner
-        }
-        if all(rank == tensor.ranks[node] for node, rank in ranks.items()):
-            return tensor
-        leaner = self.loss.fit(tensor.truncate(0, ranks))
-        return tensor if clearly_lower(score, self.loss.score(leaner)) else leaner
+        """Drop the faintest inner channel and fit again, for as long as held-out rows do not miss it.
+
+        A spare channel can hold a spike in a corner that has no row. That is nearly free, so fits keep it.
+        """
+        score = self.loss.score(tensor)
+        while score.doubt:
+            squares = Worth.of(tensor, self.ladders).squares
+            inner = [node for node, own in enumerate(squares) if tensor.tree.children[node] and len(own) > 1]
+            node = min(inner, key=lambda node: squares[node][-1], default=None)
+            if node is None or squares[node][-1] > _SUSPECT * score.risk:
+                break
+            leaner = self.loss.fit(tensor.truncate(0, {node: len(squares[node]) - 1}))
+            judged = self.loss.score(leaner)
+            if clearly_lower(score, judged):
+                break
+            tensor, score = leaner, judged
+        return tensor
 
 
 def select(
