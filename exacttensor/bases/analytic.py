@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 
 import sympy
-from flint import acb, arb
+from flint import acb, acb_poly, arb
 
 from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.errors import FormulaError
@@ -14,6 +14,8 @@ U = sympy.Symbol("u", positive=True)
 """The distance from the point where a stretch of integration starts."""
 
 Analytic = Callable[[acb], acb]
+
+_MAX_POWER = 33
 
 _MEROMORPHIC = {
     *("exp", "sin", "cos", "tan", "cot", "sec", "csc", "sinc", "erf", "erfc", "erfi", "gamma"),
@@ -69,7 +71,12 @@ def analytic(expression: sympy.Expr, constants: Mapping[sympy.Symbol, arb] | Non
     parts = [analytic(argument, constants) for argument in expression.args]
     if expression.is_Add or expression.is_Mul:
         combine = operator.add if expression.is_Add else operator.mul
-        return lambda z: reduce(combine, [part(z) for part in parts])
+
+        def combined(z: acb) -> acb:
+            return reduce(combine, [part(z) for part in parts])
+
+        may_cancel = expression.is_Add and expression.count(U) > 1 and _is_plain_polynomial(expression)
+        return _centred(combined) if may_cancel else combined
     if expression.is_Pow:
         return lambda z: _finite_only(acb.exp, parts[1](z) * _log(parts[0](z)))
     name = type(expression).__name__
@@ -77,6 +84,30 @@ def analytic(expression: sympy.Expr, constants: Mapping[sympy.Symbol, arb] | Non
         raise FormulaError(f"{name} cannot be integrated with a proved error")
     function = _COMPOSED.get(name) or getattr(acb, name)
     return lambda z: _finite_only(function, parts[0](z))
+
+
+def _is_plain_polynomial(expression: sympy.Expr) -> bool:
+    """Say whether an expression is a polynomial in `U` as it is written, with no high power."""
+    nodes = (node for node in sympy.preorder_traversal(expression) if node.has(U) and node != U)
+    return all(
+        node.is_Add or node.is_Mul or (node.is_Pow and node.exp in range(_MAX_POWER)) for node in nodes
+    )
+
+
+def _centred(polynomial: Analytic) -> Analytic:
+    """Return a polynomial that turns to its Taylor series about a ball's midpoint where its terms cancel.
+
+    Term by term, u² − 2u + 1 excludes zero at a distance δ from 1 only on balls of radius δ², not δ.
+    """
+
+    def evaluate(z: acb) -> acb:
+        value = polynomial(z)
+        if isinstance(z, acb_poly) or value.rel_accuracy_bits() > 2:
+            return value
+        shifted = polynomial(acb_poly([z.mid(), 1]))(z - z.mid())
+        return shifted if shifted.rad() < value.rad() else value
+
+    return evaluate
 
 
 def _finite_only(function: Analytic, z: acb) -> acb:

@@ -79,6 +79,12 @@ def test_balls_against_mpmath(basis, weight, points):
     assert matrix.rounded()[2, 4] == float(expected)
 
 
+def test_an_expanded_denominator_beside_its_zero_needs_few_nodes(monkeypatch):
+    monkeypatch.setattr(quadrature, "MAX_NODES", 5000)
+    balls = Legendre(2, (0, "0.999999")).matrix("1/(x^2 - 2*x + 1)").rounded(Balls(30))
+    assert balls[0, 0].contains(10**6 - 1) and balls[0, 0].rad() < 1e-25
+
+
 def test_singular_weight_makes_chebyshev_orthogonal():
     balls = Chebyshev(12).matrix("1/sqrt(1 - x^2)").rounded(Balls(150))
     with ctx.workprec(1000):
