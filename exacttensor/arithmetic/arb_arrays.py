@@ -1,6 +1,7 @@
 """What the two arithmetics on flint's `arb` share."""
 
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from exacttensor.arithmetic.objects import ObjectArithmetic
 GUARD_BITS = 16
 """flint rounds toward zero, so its errors add up instead of averaging out; these bits absorb that."""
 
+_bits_of = cache(libmp.dps_to_prec)
+
 
 class ArbArithmetic(ObjectArithmetic):
     """Object arrays of `arb` at `digits` decimal digits."""
@@ -21,7 +24,7 @@ class ArbArithmetic(ObjectArithmetic):
 
     @property
     def bits(self) -> int:
-        return libmp.dps_to_prec(self.digits) + GUARD_BITS
+        return _bits_of(self.digits) + GUARD_BITS
 
     def context(self) -> AbstractContextManager[Any]:
         return ctx.workprec(self.bits)

@@ -9,8 +9,10 @@ from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
+from flint import arb_mat
 
 from exacttensor.arithmetic.interface import Array, Floating
+from exacttensor.arithmetic.objects import from_matrix, to_matrix
 from exacttensor.errors import DivergenceError
 
 Precisions: TypeAlias = Callable[[int], Floating]
@@ -39,9 +41,9 @@ def qr(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
         orthonormal, triangle = qr(matrix[:, :rows], digits, at)
         return orthonormal, np.concatenate([triangle, work.matmul(orthonormal.T, matrix[:, rows:])], axis=1)
     scaled, exponents = work.split(matrix, axis=0)
-    scaled, inverse, triangle, wide = _cholesky_qr(scaled, _lost_digits(work.to_float(scaled)), digits, at)
+    orthonormal, triangle = _cholesky_qr(scaled, _lost_digits(work.to_float(scaled)), digits, at)
     triangle[:, _is_zero(matrix, work)] = work.scalar(0)
-    return wide.matmul(scaled, inverse), work.ldexp(triangle, exponents)
+    return orthonormal, work.ldexp(triangle, exponents)
 
 
 def _is_zero(matrix: Array, work: Floating) -> Array:
@@ -53,38 +55,45 @@ def _is_zero(matrix: Array, work: Floating) -> Array:
 
 def _cholesky_qr(
     matrix: Array, lost: int | None, digits: int, at: Precisions, pivoting: bool = False
-) -> tuple[Array, Array, Array, Floating]:
-    """Return A, R⁻¹ and R with A R⁻¹ orthonormal, and the arithmetic that bears the squared condition number.
+) -> tuple[Array, Array]:
+    """Return Q and R with QR = A, given the digits `lost` to A's condition number.
 
     A is `matrix`, of norm near 1. If that is too ill-conditioned to estimate, it is perturbed below its own
     rounding error, which gives it full rank. With `pivoting`, R is triangular up to the order of its columns,
     and its rows decrease.
     """
     if lost is None:
-        noise, bits = np.random.default_rng(0).uniform(-1, 1, matrix.shape), at(digits).bits + 2
-        work = at(3 * (digits + GUARD) + 4 * len(str(len(matrix))) + 6)
+        lost = digits + GUARD + 2 * len(str(len(matrix))) + 3
+        noise, work = np.random.default_rng(0).uniform(-1, 1, matrix.shape), at(lost + digits)
         with work.context():
-            matrix = work.settle(matrix + work.ldexp(work.array(noise), -bits))
-    else:
-        work = at(digits + GUARD + 2 * lost)
-    gram = work.matmul(matrix.T, matrix)
-    size = len(gram)
-    triangle, remaining, rest = work.zeros((size, size)), gram.diagonal().copy(), np.arange(size)
+            matrix = matrix + work.ldexp(work.array(noise), -at(digits).bits - 2)
+    work = at(digits + GUARD + 2 * lost)
+    size = matrix.shape[1]
+    triangle, order = work.zeros((size, size)), np.arange(size)
     with work.context():
+        columns = _in_flint(matrix[:, ::-1].T)
+        gram = from_matrix((columns * columns.transpose()).mid())[::-1, ::-1]
+        remaining = gram.diagonal().copy()
         for k in range(size):
-            if pivoting:
-                best = int(np.argmax(work.settle(remaining[rest])))
-                rest[[0, best]] = rest[[best, 0]]
-            row = gram[rest[0], rest]
-            if k:
-                row = row - triangle[:k, rest[0]] @ triangle[:k, rest]
+            if pivoting and (best := k + int(np.argmax(work.settle(remaining[k:])))) != k:
+                for values in (order, remaining, triangle.T, gram, gram.T):
+                    values[[k, best]] = values[[best, k]]
+            row = gram[k, k:] - triangle[:k, k] @ triangle[:k, k:] if k else gram[0]
             if not row[0] > 0:
                 raise DivergenceError(f"QR of a {len(matrix)}×{size} matrix broke down at {digits} digits")
-            triangle[k, rest] = row = work.settle(row / work.sqrt(row[0]))
+            triangle[k, k:] = row = work.settle(row * (1 / row[0].mid().sqrt()).mid())
             if pivoting:
-                remaining[rest] -= row * row
-            rest = rest[1:]
-    return matrix, work.solve(triangle, work.eye(size)), triangle, work
+                remaining[k:] -= row * row
+    if pivoting:
+        columns = _in_flint(matrix[:, order[::-1]].T)
+    # In reverse order RᵀQᵀ = Aᵀ is upper triangular, which leaves flint's elimination nothing to do.
+    with at(digits + GUARD + lost).context():
+        solved = _in_flint(triangle.T[::-1, ::-1]).solve(columns, algorithm="approx")
+    return from_matrix(solved.mid())[::-1].T, triangle[:, np.argsort(order)]
+
+
+def _in_flint(values: Array) -> arb_mat:
+    return to_matrix(arb_mat, values).mid()
 
 
 def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
@@ -157,14 +166,16 @@ def _separate(
     labels = np.concatenate([[0], np.cumsum(apart)])
     rows, columns = between = np.nonzero(labels[:, None] < labels)
     ends = np.searchsorted(labels, np.arange(labels[-1] + 2)).tolist()
-    vectors, identity, half = work.array(start), work.eye(size), work.scalar(0.5)
+    half = work.scalar(0.5)
     with work.context():
+        operator, vectors, identity = map(_in_flint, (matrix, work.array(start), work.eye(size)))
         for _ in range(10 + work.bits // 8):
-            rotated = work.matmul(vectors.T, work.matmul(matrix, vectors))
-            defect = identity - work.matmul(vectors.T, vectors)
+            transposed = vectors.transpose()
+            rotated = from_matrix((transposed * (operator * vectors).mid()).mid())
+            defect = from_matrix((identity - transposed * vectors).mid())
             coupling = rotated[between] if weights is None else rotated[between] * weights[between]
             if _size(coupling, work) < target and _size(defect, work) < 12 - work.bits:
-                return vectors, rotated, [slice(*pair) for pair in pairwise(ends)]
+                return from_matrix(vectors), rotated, [slice(*pair) for pair in pairwise(ends)]
             values = work.settle(rotated.diagonal() / (1 - defect.diagonal()))
             step = defect * half
             step[between] = (rotated[between] + defect[between] * values[columns]) / (
@@ -172,7 +183,7 @@ def _separate(
             )
             # The same formula, but this way a small gap cannot magnify rounding into a loss of orthogonality.
             step[columns, rows] = defect[between] - step[between]
-            vectors = vectors + work.matmul(vectors, step)
+            vectors = (vectors + vectors * _in_flint(step)).mid()
     raise DivergenceError(f"the eigenvectors of a {size}×{size} matrix did not converge")
 
 
@@ -194,9 +205,9 @@ def svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array
     if lost is not None and lost < 4:
         left, values, right = _gram_svd(matrix, digits + 2 * lost, at)
     else:
-        matrix, inverse, triangle, wide = _cholesky_qr(matrix, lost, digits, at, pivoting=True)
+        orthonormal, triangle = _cholesky_qr(matrix, lost, digits, at, pivoting=True)
         right, values, rotation = _graded_svd(triangle.T, digits, at)
-        left = work.matmul(wide.matmul(matrix, inverse), rotation)
+        left = work.matmul(orthonormal, rotation)
     return left, work.ldexp(values, exponent), right.T
 
 
