@@ -17,7 +17,7 @@ from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import WideArray, guarded, rescaled, shifted
 
 _CHECK_ENTRIES = 2**17
-"""Inner products rescale after this many core entries, or 16 nodes; floating-point flags watch in between."""
+"""Inner products rescale a subtree of this many core entries, or 16 nodes; flags watch in between."""
 
 
 def with_exponent(cores: Sequence[Array], exponent: int, arithmetic: Arithmetic) -> list[Array]:
@@ -99,7 +99,7 @@ def overlaps(
 
     def sweep(wide: bool) -> Scaled:
         pending: list[Any] = [None] * len(tree)  # None stands for an identity
-        exponent = unchecked = 0
+        exponent, unchecked = 0, [0] * len(tree)
         for node, (mine, core, children) in enumerate(zip(left, right, tree.children, strict=True)):
             if not children and len(tree) > 1 and is_identity(mine) and is_identity(core):
                 continue
@@ -108,11 +108,12 @@ def overlaps(
             for axis, child in enumerate(children):
                 if pending[child] is not None:
                     core, pending[child] = mode_product(core, pending[child], axis, arithmetic), None
+                    unchecked[node] += unchecked[child]
             result: Any = product(unfold(mine, -1).T, unfold(core, -1), arithmetic)
-            unchecked += max(mine.size, _CHECK_ENTRIES // 16)
-            if unchecked >= _CHECK_ENTRIES and not wide:
+            unchecked[node] += max(mine.size, _CHECK_ENTRIES // 16)
+            if unchecked[node] >= _CHECK_ENTRIES and not wide:
                 result, shift = rescaled(result, arithmetic, guard=True)
-                exponent, unchecked = exponent + shift, 0
+                exponent, unchecked[node] = exponent + shift, 0
             pending[node] = result
         return result.scaled() if wide else Scaled(result, exponent, arithmetic)
 

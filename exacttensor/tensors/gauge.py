@@ -5,6 +5,7 @@ Over the rationals "isometry" becomes "injective", which is what exact ranks nee
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -69,8 +70,15 @@ def triangle(matrix: Array, arithmetic: Arithmetic) -> Array:
     if matrix.shape[0] <= matrix.shape[1]:
         return matrix
     if arithmetic == FLOAT64:
-        return np.asarray(np.linalg.qr(matrix, mode="r"))
+        size = matrix.shape[1]
+        return np.where(_upper(size), np.linalg.qr(matrix, mode="raw")[0].T[:size], 0.0)
     return factorise(matrix, arithmetic)[1]
+
+
+@lru_cache(maxsize=16)
+def _upper(size: int) -> Array:
+    """Return the mask of an upper triangle, which takes as long to make as a small QR."""
+    return np.tri(size, dtype=bool).T
 
 
 def move_centre(

@@ -18,7 +18,15 @@ WORTH_TRYING = 2048
 """On a matrix of fewer entries, LAPACK is done before the tests are."""
 _METRIC = 1e-7
 """The least eigenvalue of a Gram matrix with unit diagonal for which its factor serves as a norm."""
+_SMALL_PRODUCT = 10**6
+"""The multiplications up to which OpenBLAS has `gemm` kernels that pack nothing."""
 _EPSILON = float(FLOAT64.epsilon)
+
+
+def of_columns(matrix: Array) -> Array:
+    """Return matrixᵀ matrix. At middling sizes a copy is faster, since it steers numpy from `syrk` to `gemm`."""
+    middling = matrix.size >= WORTH_TRYING and matrix.size * matrix.shape[1] <= _SMALL_PRODUCT
+    return matrix.T @ (matrix.copy("K") if middling else matrix)
 
 
 def _factor(gram: Array, shift: float | Array = 0.0) -> Array | None:
@@ -38,7 +46,7 @@ def exceeds(gram: Array, least: float | Array) -> bool:
 
 def has_margin(gram: Array, share: float) -> bool:
     """Say whether every eigenvalue of a Gram matrix is above `share` times their sum."""
-    trace = float(gram.trace())
+    trace = sum(gram.diagonal().tolist())
     return 1e-200 < trace < 1e200 and exceeds(gram, share * trace)
 
 
@@ -47,17 +55,17 @@ def metric(matrix: Array) -> Array | None:
 
     The columns may be of any sizes. Those that depend on the others, to rounding error, add no row to R.
     """
-    gram = matrix.T @ matrix
+    gram = of_columns(matrix)
     squares = gram.diagonal()
     lower = _factor(gram, 1e-14 * squares)
     if lower is None:
         return None
     pivots = lower.diagonal() ** 2 / squares
+    if math.prod(pivots.tolist()) > _METRIC * math.e:
+        return lower.T  # with a unit diagonal, the least eigenvalue is above the determinant over e
     free = pivots > _METRIC
     if free.all():
-        # With a unit diagonal, the least eigenvalue is above the determinant over e.
-        certain = np.log(pivots).sum() > math.log(_METRIC) + 1
-        return lower.T if certain or exceeds(gram, _METRIC * squares) else None
+        return lower.T if exceeds(gram, _METRIC * squares) else None
     rows = gram[free]
     block = rows[:, free]
     if not exceeds(block, 1e-3 * block.diagonal()):
@@ -77,7 +85,7 @@ def orthonormal_columns(matrix: Array, gram: Array) -> Array:
 
 def polished(columns: Array) -> Array:
     """Return columns that are orthonormal to 1e-8 as ones that are so to rounding, by a Newton–Schulz step."""
-    correction = columns.T @ columns
+    correction = of_columns(columns)
     correction *= -0.5
     correction.ravel()[:: len(correction) + 1] += 1.5
     return columns @ correction

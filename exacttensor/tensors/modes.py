@@ -55,7 +55,8 @@ def mode_product(core: Array, matrix: Array, axis: int, arithmetic: Arithmetic =
     if axis == 0:
         return product(matrix, core.reshape(shape[0], -1), arithmetic).reshape(-1, *shape[1:])
     if axis == len(shape) - 1:
-        return product(core.reshape(-1, shape[-1]), matrix.T, arithmetic).reshape(*shape[:-1], -1)
+        right = matrix.T.copy() if type(matrix) is np.ndarray else matrix.T  # BLAS is faster untransposed
+        return product(core.reshape(-1, shape[-1]), right, arithmetic).reshape(*shape[:-1], -1)
     if type(arithmetic) is Float64 and (trailing := prod(shape[axis + 1 :])) >= 4:
         blocks = matrix @ core.reshape(-1, shape[axis], trailing)  # a batch spares two transposed copies
         return blocks.reshape(*shape[:axis], -1, *shape[axis + 1 :])

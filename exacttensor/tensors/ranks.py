@@ -98,7 +98,7 @@ class Budget:
         tall = matrix.shape[0] > matrix.shape[1]
         if tall and matrix.size < gram.WORTH_TRYING:
             return None
-        square = matrix.T @ matrix if tall else matrix @ matrix.T
+        square = gram.of_columns(matrix if tall else matrix.T)
         if self.keeps_all(square, max_rank, gram.WELL_CONDITIONED if tall else gram.DISTINCT):
             return gram.orthonormal_columns(matrix, square) if tall else np.eye(len(square))
         may_drop = len(square) > (max_rank or len(square)) or self.threshold**2 > gram.WELL_CONDITIONED / 2

@@ -20,6 +20,9 @@ _RESCALE_EVERY = 8
 _GROUP = 32
 """Samples that share an index repay a product of their own from about this many."""
 
+_Message = tuple[Array, Any, int]
+"""(rank, samples) values, each sample's exponent, and the products made since they were last rescaled."""
+
 
 def _contract_columns(core: Array, factors: Sequence[Array], arithmetic: Arithmetic) -> Array:
     """Return `contract_samples` with the samples along columns. The factors may be `WideArray`s."""
@@ -61,6 +64,12 @@ def _watched(message: Array) -> Array:
     return message
 
 
+def _levelled(message: Array) -> tuple[Array, Array]:
+    """Return a (samples, rank) float64 message with each row of size near 1, and the (samples, 1) exponents."""
+    shifts = np.frexp(np.abs(message) @ np.ones((message.shape[1], 1)))[1]
+    return _watched(np.ldexp(message, -shifts)), shifts
+
+
 def evaluate(
     tree: DimensionTree,
     cores: Sequence[Array],
@@ -94,8 +103,7 @@ def evaluate(
                 message = contract_samples(cores[node], list(map(_watched, factors)), arithmetic)
             products += bool(children)
             if products >= _RESCALE_EVERY and arithmetic == FLOAT64 and not wide:
-                shifts = np.frexp(np.abs(message) @ np.ones((message.shape[1], 1)))[1]
-                message, products = _watched(np.ldexp(message, -shifts)), 0
+                (message, shifts), products = _levelled(message), 0
                 exponents += shifts
             pending[node] = message
         return message.scaled() if wide else Scaled(_watched(message), exponents, arithmetic)
@@ -115,32 +123,36 @@ def gradient(
 
     def sweep(block: slice, wide: bool) -> Scaled:
         lift = WideArray.of if wide else _watched
-        below: list[Array] = []
+
+        def joined(core: Array, factors: Sequence[_Message]) -> _Message:
+            columns, exponents, products = zip(*factors, strict=True)
+            values = _contract_columns(core, columns, arithmetic)
+            if sum(products) < _RESCALE_EVERY or wide or arithmetic != FLOAT64:
+                return lift(values), sum(exponents), sum(products) + 1
+            values, shifts = _levelled(values.T)
+            return values.T, sum(exponents, shifts[:, 0].astype(np.int64)), 0
+
+        below: list[_Message] = []
         for node, children in enumerate(tree.children[:-1]):
             factors = [below[child] for child in children]
             below.append(
-                lift(
-                    _contract_columns(cores[node], factors, arithmetic)
-                    if children
-                    else leaf_values(node, block).T
-                )
+                joined(cores[node], factors) if children else (lift(leaf_values(node, block).T), 0, 0)
             )
-        above = {tree.root: lift(arithmetic.ones((1, block.stop - block.start)))}
+        above = {tree.root: (lift(arithmetic.ones((1, block.stop - block.start))), 0, 0)}
         rows: list[Any] = [None] * tree.dimension
+        exponents = np.zeros((tree.dimension, block.stop - block.start), dtype=np.int64)
         for node in reversed(range(len(tree))):
             outside, children = above.pop(node), tree.children[node]
             if not children:
-                terms = outside * lift(leaf_slopes(node, block).T)
-                rows[tree.variable[node] or 0] = product(
-                    arithmetic.ones((1, terms.shape[0])), terms, arithmetic
-                )
+                variable, terms = tree.variable[node] or 0, outside[0] * lift(leaf_slopes(node, block).T)
+                rows[variable] = product(arithmetic.ones((1, terms.shape[0])), terms, arithmetic)
+                exponents[variable] = outside[1]
             for axis, child in enumerate(children):
                 factors = [*(below[other] for other in children if other != child), outside]
-                above[child] = lift(
-                    _contract_columns(np.moveaxis(cores[node], axis, -1), factors, arithmetic)
-                )
+                axes = [*range(axis), *range(axis + 1, len(factors) + 1), axis]
+                above[child] = joined(cores[node].transpose(axes), factors)
         if not wide:
-            return Scaled(np.concatenate(rows).T, 0, arithmetic)
+            return Scaled(np.concatenate(rows).T, exponents.T, arithmetic)
         parts = (
             np.concatenate([row.mantissas for row in rows]),
             np.concatenate([row.exponents for row in rows]),

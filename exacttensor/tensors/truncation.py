@@ -137,7 +137,7 @@ class _Projection:
                     latest[node] = axis, core, weighted
                 outside = unfold(weighted, axis)
                 if not (
-                    child in self.bare and self.budget.keeps_all(outside.T @ outside, self.limits[child])
+                    child in self.bare and self.budget.keeps_all(gram.of_columns(outside), self.limits[child])
                 ):
                     self.above[child] = self._factor(outside)
                     stack.append(child)

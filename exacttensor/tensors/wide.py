@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic.float64 import Float64
 from exacttensor.arithmetic.scaled import Scaled
 
 Result = TypeVar("Result")
@@ -43,13 +44,13 @@ def rescaled(message: Array, arithmetic: Arithmetic, *, guard: bool = False) -> 
     Only float64 has a bounded exponent, so other arithmetics pass unchanged. With `guard`, entries
     of very different sizes raise for `guarded`: a threaded BLAS hides its floating-point flags.
     """
-    if arithmetic != FLOAT64:
+    if type(arithmetic) is not Float64:
         return message, 0
-    sizes = np.abs(message)
-    largest = float(sizes.max())
+    sizes = np.abs(message).ravel("K")
+    largest = sizes.item(sizes.argmax())  # a third of the time of `max` on a small array
     if guard:
         floor = largest * _SPREAD
-        if not largest < np.inf or (sizes.min() < floor and sizes[sizes < floor].any()):
+        if not largest < np.inf or (sizes.item(sizes.argmin()) < floor and sizes[sizes < floor].any()):
             raise FloatingPointError
     exponent = frexp(largest)[1]
     return (message, 0) if abs(exponent) < 16 else (np.ldexp(message, -exponent), exponent)
@@ -57,7 +58,7 @@ def rescaled(message: Array, arithmetic: Arithmetic, *, guard: bool = False) -> 
 
 def shifted(array: Array, exponents: Any) -> Array:
     """Return `2^exponents × array` in float64, for exponents of any size."""
-    return np.ldexp(array, np.clip(exponents, -4096, 4096).astype(np.int32))
+    return np.ldexp(array, np.minimum(np.maximum(exponents, -4096), 4096).astype(np.int32))
 
 
 @dataclass(frozen=True)

@@ -193,6 +193,20 @@ def test_a_thousand_factors_leave_the_range_of_floats():
         function([1] * d)
 
 
+@pytest.mark.parametrize("tree", [DimensionTree.linear(600), DimensionTree.balanced(600)])
+def test_long_plain_contractions_need_no_exponent_per_entry(tree, monkeypatch):
+    tensor = TreeTensor.random([3] * 600, 2, tree)
+    tensor = tensor.with_cores([5 * core for core in tensor.cores])
+    function = TreeFunction(tensor, Legendre(3))
+    points = np.random.default_rng(0).uniform(-1, 1, (2, 600))
+    precise = function.astype(floating(30))
+    monkeypatch.setattr("exacttensor.tensors.wide.WideArray.of", None)
+    gradient, expected = function.scaled_gradient(points), precise.scaled_gradient(points)
+    assert gradient.log() == pytest.approx(expected.log(), abs=1e-6)
+    square = precise.tensor.scaled_inner(precise.tensor)
+    assert tensor.scaled_inner(tensor).log() == pytest.approx(square.log(), abs=1e-9)
+
+
 def test_indices_of_terms_that_drift_apart():
     rising, falling = ([[0, size]] * 60 + [[0, 1 / size]] * 60 for size in (1e6, 1e-6))
     rising[0], falling[-1] = [1e6 / math.sqrt(3), 0], [2e6 / math.sqrt(3), 0]
