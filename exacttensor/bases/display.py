@@ -58,7 +58,10 @@ def entries(
     if values is not None:
         return [[str(values[i, j]) for j in columns] for i in rows]
     if matrix.has_closed_form:
-        return [[written(matrix.entry(i, j), latex) for j in columns] for i in rows]
+        band = matrix.bandwidth
+        return [
+            [written(matrix.entry(i, j), latex) if abs(i - j) <= band else "0" for j in columns] for i in rows
+        ]
     balls = matrix.rounded(Balls(BALL_DIGITS))
     return [[written(balls[i, j], latex) for j in columns] for i in rows]
 

@@ -1,5 +1,6 @@
 """The `exacttensor` command: its subcommands, and how errors become exit codes."""
 
+import gc
 import io
 import sys
 import warnings
@@ -98,7 +99,9 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe or a file an encoding without λ
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.set_int_max_str_digits(200_000)  # exact numbers are printed in full
+    gc.set_threshold(100_000)  # imports make mostly objects that stay, which the default rescans many times
     code = run(sys.argv[1:])
+    gc.freeze()  # nor is it worth scanning them at exit
     with suppress(OSError, AttributeError):  # what could not be written is not tried again at exit
         sys.stdout.close()
     sys.exit(code)

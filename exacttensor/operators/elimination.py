@@ -75,7 +75,7 @@ def _covering_columns(matrix: Matrix) -> set[Hashable]:
 
 def _with_independent_seconds(products: list[Outer]) -> list[Outer]:
     """Return the same sum, with each product whose second vector depends on the others merged into them."""
-    suspects = _suspects([second for _, second in products])
+    suspects = _suspects([second for _, second in products]) if len(products) > 1 else []
     if not suspects:
         return products
     firsts = {index: first for index, (first, _) in enumerate(products)}
