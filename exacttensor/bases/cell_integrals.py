@@ -45,6 +45,8 @@ def _polynomial_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[T
 def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     """Return ∫ weight · leftᵢ · rightⱼ dx over a cell that the two share."""
     shape = left.size, right.size
+    if left.is_empty or right.is_empty:
+        return total([], shape)
     if weight.is_polynomial(X) and (terms := _polynomial_integrals(left, right, weight)) is not None:
         return ExactMatrix.of(shape, terms)
 

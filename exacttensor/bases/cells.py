@@ -34,6 +34,11 @@ class Cell:
         """The number of reference functions in use."""
         return max(1, *(sparse.width(part.rows) for part in self.parts))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every function vanishes here."""
+        return not any(any(part.rows) for part in self.parts)
+
     @cached_property
     def sides(self) -> tuple[int, int]:
         """The sides of the reference interval that map to the start and to the end of the cell."""
@@ -103,7 +108,7 @@ class Cell:
 
     def vanishing_order(self, side: int) -> float:
         """Return the order of the zero that every function has at a side of the reference interval."""
-        if not any(any(part.rows) for part in self.parts):
+        if self.is_empty:
             return inf
         cell, order = self, 0
         while not cell.end_values(side).terms:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cmp_to_key
-from itertools import count, islice, pairwise
+from itertools import chain, count, islice, pairwise
 from typing import Any, ClassVar, Self
 
 import sympy
@@ -64,6 +64,9 @@ class PiecewiseBasis(CellBasis):
 
     `breakpoints` lie inside the domain. `boundary` removes or joins the functions of the two end nodes.
     An infinite cell holds polynomials times exp(−distance/(2·scale)).
+
+    `lead` gives each cell so many bubbles, dealt out in proportion, before they go round one by one. On a cell
+    whose entry is None every function vanishes.
     """
 
     size: int
@@ -71,6 +74,7 @@ class PiecewiseBasis(CellBasis):
     breakpoints: Any = ()
     boundary: str | None = None
     scale: Any = 1
+    lead: Any = ()
 
     continuity: ClassVar[int]
 
@@ -86,16 +90,30 @@ class PiecewiseBasis(CellBasis):
             raise InputError("a discontinuous basis takes no boundary condition")
         if self.boundary == "periodic" and not domain.bounded:
             raise InputError(f"a periodic basis needs a bounded interval, not {domain}")
-        self._settle(
-            domain=domain, breakpoints=tuple(points), scale=positive(self.scale, "the scale of a basis")
+        lead = tuple(
+            None if entry is None else whole(entry, "a cell's lead", 0, MAX_SIZE)
+            for entry in listed(self.lead, "lead", 0, MAX_BREAKPOINTS + 1)
         )
+        if lead and (len(lead) != len(points) + 1 or set(lead) == {None}):
+            raise InputError(f"lead needs an entry for each of the {len(points) + 1} cells, not all None")
+        scale = positive(self.scale, "the scale of a basis")
+        self._settle(domain=domain, breakpoints=tuple(points), scale=scale, lead=lead)
+
+    @property
+    def leads(self) -> dict[int, int]:
+        """The lead of each cell that is not empty, by its position."""
+        entries = self.lead or (0,) * (len(self.breakpoints) + 1)
+        return {position: entry for position, entry in enumerate(entries) if entry is not None}
 
     def with_degree(self, degree: int) -> Self:
-        """Return the basis of the size at which every bounded cell has all polynomials of a degree."""
+        """Return the basis of the size at which every bounded cell has all polynomials of a degree.
+
+        A cell's lead comes on top of that.
+        """
         bubbles = (
             whole(degree, "the degree", max(2 * self.continuity + 1, 0), MAX_SIZE) - 2 * self.continuity - 1
         )
-        return self.resized(len(self._nodal(self._places())) + bubbles * (len(self.breakpoints) + 1))
+        return self.resized(len(self._nodal(self._places())) + sum(bubbles + n for n in self.leads.values()))
 
     def _places(self) -> list[Cell]:
         places = []
@@ -118,6 +136,7 @@ class PiecewiseBasis(CellBasis):
         if self.boundary == "periodic":
             nodes[0] += nodes.pop()
         removed = {"dirichlet": 0, "neumann": 1}.get(self.boundary or "")
+        used = self.leads.keys()
         return [
             [
                 (
@@ -129,14 +148,16 @@ class PiecewiseBasis(CellBasis):
             ]
             for node in nodes
             for order in range(self.continuity + 1)
-            if node and not (len(node) == 1 and order == removed)
+            if node and not (len(node) == 1 and order == removed) and all(cell in used for cell, _ in node)
         ]
 
     def _shapes(self, places: list[Cell]) -> Iterator[Shape]:
         yield from self._nodal(places)
-        for k in count():
-            for position, cell in enumerate(places):
-                yield [(position, sympy.S.One, _bubble(cell.system, self.continuity, k))]
+        leads = self.leads.items()
+        dealt = sorted((fmpq(k, lead), position, k) for position, lead in leads for k in range(lead))
+        rounds = ((position, lead + k) for k in count() for position, lead in leads)
+        for position, k in chain((entry[1:] for entry in dealt), rounds):
+            yield [(position, sympy.S.One, _bubble(places[position].system, self.continuity, k))]
 
     def _cells(self) -> list[Cell]:
         places = self._places()

@@ -35,6 +35,7 @@ _MAX_DEPTH = 160
 _MAX_REACH = 1e12
 _ELLIPSES = (2, 3, 5, 10, 40)
 _PLANNING_BITS = 96
+_ZOOMS = 30
 
 Panel = tuple[fmpq, fmpq, int]
 """A centre and a half-width, as fractions of a stretch's length, and a number of nodes."""
@@ -99,10 +100,17 @@ class Quadrature:
         sizes = []
         for stretch, _ in self.stretches:
             weight, length = analytic(stretch.weight), enclose(sympy.Min(stretch.length, 4))
-            values = (weight(acb(length * k / 17)) for k in (1, 7, 16))
-            sizes += [
-                magnitude(abs(value)) for value in values if value.is_finite() and not value.contains(0)
-            ]
+            centre, step = length / 2, length / 3
+            for _ in range(_ZOOMS):  # towards the peak of a weight that falls by far more than any precision
+                samples = ((abs(weight(acb(at))), at) for at in (centre + step * k for k in (-1, 0, 1)))
+                found = [(magnitude(size), at) for size, at in samples if size.is_finite() and size > 0]
+                if not found:
+                    break
+                size, centre = max(found, key=lambda sample: sample[0])
+                sizes.append(size)
+                if size - min(sample[0] for sample in found) < 8:
+                    break
+                step /= 3
         return min(max(sizes, default=0), 0)
 
     def _reach(self, stretch: Stretch, segment: Segment, tolerance: arb) -> tuple[sympy.Expr, arb]:

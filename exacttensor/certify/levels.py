@@ -13,6 +13,7 @@ import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls
+from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.ranges import at_infinity, extent, hull
 from exacttensor.certify.solvable import closed_form_levels
@@ -51,7 +52,7 @@ def enclose_levels(line: Line, basis: Basis, count: int, digits: int, enlargemen
         upper: list[arb] = []
         gap, width = None, math.inf
         for trial in _growing(line, basis.orthonormal(), count, enlargements):
-            values, vectors = FLOAT64.eigh(line.operator.matrix(trial).rounded(FLOAT64))
+            values, vectors = graded_eigh(line.operator.matrix(trial).rounded(FLOAT64))
             gap = gap or _proved_gap(line, values, count)
             if gap is None:
                 continue

@@ -61,6 +61,9 @@ class Staircase:
             urgent = np.isinf(scores)
             if len(scores) >= (4 * cells if urgent.any() else cells) or not scores.any():
                 return
+            specks = np.diff(self.nodes) < 1e-13 * np.sqrt(self.kinetic / self.spread)
+            if (specks & (self._steps()[1] <= 0)).any():  # a singular end that no halving gets round
+                return
             chosen = np.flatnonzero(urgent if urgent.any() else scores >= scores.mean() / 2)
             starts, ends = self.nodes[chosen], self.nodes[chosen + 1]
             reach = self.nodes[-2] - self.nodes[1]

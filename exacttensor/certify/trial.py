@@ -9,6 +9,7 @@ from flint import arb
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.fast_digits import FastDigits
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.piecewise import PiecewiseBasis
 from exacttensor.certify import pencil
 from exacttensor.certify.squares import image, image_products
 from exacttensor.certify.staircase import Line, inverse_square_range
@@ -34,18 +35,19 @@ def galerkin_bounds(
             square = balls.in_frame(image_products(plain, plain, basis).rounded(balls), trial)
             forms: pencil.Forms | None = pencil.Forms(overlap, energy, square)
         except (InputError, DivergenceError):  # Vφ is not square integrable
-            forms = _damped_forms(line, basis, count, balls)
+            forms = _damped_forms(line, basis, count, 2 * spectrum[0][0] - floor, balls)
         if forms is not None:
             bounds = pencil.lehmann_bounds(forms, arb(floor), balls)
     return [arb.neg_inf() if bound is None else bound for bound in bounds], upper
 
 
-def _damped_forms(line: Line, basis: Basis, count: int, balls: Balls) -> pencil.Forms | None:
+def _damped_forms(line: Line, basis: Basis, count: int, below: float, balls: Balls) -> pencil.Forms | None:
     """Return the forms of functions g·φ, where g vanishes at each end with a barrier such as l(l + 1)/x²."""
     ends = ((line.domain.start, 1), (line.domain.end, -1))
     potential = line.operator.potential
+    least = 1.2 * float(line.operator.kinetic)  # below it, no smooth function has a small residual
     barriers = [
-        a for a, side in ends if a.is_finite and inverse_square_range(potential, a, side, 1e-12)[0] > 1e-9
+        a for a, side in ends if a.is_finite and inverse_square_range(potential, a, side, 1e-12)[0] > least
     ]
     if line.boundary != "dirichlet" or not barriers:
         return None
@@ -54,10 +56,21 @@ def _damped_forms(line: Line, basis: Basis, count: int, balls: Balls) -> pencil.
     pairs = (damped, damped), (damped, images), (images, images)
     try:
         forms = pencil.Forms(*(image_products(*pair, basis).rounded(balls) for pair in pairs))
-        vectors = pencil.eigenpairs(forms.energy, forms.overlap, balls.digits)[1]
-    except (InputError, DivergenceError, SingularError):
+        vectors = _lowest_vectors(forms, basis, below, balls)
+    except (InputError, DivergenceError, SingularError, np.linalg.LinAlgError):
         return None
     return forms.restricted(vectors[:, :count], balls)
+
+
+def _lowest_vectors(forms: pencil.Forms, basis: Basis, below: float, balls: Balls) -> Array:
+    """Return the eigenvectors of the pencil, lowest first. `below` lies under its levels."""
+    from scipy.linalg import eigh
+
+    if not isinstance(basis.raw, PiecewiseBasis):
+        return pencil.eigenpairs(forms.energy, forms.overlap, balls.digits)[1]
+    # Cells come with a fractional power at the end, which limits the bound long before float64 does.
+    overlap, energy = forms.overlap.astype(float), forms.energy.astype(float)
+    return balls.array(eigh(overlap, energy - below * overlap)[1][:, ::-1])
 
 
 def _refined(matrix: Array, values: Array, vectors: Array, count: int, digits: int) -> Array:

@@ -1,6 +1,8 @@
 """The orthonormal basis that suits a well: its family, scale, centre and breakpoints."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, NeumannLaguerre
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
 from exacttensor.bases.piecewise import PiecewiseC1
+from exacttensor.eigen.mesh import FLOAT_DEPTH, adapted_mesh, plain_mesh, wall_points
 from exacttensor.eigen.profiles import simple
 from exacttensor.eigen.wells import SurveyedWell, Well
 
@@ -21,36 +24,45 @@ LARGEST_SIZE = 1000
 COVERING = 0.7
 """The share of a basis on an infinite domain that must reach as far as the states do."""
 
-CELL_SIZE = 8
-"""The fewest functions that make a further cell worth having."""
-
 NARROW = 3
-"""A well this many times shorter than its box, or than its distance from the wall, gets a cell of its own."""
+"""A well this many times shorter than its box, or than its distance from the wall, may be better off with cells."""
+
+HERMITE_AREA = 300
+"""The Hermite functions that a polynomial potential may need before cells are considered."""
+
+ROUNDS = 4
+"""The last rounds of bubbles, one a cell, from which the error of a piecewise basis is estimated."""
 
 
 def choose_basis(well: Well, size: int, depth: float) -> Basis:
     """Return `size` functions in H's domain for states that matter until they have decayed by exp(−depth)."""
+    cells, reached = _cells(well, depth), depth
+    while cells is not None and cells.size > size and reached > 2:  # a small fixed size takes a coarser mesh
+        reached *= 0.75
+        cells = _cells(well, reached)
+    return (_plain_family(well, size, depth) if cells is None else cells.resized(size)).orthonormal()
+
+
+def _plain_family(well: Well, size: int, depth: float) -> Basis:
+    """Return the classical family of the domain and its boundary condition, or one cell for each formula."""
     profile = well.profile
     start, end = profile.ends
-    if profile.boundary == "periodic" and not profile.kinks and profile.is_periodic:
-        return Fourier(size, profile.domain).orthonormal()
-    left, right, _ = well.extent(depth)
-    breakpoints = _breakpoints(well, depth, size // CELL_SIZE - 1)
-    if breakpoints or profile.boundary == "periodic":
-        nodes = [point for point in (start, *map(float, breakpoints), end) if math.isfinite(point)]
+    if profile.kinks or (profile.boundary == "periodic" and not profile.is_periodic):
+        left, right, _ = well.extent(depth)
+        nodes = [point for point in (start, *map(float, profile.kinks), end) if math.isfinite(point)]
         beyond = max(nodes[0] - left, right - nodes[-1], well.width)
-        scale = beyond / (4 * COVERING * max(4, size / (len(breakpoints) + 1)))
-        return PiecewiseC1(
-            size, profile.domain, breakpoints, profile.boundary, simple(scale, scale)
-        ).orthonormal()
+        scale = beyond / (4 * COVERING * max(4, size / (len(profile.kinks) + 1)))
+        return PiecewiseC1(size, profile.domain, profile.kinks, profile.boundary, simple(scale, scale))
+    if profile.boundary == "periodic":
+        return Fourier(size, profile.domain)
     dirichlet = profile.boundary == "dirichlet"
     if profile.domain.bounded:
-        return (DirichletLegendre if dirichlet else NeumannLegendre)(size, profile.domain).orthonormal()
+        return (DirichletLegendre if dirichlet else NeumannLegendre)(size, profile.domain)
     if math.isfinite(start) or math.isfinite(end):
         left, right, _ = well.extent(min(depth, size))
         scale = (right - start if math.isfinite(start) else end - left) / (4 * COVERING * size)
         family = DirichletLaguerre if dirichlet else NeumannLaguerre
-        return family(size, profile.domain, simple(scale, scale)).orthonormal()
+        return family(size, profile.domain, simple(scale, scale))
     return _hermite(well, size, depth)
 
 
@@ -68,68 +80,49 @@ def _hermite(well: Well, size: int, depth: float) -> Hermite:
     return Hermite(size, simple(scale, scale), simple((left + right) / 2, 10 * scale))
 
 
-def _breakpoints(well: Well, depth: float, most: int | None = None) -> list[Any]:
-    """Return the potential's kinks, and the edges of the well where a cell would be far too long for it.
-
-    Of the breakpoints that only speed convergence up, there are at `most` so many.
-    """
-    profile = well.profile
-    left, right, _ = well.extent(depth)
-    length = right - left
-    nodes = [profile.ends[0], *map(float, profile.kinks), profile.ends[1]]
-    if not any(map(math.isfinite, nodes)):
-        return _for_flat_tails(well, depth)[: most and max(most, 0) // 2 * 2]
-    if singular := _towards_singularities(well, length)[: most and max(most, 0)]:
-        return [*profile.kinks, *singular]
-    below = max(node for node in nodes if node <= left or node == nodes[0])
-    above = min(node for node in nodes if node >= right or node == nodes[-1])
-    inside = [node for node in nodes if left < node < right]
-    # A tail resolves a well that it starts beside, but not one that lies far along it.
-    gaps = [gap for gap in (left - below, above - right) if math.isfinite(gap)]
-    if sum(gaps) < (NARROW - 1) * length:
-        return list(profile.kinks)
-    edges = [edge for edge, gap in ((left, left - below), (right, above - right)) if gap > length / 4]
-    if inside:
-        edges = [edge for edge in edges if math.isfinite(below if edge == left else above)]
-    return [*profile.kinks, *(simple(edge, 10 * length) for edge in edges)]
-
-
-def _for_flat_tails(well: Well, depth: float) -> list[Any]:
-    """Return cells that grow away from a single dip in a flat potential, or none for any other on the line.
-
-    The states then fall like exp(−κ|x|) far beyond the dip, which Hermite functions follow only slowly.
-    """
+@lru_cache(maxsize=256)
+def _cells(well: Well, depth: float) -> PiecewiseC1 | None:
+    """Return adapted cells at about the size needed, or None if the plain family is no worse."""
     if not isinstance(well, SurveyedWell):
-        return []
+        return None
+    ends = zip(wall_points(well), well.profile.ends, strict=True)
+    if any(wall is not None and (math.isfinite(end) or well.profile.kinks) for wall, end in ends):
+        return _on_mesh(well, *(adapted_mesh(well, depth)[:2] if well.levels else plain_mesh(well)), depth)
+    if not well.levels or _suits_plain_family(well, depth):
+        return None
+    # A trial in float64 decides. The plain families are cheaper to integrate, but some fall behind with depth.
+    seen = min(depth, FLOAT_DEPTH)
+    mesh = adapted_mesh(well, seen)
+    size = _on_mesh(well, *mesh[:2], seen).size * (1.2 if seen == depth else 0.95)
+    plain = _plain_family(well, math.ceil(size), seen).orthonormal()
+    coefficients = (plain.evaluate(mesh.points).T * mesh.weights) @ mesh.states
+    missed = mesh.slopes - plain.evaluate(mesh.points, derivative=1) @ coefficients
+    if well.profile.kinetic * (mesh.weights @ missed**2).max() < well.energy * math.exp(7 - 2 * seen):
+        return None
+    return _on_mesh(well, *adapted_mesh(well, depth)[:2], depth)
+
+
+def _on_mesh(
+    well: Well, breakpoints: Sequence[Any], degrees: Sequence[int | None], depth: float
+) -> PiecewiseC1:
     left, right, _ = well.extent(depth)
-    centre, feature = well.minima[0], well.feature
-    near, far = (
-        well.profile(centre + share * np.array([left - centre, right - centre])) for share in (0.5, 1)
+    scale = (right - left) / (4 * depth)
+    lead = [None if degree is None else max(degree - 1 - ROUNDS, 0) for degree in degrees]
+    cells = PiecewiseC1(
+        1, well.profile.domain, breakpoints, well.profile.boundary, simple(scale, scale), lead
     )
-    is_flat = (np.abs(far - near) <= 0.5 * (near - well.profile(np.array([well.mean])))).all()
-    if not is_flat or right - left < 30 * feature or abs(well.mean - centre) > feature:
-        return []
-    distances = [feature * 3.0**k for k in range(1, 7) if k == 1 or 3.0**k * feature < (right - left) / 12]
-    return [simple(centre + side * distance, 10 * feature) for distance in distances for side in (-1, 1)]
+    return cells.with_degree(3 + ROUNDS)
 
 
-def _towards_singularities(well: Well, length: float) -> list[Any]:
-    """Return cells that shrink towards an end where c/x² makes the states behave like a fractional power."""
+def _suits_plain_family(well: Well, depth: float) -> bool:
+    """Tell without a trial that the potential is a polynomial or a wave, and that its states fill the domain."""
     profile = well.profile
-    points = []
-    for end, side in ((profile.domain.start, 1), (profile.domain.end, -1)):
-        if profile.others and end.is_finite:
-            distance = 1e-7 * length
-            strength = (
-                float(profile(np.array([float(end) + side * distance]))[0]) * distance**2 / profile.kinetic
-            )
-            power = 0.5 + math.sqrt(max(strength + 0.25, 0))
-            if power < 5 and abs(power - round(power)) > 1e-3:
-                count = math.ceil(7 / power)
-                points += [
-                    end + side * simple(step, 10 * step) for step in well.width * 0.15 ** np.arange(count)
-                ]
-    return points
+    left, right, momentum = well.extent(depth)
+    if profile.ends == (-math.inf, math.inf):
+        return not profile.others and (right - left) * momentum / 4 < max(HERMITE_AREA, 15 * depth)
+    gaps = (left - profile.ends[0], profile.ends[1] - right)
+    is_narrow = sum(filter(math.isfinite, gaps)) > (NARROW - 1) * (right - left)
+    return not is_narrow and (not profile.others or (profile.boundary == "periodic" and not profile.kinks))
 
 
 def first_size(well: Well, levels: int, depth: float) -> int:
@@ -138,10 +131,12 @@ def first_size(well: Well, levels: int, depth: float) -> int:
     if well.is_harmonic:
         return 7 + levels
     left, right, momentum = well.extent(depth)
-    cells = len(_breakpoints(well, depth)) + 1
     waves = profile.wavenumber(left, right) * (right - left)
-    area = (right - left) * momentum / 4 if profile.ends == (-math.inf, math.inf) and cells == 1 else 0
-    return math.ceil(max(cells * (12 + levels + waves), min(area, 4 * depth) * COVERING))
+    if (cells := _cells(well, depth)) is not None:
+        return max(cells.size, math.ceil(waves) + 2 * levels)
+    pieces = len(profile.kinks) + 1
+    area = (right - left) * momentum / 4 if profile.ends == (-math.inf, math.inf) and pieces == 1 else 0
+    return math.ceil(max(pieces * (12 + levels + waves), min(area, 4 * depth) * COVERING))
 
 
 def stride(basis: Basis, well: Well) -> int:
@@ -149,7 +144,7 @@ def stride(basis: Basis, well: Well) -> int:
     if isinstance(basis.raw, Fourier):
         start, end = well.profile.ends
         return 2 * max(2, round(well.profile.wavenumber(start, end) * (end - start) / (2 * math.pi)))
-    return 2 * (len(basis.raw.breakpoints) + 1) if isinstance(basis.raw, PiecewiseC1) else 2
+    return 2 * len(basis.raw.leads) if isinstance(basis.raw, PiecewiseC1) else 2
 
 
 def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[Well, Basis] | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen import preconditioners
 from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, stride
@@ -29,7 +30,7 @@ FLOAT_TAIL = 1e-22
 """A relative basis error that float64 still tells from its own noise."""
 
 FLOAT_SPAN = 1e15
-"""The norm of a matrix, relative to its low levels, at which float64 loses sight of them."""
+"""The size of a matrix's entries, relative to its low levels, at which float64 loses sight of them."""
 
 MARGIN = 1e-2
 """A 1-D solve is cheap, so it aims this much lower."""
@@ -43,7 +44,7 @@ class Spectrum(NamedTuple):
     vectors: Array
     tails: list[Tail]
     remainder: float
-    span: float  # the norm of the matrix, in units of the well's energy
+    span: float  # the size of the terms that cancel in the lowest level, in units of the well's energy
 
 
 def spectrum(
@@ -51,8 +52,10 @@ def spectrum(
 ) -> Spectrum:
     """Return the lowest `count` levels: by LAPACK in float64, then refined until `enough` energy remains."""
     matrix = local.matrix(basis).rounded(arithmetic)
-    levels, frame = np.linalg.eigh(arithmetic.to_float(matrix))
-    span = np.abs(levels).max() / well.energy
+    rough = arithmetic.to_float(matrix)
+    levels, frame = graded_eigh(rough)
+    ground = np.abs(frame[:, 0])
+    span = max(ground @ np.abs(rough) @ ground, 1e-6 * levels[-1]) / well.energy
     if arithmetic is not FLOAT64 and span > FLOAT_SPAN:
         levels, frame = map(arithmetic.to_float, arithmetic.eigh(matrix))
     # Levels that float64 can hardly tell from the last are refined along with it.

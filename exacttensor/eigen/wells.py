@@ -13,8 +13,8 @@ from exacttensor.eigen.profiles import Profile
 from exacttensor.errors import ProblemError
 
 _DISTANCES = 10.0 ** np.arange(-110, 110, 0.05)
-_REACH = 1e4
-"""Widths from the well at which an infinite domain is cut."""
+_REACHES = (1e4, 1e9)
+"""Widths from the well at which an infinite domain is cut: at first, and for a well that hardly binds."""
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 
 
@@ -82,7 +82,8 @@ class Well:
 class SurveyedWell(Well):
     """A well known on a grid of `cells` about the `points`.
 
-    `level` is the highest wanted level that is confined, and `feature` the size of the potential's deepest dip.
+    Of the wanted levels, `levels` are confined, and `level` is the highest of those. `feature` is the size of the
+    potential's deepest dip.
     """
 
     cells: Array
@@ -91,6 +92,7 @@ class SurveyedWell(Well):
     count: float
     minima: tuple[float, ...]
     feature: float
+    levels: int
 
     @property
     def confined(self) -> float:
@@ -123,7 +125,9 @@ def find_well(profile: Profile, levels: int) -> Well:
     if is_harmonic and profile.ends == (-math.inf, math.inf):
         mean = float(-profile.powers.get(1, 0) / (2 * curvature))
         return Well.gaussian(profile, mean, (profile.kinetic / float(4 * curvature)) ** 0.25)
-    return _survey(profile, levels)
+    near, far = _REACHES
+    well = _survey(profile, levels, near)
+    return well if well.levels else max(well, _survey(profile, levels, far), key=lambda one: one.levels)
 
 
 def local_well(profile: Profile, near: Well) -> Well:
@@ -139,12 +143,12 @@ def local_well(profile: Profile, near: Well) -> Well:
     return Well(profile, np.array([mean]), np.ones(1), mean, width)
 
 
-def _survey(profile: Profile, levels: int) -> SurveyedWell:
+def _survey(profile: Profile, levels: int, reach: float) -> SurveyedWell:
     from scipy.linalg import eigh_tridiagonal
 
     minima = _minima(profile)
     width = feature = _width(profile, minima[0])
-    edges = _grid(profile, minima, width, levels)
+    edges = _grid(profile, minima, width, levels, reach)
     cells, points = np.diff(edges), (edges[1:] + edges[:-1]) / 2
     unit = profile.kinetic / width**2
     potential = profile(points)
@@ -156,19 +160,19 @@ def _survey(profile: Profile, levels: int) -> SurveyedWell:
     beside = -fluxes / np.sqrt(cells[1:] * cells[:-1])
     if not (np.isfinite(diagonal / unit).all() and np.isfinite(beside / unit).all() and width > 1e-100):
         if profile.domain.bounded and profile.terms:  # a bottomless dip has no scale, but its box has
-            return replace(_survey(replace(profile, terms=()), levels), profile=profile)
+            return replace(_survey(replace(profile, terms=()), levels, reach), profile=profile)
         raise ProblemError(
             f"no basis can be fitted to the potential near x = {minima[0]:.6g}, where float64 cannot resolve it; "
             "shift or rescale the variable, or give a box"
         )
     count = min(max(levels, 4), len(cells))
     values, vectors = eigh_tridiagonal(
-        diagonal / unit, beside / unit, select="i", select_range=(0, count - 1)
+        diagonal / unit, beside / unit, select="i", select_range=(0, count - 1), tol=1e-20
     )
     values *= unit
 
     infinite = np.isinf(profile.ends)
-    far = ((points - minima[0]) * np.array([[-1], [1]]) > _REACH * width / 100) & infinite[:, None]
+    far = ((points - minima[0]) * np.array([[-1], [1]]) > reach * width / 100) & infinite[:, None]
     threshold = potential[far.any(axis=0)].min(initial=math.inf) if profile.wavenumber(-1, 1) else math.inf
     confined = 0
     while confined < min(levels, count) and values[confined] < threshold:
@@ -188,7 +192,7 @@ def _survey(profile: Profile, levels: int) -> SurveyedWell:
     level = values[max(confined, 1) - 1]
     known = math.inf if confined == min(levels, count) else confined
     density = profile, points, weights / weights.sum(), mean, width
-    return SurveyedWell(*density, cells, potential, level, known, tuple(minima), feature)
+    return SurveyedWell(*density, cells, potential, level, known, tuple(minima), feature, confined)
 
 
 def _depths(profile: Profile, cells: Array, potential: Array, level: float) -> tuple[Array, Array]:
@@ -249,7 +253,7 @@ def _width(profile: Profile, centre: float) -> float:
         with np.errstate(all="ignore"):
             far, near = profile(centre + side), profile(centre + side / 2)
             change = np.abs(far - near)
-            change[change < 1e-12 * np.abs(near)] = 0  # rounding
+            change[(change < 1e-12 * np.abs(near)) | np.isinf(change)] = 0  # rounding, as in 1/(1 − exp(−x))
             ratios = np.fmax(ratios, np.where(inside, change * side**2 / profile.kinetic, 0))
     if (ratios >= 1).any():
         return float(distances[np.argmax(ratios >= 1)])
@@ -258,11 +262,11 @@ def _width(profile: Profile, centre: float) -> float:
     return float(distances[np.argmax(ratios > 0.9 * ratios.max())]) if ratios.any() else 1.0
 
 
-def _grid(profile: Profile, minima: list[float], width: float, levels: int) -> Array:
+def _grid(profile: Profile, minima: list[float], width: float, levels: int, widths: float) -> Array:
     """Return cell edges that are fine near each minimum and landmark, and grow away from them."""
     start, end = profile.ends
     marks = np.array(sorted({*minima, *profile.landmarks}))
-    reach = _REACH * width + np.abs(marks - minima[0]).max()
+    reach = widths * width + np.abs(marks - minima[0]).max()
     start, end = max(start, minima[0] - reach), min(end, minima[0] + reach)
     step = 0.04 / max(1, levels / 20)
     edges = [np.array([start])]
