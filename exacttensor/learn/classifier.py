@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -16,13 +17,14 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.feature_box import SURVEYED_ROWS, FeatureBox
 from exacttensor.learn.minibatch import Training, train
 from exacttensor.learn.multi_output import MultiOutputModel
-from exacttensor.learn.pilots import best_training
+from exacttensor.learn.pilots import Choice, best_choice
 from exacttensor.learn.saved_estimator import SavedEstimator
 from exacttensor.storage.archive import Record
 
 MAX_DEGREE = 32
 MAX_WIDTH = 128
 MAX_RANK = 10_000
+_TRIED_DEGREE, _TRIED_COEFFICIENTS = 15, 2048
 
 
 class LowRankClassifier(ClassifierMixin, SavedEstimator):
@@ -32,10 +34,12 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
     ----------
     rank : the number of products.
     factors : "polynomial", or "network" for a tensor neural network, with one tanh network a feature.
-    degree : of polynomial factors. None is 3 up to 8 features, 2 up to 32, and 1 beyond.
+    degree : of polynomial factors. None starts at 3 up to 8 features, 2 up to 32, and 1 beyond, and
+        rises for as long as pilot runs gain by it.
     hidden : the widths of the hidden layers of network factors.
     domain : (start, end), or one such pair (or None) for each feature. None is the range of the training
-        data, less any far outliers. A new value outside it counts as its nearest end.
+        data, less any far outliers, on a logarithmic scale if the feature is skewed or heavy-tailed. A new
+        value outside it counts as its nearest end.
     epochs : passes over the data. None makes about 1,400 steps, in 10 to 200 passes.
     batch_size : the most rows in one step.
     learning_rate : the peak of Adam's one-cycle schedule.
@@ -106,14 +110,22 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
             raise InputError(f"y holds one class, {classes[0]}; a classifier needs two or more")
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise InputError(f"dtype must be 'float32' or 'float64', not {self.dtype!r}")
-        widths, rank = self._widths(X.shape[1]), whole(self.rank, "rank", 1, MAX_RANK)
-        rng = generator(self.random_state)
+        rank, rng = whole(self.rank, "rank", 1, MAX_RANK), generator(self.random_state)
         survey = X[rng.permutation(len(X))[:SURVEYED_ROWS]]
         box = FeatureBox.around(X, survey, self.domain)
-        candidates = self._trainings(len(X), box, survey)
-        start = MultiOutputModel.start(box, survey, widths, rank, len(classes), rng)
-        start = start.astype(np.dtype(self.dtype))
-        self.training_ = best_training(start, X, labels, candidates, rng)
+        boxes = [each for each in (box.warped(X, survey, self.domain), box) if each is not None]
+        widths, trainings = self._widths(survey), [self._trainings(len(X), each, survey) for each in boxes]
+
+        @cache
+        def start_of(box: int, degree: int) -> MultiOutputModel:
+            start = MultiOutputModel.start(boxes[box], survey, widths[degree], rank, len(classes), rng)
+            return start.astype(np.dtype(self.dtype))
+
+        def run_of(choice: Choice) -> tuple[MultiOutputModel, Training]:
+            return start_of(choice.box, choice.degree), trainings[choice.box][choice.regulariser]
+
+        counts = len(boxes), len(widths), min(map(len, trainings))
+        start, self.training_ = run_of(best_choice(run_of, counts, X, labels, rng))
         self.model_, self.loss_curve_ = train(start, X, labels, self.training_, rng)
         self.classes_ = classes
         return self
@@ -145,14 +157,20 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         check_is_fitted(self, "model_")
         return validate_data(self, X, dtype="numeric", reset=False)
 
-    def _widths(self, dimension: int) -> tuple[int, ...]:
+    def _widths(self, survey: np.ndarray) -> list[tuple[int, ...]]:
+        """Return the shapes of a factor to choose from, the smallest first."""
         if one_of(self.factors, "factors", ("polynomial", "network")) == "network":
             hidden = list(self.hidden) if np.iterable(self.hidden) else [self.hidden]
             whole(len(hidden), "the number of hidden layers", 1, 16)
-            return (1, *(whole(width, "a width in hidden", 1, MAX_WIDTH) for width in hidden))
-        if self.degree is None:
-            return (3 if dimension <= 8 else 2 if dimension <= 32 else 1,)
-        return (whole(self.degree, "degree", 1, MAX_DEGREE),)
+            return [(1, *(whole(width, "a width in hidden", 1, MAX_WIDTH) for width in hidden))]
+        if self.degree is not None:
+            return [(whole(self.degree, "degree", 1, MAX_DEGREE),)]
+        dimension = survey.shape[1]
+        degrees = [3 if dimension <= 8 else 2 if dimension <= 32 else 1]
+        highest = min(_TRIED_DEGREE, _TRIED_COEFFICIENTS // dimension)
+        while 2 * degrees[-1] < highest and any(len(np.unique(x)) > degrees[-1] + 1 for x in survey.T):
+            degrees.append(2 * degrees[-1] + 1)
+        return [(degree,) for degree in degrees]
 
     def _trainings(self, count: int, box: FeatureBox, survey: np.ndarray) -> list[Training]:
         """Return the settings to choose from: disturbed rows, then sparse coefficients, then neither."""

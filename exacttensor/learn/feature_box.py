@@ -1,30 +1,35 @@
 """The box that a multi-output model lives on, and the point at which all its factors are one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from exacttensor.errors import InputError
+from exacttensor.learn.densities.warps import most_normal_asinh
 from exacttensor.learn.search_space import given_domains
 
 SURVEYED_ROWS = 2048
 PROBES = 128
 SPARSE_SHARE = 2 / 3
+CROWDED_SHARE = 0.1
+"""A variable is crowded if the middle half of its distinct values fills less of its interval than this."""
 
 
 @dataclass(frozen=True)
 class FeatureBox:
     """For each of d variables, the ends of its interval and its anchor, in the data's units.
 
-    `sparse` says that most entries of the data equal their anchor.
+    `sparse` says that most entries of the data equal their anchor. `warps` has a row (j, centre, width) for
+    each variable whose interval and anchor are those of asinh((xⱼ − centre)/width) instead.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     anchor: np.ndarray
     sparse: bool
+    warps: np.ndarray | None = None
 
     @classmethod
     def around(cls, X: np.ndarray, survey: np.ndarray, domain: Any = None) -> "FeatureBox":
@@ -54,8 +59,35 @@ class FeatureBox:
                 return cls(lower, upper, corner.astype(float), sparse=True)
         return cls(lower, upper, np.clip(survey, lower, upper).mean(axis=0), sparse=False)
 
+    def warped(self, X: np.ndarray, survey: np.ndarray, domain: Any = None) -> "FeatureBox | None":
+        """Return the box with its crowded variables evened out, or None if there are none.
+
+        Polynomials cannot tell crowded values apart. A variable with a `domain` stays as it is.
+        """
+        warps = []
+        for j, interval in enumerate(given_domains(domain, X.shape[1])):
+            if interval is None and len(values := np.unique(survey[:, j]).astype(float)) >= 16:
+                middle = values[3 * len(values) // 4] - values[len(values) // 4]
+                if middle < CROWDED_SHARE * (self.upper[j] - self.lower[j]):
+                    warp = most_normal_asinh(values[:: 1 + len(values) // 256])
+                    warps.append((j, warp.centre, warp.width))
+        if not warps:
+            return None
+        warp_rows = replace(self, warps=np.array(warps))._warp
+        box = self.around(warp_rows(np.array([X.min(axis=0), X.max(axis=0)])), warp_rows(survey), domain)
+        return replace(box, warps=np.array(warps))
+
+    def _warp(self, X: np.ndarray) -> np.ndarray:
+        if self.warps is None:
+            return X
+        X, (variables, centres, widths) = X.astype(float), self.warps.T
+        with np.errstate(over="ignore"):
+            X[:, variables.astype(int)] = np.arcsinh((X[:, variables.astype(int)] - centres) / widths)
+        return X
+
     def coordinates(self, X: np.ndarray, dtype: np.dtype | type) -> np.ndarray:
         """Return the rows X, and after them the anchor, as (d, n + 1) coordinates clipped to [−1, 1]."""
+        X = self._warp(X)
         work = np.result_type(X, dtype)  # holds the data exactly, so that a large offset cancels first
         centre, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
         points = np.concatenate([X, self.anchor[None]], dtype=work)

@@ -1,11 +1,13 @@
-"""Choosing how to regularise a multi-output model, by short runs on a sample.
+"""Choosing the box, the degree and the regulariser of a multi-output model, by short runs on a sample.
 
 Noise and dropout help where many features say the same thing, as pixels do. Where a few features decide,
 they hurt, and a penalty that switches the others off helps.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,34 +17,79 @@ from exacttensor.learn.search_space import split_rows
 
 LEAST_ROWS = 100
 MOST_ROWS = 8192
-MOST_STEPS = 350
+SHORT_STEPS, LONG_STEPS = 350, 1400
 STANDARD_ERRORS = 1.5
 
 
-def best_training(
-    model: MultiOutputModel,
+@dataclass(frozen=True)
+class Choice:
+    """Positions in the lists of boxes, degrees and regularisers, each of which begins with the usual one."""
+
+    box: int = 0
+    degree: int = 0
+    regulariser: int = 0
+
+
+def best_choice(
+    run_of: Callable[[Choice], tuple[MultiOutputModel, Training]],
+    counts: Sequence[int],
     X: np.ndarray,
     labels: np.ndarray,
-    candidates: list[Training],
     rng: np.random.Generator,
-) -> Training:
-    """Return the first candidate, unless a later one has a clearly lower Brier score on held-out rows."""
-    if len(candidates) == 1 or len(X) < LEAST_ROWS:
-        return candidates[0]
+) -> Choice:
+    """Return the usual choice, unless another has a clearly lower Brier score on held-out rows.
+
+    `run_of` gives a choice's starting model and settings, and `counts` the lengths of the three lists.
+    """
+    if max(counts) == 1 or len(X) < LEAST_ROWS:
+        return Choice()
     fitted, held_out = split_rows(len(X), min(len(X), MOST_ROWS) // 4, rng)
     fitted, seed = fitted[: MOST_ROWS - len(held_out)], rng.integers(2**63)
 
-    def scores(training: Training) -> np.ndarray:
-        steps = min(training.epochs * training.batches(len(X)) // 4, MOST_STEPS)
-        short = replace(training, epochs=max(steps // training.batches(len(fitted)), 1), verbose=False)
-        pilot, _ = train(model, X[fitted], labels[fitted], short, np.random.default_rng(seed))
-        misses = np.exp(pilot.log_probabilities(X[held_out]))
-        misses[np.arange(len(held_out)), labels[held_out]] -= 1
-        return (misses**2).sum(axis=1)
+    def brier(probabilities: np.ndarray) -> np.ndarray:
+        probabilities[np.arange(len(held_out)), labels[held_out]] -= 1
+        return (probabilities**2).sum(axis=1)
 
-    best, best_scores = candidates[0], scores(candidates[0])
-    for candidate in candidates[1:]:
-        gains = best_scores - (found := scores(candidate))
-        if gains.mean() > STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)):
-            best, best_scores = candidate, found
+    @cache
+    def scores(choice: Choice, long: bool = False) -> np.ndarray:
+        model, training = run_of(choice)
+        steps = training.epochs * training.batches(len(X))
+        steps = min(steps, LONG_STEPS) if long else min(steps // 4, SHORT_STEPS)
+        brief = replace(training, epochs=max(steps // training.batches(len(fitted)), 1), verbose=False)
+        pilot, _ = train(model, X[fitted], labels[fitted], brief, np.random.default_rng(seed))
+        return brier(np.exp(pilot.log_probabilities(X[held_out])))
+
+    best = _search(scores, *counts)
+    guessing = brier(np.tile(np.bincount(labels) / len(labels), (len(held_out), 1)))
+    if not _clearly_lower(scores(best), 0.9 * guessing):
+        # An interaction of many features, such as a parity, shows only after a long plateau.
+        plain = replace(best, regulariser=counts[2] - 1)
+        if plain != best and _clearly_lower(scores(plain, long=True), 0.9 * guessing):
+            return plain
     return best
+
+
+def _search(scores: Callable[[Choice], np.ndarray], boxes: int, degrees: int, regularisers: int) -> Choice:
+    def winner(best: Choice, *others: Choice) -> Choice:
+        for other in others:
+            if other != best and _clearly_lower(scores(other), scores(best)):
+                best = other
+        return best
+
+    def regularised(choice: Choice) -> Choice:
+        return winner(*(replace(choice, regulariser=k) for k in range(regularisers)))
+
+    best = regularised(Choice())
+    best = winner(best, *(replace(best, box=k) for k in range(1, boxes)))
+    for degree in range(1, degrees):
+        # The first regulariser would blur the detail that a higher degree is for.
+        higher = Choice(best.box, degree, max(best.regulariser, min(1, regularisers - 1)))
+        if winner(best, higher) != higher:
+            break
+        best = higher
+    return best
+
+
+def _clearly_lower(scores: np.ndarray, others: np.ndarray) -> bool:
+    gains = others - scores
+    return bool(gains.mean() > STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)))

@@ -65,6 +65,27 @@ def test_pilot_runs_drop_noise_that_would_move_the_boundary():
     assert small(epochs=15).fit(rows[:6000], outside[:6000]).score(rows[6000:], outside[6000:]) > 0.9
 
 
+def test_features_that_span_orders_of_magnitude_are_evened_out(tmp_path):
+    rows = np.random.default_rng(0).lognormal(0, 2.5, (2000, 3))
+    above = rows[:, 0] * rows[:, 1] > rows[:, 2]
+    small().fit(rows[:1000], above[:1000]).save(tmp_path / "model.npz")
+    assert et.load(tmp_path / "model.npz").score(rows[1000:], above[1000:]) > 0.94
+
+
+def test_pilot_runs_raise_the_degree_for_category_codes():
+    codes = np.random.default_rng(0).integers(0, 8, (1000, 2))
+    chosen = np.isin(codes[:, 0], (1, 2, 4, 6))
+    assert small(epochs=200).fit(codes[:600], chosen[:600]).score(codes[600:], chosen[600:]) == 1
+
+
+def test_a_parity_is_found_after_its_plateau():
+    bits = np.random.default_rng(1).integers(0, 2, (2500, 12))
+    odd = bits[:, :5].sum(axis=1) % 2
+    assert (
+        LowRankClassifier(random_state=0).fit(bits[:2000], odd[:2000]).score(bits[2000:], odd[2000:]) > 0.99
+    )
+
+
 def test_label_smoothing_does_not_stay_in_the_probabilities():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (4000, 1))
