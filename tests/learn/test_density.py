@@ -163,3 +163,18 @@ def test_new_curves_keep_a_dependence_that_the_modes_miss(tmp_path):
     assert np.median(np.abs(new[:, 1] - (new[:, 0] / 2) ** 2)) < 0.2  # about 1.2 for independent scores
     with pytest.raises(InputError, match="up to the 2"):
         KarhunenLoeve(3).fit(curves)
+
+
+def test_a_strong_correlation_survives_in_the_samples():
+    rng = np.random.default_rng(1)
+    points = 0.1 * rng.normal(size=(1500, 3)) + rng.normal(size=(1500, 1))
+    drawn = TreeDensity(random_state=0).fit(points).sample(1000)
+    assert np.corrcoef(drawn.T).min() > 0.88  # the data's is 0.99
+
+
+def test_samples_stay_near_a_curved_ridge():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=4000)
+    points = np.c_[x, x * x + 0.05 * rng.normal(size=4000)][:2000]
+    drawn = TreeDensity(random_state=0).fit(points).sample(4000)
+    assert drawn.std(axis=0) == pytest.approx([1, 2**0.5], rel=0.15)

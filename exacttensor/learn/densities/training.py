@@ -1,6 +1,6 @@
 """From samples to a tensor: a first tree, adaptation on more and more rows, and a last fit on all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -8,8 +8,9 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 
 from exacttensor.learn.adaptation import Adapted, Search, adapt, select
-from exacttensor.learn.densities.axes import Axis, reference_basis
-from exacttensor.learn.densities.losses import DensityLoss
+from exacttensor.learn.densities.axes import Axis, ContinuousAxis, reference_basis
+from exacttensor.learn.densities.copula import copula_start, uniform_scores
+from exacttensor.learn.densities.losses import DensityLoss, Likelihood
 from exacttensor.learn.densities.samples import Samples
 from exacttensor.learn.enrichment import Ladders, Worth, resized
 from exacttensor.learn.history import History
@@ -29,6 +30,8 @@ _SURVEYED_ROWS = 20_000
 _CONTRASTS = 4
 _HARDEST = 8
 """A part worth this many times its noise is not noise."""
+_SMOOTH = 0.02
+"""A copula's histogram has no sampling noise, so its parts count down to this share of that noise."""
 
 
 def train(
@@ -57,13 +60,42 @@ def train(
         loss = loss_type(Samples(axes, points[fitting[:rows]]), Samples(axes, points[held_out[:rows]]))
         patience = search.patience if history is None else 2 if rows < _MANY_ROWS else 1
         adapted = adapt(loss, tensor, ladders, rng, replace(search, patience=patience), history)
+        if history is None and search.max_steps and isinstance(loss, Likelihood):
+            adapted = _with_copula(loss, adapted, ladders, search, tree, rng)
         if _FEW_ROWS < rows < _MANY_ROWS:
             adapted = _simplify(loss, adapted, ladders, search)
         tensor, history = adapted.tensor, adapted.history
     if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
         tensor = tensor.search_tree(max_moves=_moves(tensor))
     loss = loss_type(Samples(axes, points), Samples(axes, points[:0]))
-    return loss.fit(tensor), adapted.history
+    return _confined(loss.fit(tensor), axes, points), adapted.history
+
+
+def _confined(tensor: TreeTensor, axes: Sequence[Axis], points: np.ndarray) -> TreeTensor:
+    """Damp the lobes that Hermite functions leave far out: they cost little likelihood, but wreck moments."""
+    dampers = {
+        j: axis.confinement(points[:, j], size)
+        for j, (axis, size) in enumerate(zip(axes, tensor.shape, strict=True))
+        if isinstance(axis, ContinuousAxis) and axis.family == "hermite" and size > 1
+    }
+    return tensor.apply(dampers).normalised() if dampers else tensor
+
+
+def _with_copula(
+    loss: Likelihood,
+    adapted: Adapted[TreeTensor],
+    ladders: Ladders,
+    search: Search,
+    tree: DimensionTree,
+    rng: np.random.Generator,
+) -> Adapted[TreeTensor]:
+    """Try a fit that starts from the Gaussian copula, where correlations are strong."""
+    sizes = [ladder[-1] for ladder in ladders]
+    start = copula_start(loss.training.axes, loss.training.points, tree, sizes, rng)
+    if start is None:
+        return adapted
+    fitted = loss.fit(Worth.of(start, ladders).pruned(_SMOOTH * adapted.score.resolution, search.max_rank))
+    return _continued(loss, adapted, lambda *_: ("copula", fitted), replace(search, max_steps=1))
 
 
 def _simplify(
@@ -90,8 +122,18 @@ def _simplify(
                     smaller = pruned(smaller.to_tree(tree, tolerance / 3), level)
         return "pruned" if smaller.tree == tensor.tree else "tree", loss.fit(smaller)
 
+    return _continued(loss, adapted, advance, replace(search, patience=2))
+
+
+def _continued(
+    loss: DensityLoss,
+    adapted: Adapted[TreeTensor],
+    advance: Callable[[TreeTensor, Score, int], tuple[str, TreeTensor]],
+    search: Search,
+) -> Adapted[TreeTensor]:
+    """Return the best of the chosen model and those that `advance` leads to, with the whole history."""
     earlier = adapted.history
-    result = select(lambda: adapted.tensor, advance, loss.score, replace(search, patience=2), earlier)
+    result = select(lambda: adapted.tensor, advance, loss.score, replace(search, max_storage=np.inf), earlier)
     # Its first row repeats the model that it started from.
     steps = (*earlier, *result.history.steps[len(earlier) + 1 :])
     selected = earlier.selected if result.tensor is adapted.tensor else result.history.selected - 1
@@ -113,9 +155,7 @@ def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTr
     survey = points[rng.permutation(len(points))[:_SURVEYED_ROWS]]
     contrasts = np.zeros((len(survey), dimension, _CONTRASTS))
     for variable, x in enumerate(survey.T):
-        ordered = np.sort(x)
-        ranks = (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, side="right")) / len(x) - 1
-        polynomials = reference_basis("legendre", _CONTRASTS + 1, 0).evaluate(ranks)
+        polynomials = reference_basis("legendre", _CONTRASTS + 1, 0).evaluate(2 * uniform_scores(x) - 1)
         basis = np.linalg.qr(polynomials)[0][:, 1 : len(np.unique(x))]
         contrasts[:, variable, : basis.shape[1]] = basis
     flat = contrasts.reshape(len(survey), -1)

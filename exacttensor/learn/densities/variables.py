@@ -12,6 +12,7 @@ from exacttensor.learn.densities import axis_choice
 from exacttensor.learn.densities.axes import Axis, DiscreteAxis
 from exacttensor.learn.densities.axis_choice import FAMILIES, Space
 from exacttensor.learn.densities.columns import Labels
+from exacttensor.learn.densities.copula import narrowing, normal_correlation
 from exacttensor.learn.search_space import given_domains
 
 MAX_LEVELS = 256
@@ -41,10 +42,11 @@ def choose_axes(
     points = points.copy()
     axes: list[Axis] = []
     ladders = []
+    kinds, intervals = _kinds(basis, names), given_domains(domain, len(names))
     settings = zip(
-        points.T, names, labels, _kinds(basis, names), given_domains(domain, len(names)), strict=True
+        points.T, names, labels, kinds, intervals, narrowing(normal_correlation(points)), strict=True
     )
-    for x, name, texts, kind, interval in settings:
+    for x, name, texts, kind, interval, zoom in settings:
         start, end = (float(interval.start), float(interval.end)) if interval else (-np.inf, np.inf)
         if not texts and (outside := x[(x < start) | (x > end)]).size:
             raise InputError(f"variable {name!r} has the value {outside[0]:g}, outside its domain {interval}")
@@ -66,7 +68,8 @@ def choose_axes(
             raise InputError(
                 f"variable {name!r} reaches the end of its domain, which Hermite functions cannot"
             )
-        space = Space(_families(kind, name, uniform, end - start < np.inf), degree, max_degree, start, end)
+        families = _families(kind, name, uniform, end - start < np.inf)
+        space = Space(families, degree, max_degree, start, end, zoom)
         axis = (axis_choice.box_axis if uniform else axis_choice.continuous_axis)(x, space)
         axes.append(axis)
         ladders.append(space.ladder(axis.family))
