@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from exacttensor.cli.options import Digits, Json, Seed, option
+from exacttensor.cli.options import Digits, Json, Seed, given, option
 from exacttensor.cli.output import check_targets, show
 from exacttensor.errors import InputError
 from exacttensor.storage.figures import check_format
@@ -57,17 +57,11 @@ def solve(
     from exacttensor.eigen.solve import solve as run
 
     earlier = start and earlier_result(start)
-    given = {
-        "potential": potential,
-        "dimension": dimension,
-        "domain": domain[0] if domain and len(domain) == 1 else domain,
-        "boundary": boundary,
-        "kinetic": kinetic,
-    }
+    ends = domain[0] if domain and len(domain) == 1 else domain
+    keys = given(potential=potential, dimension=dimension, domain=ends, boundary=boundary, kinetic=kinetic)
     if earlier and not file:  # continue just what was saved
         digits = earlier.digits if digits is None else digits
         states = len(earlier.losses) if states is None else states
-    keys = {key: value for key, value in given.items() if value is not None}
     result = run(
         _problem(file, earlier.problem.to_record() | keys if earlier and not file else keys),
         method,

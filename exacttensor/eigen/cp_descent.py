@@ -104,17 +104,36 @@ def minimise_cp(
     first = _disturbed([basis.size for basis in bases], rank, np.random.default_rng(seed)).astype(arithmetic)
     if start is not None:
         first = _continued(start, bases, exact_frames, first)
-    # A step of η in every coordinate changes the product of d factors by about η √d.
-    rate = learning_rate or (0.03 if start is None else 0.003) / math.sqrt(dimension)
-    optimisers: dict[str, Optimiser] = {
-        "adam": Adam(one_cycle(rate, steps), epsilon=1e-8 * min(gaps) / rank),
-        "lbfgs": LBFGS(),
-        "gd": GradientDescent(learning_rate or 0.2 * rank / max(gaps)),
-    }
+    resumes = start is not None
+    optimiser = descent_optimiser(
+        method, steps, learning_rate, dimension, resumes, slope=min(gaps) / rank, step=0.2 * rank / max(gaps)
+    )
     label = method if progress else None
-    found = descend(operator, CPFunction(first, bases), optimisers[method], steps, None, label, True)
+    found = descend(operator, CPFunction(first, bases), optimiser, steps, None, label, True)
     tensor = found.function.tensor.apply(dict(enumerate(exact_frames)))
     return replace(found, function=CPFunction(tensor, bases))
+
+
+def descent_optimiser(
+    method: str,
+    steps: int,
+    learning_rate: float | None,
+    dimension: int,
+    resumes: bool,
+    slope: float,
+    step: float,
+) -> Optimiser:
+    """Return the optimiser of a method, for coordinates along `scaled_modes`.
+
+    `slope` is the size of a small gradient, and `step` a stable step of gradient descent.
+    """
+    if method == "lbfgs":
+        return LBFGS()
+    if method == "gd":
+        return GradientDescent(learning_rate or step)
+    # A step of η in every coordinate changes the product of d factors by about η √d.
+    rate = learning_rate or (0.003 if resumes else 0.03) / math.sqrt(dimension)
+    return Adam(one_cycle(rate, steps), epsilon=1e-8 * slope)
 
 
 def scaled_modes(local: LocalOperator, basis: Basis) -> tuple[Array, float]:

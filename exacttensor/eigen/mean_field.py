@@ -22,11 +22,6 @@ def eigenbasis(message: Array, weights: Array, arithmetic: Floating) -> tuple[Ar
     return levels, vectors if arithmetic.digits is None else arithmetic.qr(arithmetic.array(vectors))[0]
 
 
-def rotated(message: Array, rotation: Array, arithmetic: Floating) -> Array:
-    """Return rotationᵀ · message[c] · rotation for every channel."""
-    return arithmetic.matmul(rotation.T, arithmetic.matmul(message, rotation))
-
-
 def field_weights(contraction: Contraction, cores: Sequence[Array], up: Sequence[Array]) -> list[Array]:
     """Return, for each node, the mean of what multiplies each of its channels outside its subtree.
 

@@ -14,7 +14,6 @@ from exacttensor.functions.points import visible_range
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.storage.figures import save_figure
 from exacttensor.tensors.plots import new_axes
-from exacttensor.tensors.tree_tensor import TreeTensor
 
 if TYPE_CHECKING:
     from exacttensor.eigen.result import EigenResult
@@ -48,7 +47,7 @@ def plot_states(result: "EigenResult", variable: int = 0, at: Any = None, axes: 
     function = result.function
     variable = whole(variable, "the variable", 0, function.dimension - 1)
     if not isinstance(function, TreeFunction):
-        function = TreeFunction(TreeTensor.from_cp(function.tensor), function.bases)
+        function = function.to_tree()
     if at is None:
         ranges = np.array([visible_range(basis) for basis in function.bases])
         at = ranges @ [0.47, 0.53]

@@ -12,6 +12,7 @@ from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.parameters import reading
+from exacttensor.tensors import arguments
 from exacttensor.tensors.tree import DimensionTree
 
 MAX_STATES = 500
@@ -81,7 +82,4 @@ def read_tree(tree: Any, dimension: int) -> DimensionTree | None:
         return None
     if isinstance(tree, str):
         return getattr(DimensionTree, one_of(tree, "tree", ("linear", "balanced", "tucker")))(dimension)
-    tree = tree if isinstance(tree, DimensionTree) else DimensionTree.from_nested(tree)
-    if tree.dimension != dimension:
-        raise MismatchError(f"the tree has {tree.dimension} variables, the problem {dimension}")
-    return tree
+    return arguments.tree(tree, dimension)

@@ -91,7 +91,7 @@ def orthonormal_states(tree: DimensionTree, cores: Sequence[Array], arithmetic: 
 def resumed(function: Any, tree: DimensionTree, bases: Sequence[Basis], arithmetic: Floating) -> TreeTensor:
     """Return the coefficients of an earlier state on `tree`, in its own bases resized as `bases` are."""
     if not isinstance(function, TreeFunction):
-        function = TreeFunction(TreeTensor.from_cp(function.tensor, tree), function.bases)
+        function = function.to_tree(tree)
     tensor = function.orthonormal().tensor.astype(arithmetic)
     tensor = tensor if tensor.tree == tree else tensor.to_tree(tree)
     return tensor.with_cores(in_sizes(tree, tensor.cores, [basis.size for basis in bases], arithmetic))

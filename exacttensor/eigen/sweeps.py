@@ -86,7 +86,7 @@ class Sweeper:
         self.levels = [levels for levels, _ in gauges]
         self.frames = [frame for _, frame in gauges]
         matrices = tuple(
-            mean_field.rotated(stack, frame, arithmetic)
+            arithmetic.in_frame(stack, frame)
             for stack, frame in zip(exact.operator.matrices, self.frames, strict=True)
         )
         self.contraction = exact.with_matrices(matrices)
@@ -110,7 +110,7 @@ class Sweeper:
                 rotation = mean_field.eigenbasis(up[node], weights[node], arithmetic)[1]
                 changes[node], core = rotation.T, arithmetic.matmul(core, rotation)
                 if arithmetic is FLOAT64:
-                    self.up.append(mean_field.rotated(up[node], rotation, FLOAT64))
+                    self.up.append(FLOAT64.in_frame(up[node], rotation))
                 else:
                     environments = self.contraction.environments(node, self.up, None)
                     self.up.append(self.contraction.message(node, core.ndim - 1, core, environments))
@@ -303,7 +303,7 @@ class Sweeper:
         means = to_float(local.environments[-1]).reshape(len(message), -1) @ (floats.T @ floats).ravel()
         rotation = mean_field.eigenbasis(to_float(message), means, arithmetic)[1]
         core = matmul(basis, rotation).reshape(*others, -1)
-        return core, mean_field.rotated(message, rotation, arithmetic), matmul(rotation.T, weights)
+        return core, arithmetic.in_frame(message, rotation), matmul(rotation.T, weights)
 
 
 @cache

@@ -8,8 +8,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.cp_descent import scaled_modes
-from exacttensor.eigen.mean_field import rotated
+from exacttensor.eigen.cp_descent import descent_optimiser, scaled_modes
 from exacttensor.eigen.product_states import lowest_excitations, product_cores
 from exacttensor.eigen.settings import Settings
 from exacttensor.eigen.starts import orthonormal_states, resumed
@@ -17,9 +16,8 @@ from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
-from exacttensor.optimize import LBFGS, Adam, GradientDescent, Minimum, Optimiser, minimise
+from exacttensor.optimize import Minimum, minimise
 from exacttensor.optimize.progress import progress_bar
-from exacttensor.optimize.schedules import one_cycle
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
@@ -57,19 +55,18 @@ def minimise_tree(
     found = [modes(problem.one_dimensional(j), basis) for j, basis in enumerate(bases)]
     frames, gaps = [arithmetic.array(frame) for frame, _ in found], [gap for _, gap in found]
     plain = Contraction(discretise(problem.operator(tree), bases, arithmetic))
-    rate = settings.learning_rate or (0.03 if settings.start is None else 0.003) / math.sqrt(
-        problem.dimension
+    resumes = settings.start is not None
+    optimiser = descent_optimiser(
+        method,
+        steps,
+        settings.learning_rate,
+        problem.dimension,
+        resumes,
+        slope=min(gaps),
+        step=0.1 / sum(gaps),
     )
-    optimisers: dict[str, Optimiser] = {
-        "adam": Adam(one_cycle(rate, steps), epsilon=1e-8 * min(gaps)),
-        "lbfgs": LBFGS(),
-        "gd": GradientDescent(settings.learning_rate or 0.1 / sum(gaps)),
-    }
     with arithmetic.context(), progress_bar(method, steps, settings.progress) as advance:
-        matrices = [
-            rotated(stack, frame, arithmetic)
-            for stack, frame in zip(plain.operator.matrices, frames, strict=True)
-        ]
+        matrices = list(map(arithmetic.in_frame, plain.operator.matrices, frames))
         if settings.start is None:
             first = _disturbed_products(problem, bases, gaps, rank, settings)
         else:
@@ -84,7 +81,7 @@ def minimise_tree(
         minimum = minimise(
             TreeQuotient(plain.with_matrices(matrices)),
             orthonormal_states(tree, first.cores, arithmetic),
-            optimisers[method],
+            optimiser,
             steps,
             arithmetic,
             lambda step, loss, parameters: advance(f"loss {float(loss):.12g}"),

@@ -41,7 +41,7 @@ def tree(value: Any, dimension: int | None = None) -> DimensionTree:
         return DimensionTree.linear(dimension)
     result = value if isinstance(value, DimensionTree) else DimensionTree.from_nested(value)
     if dimension is not None and result.dimension != dimension:
-        raise MismatchError(f"the tree has {result.dimension} variables, but the tensor has {dimension}")
+        raise MismatchError(f"the tree has {result.dimension} variables, but {dimension} are needed")
     return result
 
 
