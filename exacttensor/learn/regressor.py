@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -172,7 +173,9 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
     def summary(self) -> str:
         """Return the model's size and error, and each variable's domain, degree and Sobol indices, as text."""
         function, variance = self._function(), self.variance()
-        shares = self.sobol_indices() if max(function.tensor.shape) > 1 and variance > 0 else None
+        shares = None
+        with suppress(InputError):  # a constant has no indices
+            shares = self.sobol_indices()
         rows = [
             (
                 name,

@@ -102,7 +102,9 @@ class SquaredLoss:
                 if isinstance(state, Products)
                 else Tangent(state, _faint(residual, self._firmness)).problems
             )
-            errors = residual / leverage_complements(problems)
+            spare = leverage_complements(problems)
+            # A model that leaves the rows no freedom has shown nothing, so it scores as their mean does.
+            errors = residual / spare if spare.sum() >= 1 else self.rows.targets - self.prior.mean
         else:
             errors = self._residual(tensor, self.held_out)
         training, risk = float(np.mean(residual**2)), float(np.mean(errors**2))

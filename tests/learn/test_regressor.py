@@ -110,6 +110,12 @@ def test_very_few_rows_give_bounded_predictions(form, count):
     assert model.predict(3 * uniform(50, 3)) == pytest.approx(np.full(50, 5), abs=3)
 
 
+def test_a_constant_has_a_summary_and_three_rows_claim_no_accuracy():
+    X = uniform(30, 4)
+    assert "mean 3.3," in TreeRegressor(random_state=0).fit(X, np.full(30, 3.3)).summary()
+    assert TreeRegressor(random_state=0).fit(X[:3], [1, -2, 0.5]).error_ > 0.1
+
+
 def test_outside_the_range_the_trend_goes_on_and_levels_off():
     X = np.linspace(0, 1, 300)[:, None]
     model = TreeRegressor(random_state=0).fit(X, np.exp(X[:, 0]))
