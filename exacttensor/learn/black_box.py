@@ -11,14 +11,14 @@ import numpy as np
 from scipy.linalg import norm
 
 from exacttensor.bases.legendre import Legendre
+from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.evaluations import Evaluations, OutOfCalls
 from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, float_ends, legendre_scales
 from exacttensor.learn.principal_components import PrincipalComponents
-from exacttensor.learn.search_space import generator, given_domains, starting_tree
+from exacttensor.learn.search_space import given_domains, starting_tree
 from exacttensor.optimize.progress import progress_bar
-from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _FEWEST_TESTS, _MOST_TESTS = 200, 5000

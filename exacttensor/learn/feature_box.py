@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from exacttensor.errors import InputError
-from exacttensor.learn.densities.warps import most_normal_asinh
+from exacttensor.learn.densities.warps import evening_warp
+from exacttensor.learn.polynomials import check_inside
 from exacttensor.learn.search_space import given_domains
 
 SURVEYED_ROWS = 2048
 PROBES = 128
 SPARSE_SHARE = 2 / 3
-CROWDED_SHARE = 0.1
-"""A variable is crowded if the middle half of its distinct values fills less of its interval than this."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,8 @@ class FeatureBox:
             if interval is not None:
                 if not interval.bounded:
                     raise InputError(f"domain must be bounded, not {interval}")
+                check_inside(least[j], greatest[j], interval, f"feature {j}")
                 lower[j], upper[j] = interval.start, interval.end
-                slack = 1e-6 * (upper[j] - lower[j])  # for rounding, also to float32
-                if least[j] < lower[j] - slack or greatest[j] > upper[j] + slack:
-                    raise InputError(
-                        f"feature {j} runs from {least[j]:g} to {greatest[j]:g}, beyond its domain {interval}"
-                    )
         for corner in (survey.min(axis=0), survey.max(axis=0)):
             if np.mean(survey == corner) >= SPARSE_SHARE:
                 return cls(lower, upper, corner.astype(float), sparse=True)
@@ -62,15 +57,12 @@ class FeatureBox:
     def warped(self, X: np.ndarray, survey: np.ndarray, domain: Any = None) -> "FeatureBox | None":
         """Return the box with its crowded variables evened out, or None if there are none.
 
-        Polynomials cannot tell crowded values apart. A variable with a `domain` stays as it is.
+        A variable with a `domain` stays as it is.
         """
         warps = []
         for j, interval in enumerate(given_domains(domain, X.shape[1])):
-            if interval is None and len(values := np.unique(survey[:, j]).astype(float)) >= 16:
-                middle = values[3 * len(values) // 4] - values[len(values) // 4]
-                if middle < CROWDED_SHARE * (self.upper[j] - self.lower[j]):
-                    warp = most_normal_asinh(values[:: 1 + len(values) // 256])
-                    warps.append((j, warp.centre, warp.width))
+            if interval is None and (warp := evening_warp(survey[:, j], self.upper[j] - self.lower[j])):
+                warps.append((j, warp.centre, warp.width))
         if not warps:
             return None
         warp_rows = replace(self, warps=np.array(warps))._warp

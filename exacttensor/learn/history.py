@@ -6,7 +6,7 @@ from typing import Any
 
 from exacttensor.checks import whole
 from exacttensor.storage.archive import Record
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Printable, Table
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -36,8 +36,8 @@ class Step:
         return cls(action, seconds, tree, ranks, model.shape, model.storage, training, held_out, model)
 
 
-@dataclass(frozen=True)
-class History:
+@dataclass(frozen=True, repr=False)
+class History(Printable):
     """The steps in order, the index of the one chosen, and what `training` and `held_out` measure."""
 
     steps: tuple[Step, ...]
@@ -78,11 +78,8 @@ class History:
         ]
         return Table(header, rows)
 
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
+    def _parts(self) -> Sequence[Table | str]:
+        return [self.table()]
 
     def to_record(self) -> Record:
         steps = [{name: value for name, value in vars(step).items() if name != "tensor"} for step in self]

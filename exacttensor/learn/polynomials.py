@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import Legendre
+from exacttensor.bases.piecewise import PiecewiseLegendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number
+from exacttensor.learn.densities.warps import Warp, evening_warp
 from exacttensor.learn.search_space import given_domains
 
 MAX_DEGREE = 200
@@ -19,6 +22,7 @@ _SURVEYED_ROWS = 20_000
 _UNIFORM_SHARE = 0.1
 _STRAY_WIDTHS = 20
 _KEPT_BYTES = 2**30
+_CELLS, _CELL_SIZE = 24, 12
 
 
 def legendre_scales(size: int) -> np.ndarray:
@@ -40,17 +44,16 @@ class Column:
     """For each end, whether stray values lie beyond it; they count as the end itself."""
     change: np.ndarray
     """Upper triangular: column k holds the Legendre coefficients of the polynomial of degree k."""
+    warp: Warp | None = None
+    """A map of the domain onto [−1, 1], if the polynomials are in that and not in the variable itself."""
 
     @classmethod
     def of(cls, values: np.ndarray, domain: Interval | None, degree: int, name: str) -> "Column":
-        """Describe a column; `degree` is lowered to what its distinct values can tell apart.
-
-        The measure is the column's own, with a uniform part that keeps the polynomials tame in its gaps.
-        """
+        """Describe a column; `degree` is lowered to what its distinct values can tell apart."""
         survey = values[:: 1 + len(values) // _SURVEYED_ROWS]
         least, greatest, closed = float(values.min()), float(values.max()), (False, False)
         if domain is not None:
-            _check_inside(least, greatest, domain, name)
+            check_inside(least, greatest, domain, name)
         elif least == greatest:
             centre = exact_number(least)
             domain = Interval(centre - max(abs(centre), 1), centre + max(abs(centre), 1))
@@ -63,15 +66,43 @@ class Column:
             closed = bool(inside.min() > least), bool(inside.max() < greatest)
         distinct = len(np.unique(survey))
         size = min(degree + 1, distinct if distinct > degree else len(np.unique(values)))
+        return cls(domain, closed, np.eye(size))._orthonormal(survey)
+
+    def evened(self, values: np.ndarray) -> "Column":
+        """Return the column on an asinh scale if its values are crowded, and otherwise itself."""
+        ends = np.array([float(self.domain.start), float(self.domain.end)])
+        survey = values[:: 1 + len(values) // _SURVEYED_ROWS].clip(*ends)
+        if (warp := evening_warp(survey, ends[1] - ends[0])) is None:
+            return self
+        low, high = warp(ends)[0]
+        return replace(self, warp=warp.then((low + high) / 2, (high - low) / 2))._orthonormal(survey)
+
+    def _orthonormal(self, survey: np.ndarray) -> "Column":
+        """The measure is the column's own, with a uniform part that keeps the polynomials tame in its gaps."""
+        size = len(self.change)
         norms = legendre_scales(size)
-        legendre = cls(domain, closed, np.diag(norms)).features(survey, size)
+        legendre = replace(self, change=np.diag(norms)).features(survey, size)
         gram = (1 - _UNIFORM_SHARE) * legendre.T @ legendre / len(survey) + _UNIFORM_SHARE * np.eye(size)
-        return cls(domain, closed, norms[:, None] * np.triu(np.linalg.inv(np.linalg.cholesky(gram)).T))
+        return replace(self, change=norms[:, None] * np.triu(np.linalg.inv(np.linalg.cholesky(gram)).T))
+
+    def expansion(self, size: int) -> tuple[Basis, np.ndarray]:
+        """Return a basis in the variable itself, and in its columns the coefficients of the first polynomials.
+
+        On an asinh scale they are interpolated by piecewise polynomials, whose integrals are exact too.
+        """
+        if self.warp is None or size == 1:
+            return Legendre(size, self.domain), self.change[:size, :size]
+        edges = np.unique(self.warp.inverse(np.linspace(-1, 1, _CELLS + 1)))
+        basis = PiecewiseLegendre(_CELL_SIZE * (len(edges) - 1), self.domain, edges[1:-1].tolist())
+        nodes = np.polynomial.legendre.leggauss(_CELL_SIZE)[0]
+        points = (edges[:-1, None] + np.diff(edges)[:, None] * (1 + nodes) / 2).ravel()
+        return basis, np.linalg.solve(basis.evaluate(points), self.features(points, size))
 
     def features(self, values: np.ndarray, size: int) -> np.ndarray:
         """Return the (n, size) values of the first polynomials, in Fortran order."""
         start, end = float(self.domain.start), float(self.domain.end)
-        points = np.clip((values - (start / 2 + end / 2)) / (end / 2 - start / 2), -1, 1)
+        centre, radius = start / 2 + end / 2, end / 2 - start / 2
+        points = np.clip(self.warp(values)[0] if self.warp else (values - centre) / radius, -1, 1)
         return (self.change[:size, :size].T @ Legendre(size, (-1, 1)).evaluate(points).T).T
 
 
@@ -126,7 +157,8 @@ def float_ends(domain: Interval | None, name: str) -> tuple[float, float]:
     return start, end
 
 
-def _check_inside(least: float, greatest: float, domain: Interval, name: str) -> None:
+def check_inside(least: float, greatest: float, domain: Interval, name: str) -> None:
+    """Raise unless the values from `least` to `greatest` lie in a bounded domain."""
     start, end = float_ends(domain, name)
     slack = 1e-6 * (end - start)  # values rounded to float32, or to a few decimals
     if least < start - slack or greatest > end + slack:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, floating
+from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.penalised import PenalisedMessages
@@ -13,7 +14,6 @@ from exacttensor.learn.polynomials import legendre_scales
 from exacttensor.learn.prior import flat_prior
 from exacttensor.learn.ridge import joint_steps
 from exacttensor.learn.tangent import Tangent
-from exacttensor.tensors.arguments import whole
 
 MAX_STORAGE = 10_000
 

@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from exacttensor.bases.legendre import Legendre
+from exacttensor.checks import generator, one_of, whole
 from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.moments import SobolIndices
@@ -20,10 +21,9 @@ from exacttensor.learn.history import History
 from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, columns_of, continued
 from exacttensor.learn.saved_estimator import SavedEstimator
 from exacttensor.learn.schedule import Plan, regress
-from exacttensor.learn.search_space import generator, starting_tree
+from exacttensor.learn.search_space import starting_tree
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
-from exacttensor.tensors.arguments import whole
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -112,12 +112,11 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         if X.shape[1] > MAX_VARIABLES:
             raise LimitError(f"X has {X.shape[1]:,} columns; the limit is {MAX_VARIABLES:,}")
         rng = generator(self.random_state)
-        columns = columns_of(X, self.domain, self._degrees(X.shape[1]), self._names())
+        columns = columns_of(X, self.domain, self._degrees(X.shape[1]), self.variable_names())
         targets, scale = _standardised(np.asarray(y, dtype=float))
         size = math.sqrt(np.mean(targets**2)) or 1.0
         ladders = [range(1 if self.degree is None else len(c.change), len(c.change) + 1) for c in columns]
-        if self.format not in ("tree", "cp"):
-            raise InputError(f"format must be 'tree' or 'cp', not {self.format!r}")
+        one_of(self.format, "format", ("tree", "cp"))
         tree = starting_tree(self.tree, X.shape[1], rng) if self.format == "tree" else None
         plan = Plan(tree, ladders, self._search(size), self._held_out(len(y)), bool(self.regularise))
         result = regress(X, targets, columns, plan, rng)
@@ -183,7 +182,7 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
                 function.bases[j].size - 1,
                 *((f"{shares.first_order[j]:.6f}", f"{shares.total[j]:.6f}") if shares else (None, None)),
             )
-            for j, (name, (start, end)) in enumerate(zip(self._names(), self.domain_, strict=True))
+            for j, (name, (start, end)) in enumerate(zip(self.variable_names(), self.domain_, strict=True))
         ]
         model = (self.cp_ or function).tensor
         rank = self.cp_.rank if self.cp_ else max(function.tensor.ranks)
@@ -224,9 +223,6 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         check_is_fitted(self, "function_")
         return self.function_
 
-    def _names(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
-
     def _degrees(self, dimension: int) -> list[int]:
         name = "max_degree" if self.degree is None else "degree"
         given = getattr(self, name)
@@ -252,8 +248,7 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         fraction = self.validation_fraction
         if not (isinstance(fraction, Real) and 0 < fraction < 1):
             raise InputError(f"validation_fraction must lie between 0 and 1, not {fraction!r}")
-        if self.selection not in ("auto", "validation", "leave-one-out"):
-            raise InputError(f"selection is 'auto', 'validation' or 'leave-one-out', not {self.selection!r}")
+        one_of(self.selection, "selection", ("auto", "validation", "leave-one-out"))
         if self.selection == "validation" or (self.selection == "auto" and count > _FEW_ROWS):
             return min(math.ceil(fraction * count), 20_000)
         if count > MAX_LEAVE_ONE_OUT_ROWS:

@@ -6,6 +6,7 @@ import numpy as np
 
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.tensors import arguments
 from exacttensor.tensors.tree import DimensionTree
 
 MAX_END = 1e307
@@ -14,15 +15,12 @@ MAX_END = 1e307
 
 def starting_tree(tree: Any, dimension: int, rng: np.random.Generator) -> DimensionTree:
     """Return the tree meant by "balanced", "linear", "random" (a permuted linear one) or nested lists."""
-    if isinstance(tree, str):
+    if tree is None or isinstance(tree, str):
         if tree not in ("balanced", "linear", "random"):
             raise InputError(f"tree must be 'balanced', 'linear', 'random' or nested lists, not {tree!r}")
         order = rng.permutation(dimension).tolist() if tree == "random" else None
         return (DimensionTree.balanced if tree == "balanced" else DimensionTree.linear)(dimension, order)
-    result = tree if isinstance(tree, DimensionTree) else DimensionTree.from_nested(tree)
-    if result.dimension != dimension:
-        raise MismatchError(f"the tree has {result.dimension} variables, but the data has {dimension}")
-    return result
+    return arguments.tree(tree, dimension)
 
 
 def given_domains(domain: Any, dimension: int) -> list[Interval | None]:
@@ -59,10 +57,3 @@ def split_rows(count: int, held_out: int, rng: np.random.Generator) -> tuple[np.
     order = rng.permutation(count)
     held_out = max(min(held_out, count - 1), 1)
     return order[held_out:] if count > 1 else order, order[:held_out]
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    """Return a generator from scikit-learn's `random_state`, or from a generator."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    return np.random.default_rng(random_state)
