@@ -9,9 +9,9 @@ from exacttensor.learn.ridge import HEAVIEST, CoreProblem
 from exacttensor.tensors.cp import CPTensor
 
 
-def random_product(sizes: Sequence[int], rng: np.random.Generator) -> CPTensor:
+def random_product(sizes: Sequence[int], rng: np.random.Generator, spread: float = 1.0) -> CPTensor:
     """Return a product near the constant 1, from which any few variables can come forward."""
-    spread = 1 / np.sqrt(len(sizes))
+    spread /= np.sqrt(len(sizes))
     factors = [
         np.eye(size)[0] + spread * rng.standard_normal(size) * 0.5 ** np.arange(size) for size in sizes
     ]

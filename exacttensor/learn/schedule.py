@@ -1,12 +1,13 @@
 """The course of a regression: prior, start, adaptation on more and more rows, and a last fit on all."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from exacttensor.learn.adaptation import Adapted, Search, adapt, select
+from exacttensor.learn.adaptation import Adapted, Search, adapt, clearly_lower, select
 from exacttensor.learn.canonical import random_product
 from exacttensor.learn.enrichment import Ladders, Worth, grown_sizes
 from exacttensor.learn.history import History
@@ -36,6 +37,23 @@ class Plan:
     held_out: int
     """The number of validation rows; 0 selects by leave-one-out."""
     regularised: bool
+
+
+def regress_on_best_scale(
+    X: np.ndarray, y: np.ndarray, columns: Sequence[Column], plan: Plan, rng: np.random.Generator
+) -> tuple[Adapted[Any], Sequence[Column]]:
+    """Return the model and its columns: with the crowded ones evened out, if that is clearly better."""
+    twin = deepcopy(rng)  # so that both fits hold out the same rows
+    plain = regress(X, y, columns, plan, rng)
+    evened = [
+        column.evened(x) if len(ladder) > 1 else column
+        for column, x, ladder in zip(columns, X.T, plan.ladders, strict=True)
+    ]
+    if plain.score.risk > plan.search.target and any(column.warp for column in evened):
+        other = regress(X, y, evened, plan, twin)
+        if clearly_lower(other.score, plain.score):
+            return other, evened
+    return plain, columns
 
 
 def regress(
@@ -91,7 +109,7 @@ def _near(sizes: Sequence[int], ladders: Ladders) -> Ladders:
 def _start(few: Rows, prior: Prior, plan: Plan, rng: np.random.Generator) -> Any:
     sizes = _likely_sizes(prior, plan.ladders, len(few.targets))
     if plan.tree is None:
-        return random_product(sizes, rng) * (prior.mean or 1.0)
+        return random_product(sizes, rng, spread=0.1 / (1 + abs(prior.mean))) * (prior.mean or 1.0)
     features = [feature[:, :size] for feature, size in zip(few.features, sizes, strict=True)]
     widest = max(map(len, plan.tree.children))
     rank = min(_FIRST_RANK if widest <= 4 else 2, plan.search.max_rank or _FIRST_RANK)
