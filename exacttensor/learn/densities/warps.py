@@ -44,6 +44,17 @@ class Warp:
         return replace(self, shift=float(self.shift + self.scale * shift), scale=float(self.scale * scale))
 
 
+def evening_warp(x: np.ndarray, span: float) -> Warp | None:
+    """Return an asinh warp if the middle half of the distinct values fills under a tenth of `span`.
+
+    Polynomials on the whole span cannot tell such crowded values apart.
+    """
+    values = np.unique(x).astype(float)
+    if len(values) < 16 or not values[3 * len(values) // 4] - values[len(values) // 4] < span / 10:
+        return None
+    return most_normal_asinh(values[:: 1 + len(values) // 256])
+
+
 def most_normal_asinh(x: np.ndarray) -> Warp:
     """Return, from a grid of centres and widths, the asinh warp under which `x` is likeliest normal."""
     low, high = np.quantile(x, [0.1, 0.9])
