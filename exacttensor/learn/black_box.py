@@ -82,26 +82,31 @@ def approximate(
 
     best, lowest = None, math.inf
     reason = "finer passes did not help; the function may be noisy or not smooth, or need a higher limit"
-    passes = [(level, 2) for level in _SCOUTING if level > 30 * tol]
-    passes += [(tol / 10**retry, 2 + 2 * retry) for retry in range(_RETRIES + 1)]
     with progress_bar("Approximating", None, verbose) as advance:
         try:
-            evaluations(tests[:_FEWEST_TESTS])
+            values, noise = evaluations(tests[:_FEWEST_TESTS]), evaluations.noise(tests[:2])
+            if 10 * noise > tol * norm(values) / math.sqrt(len(values)):
+                reason = f"the function's values have noise of about {noise:.1g}"
+            # A large constant must not use up the tolerance and leave nothing of the variation.
+            variation = min(10 * norm(values - values.mean()) / (norm(values) or 1.0), 1) or 1.0
+            goal = min(tol, max(tol * variation, 10 * _FINEST))
+            passes = [(level * variation, 2) for level in _SCOUTING if level * variation > 30 * goal]
+            passes += [(goal / 10**retry, 2 + 2 * retry) for retry in range(_RETRIES + 1)]
             while passes:
                 level, spare = passes.pop(0)
                 share = max(level / (3 * math.sqrt(len(shape))), _FINEST)
-                tensor = PrincipalComponents(evaluations, frozen, share, spare, *limits)(shape)
+                tensor = PrincipalComponents(evaluations, frozen, share, spare, *limits, noise)(shape)
                 count = max(min(evaluations.calls // 10, max_calls - evaluations.calls), _FEWEST_TESTS)
                 error = _error(tensor, tests[:count], evaluations(tests[:count]))
                 advance(f"{evaluations.calls:,} calls, error {error:.2g}")
-                stalled = level < tol / 30 and error > lowest / 2
+                stalled = level < goal / 30 and error > lowest / 2
                 best, lowest = (tensor, error) if error < lowest else (best, lowest)
-                if error <= tol / 3 or stalled:
+                if error <= goal / 3 or stalled:
                     break
                 if adapt_tree and dimension > 2:
                     shape = tensor.search_tree(min(max(error, level / 3), 0.3), max_moves=2000).tree
-                if shape == tensor.tree and level < _SCOUTING[0]:
-                    passes = [(level, spare) for level, spare in passes if level <= tol]
+                if shape == tensor.tree and level < _SCOUTING[0] * variation:
+                    passes = [(level, spare) for level, spare in passes if level <= goal]
         except OutOfCalls as shortage:
             if best is None:
                 raise OutOfCalls(f"{shortage} for even a rough approximation") from None

@@ -1,9 +1,11 @@
 """Calls to a user's function: checked, counted, limited, and never made twice at one point."""
 
 from collections.abc import Callable
+from math import comb, sqrt
 from typing import Any
 
 import numpy as np
+from scipy.linalg import norm
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.errors import LimitError, MismatchError, NonFiniteError
@@ -37,6 +39,17 @@ class Evaluations:
         if fresh:
             self._known.update(zip(fresh, self._values(points[list(fresh.values())]).tolist(), strict=True))
         return np.array([self._known[key] for key in keys])
+
+    def noise(self, starts: np.ndarray) -> float:
+        """Return the deviation of the noise in a value, or 0 if that is only rounding.
+
+        Differences of order ten along a short line cancel a smooth function and leave its noise. A line
+        leads inwards from each of `starts`, and the quietest counts, since another may cross a jump.
+        """
+        steps = np.arange(14)[:, None] * 1e-3 / sqrt(len(self.ends))
+        lines = np.array([self(start - steps * np.sign(start)) for start in starts])
+        noise = min(map(norm, np.diff(lines, 10))) / sqrt(4 * comb(20, 10))
+        return float(noise) if noise > 1e-14 * np.abs(lines).max() else 0.0
 
     def _values(self, points: np.ndarray) -> np.ndarray:
         start, end = self.ends.T

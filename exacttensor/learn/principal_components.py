@@ -53,6 +53,8 @@ class PrincipalComponents:
     """Slices beyond the rank, and as many again for every four channels; they confirm the rank."""
     max_size: int
     max_rank: int
+    noise: float
+    """The deviation of the noise in a value. Degrees and channels that it could explain are left out."""
 
     def __call__(self, tree: DimensionTree) -> TreeTensor:
         """Return the coefficients on `unit_legendre`."""
@@ -67,7 +69,8 @@ class PrincipalComponents:
                     below = [_Space(points[:, None], unit_legendre(points, size))]
                 grid, slices = self._slices(below, variables, count)
                 scale = np.abs(slices).max() or 1.0
-                threshold = self.tolerance * np.linalg.norm(slices / scale)
+                floor = 3 * self.noise / scale * np.sqrt(count)
+                threshold = max(self.tolerance * np.linalg.norm(slices / scale), floor)
                 if not children and size < self.max_size and np.linalg.norm(slices[-2:] / scale) > threshold:
                     size = min(size + max(2, size // 4), self.max_size)
                     continue

@@ -64,3 +64,17 @@ def test_a_miss_warns_and_returns_the_best_pass():
 def test_bad_input_is_named(function, settings, error):
     with pytest.raises(error):
         approximate(function, **{"domain": (0, 1), "dimension": 4, "random_state": 0, **settings})
+
+
+def test_a_large_constant_does_not_use_up_the_tolerance():
+    found = approximate(
+        lambda X: 1e9 + np.sin(3 * X[:, 0]) + np.sin(9 * X[:, 1]), (0, 2 * np.pi / 3), 2, random_state=0
+    )
+    assert found.function.sobol_indices().first_order == pytest.approx([0.5, 0.5], abs=1e-4)
+
+
+def test_noise_is_measured_and_not_interpolated():
+    rng = np.random.default_rng(0)
+    with pytest.warns(ToleranceWarning, match="have noise"):
+        found = approximate(lambda X: X.sum(axis=1) + rng.normal(0, 0.01, len(X)), (0, 1), 4, random_state=0)
+    assert found.calls < 2000 and found.error < 0.03
