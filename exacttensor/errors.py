@@ -53,5 +53,9 @@ class DivergenceError(ExactTensorError, ArithmeticError):
     """An iteration left the finite numbers or failed to converge."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """A result rests on a model's values far from its data."""
+
+
 class ToleranceWarning(UserWarning):
     """A requested tolerance was not met."""

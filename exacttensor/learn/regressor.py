@@ -12,15 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import generator, one_of, whole
-from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
+from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError, ToleranceWarning
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.moments import SobolIndices
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.adaptation import Search
 from exacttensor.learn.history import History
-from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, columns_of, continued
+from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, Column, columns_of, continued
 from exacttensor.learn.saved_estimator import SavedEstimator
-from exacttensor.learn.schedule import Plan, regress
+from exacttensor.learn.schedule import Plan, regress_on_best_scale
 from exacttensor.learn.search_space import starting_tree
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 MAX_LEAVE_ONE_OUT_ROWS = 20_000
 _ROUNDING_LEVEL = 1e-13
 _FEW_ROWS = 1000
+_EXACT = 1e-9
+"""A model with a smaller error has found the formula, and may be trusted between the rows."""
 
 
 class TreeRegressor(RegressorMixin, SavedEstimator):
@@ -61,11 +63,13 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
 
     Attributes
     ----------
-    function_ : the fitted `TreeFunction`, on Legendre bases over `domain_`.
+    function_ : the fitted `TreeFunction`, on Legendre bases over `domain_`; piecewise for a crowded column.
     cp_ : with `format="cp"`, the same as a `CPFunction`; otherwise None.
     domain_ : the (d, 2) ends of the domain.
     closed_ends_ : (d, 2) flags for the ends beyond which stray training values were counted as the end.
     error_ : the held-out relative error of the chosen model. It is an estimate.
+    unexplained_ : the same error over the standard deviation of y. The mean of y alone would score 1.
+    target_range_ : the least and greatest y.
     history_ : the models tried; it prints as a table.
     """
 
@@ -119,11 +123,10 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         one_of(self.format, "format", ("tree", "cp"))
         tree = starting_tree(self.tree, X.shape[1], rng) if self.format == "tree" else None
         plan = Plan(tree, ladders, self._search(size), self._held_out(len(y)), bool(self.regularise))
-        result = regress(X, targets, columns, plan, rng)
+        result, scaled = regress_on_best_scale(X, targets, columns, plan, rng)
 
         model = result.tensor * scale
-        changes = [column.change[:size, :size] for column, size in zip(columns, model.shape, strict=True)]
-        bases = [Legendre(size, column.domain) for column, size in zip(columns, model.shape, strict=True)]
+        bases, changes = zip(*map(Column.expansion, scaled, model.shape), strict=True)
         self.cp_: CPFunction | None = None
         if isinstance(model, CPTensor):
             factors = map(np.matmul, changes, model.factors)
@@ -132,6 +135,8 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         self.function_ = TreeFunction(model.apply(dict(enumerate(changes))), bases)
         self.closed_ends_ = np.array([column.closed for column in columns])
         self.history_ = result.history.relative(size)
+        self.target_range_ = (float(np.min(y)), float(np.max(y)))
+        self.unexplained_ = self.error_ * size  # the targets have unit variance
         if self.tol is not None and self.error_ > self.tol:
             message = f"tol={self.tol:g} was not met: the held-out error is {self.error_:.2g}"
             warnings.warn(f"{message}; noise, too few rows or a limit stopped it", ToleranceWarning, 2)
@@ -153,45 +158,50 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
 
     def mean(self) -> float:
         """Return the model's mean for independent uniform inputs on `domain_`, by exact integrals."""
-        return self._function().mean()
+        return self._averaged().mean()
 
     def variance(self) -> float:
         """Return the model's variance, for the inputs of `mean`."""
-        return self._function().variance()
+        return self._averaged().variance()
 
     def sobol_indices(self) -> SobolIndices:
         """Return each variable's first-order and total index, for the inputs of `mean`."""
-        return self._function().sobol_indices()
+        return self._averaged().sobol_indices()
 
     def refine(self, X: Any, y: Any, digits: int) -> "Refinement":
         """Return the model refitted at `digits` digits to samples that have that many, in its own ranks."""
         from exacttensor.learn.refinement import refine
 
+        if not all(isinstance(basis, Legendre) for basis in self._function().bases):
+            raise InputError("a model with a column on an asinh scale cannot be refined; fit with a degree")
         return refine(self._function(), X, y, digits)
 
     def summary(self) -> str:
         """Return the model's size and error, and each variable's domain, degree and Sobol indices, as text."""
-        function, variance = self._function(), self.variance()
+        function, step = self._function(), self.history_[self.history_.selected]
+        variance, doubt = function.variance(), self._doubt()
         shares = None
         with suppress(InputError):  # a constant has no indices
-            shares = self.sobol_indices()
+            shares = None if doubt else function.sobol_indices()
+        moments = f"mean {function.mean():.8g}, variance {variance:.8g}"
         rows = [
             (
                 name,
                 f"[{start:.8g}, {end:.8g}]",
-                function.bases[j].size - 1,
+                f"{step.sizes[j] - 1}{'' if isinstance(function.bases[j], Legendre) else ' in asinh'}",
                 *((f"{shares.first_order[j]:.6f}", f"{shares.total[j]:.6f}") if shares else (None, None)),
             )
             for j, (name, (start, end)) in enumerate(zip(self.variable_names(), self.domain_, strict=True))
         ]
-        model = (self.cp_ or function).tensor
         rank = self.cp_.rank if self.cp_ else max(function.tensor.ranks)
         return "\n".join(
             [
-                f"Ranks up to {rank}, storage {model.storage:,}",
+                f"Ranks up to {rank}, storage {step.storage:,}",
                 f"Held-out error, over the root mean square of the target: {self.error_:.3g} (an estimate)",
-                f"For independent uniform inputs on the domain below: mean {self.mean():.8g}, "
-                f"variance {variance:.8g}",
+                f"The same over its standard deviation (the mean alone scores 1): {self.unexplained_:.3g}",
+                f"No mean or Sobol indices, since {doubt}"
+                if doubt
+                else f"For independent uniform inputs on the domain below: {moments}",
                 str(Table(("variable", "domain", "degree", "Sobol first order", "Sobol total"), rows)),
             ]
         )
@@ -208,6 +218,8 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
             "function": self.function_.to_record(),
             "cp": self.cp_ and self.cp_.to_record(),
             "closed_ends": self.closed_ends_,
+            "target_range": self.target_range_,
+            "unexplained": self.unexplained_,
             "history": self.history_.to_record(),
         }
 
@@ -218,6 +230,26 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         if self.function_.dimension != self.n_features_in_:
             raise MismatchError("the function's variables are not the model's features")
         self.history_ = History.from_record(record["history"])
+        least, greatest = map(float, record["target_range"])
+        self.target_range_, self.unexplained_ = (least, greatest), float(record["unexplained"])
+
+    def _doubt(self) -> str | None:
+        """Say why averages over the domain mean nothing, if the model mostly extrapolates there."""
+        function, (least, greatest) = self._function(), self.target_range_
+        distance = math.hypot(
+            function.mean() - (least / 2 + greatest / 2), math.sqrt(abs(function.variance()))
+        )
+        if self.unexplained_ < _EXACT or not distance > 0.6 * (greatest - least) > 0:
+            return None
+        return (
+            f"the rows fill too little of the domain: across it the model is far outside the targets' range, "
+            f"[{least:.6g}, {greatest:.6g}]. The columns may be dependent or far from uniform"
+        )
+
+    def _averaged(self) -> TreeFunction:
+        if doubt := self._doubt():
+            warnings.warn(f"averages are extrapolated, since {doubt}", ExtrapolationWarning, 3)
+        return self._function()
 
     def _function(self) -> TreeFunction:
         check_is_fitted(self, "function_")

@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.utils.estimator_checks import check_estimator
 
 import exacttensor as et
-from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
+from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError, ToleranceWarning
 from exacttensor.learn import TreeRegressor
 
 
@@ -193,3 +193,29 @@ def test_too_many_columns_are_refused():
 
 def test_scikit_learn_conventions():
     check_estimator(TreeRegressor(max_degree=2, max_steps=1), on_skip=None)
+
+
+@pytest.mark.parametrize("format", ["tree", "cp"])
+def test_a_column_that_spans_orders_of_magnitude_is_evened_out(tmp_path, format):
+    X = 10 ** (2 * uniform(500, 2))
+    model = TreeRegressor(domain=(0.01, 100), format=format, max_steps=8, random_state=0)
+    model.fit(X[:300], np.log(X[:300]).prod(axis=1)).save(tmp_path / "model.npz")
+    loaded = et.load(tmp_path / "model.npz")
+    assert loaded.score(X[300:], np.log(X[300:]).prod(axis=1)) > 0.999
+    mean_of_log = (100 * np.log(100) - 0.01 * np.log(0.01)) / 99.99 - 1
+    assert loaded.function_.mean() == pytest.approx(mean_of_log**2, rel=0.01)
+    assert "in asinh" in loaded.summary()
+
+
+def test_an_offset_does_not_hide_that_nothing_was_learned():
+    model = TreeRegressor(random_state=0).fit(uniform(100, 2), 1e9 + uniform(100, 1, seed=1)[:, 0])
+    assert model.error_ < 1e-8
+    assert model.unexplained_ == pytest.approx(1, abs=0.1)
+
+
+def test_averages_over_a_domain_that_the_rows_do_not_fill_are_withheld():
+    a, b, noise = uniform(200, 3).T
+    model = TreeRegressor(degree=1, random_state=0).fit(np.c_[a, a + 0.1 * b], b + 0.01 * noise)
+    assert "No mean or Sobol indices" in model.summary()
+    with pytest.warns(ExtrapolationWarning, match="fill too little"):
+        model.sobol_indices()

@@ -45,12 +45,13 @@ class Warp:
 
 
 def evening_warp(x: np.ndarray, span: float) -> Warp | None:
-    """Return an asinh warp if the middle half of the distinct values fills under a tenth of `span`.
+    """Return an asinh warp if half of the distinct values lie within a tenth of `span`.
 
     Polynomials on the whole span cannot tell such crowded values apart.
     """
     values = np.unique(x).astype(float)
-    if len(values) < 16 or not values[3 * len(values) // 4] - values[len(values) // 4] < span / 10:
+    half = len(values) // 2
+    if len(values) < 16 or not (values[half:] - values[:-half]).min() < span / 10:
         return None
     return most_normal_asinh(values[:: 1 + len(values) // 256])
 
