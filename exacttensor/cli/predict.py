@@ -7,7 +7,7 @@ import typer
 
 from exacttensor.cli import tables
 from exacttensor.cli.options import Json, option
-from exacttensor.cli.output import check_targets, print_json
+from exacttensor.cli.output import check_targets, print_json, say
 from exacttensor.errors import InputError
 
 _KINDS = ("tree-regressor", "low-rank-classifier", "tree-density", "karhunen-loeve")
@@ -41,6 +41,8 @@ def predict(
         name for name, labels in zip(names, getattr(estimator, "labels_", ()), strict=False) if labels
     ]
     inputs = table.frame(names, labelled)
+    if hasattr(estimator, "domain_"):
+        _note_strangers(inputs, estimator.domain_)
     if not hasattr(estimator, "feature_names_in_"):
         inputs = inputs.to_numpy()
     predicts = hasattr(estimator, "predict")
@@ -60,3 +62,12 @@ def predict(
         print_json(
             {"predictions": listed, **facts, "kept": {name: one.tolist() for name, one in kept.items()}}
         )
+
+
+def _note_strangers(inputs: Any, ends: Any) -> None:
+    """Say how many rows lie beyond a regressor's domain by over a tenth of its width."""
+    margin = (ends[:, 1] - ends[:, 0]) / 10
+    far = (inputs < ends[:, 0] - margin) | (inputs > ends[:, 1] + margin)
+    if count := far.any(axis=1).sum():
+        where = f"well outside the model's domain in {', '.join(map(repr, far.columns[far.any()]))}"
+        say("note", f"{count:,} of {len(far):,} rows lie {where}; their predictions are extrapolated")

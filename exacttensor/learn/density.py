@@ -1,5 +1,6 @@
 """`TreeDensity`: a probability density learned as a tree tensor network, as a scikit-learn estimator."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from numbers import Integral
@@ -10,7 +11,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from exacttensor.checks import generator, one_of, whole
-from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.adaptation import Search
 from exacttensor.learn.densities import axis_choice, columns
@@ -189,7 +190,14 @@ class TreeDensity(DensityMixin, SavedEstimator):
             position: checked_value(self.axes_[position], value, names[position])
             for position, value in zip(positions, given.values(), strict=True)
         }
-        return self._derived(density.conditional(values), kept)
+        found = density.conditional(values)
+        rare = any(self.axes_[position].is_remote(value) for position, value in values.items())
+        if rare or found.background_share > 0.5:
+            message = (
+                "the data has almost no rows like the given values, so the conditional density is a guess"
+            )
+            warnings.warn(message, ExtrapolationWarning, 2)
+        return self._derived(found, kept)
 
     @property
     def tensor_(self) -> TreeTensor:

@@ -42,6 +42,12 @@ def test_predict_matches_columns_by_name(call, folder):
     assert call("predict y.npz new.csv --keep id").splitlines()[1].startswith("'007,")
 
 
+def test_predict_notes_rows_far_outside_the_domain(folder, capsys):
+    (folder / "far.csv").write_text("=a,b\n0,1.01\n0,3\n")
+    assert run(["predict", f"{folder}/y.npz", f"{folder}/far.csv"]) == 0
+    assert "1 of 2 rows lie well outside the model's domain in 'b'" in capsys.readouterr().err
+
+
 def test_sobol_gives_the_shares_of_a_sum(call, folder):
     result = call("sobol y.npz --json --output indices.csv")
     assert result["first_order"] == pytest.approx([0.2, 0.8], abs=1e-6)

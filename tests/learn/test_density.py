@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 import exacttensor as et
-from exacttensor.errors import InputError
+from exacttensor.errors import ExtrapolationWarning, InputError
 from exacttensor.learn import KarhunenLoeve, TreeDensity
 
 NORMAL = stats.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], seed=0)
@@ -75,7 +75,8 @@ def test_units_do_not_matter_and_a_seed_repeats(fitted):
 
 def test_far_points_have_a_finite_log_density(fitted):
     assert np.isfinite(fitted.score_samples([[50, -50], [1e200, 0]])).all()
-    assert fitted.conditional({0: 1e6}).sample(1000).std() == pytest.approx(1, abs=0.2)
+    with pytest.warns(ExtrapolationWarning, match="almost no rows"):
+        assert fitted.conditional({0: 1e6}).sample(1000).std() == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize("basis", ["auto", "multiwavelet"])

@@ -67,6 +67,10 @@ class Axis(ABC):
         scale = inside * np.exp(np.minimum((log_weight - log_q) / 2, 300))
         return np.multiply(values[:size], scale, order="C"), np.where(inside, log_q, -np.inf)
 
+    def is_remote(self, value: float) -> bool:
+        """Say whether a value of the support lies far from all the samples."""
+        return False
+
     def draw(self, leaf: np.ndarray, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return, for each of the (n, rank) `states`, a draw from the square of the function leaf · state."""
         values = self.cells(len(leaf)) @ leaf
@@ -159,6 +163,9 @@ class ContinuousAxis(Axis):
             z = z.clip(-1, 1)
         values = reference_basis(self.family, size, self.cell_degree).evaluate(z.clip(-reach, reach)).T
         return values, np.where(np.abs(z) <= reach, log_slope, -np.inf)
+
+    def is_remote(self, value: float) -> bool:
+        return bool(self.features(np.array([value]), 1)[1][0] + np.log(self.spread) < np.log(1e-6))
 
     def confinement(self, x: np.ndarray, size: int) -> np.ndarray:
         """Return (I + M)⁻¹, which damps the combinations of functions that live far beyond the samples x.
