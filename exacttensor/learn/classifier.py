@@ -47,8 +47,8 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
     dropout : the chance, rounded down to a multiple of 1/256, that training replaces a factor by one.
     sparsity : the weight, over √n, of the sum over features of the norm of their coefficients, which
         switches idle features off. Where any of these three is None, short pilot runs choose it.
-    label_smoothing : the share of a label that training spreads over all classes. One factor on u,
-        fitted at the end, takes it out of the probabilities again.
+    label_smoothing : the share of a label that training spreads over all classes, less if one is rare.
+        One factor on u, fitted at the end, takes it out of the probabilities again.
     alpha : the weight of ½‖w‖² + ½‖a‖², with a the factors' coefficients, against the summed loss.
     dtype : "float32" or "float64", for training. Predictions are computed in float64.
     random_state : a seed, a generator or None.

@@ -76,7 +76,9 @@ def train(
                 targets[np.arange(len(rows)), labels[rows]] += 1 - smoothing
                 yield X[rows], targets, training.disturbance((X.shape[1], len(rows)), rng)
 
-    stream = batches(training.label_smoothing)
+    # Full smoothing would give a rare class more weight on the other classes' rows than on its own.
+    rarest = np.bincount(labels, minlength=classes).min() / len(labels)
+    stream = batches(training.label_smoothing * float(np.clip(1.25 * classes * rarest, 0.1, 1)))
 
     def objective(parameters: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
         rows, targets, disturbance = next(stream)

@@ -86,6 +86,14 @@ def test_a_parity_is_found_after_its_plateau():
     )
 
 
+def test_label_smoothing_does_not_drown_a_rare_class():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 1))
+    chances = 1 / (1 + np.exp(7 - 3 * x[:, 0]))
+    model = small(epochs=15, degree=1, noise=0, sparsity=0).fit(x, rng.random(6000) < chances)
+    assert np.abs(model.predict_proba(x)[:, 1] - chances)[chances > 0.1].mean() < 0.08
+
+
 def test_label_smoothing_does_not_stay_in_the_probabilities():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (4000, 1))
