@@ -1,6 +1,7 @@
 """Sums, products and contractions of trees of cores."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -35,26 +36,40 @@ def with_exponent(cores: Sequence[Array], exponent: int, arithmetic: Arithmetic)
 def direct_sum(
     tree: DimensionTree, terms: Sequence[Sequence[Array]], arithmetic: Arithmetic, stack: bool = False
 ) -> list[Array]:
-    """Return block-diagonal cores of the sum of `terms`, or with `stack`, of all their outputs in a row."""
-    layouts = []
+    """Return block-diagonal cores of the sum of `terms`, or with `stack`, of all their outputs in a row.
+
+    A leaf that is an identity in every term stays one, so that a sum of trains is a train.
+    """
+    root, blocks = tree.root, list(zip(*terms, strict=True))
+    bare = {node for node in tree.leaf if all(map(is_identity, blocks[node]))}
+    if bare.issuperset(tree.children[root]):  # the terms' roots would be added, and might overflow
+        bare -= {root, *tree.children[root]}
+    layouts = {}
     for node, children in enumerate(tree.children):
-        shapes = [term[node].shape for term in terms]
-        shared = [bool(not children and axis == 0) for axis in range(len(shapes[0]))]
-        shared[-1] = node == tree.root and not stack
-        lengths = [along[0] if same else sum(along) for same, *along in zip(shared, *shapes, strict=True)]
-        layouts.append((shared, lengths))
-    check_entries(sum(prod(lengths) for _, lengths in layouts), arithmetic, "the sum")
-    result = []
+        if node not in bare:
+            shared = (*([child in bare for child in children] or [True]), node == root and not stack)
+            layouts[node] = _diagonal_layout(shared, tuple([block.shape for block in blocks[node]]))
+    check_entries(sum(prod(shape) for shape, _ in layouts.values()), arithmetic, "the sum")
+    result = list(terms[0])
     with arithmetic.context():
-        for node, (shared, lengths) in enumerate(layouts):
-            core, corner = arithmetic.zeros(lengths), [0] * len(lengths)
-            for term in terms:
-                block = term[node]
-                place = tuple(slice(at, at + n) for at, n in zip(corner, block.shape, strict=True))
-                core[place] = arithmetic.settle(core[place] + block) if all(shared) else block
-                corner = [0 if same else part.stop for same, part in zip(shared, place, strict=True)]
-            result.append(core)
+        for node, (shape, places) in layouts.items():
+            result[node] = core = arithmetic.zeros(shape)
+            for place, block in zip(places, blocks[node], strict=True):
+                core[place] = arithmetic.settle(core + block) if block.shape == shape else block
     return result
+
+
+@lru_cache(maxsize=64)
+def _diagonal_layout(
+    shared: tuple[bool, ...], shapes: tuple[tuple[int, ...], ...]
+) -> tuple[tuple[int, ...], list[tuple[slice, ...]]]:
+    """Return the shape that holds blocks along its diagonal, but for the `shared` axes, and their places."""
+    places, ends = [], [0] * len(shared)
+    for shape in shapes:
+        starts = [0 if same else end for same, end in zip(shared, ends, strict=True)]
+        ends = [start + length for start, length in zip(starts, shape, strict=True)]
+        places.append(tuple(map(slice, starts, ends)))
+    return tuple(ends), places
 
 
 def hadamard(

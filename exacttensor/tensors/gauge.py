@@ -111,7 +111,9 @@ def orthogonalise(
         result, exponent = list(cores), 0
         pending: dict[int, Array] = {}
         for node, core in enumerate(cores):
-            factors = [pending.pop(child) for child in tree.children[node]]
+            if not (wide or tree.children[node]) and node != tree.root and is_identity(core):
+                continue
+            factors = [pending.pop(child, None) for child in tree.children[node]]
             core = absorb(WideArray.of(core) if wide else core, factors, arithmetic)
             matrix: Any = unfold(core, -1)
             if wide:
@@ -119,9 +121,7 @@ def orthogonalise(
             if node == tree.root:
                 matrix, shift = rescaled(matrix, arithmetic)
                 exponent += shift + (columns.item() if wide else 0)
-            elif not wide and is_identity(matrix):
-                pending[node] = matrix
-            else:
+            elif wide or not is_identity(matrix):
                 matrix, weights = factorise(matrix, arithmetic)
                 weights, shift = (
                     (WideArray.of(weights, columns), 0) if wide else rescaled(weights, arithmetic, guard=True)

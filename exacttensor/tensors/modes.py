@@ -22,6 +22,8 @@ def fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Invert `unfold` for a core of `shape`, whose length along `axis` becomes the column count."""
     axis %= len(shape)
     columns = matrix.shape[1]
+    if axis == len(shape) - 1:
+        return matrix.reshape(*shape[:-1], columns)
     blocks = matrix.reshape(prod(shape[:axis]), -1, columns).transpose(0, 2, 1)
     return blocks.reshape(*shape[:axis], columns, *shape[axis + 1 :])
 

@@ -27,3 +27,14 @@ def test_many_entries_at_once_on_any_tree():
         tensor = TreeTensor.random([3, 4, 5, 6], 3, tree, outputs=2)
         indices = np.random.default_rng(0).integers(-3, 3, (50, 100, 4))
         assert np.allclose(tensor.entries(indices), tensor.to_dense()[tuple(np.moveaxis(indices, -1, 0))])
+
+
+def test_a_sum_of_trains_keeps_identity_leaves():
+    generator = np.random.default_rng(0)
+    trains = [
+        [generator.standard_normal(one) for one in [(1, 3, 2), (2, 3, 2), (2, 3, 2), (2, 3, 1)]] for _ in "ab"
+    ]
+    total = TreeTensor.from_train(trains[0]) - TreeTensor.from_train(trains[1])
+    first, second = (np.einsum("aib,bjc,ckd,dle->ijkl", *train) for train in trains)
+    assert total.to_dense() == pytest.approx(first - second)
+    assert [total.ranks[node] for node in total.tree.leaf[1:]] == [3, 3, 3]
