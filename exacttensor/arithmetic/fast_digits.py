@@ -30,7 +30,7 @@ class FastDigits(ArbArithmetic, Floating):
 
     def scalar(self, value: Any) -> arb:
         if isinstance(value, arb) and value.is_finite() and value.bits() <= self.bits:
-            return value.mid()
+            return value if value.is_exact() else value.mid()  # equal cores keep sharing their numbers
         sign, mantissa, exponent, _ = nearest(value, self.bits)
         return arb((int(-mantissa if sign else mantissa), exponent))
 

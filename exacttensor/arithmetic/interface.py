@@ -40,6 +40,16 @@ def once_each(function: Callable[..., Array], *arrays: Sequence[Array]) -> list[
     return [results[key] for key in keys]
 
 
+def once_per_content(function: Callable[[Array], Array], arrays: Sequence[Array]) -> list[Array]:
+    """Map a function that is slow per entry; arrays of the same bytes, or the very same objects, share a result.
+
+    Floats are not worth comparing.
+    """
+    firsts: dict[Any, Array] = {}
+    keys = (id(one) if one.dtype == np.float64 else (one.dtype, one.shape, one.tobytes()) for one in arrays)
+    return once_each(function, list(map(firsts.setdefault, keys, arrays)))
+
+
 class Arithmetic(ABC):
     """A number system. Instances are immutable, hashable and picklable."""
 

@@ -40,8 +40,14 @@ def qr(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
     if rows < columns:
         orthonormal, triangle = qr(matrix[:, :rows], digits, at)
         return orthonormal, np.concatenate([triangle, work.matmul(orthonormal.T, matrix[:, rows:])], axis=1)
+    floats = matrix.astype(float)
+    sizes = np.abs(floats).max(axis=0)
+    in_range = sizes.min() > 1e-100 and sizes.max() < 1e100
+    if in_range and (lost := _lost_digits(floats / sizes)) is not None:
+        return _cholesky_qr(matrix, lost, digits, at)  # scaling the columns would change no digit
     scaled, exponents = work.split(matrix, axis=0)
-    orthonormal, triangle = _cholesky_qr(scaled, _lost_digits(work.to_float(scaled)), digits, at)
+    lost = None if in_range else _lost_digits(work.to_float(scaled))
+    orthonormal, triangle = _cholesky_qr(scaled, lost, digits, at)
     triangle[:, _is_zero(matrix, work)] = work.scalar(0)
     return orthonormal, work.ldexp(triangle, exponents)
 
@@ -58,9 +64,9 @@ def _cholesky_qr(
 ) -> tuple[Array, Array]:
     """Return Q and R with QR = A, given the digits `lost` to A's condition number.
 
-    A is `matrix`, of norm near 1. If that is too ill-conditioned to estimate, it is perturbed below its own
-    rounding error, which gives it full rank. With `pivoting`, R is triangular up to the order of its columns,
-    and its rows decrease.
+    If A is too ill-conditioned to estimate, it must be of norm near 1, and is perturbed below its own rounding
+    error, which gives it full rank. With `pivoting`, R is triangular up to the order of its columns, and its
+    rows decrease.
     """
     if lost is None:
         lost = digits + GUARD + 2 * len(str(len(matrix))) + 3

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls, floating
-from exacttensor.arithmetic.interface import once_each
+from exacttensor.arithmetic.interface import once_each, once_per_content
 from exacttensor.arithmetic.limbs import WIDTH
 from exacttensor.certify import pencil
 from exacttensor.certify.admissible import require_form_domain
@@ -116,8 +116,10 @@ def _as_product(states: States) -> States:
     if any(not tensor.arithmetic.sign(core).any() for core in tensor.cores if core.ndim > 2):
         return states
     distinct: dict[bytes, Array] = {}
-    leaves = (tensor.cores[node] for node in tensor.tree.leaf)
-    factors = [distinct.setdefault(tensor.arithmetic.pack(leaf).tobytes(), leaf) for leaf in leaves]
+    factors = once_per_content(
+        lambda leaf: distinct.setdefault(tensor.arithmetic.pack(leaf).tobytes(), leaf),
+        [tensor.cores[node] for node in tensor.tree.leaf],
+    )
     return CPFunction(CPTensor(factors, tensor.arithmetic), states.bases)
 
 

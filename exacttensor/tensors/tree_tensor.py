@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, from_spec
+from exacttensor.arithmetic.interface import once_per_content
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError, MismatchError
@@ -382,11 +383,11 @@ class TreeTensor(Saveable):
             "tree": self.tree.to_record(),
             "arithmetic": self.arithmetic.spec(),
             "exponent": self.exponent,
-            "cores": [self.arithmetic.pack(core) for core in self.cores],
+            "cores": once_per_content(self.arithmetic.pack, self.cores),
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         arithmetic = from_spec(record["arithmetic"])
-        cores = [arithmetic.unpack(core) for core in record["cores"]]
+        cores = once_per_content(arithmetic.unpack, record["cores"])
         return cls(DimensionTree.from_record(record["tree"]), cores, arithmetic, record["exponent"])
