@@ -53,8 +53,12 @@ def normal_mode_energy(problem: et.Problem) -> float:
     return float(np.sqrt(np.linalg.eigvalsh(roots[:, None] * (form + form.T) / 2 * roots)).sum())
 
 
+def renormalizer_python() -> Path:
+    return peer_python("renormalizer", ["renormalizer==0.0.11", "numpy<2"])
+
+
 def beside_peer(path: Path, size: int, rank: int, build: str, folder: Path) -> Iterator[Row]:
-    python = peer_python("renormalizer", ["renormalizer==0.0.11", "numpy<2"])
+    python = renormalizer_python()
     problem, terms = et.Problem.from_file(path), folder / "terms.json"
     terms.write_text(json.dumps(peer_terms(problem)))
     is_quadratic = path.parent.name == "examples"

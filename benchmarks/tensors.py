@@ -21,6 +21,7 @@ from benchmarks.peers.trains import least_seconds
 from exacttensor import TreeFunction, TreeTensor
 from exacttensor.arithmetic import floating
 from exacttensor.bases.chebyshev import Chebyshev
+from exacttensor.bases.legendre import Legendre
 
 Train = list[np.ndarray]
 POINTS = 10**5
@@ -97,11 +98,13 @@ def cases() -> list[Case]:
 def our_work(case: Case) -> Callable[[], Any]:
     first, *rest = map(TreeTensor.from_train, case.trains)
     function = TreeFunction(first, Chebyshev(first.shape[0], (-1, 1)))
+    orthonormal = TreeFunction(first, Legendre(first.shape[0]).orthonormal())
     return {
         "round": lambda: first.truncate(case.tol, case.rank),
         "inner": lambda: first.inner(*rest),
         "entries": lambda: first.entries(case.points),
         "values": lambda: function(case.points),
+        "sobol": lambda: orthonormal.sobol_indices().first_order,
     }[case.task]
 
 
@@ -143,7 +146,7 @@ def as_accurate(case: Case, ours: Any, theirs: Train) -> bool:
     return error <= max(case.tol, 1.01 * our_error) and size <= 1.1 * our_size
 
 
-def comparisons(every: list[Case]) -> Iterator[Row]:
+def comparisons(every: list[Case], target: float = 2) -> Iterator[Row]:
     pythons: dict[str, Any] = {name: sys.executable for name in ("teneva", "tntorch") if find_spec(name)}
     for missing in sorted({"teneva", "tntorch"} - set(pythons)):
         yield skipped(f"Beside {missing}", "it is not installed")
@@ -154,7 +157,7 @@ def comparisons(every: list[Case]) -> Iterator[Row]:
         accurate = (peer for peer in peers if as_accurate(case, ours, peer[2]))
         note = f"error {rounding_quality(case, ours.to_train())[0]:.2g}" if case.task == "round" else ""
         if best := next(accurate, None):
-            yield speedup(case.name, seconds, best[1], best[0], 2, note)
+            yield speedup(case.name, seconds, best[1], best[0], target, note)
         else:
             yield Row(case.name, f"{duration(seconds)}, {note}", "none is as accurate")
 

@@ -18,7 +18,7 @@ finished = []
 # tensap calls this once after each step's fit.
 tensap.TreeBasedTensorLearning.adaptation_display = lambda *_: finished.append(time.perf_counter())
 
-start = time.perf_counter()
+start, began = time.perf_counter(), time.process_time()
 variables = [tensap.UniformRandomVariable(-half, half) for half in data["half_widths"]]
 learner = tensap.TreeBasedTensorLearning.tensor_train_tucker(len(variables), tensap.DensityL2LossFunction())
 learner.tree.dim2ind = np.random.permutation(learner.tree.dim2ind)
@@ -37,9 +37,12 @@ learner.rank_adaptation_options |= {"max_iterations": steps, "theta": 0.8}
 learner.tree_adaptation_options["tolerance"] = 1e-6
 learner.alternating_minimization_parameters["max_iterations"] = 5
 _, output = learner.solve()
-total = time.perf_counter() - start
+total, used = time.perf_counter() - start, time.process_time() - began
 
 chosen = int(np.argmin(output["test_error_iterations"]))
 values = np.ravel(output["iterates"][chosen](data["points"])) / np.prod(2 * data["half_widths"])
 error = np.sqrt(data["weights"] @ (values - data["true"]) ** 2 / (data["weights"] @ data["true"] ** 2))
-print("\n" + json.dumps({"error": error, "seconds": finished[chosen] - start, "total": total}))
+print(
+    "\n"
+    + json.dumps({"error": error, "seconds": finished[chosen] - start, "total": total, "processor": used})
+)

@@ -35,9 +35,9 @@ def teneva_methods(task, trains, points, tol, rank):
         yield "teneva", partial(teneva.mul_scalar, *trains), np.asarray
     elif task == "entries":
         # In one piece, its gathered cores would take gigabytes and run slower.
-        blocks = np.array_split(points, len(points) // 500)
+        blocks = np.array_split(points, max(len(points) // 500, 1))
         yield "teneva", lambda: [teneva.get_many(train, block) for block in blocks], np.concatenate
-    else:
+    elif task == "values":
         yield "teneva", partial(teneva.func_get, points, train), np.asarray
 
 
@@ -55,8 +55,16 @@ def tntorch_methods(task, trains, points, tol, rank):
     elif task == "inner":
         yield "tntorch", partial(tntorch.dot, first, *rest), np.asarray
     elif task == "entries":
-        blocks = np.array_split(points, len(points) // 2000)
+        blocks = np.array_split(points, max(len(points) // 2000, 1))
         yield "tntorch", lambda: [first[block].torch().numpy() for block in blocks], np.concatenate
+    elif task == "sobol":  # of a series in orthonormal Legendre polynomials, from its values at Gauss nodes
+        size = first.shape[0]
+        nodes, weights = np.polynomial.legendre.leggauss(size)
+        table = np.polynomial.legendre.legvander(nodes, size - 1) * np.sqrt(np.arange(size) + 0.5)
+        grid = tntorch.Tensor([torch.from_numpy(table @ core) for core in trains[0]])
+        masks = [tntorch.only(symbol) for symbol in tntorch.symbols(grid.dim())]
+        marginals = [torch.from_numpy(weights)] * grid.dim()
+        yield "tntorch", lambda: [float(tntorch.sobol(grid, mask, marginals)) for mask in masks], np.asarray
 
 
 def tensap_methods(task, trains, points, tol, rank):
@@ -80,7 +88,7 @@ def tensap_methods(task, trains, points, tol, rank):
         yield "tensap", partial(first.dot, *rest), np.asarray
     elif task == "entries":
         yield "tensap", partial(first.eval_at_indices, points), np.ravel
-    else:
+    elif task == "values":  # its conditional variances raise an AttributeError, so it has no Sobol indices
 
         def values():
             columns = zip(points.T, first.shape, strict=True)
