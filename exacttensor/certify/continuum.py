@@ -12,6 +12,7 @@ from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
+from exacttensor.bases.segments import segments
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.comparison import comparisons
 from exacttensor.certify.levels import continuum_start, enclose_levels
@@ -76,7 +77,9 @@ def _infinite_variables(problem: Problem) -> list[int]:
 def _vanishes(factor: sympy.Expr, domain: Interval) -> bool:
     if not all(max(-low, high) < 1e-6 for low, high in at_infinity(factor, domain)):
         return False
-    return all(sympy.limit(factor, X, end) == 0 for end in (domain.start, domain.end) if end.is_infinite)
+    pieces = segments(factor, domain.start, domain.end)  # sympy takes no limit of a formula in pieces
+    tails = (pieces[0].weight, domain.start), (pieces[-1].weight, domain.end)
+    return all(sympy.limit(tail, X, end) == 0 for tail, end in tails if end.is_infinite)
 
 
 def _semibounded(line: Line, basis: Basis) -> bool:

@@ -1,7 +1,7 @@
 """The orthonormal basis that suits a well: its family, scale, centre and breakpoints."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, NeumannLaguerre
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
 from exacttensor.bases.piecewise import PiecewiseC1
-from exacttensor.eigen.mesh import FLOAT_DEPTH, adapted_mesh, plain_mesh, wall_points
+from exacttensor.eigen.mesh import FINE, FLOAT_DEPTH, adapted_mesh, plain_mesh, wall_points
 from exacttensor.eigen.profiles import simple
 from exacttensor.eigen.wells import SurveyedWell, Well
 
@@ -36,11 +36,11 @@ ROUNDS = 4
 
 def choose_basis(well: Well, size: int, depth: float) -> Basis:
     """Return `size` functions in H's domain for states that matter until they have decayed by exp(−depth)."""
-    cells, reached = _cells(well, depth), depth
-    while cells is not None and cells.size > size and reached > 2:  # a small fixed size takes a coarser mesh
-        reached *= 0.75
-        cells = _cells(well, reached)
-    return (_plain_family(well, size, depth) if cells is None else cells.resized(size)).orthonormal()
+    if not (isinstance(well, SurveyedWell) and _needs_mesh(well, depth)):
+        return _plain_family(well, size, depth).orthonormal()
+    while (cells := _on_mesh(well, depth)).size > size + len(cells.leads) and depth > 3:
+        depth *= 0.8  # a small fixed size takes a coarser mesh
+    return cells.resized(size).orthonormal()
 
 
 def _plain_family(well: Well, size: int, depth: float) -> Basis:
@@ -81,40 +81,42 @@ def _hermite(well: Well, size: int, depth: float) -> Hermite:
 
 
 @lru_cache(maxsize=256)
-def _cells(well: Well, depth: float) -> PiecewiseC1 | None:
-    """Return adapted cells at about the size needed, or None if the plain family is no worse."""
-    if not isinstance(well, SurveyedWell):
-        return None
-    ends = zip(wall_points(well), well.profile.ends, strict=True)
-    if any(wall is not None and (math.isfinite(end) or well.profile.kinks) for wall, end in ends):
-        return _on_mesh(well, *(adapted_mesh(well, depth)[:2] if well.levels else plain_mesh(well)), depth)
-    if not well.levels or _suits_plain_family(well, depth):
-        return None
-    # A trial in float64 decides. The plain families are cheaper to integrate, but some fall behind with depth.
+def _needs_mesh(well: SurveyedWell, depth: float) -> bool:
+    """Tell whether cells adapted to the states beat the plain family, if need be by a trial in float64."""
+    profile = well.profile
+    walls = [
+        (wall, end) for wall, end in zip(wall_points(well), profile.ends, strict=True) if wall is not None
+    ]
+    if walls and profile.averaged:
+        # The wall of a mean field moves with the other variables, so the states may well pass it.
+        points = np.array([float(wall) for wall, _ in walls])
+        own = replace(profile, terms=tuple(term for term in profile.terms if term[1] not in profile.averaged))
+        is_own = bool((own(points) > profile(points) / 2).all())
+        return is_own and any(math.isfinite(end) or profile.kinks for _, end in walls)
+    if walls or not well.levels or _suits_plain_family(well, depth):
+        return bool(walls)
+    # The plain families are cheaper to integrate, but some fall behind at depths that float64 cannot see.
     seen = min(depth, FLOAT_DEPTH)
-    mesh = adapted_mesh(well, seen)
-    size = _on_mesh(well, *mesh[:2], seen).size * (1.2 if seen == depth else 0.95)
+    mesh, size = adapted_mesh(well, seen), _on_mesh(well, seen).size * (1.2 if seen == depth else 0.95)
     plain = _plain_family(well, math.ceil(size), seen).orthonormal()
     coefficients = (plain.evaluate(mesh.points).T * mesh.weights) @ mesh.states
     missed = mesh.slopes - plain.evaluate(mesh.points, derivative=1) @ coefficients
-    if well.profile.kinetic * (mesh.weights @ missed**2).max() < well.energy * math.exp(7 - 2 * seen):
-        return None
-    return _on_mesh(well, *adapted_mesh(well, depth)[:2], depth)
+    return profile.kinetic * (mesh.weights @ missed**2).max() > well.energy * math.exp(3 - 2 * seen)
 
 
-def _on_mesh(
-    well: Well, breakpoints: Sequence[Any], degrees: Sequence[int | None], depth: float
-) -> PiecewiseC1:
+@lru_cache(maxsize=256)
+def _on_mesh(well: SurveyedWell, depth: float) -> PiecewiseC1:
+    """Return the basis on the adapted mesh, at about the size needed."""
+    profile = well.profile
+    breakpoints, degrees = adapted_mesh(well, depth)[:2] if well.levels else plain_mesh(well)
     left, right, _ = well.extent(depth)
     scale = (right - left) / (4 * depth)
     lead = [None if degree is None else max(degree - 1 - ROUNDS, 0) for degree in degrees]
-    cells = PiecewiseC1(
-        1, well.profile.domain, breakpoints, well.profile.boundary, simple(scale, scale), lead
-    )
+    cells = PiecewiseC1(1, profile.domain, breakpoints, profile.boundary, simple(scale, scale), lead)
     return cells.with_degree(3 + ROUNDS)
 
 
-def _suits_plain_family(well: Well, depth: float) -> bool:
+def _suits_plain_family(well: SurveyedWell, depth: float) -> bool:
     """Tell without a trial that the potential is a polynomial or a wave, and that its states fill the domain."""
     profile = well.profile
     left, right, momentum = well.extent(depth)
@@ -122,6 +124,7 @@ def _suits_plain_family(well: Well, depth: float) -> bool:
         return not profile.others and (right - left) * momentum / 4 < max(HERMITE_AREA, 15 * depth)
     gaps = (left - profile.ends[0], profile.ends[1] - right)
     is_narrow = sum(filter(math.isfinite, gaps)) > (NARROW - 1) * (right - left)
+    is_narrow |= right - left > FINE * well.feature
     return not is_narrow and (not profile.others or (profile.boundary == "periodic" and not profile.kinks))
 
 
@@ -132,8 +135,8 @@ def first_size(well: Well, levels: int, depth: float) -> int:
         return 7 + levels
     left, right, momentum = well.extent(depth)
     waves = profile.wavenumber(left, right) * (right - left)
-    if (cells := _cells(well, depth)) is not None:
-        return max(cells.size, math.ceil(waves) + 2 * levels)
+    if isinstance(well, SurveyedWell) and _needs_mesh(well, depth):
+        return max(_on_mesh(well, depth).size, math.ceil(waves) + 2 * levels)
     pieces = len(profile.kinks) + 1
     area = (right - left) * momentum / 4 if profile.ends == (-math.inf, math.inf) and pieces == 1 else 0
     return math.ceil(max(pieces * (12 + levels + waves), min(area, 4 * depth) * COVERING))
@@ -145,6 +148,11 @@ def stride(basis: Basis, well: Well) -> int:
         start, end = well.profile.ends
         return 2 * max(2, round(well.profile.wavenumber(start, end) * (end - start) / (2 * math.pi)))
     return 2 * len(basis.raw.leads) if isinstance(basis.raw, PiecewiseC1) else 2
+
+
+def is_dense(basis: Basis, well: Well) -> bool:
+    """Tell whether the matrices are dense balls, whose cost grows as size³, and not rational bands."""
+    return isinstance(basis.raw, PiecewiseC1) or bool(well.profile.others)
 
 
 def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[Well, Basis] | None:

@@ -16,16 +16,17 @@ from exacttensor.eigen.basis_choice import (
     choose_basis,
     first_size,
     hermite_overlaps,
+    is_dense,
     refit,
     stride,
 )
 from exacttensor.eigen.convergence import RANK_SAFETY, has_stalled, iteration_error
 from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
 from exacttensor.eigen.outcome import Outcome, Step
-from exacttensor.eigen.pace import Pace
+from exacttensor.eigen.pace import SHARE, Pace
 from exacttensor.eigen.settings import MAX_RANK, Settings
 from exacttensor.eigen.sweeps import Effort, Pass, Sweeper
-from exacttensor.eigen.tails import Tail, estimate_tail
+from exacttensor.eigen.tails import Doubt, Tail, estimate_tail
 from exacttensor.eigen.wells import Well
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
@@ -70,7 +71,7 @@ class Search:
         self.rng = np.random.default_rng(settings.seed)
         self.pace = Pace(goal, problem.dimension)
         self.largest = LARGEST_SIZE if all(well.confined == math.inf for well in wells) else UNCONFINED_SIZE
-        self.refits = bases is None
+        self.refits, self.doubt = bases is None, Doubt()
         self.history: list[Step] = []
         levels = min(settings.states, 4)
         choose = cache(lambda well: choose_basis(well, first_size(well, levels, goal.depth), goal.depth))
@@ -141,6 +142,12 @@ class Search:
             return None
         basis = sum(tail.error for tail in tails)
         if basis > self._stage() / 3:
+            dense = {one for one, well in zip(self.bases, self.wells, strict=True) if is_dense(one, well)}
+            suffices = self.error < min(
+                2 * basis, SHARE * self.goal.needed * self.goal.unit(self.sweeper.values)
+            )
+            if suffices and not self.pace.affords(one.size for one in dense):
+                return ""
             if self._grow(tails, self._stage() / 10):
                 return None
             if basis > max(target, self.error / 2) and self.history[-1].size >= self.largest:
@@ -202,7 +209,7 @@ class Search:
             iteration = min(iteration, 3 * abs(float(total - before)))
         elif settings.rank:
             iteration += last.capped
-        tails = [] if settings.sizes else self._tails(sweeper, self.bases)
+        tails = [] if settings.sizes else self.doubt.applied(self._tails(sweeper, self.bases), total)
         basis = sum(tail.error for tail in tails)
         self.error = iteration + basis + (0 if settings.rank else rank)
         self.errors.append(self.error)
@@ -246,6 +253,7 @@ class Search:
                 cores[leaf] = hermite_overlaps(self.bases[variable], old) @ cores[leaf]
         if self.bases == before:
             return False
+        self.doubt.expect(self.total, sum(tail.error for tail in tails), self.error)
         self.rough = self.rough.with_matrices(discretise(self.operator, self.bases, FLOAT64).matrices)
         cores = starts.in_sizes(self.tree, cores, [basis.size for basis in self.bases], arithmetic)
         if any(new.resized(old.size) != old for new, old in zip(self.bases, before, strict=True)):

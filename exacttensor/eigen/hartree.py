@@ -37,6 +37,7 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
             tuple((coefficient, factor) for factor, coefficient in terms.items()),
             problem.domains[variable],
             problem.boundaries[variable],
+            frozenset(factor for _, factor in couplings.factors[variable]),
         )
 
     def well(variable: int, field: Array, near: Well | None) -> Well:

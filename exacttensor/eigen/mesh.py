@@ -19,6 +19,9 @@ FLOAT_DEPTH = 24
 WALL_DEPTH = 300
 """Where a state has fallen by exp(−this), cutting it off costs less than the least tolerance."""
 
+FINE = 200
+"""A dip this many times narrower than the states' extent could slip between the points of one cell."""
+
 _MODES = 48
 """The bubbles of a cell that has not been measured yet."""
 
@@ -26,7 +29,7 @@ _SHORTEST = 1e-6
 """The length, relative to the well, below which a cell's stiffness would drown the levels."""
 
 _MOST_CELLS = 40
-_MOST_UNKNOWNS = 1500
+_MOST_UNKNOWNS = 900
 
 
 class Mesh(NamedTuple):
@@ -51,13 +54,18 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> Mesh:
     modes = [_MODES] * (len(nodes) - 1)
     while True:
         edges = np.array(nodes, dtype=float)
-        solved = [_solve(one, edges, modes, well.levels) for one in (well, *well.rivals)]
+        solved = [_solve(one, edges, modes, well.levels, well.feature) for one in (well, *well.rivals)]
         coefficients = solved[0][0]
         tails = [np.max(parts, axis=0) for parts in zip(*(tail for _, tail in solved), strict=True)]
-        needs = [int((tail > math.exp(-2 * seen)).sum()) for tail in tails]
+        is_tiny = np.diff(edges) < _SHORTEST * well.feature
+        # What a cell that is too short to cut leaves over, the others need not beat.
+        enough = max(
+            math.exp(-2 * seen), *(tail[7] * tiny for tail, tiny in zip(tails, is_tiny, strict=True))
+        )
+        needs = [int((tail > enough).sum()) for tail in tails]
         cuts = [
-            _cut(*cell) if count == _MODES and length > _SHORTEST * well.feature else None
-            for count, length, *cell in zip(modes, np.diff(edges), needs, tails, coefficients, strict=True)
+            _cut(need, tail, cell) if count == _MODES and not tiny else None
+            for count, tiny, need, tail, cell in zip(modes, is_tiny, needs, tails, coefficients, strict=True)
         ]
         short = [count < _MODES and need > count - 3 for count, need in zip(modes, needs, strict=True)]
         if not any(cuts + short) or len(modes) >= _MOST_CELLS or sum(modes) > _MOST_UNKNOWNS:
@@ -69,10 +77,10 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> Mesh:
             modes += [_MODES] * 2 if cut else [_MODES if again or not any(cuts) else min(need + 8, _MODES)]
         nodes = finer
 
-    left, right, _ = well.extent(depth)
+    left, right, _ = well.extent(0.8 * depth)
     degrees = [
-        math.ceil(max((need + 1) * (depth / seen) ** 0.75, 0.8 * (depth - seen) * (left < middle < right)))
-        for need, middle in zip(needs, (edges[1:] + edges[:-1]) / 2, strict=True)
+        math.ceil(max((need + 1) * (depth / seen) ** 0.75, (depth - seen) * (left < high and low < right)))
+        for need, (low, high) in zip(needs, pairwise(edges), strict=True)
     ]
     fixed = _fixed_nodes(well)
     for k in reversed(range(1, len(degrees))):  # neighbours in which nothing is left are one cell
@@ -144,10 +152,16 @@ def _first_nodes(well: SurveyedWell, depth: float) -> list[Any]:
         if math.isinf(at) and all(side * (edge - node) > 0 for node in nodes):
             nodes.append(simple(edge, min([well.width, *(abs(edge - float(node)) for node in nodes)])))
     left, right, _ = well.extent(min(depth, FLOAT_DEPTH) + 1)
-    seeds = [(edge, abs(edge - well.mean) / 2 + well.width) for edge in (*outermost, left, right)]
-    if right - left > 300 * well.feature:
-        seeds += [(well.minima[0] + side * 8 * well.feature, 4 * well.feature) for side in (-1, 1)]
-        seeds += [(point, 4 * well.feature) for point in well.minima[1:] if left < point < right]
+    seeds = [(edge, abs(edge - well.mean) / 2 + well.width) for edge in (left, right)]
+    if depth > FLOAT_DEPTH:
+        seeds += [
+            (far, abs(far - near) / 3 + well.width / 10)
+            for far, near in zip(outermost, (left, right), strict=True)
+        ]
+    if right - left > FINE * well.feature:
+        dips = [at for at in well.minima if np.interp(at, well.points, well.potential) <= well.level]
+        seeds += [(at + side * 8 * well.feature, 4 * well.feature) for at in dips for side in (-1, 1)]
+        seeds += [(at, 4 * well.feature) for at in well.minima if left < at < right]
     for point, room in seeds:
         if min(nodes) < point < max(nodes) and all(abs(point - float(node)) > room for node in nodes):
             nodes.append(simple(point, min(room, well.width)))
@@ -184,7 +198,9 @@ def _shapes(count: int) -> tuple[Array, Array, Array, Array]:
     return points, weights, values, slopes
 
 
-def _solve(well: Well, edges: Array, modes: Sequence[int], levels: int) -> tuple[list[Array], list[Array]]:
+def _solve(
+    well: Well, edges: Array, modes: Sequence[int], levels: int, feature: float
+) -> tuple[list[Array], list[Array]]:
     """Return each cell's coefficients of the states, and the relative energy in its bubbles from each one on.
 
     The pencil is inverted about a shift below the levels, so that tiny cells and high walls cost no accuracy.
@@ -219,7 +235,7 @@ def _solve(well: Well, edges: Array, modes: Sequence[int], levels: int) -> tuple
             continue
     states = np.zeros((len(mass), count))
     states[free] = vectors / np.sqrt(inverses)
-    noise = (1e-14 * shift / well.energy) ** 2
+    noise = (1e-14 * shift * min(feature, well.width)) ** 2 / (profile.kinetic * well.energy)
     held = states**2 * (energy + lift * mass).diagonal()[:, None]
     tails = [np.cumsum(held[place[:1:-1]], axis=0).max(axis=1)[::-1] - noise for place in places]
     return [states[place] for place in places], tails

@@ -1,6 +1,6 @@
 """How far a search by sweeps goes, judged by counting multiplications, so that a seed fixes the result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from exacttensor.eigen.goal import Goal
@@ -14,6 +14,9 @@ TRIFLING = 3e8
 
 DIGITS_COST = 100
 """How many float64 multiplications an N-digit one counts as. It is slower still, but was asked for."""
+
+INTEGRAL_COST = 20_000
+"""Multiplications, times size³, that the dense matrices of the next larger basis count as, proof included."""
 
 SHARE = 0.6
 """Of the tolerance that the search may use; the rest is for rounding."""
@@ -42,6 +45,10 @@ class Pace:
         """Add one sweep."""
         self.last, self.least = sum(one.work for one in passes), sum(one.least_work for one in passes)
         self.work += self.last * (1 if in_float else DIGITS_COST)
+
+    def affords(self, sizes: Iterable[int]) -> bool:
+        """Tell whether it is cheap to outgrow bases of these sizes, whose matrices are dense balls."""
+        return INTEGRAL_COST * sum(size**3 for size in sizes) < self.allowance
 
     def target(self, unit: float, in_float: bool, capped: float) -> float:
         """Return the absolute error to work towards, which relaxes as the allowance runs out.

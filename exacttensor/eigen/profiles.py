@@ -20,6 +20,8 @@ def sampler(factor: sympy.Expr) -> Callable[[Array], Array]:
     """Return the factor as a function of float64 points. It is NaN where the factor is undefined."""
     if (power := power_of(factor)) is not None:
         return lambda points: points**power
+    # numpy holds a whole number past 2⁶³ as an object, and refuses it in a function or a choice.
+    factor = factor.xreplace({n: sympy.Float(n, 17) for n in factor.atoms(sympy.Integer) if abs(n) > 2**62})
     function = sympy.lambdify(X, factor, ["scipy", "numpy"] if factor.has(sympy.erf, sympy.erfc) else "numpy")
     return lambda points: np.broadcast_to(function(points), points.shape).astype(float)
 
@@ -40,12 +42,16 @@ def simple(value: float, unit: float) -> sympy.Rational:
 
 @dataclass(frozen=True)
 class Profile:
-    """−kinetic d²/dx² + Σ coefficient · factor(x) on a domain, up to a constant."""
+    """−kinetic d²/dx² + Σ coefficient · factor(x) on a domain, up to a constant.
+
+    The coefficients of the `averaged` factors hold means over other variables.
+    """
 
     kinetic: float
     terms: tuple[tuple[Fraction, sympy.Expr], ...]
     domain: Interval
     boundary: str
+    averaged: frozenset[sympy.Expr] = frozenset()
 
     @cached_property
     def ends(self) -> tuple[float, float]:

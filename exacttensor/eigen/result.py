@@ -94,8 +94,10 @@ class EigenResult(Printable, Saveable):
         """For each state, an estimate of how many of the computed states share its level."""
         blur = 3 * sum(part.error for part in self.budget[1:]) + 3 * self.budget.basis.error
         runs = [1]
-        for below, above in zip(self.eigenvalues, self.eigenvalues[1:], strict=False):
-            if float(above - below) <= blur:
+        for below, above, least in zip(
+            self.eigenvalues, self.eigenvalues[1:], self.lower_bounds[1:], strict=False
+        ):
+            if float(above - below) <= blur and (least is None or least <= below):
                 runs[-1] += 1
             else:
                 runs.append(1)

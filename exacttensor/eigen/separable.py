@@ -104,16 +104,23 @@ class Ladder:
         goal, well = self.goal, self.well
         unit = well.energy
         target = max(goal.aim * MARGIN * unit, 1e-300)
+        if self.size > 150:  # and digits beyond those asked for are no longer cheap
+            target = max(target, goal.nominal * MARGIN * unit)
         basis = self.fixed or choose_basis(well, self.size, goal.depth)
         watched = int(max(1, min(self.count, well.confined)))
-        for arithmetic in dict.fromkeys((FLOAT64, self.arithmetic)):
+        first = FLOAT64 if self.error > FLOAT_TAIL * unit else self.arithmetic
+        for arithmetic in dict.fromkeys((first, self.arithmetic)):
             floor = FLOAT_TAIL * unit if arithmetic is FLOAT64 else 0
             found = spectrum(self.local, well, basis, self.count, max(target, floor) / 10, arithmetic)
             tail = max(found.tails[:watched])
             slow = tail.error > self.error / 100 and tail.error < goal.needed * unit / 10 and self.size > 150
-            hopeless = self.size >= LARGEST_SIZE or (self.size > 200 and tail.error > self.error / 2)
+            gain = 10 if tail.error < 1e-3 * unit else 2  # the least for which a large basis grows again
+            hopeless = self.size >= LARGEST_SIZE or (self.size > 200 and tail.error > self.error / gain)
             last = self.fixed is not None or hopeless or not well.confined
             blurred = found.span > FLOAT_SPAN * 2.0 ** min(arithmetic.bits - 53, 900)
+            # Rounding spoils the state by its square, and no larger basis wins that back.
+            spoilt = unit * (min(found.span * 2.0**-arithmetic.bits, 1) / 10) ** 2
+            blurred |= arithmetic is self.arithmetic and spoilt > max(tail.error, target)
             done = last or slow or blurred or tail.error <= target
             if not done and tail.error > floor:
                 break

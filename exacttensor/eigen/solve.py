@@ -20,8 +20,16 @@ from exacttensor.eigen.methods import by_descent, by_sweeps
 from exacttensor.eigen.outcome import STOPS, Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import MAX_RANK, MAX_STATES, Settings, read_positive, read_sizes, read_tree
+from exacttensor.eigen.translation import is_translation_invariant
 from exacttensor.eigen.wells import Well
-from exacttensor.errors import FileFormatError, InputError, MismatchError, ToleranceWarning, UnboundedError
+from exacttensor.errors import (
+    FileFormatError,
+    InputError,
+    MismatchError,
+    ProblemError,
+    ToleranceWarning,
+    UnboundedError,
+)
 from exacttensor.operators.problem import Problem
 from exacttensor.storage import archive
 
@@ -95,6 +103,11 @@ def solve(
             f"the operator is unbounded below, so it has no ground state: {unbounded}. "
             "Give a box as the domain, or fix the basis with size (--size)"
         )
+    if is_translation_invariant(problem):
+        raise ProblemError(
+            "the potential stays the same when all variables on the line move together, so the centre of mass is "
+            "free and there is no eigenvalue. Use relative coordinates, confine one variable, or give a box"
+        )
     moved, wells, offsets = centred(problem, count, metastable=bool(unbounded))
     goal = Goal.of(settings, wells)
     settings = replace(settings, start=settings.start and shifted(settings.start, offsets, -1))
@@ -153,6 +166,8 @@ def _starting_function(start: EigenResult, problem: Problem, method: str) -> Any
         )
     if start.problem == problem:
         return start.function
+    if any(None in getattr(basis.raw, "lead", ()) for basis in start.function.bases):
+        return None  # its bases end at the walls of another potential
     # Levels of another problem may have crossed, so sweeps look for several states afresh, in the same bases.
     return (start.states[0] if method == "sweep" else start.function).astype(FLOAT64)
 
