@@ -1,6 +1,7 @@
 """Proved bounds as numbers that stay bounds: `str`, `format`, LaTeX and `float` all round outward."""
 
 import math
+from collections.abc import Iterable
 from decimal import localcontext
 from typing import Any
 
@@ -88,3 +89,8 @@ def upper_bound(value: Any, digits: int | None = None) -> Any:
 def lower_bound(value: Any, digits: int | None = None) -> Any:
     """Return a number not above any point of a ball or scalar: a float, or an `mpf` of `digits` digits."""
     return _bound(value, digits, "down")
+
+
+def texts(bounds: Iterable[Any]) -> list[str | None]:
+    """Return bounds as JSON holds them: text rounded outward, and None where there is none."""
+    return [None if bound is None else str(bound) for bound in bounds]

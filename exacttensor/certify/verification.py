@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from exacttensor.arithmetic import Balls
+from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.choice import MAX_DIGITS
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.certify.certificate import Certificate, certify
@@ -59,10 +60,6 @@ class Verification(Printable):
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON data, with every bound as text that is rounded outward."""
-
-        def texts(values: tuple[Any, ...]) -> list[str | None]:
-            return [None if value is None else str(value) for value in values]
-
         return {
             "verified": self.verified,
             "failures": list(self.failures),

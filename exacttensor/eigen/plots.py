@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from exacttensor.checks import whole
+from exacttensor.functions.extent import visible_range
 from exacttensor.functions.plots import plot_slice
-from exacttensor.functions.points import visible_range
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.storage.figures import save_figure
 from exacttensor.tensors.plots import new_axes

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.text import decimal
 from exacttensor.certify.certificate import Certificate
 from exacttensor.eigen.budget import ErrorBudget
@@ -171,10 +172,6 @@ class EigenResult(Printable, Saveable):
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as JSON data, with every eigenvalue and bound as text that is rounded outward."""
-
-        def texts(values: Any) -> list[str | None]:
-            return [None if value is None else str(value) for value in values]
-
         return {
             "eigenvalues": texts(self.eigenvalues),
             "upper_bounds": texts(self.upper_bounds),

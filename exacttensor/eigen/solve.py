@@ -69,10 +69,7 @@ def solve(
     The method "tnn" returns a `NetworkResult`, which has the main names of this result and no bounds.
     """
     began = perf_counter()
-    if isinstance(problem, str | PathLike):
-        problem = Problem.from_file(problem)
-    if not isinstance(problem, Problem):
-        raise InputError(f"solve takes a Problem or the path of a problem file, not {type(problem).__name__}")
+    problem = Problem.of(problem)
     one_of(method, "method", _NAMES)
     count = whole(states, "states", 1, MAX_STATES)
     settings = Settings(

@@ -24,7 +24,7 @@ from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X
-from exacttensor.functions.points import spanning_points
+from exacttensor.functions.extent import spanning_points
 from exacttensor.tabulation import Printable, Table
 from exacttensor.tensors.gauge import absorb, require_floating
 from exacttensor.tensors.modes import product, unfold

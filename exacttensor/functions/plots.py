@@ -11,7 +11,8 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.indicator import Levels
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
-from exacttensor.functions.points import read_points, spanning_points
+from exacttensor.functions.extent import spanning_points
+from exacttensor.functions.points import read_points
 from exacttensor.tensors.plots import new_axes
 
 if TYPE_CHECKING:
