@@ -30,6 +30,9 @@ WHOLE_PAIR = 128
 MAX_ENTRIES = 20_000_000
 """Of one local problem, over all states."""
 
+STIFF = 1e4
+"""The range of a local problem, in spacings, past which new directions are preconditioned."""
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -297,6 +300,10 @@ class Sweeper:
             known = np.concatenate([left[:, :kept], arithmetic.zeros((len(triangle) - spanned, kept))])
             both = np.concatenate([known, triangle[:, columns : columns + extra]], axis=1)
             basis = np.concatenate([basis, matmul(orthonormal, arithmetic.qr(both)[0][:, kept:])], axis=1)
+            heights = excess.min(axis=1, keepdims=True) / self.spacing
+            if heights.max() > STIFF:  # H leads mostly to the highest modes, which would find no use
+                damped = basis[:, kept:] * arithmetic.array(1 / (1 + heights))
+                basis = arithmetic.qr(np.concatenate([basis[:, :kept], damped], axis=1))[0]
         message = local.message(basis.reshape(*others, -1))
         weights = matmul(basis.T, block.reshape(count, rows, rank))
         floats = to_float(weights).reshape(-1, rank)

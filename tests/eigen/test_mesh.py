@@ -61,3 +61,11 @@ def test_tails_are_raised_when_a_growth_gained_more_than_they_told():
     assert doubt.applied([Tail(1e-10, 0.5)], 1 - 1e-7)[0].error > 1e-9
     doubt.expect(1.0, basis_error=1e-8, error=1e-8)
     assert doubt.applied([Tail(1e-10, 0.5)], 1 - 1e-10)[0].error == 1e-10
+
+
+def test_ranks_still_grow_in_a_stiff_basis():
+    potential = "(x[0]^2 - 9)^2 + (x[1]^2 - 9)^2 + 0.31*x[0] + 0.3*x[1] + x[0]*x[1]"
+    box, line = (
+        et.solve(et.Problem(2, at, potential=potential), lower=False) for at in ((-200, 200), "line")
+    )
+    assert box.eigenvalues[0] == pytest.approx(line.eigenvalues[0], abs=6e-14)
