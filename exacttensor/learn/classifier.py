@@ -17,7 +17,7 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.feature_box import SURVEYED_ROWS, FeatureBox
 from exacttensor.learn.minibatch import Training, train
 from exacttensor.learn.multi_output import MultiOutputModel
-from exacttensor.learn.pilots import Choice, best_choice
+from exacttensor.learn.pilots import LEAST_ROWS, Choice, best_choice
 from exacttensor.learn.saved_estimator import SavedEstimator
 from exacttensor.storage.archive import Record
 
@@ -173,7 +173,7 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
         return [(degree,) for degree in degrees]
 
     def _trainings(self, count: int, box: FeatureBox, survey: np.ndarray) -> list[Training]:
-        """Return the settings to choose from: disturbed rows, then sparse coefficients, then neither."""
+        """Return the settings to choose from: disturbed rows and sparse coefficients, then neither."""
         batch_size = whole(self.batch_size, "batch_size", 1)
         usual = min(max(1400 // math.ceil(count / batch_size), 10), 200)
         if self.learning_rate == 0:
@@ -196,6 +196,8 @@ class LowRankClassifier(ClassifierMixin, SavedEstimator):
             candidates.append(replace(plain, dropout=0.1))
         if self.sparsity is None:
             candidates.append(replace(plain, sparsity=0.1))
+        if len(box.anchor) <= 16 and count >= LEAST_ROWS:  # few features seldom repeat each other
+            candidates.reverse()
         return [*candidates, plain]
 
     def _fitted_record(self) -> Record:

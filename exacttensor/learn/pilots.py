@@ -59,31 +59,35 @@ def best_choice(
         pilot, _ = train(model, X[fitted], labels[fitted], brief, np.random.default_rng(seed))
         return brier(np.exp(pilot.log_probabilities(X[held_out])))
 
-    best = _search(scores, *counts)
+    sharp = [k for k in range(counts[2]) if not run_of(Choice(regulariser=k))[1].noise]
+    best = _search(scores, counts, sharp)
     guessing = brier(np.tile(np.bincount(labels) / len(labels), (len(held_out), 1)))
-    if not _clearly_lower(scores(best), 0.9 * guessing):
-        # An interaction of many features, such as a parity, shows only after a long plateau.
-        plain = replace(best, regulariser=counts[2] - 1)
-        if plain != best and _clearly_lower(scores(plain, long=True), 0.9 * guessing):
-            return plain
-    return best
+    plain, usual = replace(best, regulariser=counts[2] - 1), replace(best, regulariser=0)
+    if plain == usual:
+        return best
+    if best == plain:  # a short run has no time to overfit, so it flatters the lack of a regulariser
+        return plain if _clearly_lower(scores(plain, long=True), scores(usual, long=True)) else usual
+    # An interaction of many features, such as a parity, shows only after a long plateau.
+    stuck = not _clearly_lower(scores(best), 0.9 * guessing)
+    return plain if stuck and _clearly_lower(scores(plain, long=True), 0.9 * guessing) else best
 
 
-def _search(scores: Callable[[Choice], np.ndarray], boxes: int, degrees: int, regularisers: int) -> Choice:
+def _search(scores: Callable[[Choice], np.ndarray], counts: Sequence[int], sharp: list[int]) -> Choice:
+    """Settle the regulariser, the box and the degree in turn. `sharp` lists the regularisers without noise."""
+
     def winner(best: Choice, *others: Choice) -> Choice:
         for other in others:
             if other != best and _clearly_lower(scores(other), scores(best)):
                 best = other
         return best
 
-    def regularised(choice: Choice) -> Choice:
-        return winner(*(replace(choice, regulariser=k) for k in range(regularisers)))
-
-    best = regularised(Choice())
+    boxes, degrees, regularisers = counts
+    best = winner(*(Choice(regulariser=k) for k in range(regularisers)))
     best = winner(best, *(replace(best, box=k) for k in range(1, boxes)))
     for degree in range(1, degrees):
-        # The first regulariser would blur the detail that a higher degree is for.
-        higher = Choice(best.box, degree, max(best.regulariser, min(1, regularisers - 1)))
+        higher = replace(best, degree=degree)
+        if sharp and best.regulariser not in sharp:  # noise would blur the detail that the degree is for
+            higher = replace(higher, regulariser=sharp[0])
         if winner(best, higher) != higher:
             break
         best = higher
