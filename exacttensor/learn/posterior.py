@@ -28,8 +28,7 @@ def posterior_mean(
     """
     count = len(targets)
     factors = [f * variances[: f.shape[1]] for f, variances in zip(features, prior.variances, strict=True)]
-    kernel = prior.amplitude * reduce(np.multiply, (f @ g.T for f, g in zip(factors, features, strict=True)))
-    kernel += np.diag(prior.noise + 1e-11 * kernel.diagonal())
+    kernel = prior.covariance(features)
     weights = np.append(prior.amplitude * solve(kernel, targets - prior.mean, assume_a="sym"), prior.mean)
     factors = [np.vstack([factor, np.eye(1, factor.shape[1])]) for factor in factors]
 

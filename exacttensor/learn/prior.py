@@ -7,6 +7,7 @@ therefore all unlikely, and the penalty of a tree tensor is a contraction like a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import lapack
@@ -71,6 +72,12 @@ class Prior:
             least = min(wanted ** (1 / len(present)), wanted / present.max() if len(present) > 1 else 1)
             for variable, degree in term.degrees.items():
                 self.variances[variable][degree] = max(self.variances[variable][degree], least)
+
+    def covariance(self, features: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the covariance of the targets at some rows, noise included."""
+        pairs = zip(features, self.variances, strict=True)
+        kernel = self.amplitude * reduce(np.multiply, (f * v[: f.shape[1]] @ f.T for f, v in pairs))
+        return kernel + np.diag(self.noise + 1e-11 * kernel.diagonal())
 
     def _silent(self, rows: int) -> float:
         return self.strength(rows) / HEAVIEST

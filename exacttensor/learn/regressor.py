@@ -18,7 +18,8 @@ from exacttensor.functions.moments import SobolIndices
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.adaptation import Search
 from exacttensor.learn.history import History
-from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, Column, columns_of, continued
+from exacttensor.learn.optimism import corrected_risk
+from exacttensor.learn.polynomials import MAX_DEGREE, MAX_VARIABLES, Column, Features, columns_of, continued
 from exacttensor.learn.saved_estimator import SavedEstimator
 from exacttensor.learn.schedule import Plan, regress_on_best_scale
 from exacttensor.learn.search_space import starting_tree
@@ -136,7 +137,11 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         self.closed_ends_ = np.array([column.closed for column in columns])
         self.history_ = result.history.relative(size)
         self.target_range_ = (float(np.min(y)), float(np.max(y)))
-        self.unexplained_ = self.error_ * size  # the targets have unit variance
+        risk = result.score.risk
+        if not plan.held_out:
+            risk = corrected_risk(risk, Features(scaled, X, [ladder[-1] for ladder in ladders]), targets)
+        self.unexplained_ = math.sqrt(risk)  # the targets have unit variance
+        self.error_ = self.unexplained_ / size
         if self.tol is not None and self.error_ > self.tol:
             message = f"tol={self.tol:g} was not met: the held-out error is {self.error_:.2g}"
             warnings.warn(f"{message}; noise, too few rows or a limit stopped it", ToleranceWarning, 2)
@@ -151,10 +156,6 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
     @property
     def domain_(self) -> np.ndarray:
         return np.array([(float(b.domain.start), float(b.domain.end)) for b in self.function_.bases])
-
-    @property
-    def error_(self) -> float:
-        return self.history_[self.history_.selected].held_out
 
     def mean(self) -> float:
         """Return the model's mean for independent uniform inputs on `domain_`, by exact integrals."""
@@ -219,7 +220,7 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
             "cp": self.cp_ and self.cp_.to_record(),
             "closed_ends": self.closed_ends_,
             "target_range": self.target_range_,
-            "unexplained": self.unexplained_,
+            "errors": (self.error_, self.unexplained_),
             "history": self.history_.to_record(),
         }
 
@@ -230,8 +231,13 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         if self.function_.dimension != self.n_features_in_:
             raise MismatchError("the function's variables are not the model's features")
         self.history_ = History.from_record(record["history"])
+        step = self.history_[self.history_.selected]
+        whole(step.storage, "the storage", 1)
+        if len([whole(size, "a basis size", 1) for size in step.sizes]) != self.n_features_in_:
+            raise MismatchError("the chosen step's variables are not the model's features")
         least, greatest = map(float, record["target_range"])
-        self.target_range_, self.unexplained_ = (least, greatest), float(record["unexplained"])
+        self.target_range_ = least, greatest
+        self.error_, self.unexplained_ = map(float, record["errors"])
 
     def _doubt(self) -> str | None:
         """Say why averages over the domain mean nothing, if the model mostly extrapolates there."""
