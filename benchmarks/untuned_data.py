@@ -1,0 +1,172 @@
+"""The learners, with their defaults, on awkward data sets.
+
+Each row is one fit, scored on 2,000 new rows (a third of the rows, for scikit-learn's sets) beside a formula or
+the better of two baselines. The sets were made after the defaults were first chosen; several then showed faults
+that were mended, so they guard against those faults and are no longer a blind test. A row with no target
+shows a known weakness.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn import datasets
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import get_scorer
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.harness import Row, at_least, at_most, duration, timed
+from exacttensor.errors import ToleranceWarning
+from exacttensor.learn import LowRankClassifier, TreeDensity, TreeRegressor, approximate
+
+NEW_ROWS = 2000
+SLACK = 0.03
+"""How far a score may trail the better baseline."""
+WEIGHTS = np.random.default_rng(3).normal(size=50)
+WEAK = {"12 rows, 6 columns", "One-hot, coded and counted columns", "A class of 2%"}
+
+
+def rows() -> Iterator[Row]:
+    for part in (regressions, classifications, densities, black_boxes):
+        yield from part()
+
+
+def _draw(count: int, dimension: int, law: str, *parameters: float) -> np.ndarray:
+    return getattr(np.random.default_rng(1), law)(*parameters, size=(count + NEW_ROWS, dimension))
+
+
+def _made(X: np.ndarray, formula: Callable[..., Any], noise: float = 0) -> tuple[np.ndarray, ...]:
+    """Return X, new X, y and new y, for a formula of the columns. Only y has noise, a share of its deviation."""
+    y = formula(X.T)
+    seen = y + noise * y.std() * np.random.default_rng(2).normal(size=len(y)) if noise else y
+    return X[:-NEW_ROWS], X[-NEW_ROWS:], seen[:-NEW_ROWS], y[-NEW_ROWS:]
+
+
+def _bundled(load: Callable[..., Any]) -> tuple[np.ndarray, ...]:
+    return tuple(train_test_split(*load(return_X_y=True), test_size=1 / 3, random_state=0))
+
+
+def _compared(title: str, cases: dict[str, Any], model: Any, baselines: dict[str, Any]) -> Iterator[Row]:
+    scorer = get_scorer({"R²": "r2", "balanced accuracy": "balanced_accuracy"}[title])
+    for name, (X, new_X, y, new_y) in cases.items():
+        seconds, _ = timed(partial(model.fit, X, y))
+        scores = {label: scorer(other.fit(X, y), new_X, new_y) for label, other in baselines.items()}
+        beside = ", ".join(f"{label} {score:.3f}" for label, score in scores.items())
+        least = round(max(scores.values()) - SLACK, 3)
+        row = at_least(f"{name}: {title}", scorer(model, new_X, new_y), least, "", duration(seconds), beside)
+        yield Row(row.case, row.ours, row.peer, row.figure) if name in WEAK else row
+
+
+def regressions() -> Iterator[Row]:
+    box = partial(_draw, law="random")
+    codes = _draw(600, 3, "integers", 0, 20)
+    cases = {
+        "Scales 1e-12 and 1e15, offset 1e9": _made(
+            box(300, 3) * [1e-12, 1e15, 1] + [0, 0, 1e9],
+            lambda x: x[0] * x[1] / 1e3 + np.sin(3 * (x[2] - 1e9)),
+        ),
+        "Log-normal columns": _made(_draw(1000, 4, "lognormal", 0, 2), lambda x: np.log(x[0] / x[1]), 0.1),
+        "Cauchy columns": _made(
+            _draw(1000, 3, "standard_cauchy"), lambda x: np.arctan(x[0]) + np.tanh(x[1]), 0.1
+        ),
+        "Constant and duplicate columns": _made(
+            box(200, 2)[:, [0, 0, 1, 1, 0]] * [1, 1, 1, -3, 0], lambda x: np.exp(2 * x[0]) * x[2], 0.05
+        ),
+        "12 rows, 6 columns": _made(box(12, 6), lambda x: WEIGHTS[:6] @ x, 0.1),
+        "27 idle columns of 30": _made(box(300, 30), lambda x: np.sin(4 * x[0] * x[17]) + x[29] ** 2, 0.1),
+        "Pure noise": _made(
+            _draw(200, 8, "normal"), lambda x: np.random.default_rng(4).normal(size=len(x.T))
+        ),
+        "Two jumps": _made(box(2000, 3), lambda x: 2.0 * (x[0] > 0.6) + (x[1] + x[2] > 1)),
+        "One-hot, coded and counted columns": _made(
+            np.c_[np.eye(5)[codes[:, 0] % 5], codes[:, 1:]],
+            lambda x: WEIGHTS[:5] @ x[:5] + WEIGHTS[x[5].astype(int)] + x[6] / 5,
+            0.1,
+        ),
+        "Diabetes": _bundled(datasets.load_diabetes),
+    }
+    X, *_ = cases["Stray values"] = _made(box(500, 4), lambda x: np.sin(6 * x[0]) + x[1] ** 2, 0.1)
+    X[0, 0], X[1, 1] = -9999, 15
+    baselines = {
+        "ridge": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 4))),
+        "boosting": HistGradientBoostingRegressor(max_leaf_nodes=12, min_samples_leaf=5),
+    }
+    yield from _compared("R²", cases, TreeRegressor(random_state=0), baselines)
+
+
+def classifications() -> Iterator[Row]:
+    def noisy(logits: np.ndarray) -> np.ndarray:
+        return logits + np.random.default_rng(4).logistic(size=len(logits)) > 0
+
+    cases = {
+        "Log-normal, a flat boundary": _made(
+            _draw(2000, 6, "lognormal", 0, 1.5), lambda x: x[0] + x[2] > x[1] + x[3]
+        ),
+        "Log-normal, a power law": _made(
+            _draw(2000, 6, "lognormal", 0, 2.5), lambda x: WEIGHTS[:6] @ np.log(x) > 0
+        ),
+        "Parity of 5 bits in 12": _made(_draw(2000, 12, "integers", 0, 2), lambda x: x[:5].sum(axis=0) % 2),
+        "A ring in 2 columns of 40": _made(_draw(1500, 40, "normal"), lambda x: np.hypot(x[0], x[1]) > 1.2),
+        "Category codes": _made(
+            _draw(1000, 3, "integers", 0, 12), lambda x: WEIGHTS[x[0]] + WEIGHTS[20 + x[1]] > 0
+        ),
+        "A class of 2%": _made(_draw(3000, 6, "normal"), lambda x: noisy(3 * (x[0] + x[1] - 3.2))),
+        "Logistic law, 300 rows": _made(_draw(300, 10, "normal"), lambda x: noisy(0.4 * WEIGHTS[:10] @ x)),
+        "Breast cancer": _bundled(datasets.load_breast_cancer),
+    }
+    baselines = {
+        "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
+        "boosting": HistGradientBoostingClassifier(max_leaf_nodes=12),
+    }
+    yield from _compared("balanced accuracy", cases, LowRankClassifier(random_state=0), baselines)
+
+
+def densities() -> Iterator[Row]:
+    z = _draw(2000, 10, "normal")
+    cases = {  # the rows, and the largest error allowed in a rank correlation of the samples
+        "Scales 1e-30 and 1e30, offset 1e10": ((z[:, 1:4] + z[:, :1]) * [1e-30, 1e30, 1] + [0, 0, 1e10], 0.1),
+        "Dependent log-normals": (np.exp(2 * (z[:, 1:3] + z[:, :1])), 0.1),
+        "Four variables correlated at 0.99": (0.1 * z[:, 1:5] + z[:, :1], 0.1),
+        "A narrow parabola": (np.c_[z[:, 0], z[:, 0] ** 2 + 0.05 * z[:, 1]], 0.1),
+        "Ten variables, all correlated": (z @ np.random.default_rng(0).normal(size=(10, 10)), None),
+    }
+    for name, (points, limit) in cases.items():
+        X, new_X = np.split(points, 2)
+        seconds, model = timed(partial(TreeDensity(random_state=0).fit, X))
+        scaler = StandardScaler().fit(X)
+        mixtures = (GaussianMixture(k, random_state=0).fit(scaler.transform(X)) for k in (1, 2, 4, 8))
+        mixture = max(one.score(scaler.transform(new_X)) for one in mixtures) - np.log(scaler.scale_).sum()
+        error = np.abs(stats.spearmanr(model.sample(4000))[0] - stats.spearmanr(points)[0]).max()
+        case = f"{name}: worst error in the samples' rank correlations"
+        beside = (
+            f"{duration(seconds)}, log density {model.score(new_X):.2f}",
+            f"Gaussian mixture {mixture:.2f}",
+        )
+        yield at_most(case, error, limit, "", *beside) if limit else Row(case, *beside, f"{error:.3g}")
+
+
+def black_boxes() -> Iterator[Row]:
+    a, rng = np.array([0, 1, 4.5, 9, 99, 99]), np.random.default_rng(0)
+    parts = 1 / (3 * (1 + a) ** 2)
+    cases = {  # the function on the unit cube, its first-order indices, and the error allowed
+        "Sobol's g function": (
+            lambda X: np.prod((np.abs(4 * X - 2) + a) / (1 + a), axis=1),
+            parts / (np.prod(1 + parts) - 1),
+            1e-3,
+        ),
+        "1e9 + exp(x) + exp(y)": (lambda X: 1e9 + np.exp(X).sum(axis=1), [0.5] * 2, 1e-4),
+        "A sum with 1% noise": (lambda X: X.sum(axis=1) + rng.normal(0, 0.006, len(X)), [0.25] * 4, 0.02),
+    }
+    for name, (function, indices, limit) in cases.items():
+        with warnings.catch_warnings(action="ignore", category=ToleranceWarning):
+            seconds, found = timed(partial(approximate, function, (0, 1), len(indices), random_state=0))
+        error = np.abs(found.function.sobol_indices().first_order - indices).max()
+        ours = f"{duration(seconds)}, {found.calls:,} calls"
+        yield at_most(f"Black box, {name}: error in the Sobol indices", error, limit, "", ours, "formula")
