@@ -1,6 +1,6 @@
 """The float64 congruence, compiled, with eight factors in the lanes of each vector. Importing this loads numba.
 
-Every product here is one kernel: TILE consecutive vectors of one array, each times one vector of another,
+Every product here is one kernel: a tile of consecutive vectors of one array, each times one vector of another,
 summed over a list of places. A program is such lists, made once for the sizes and the band at hand.
 """
 
@@ -28,56 +28,68 @@ class Program(NamedTuple):
     starts: Array
     tiles: Array
     others: Array
+    length: int
 
 
-def _program(sums: Iterable[tuple[Any, Array, Array]]) -> Program:
+def _program(sums: Iterable[tuple[Any, Array, Array]], length: int) -> Program:
     targets, tiles, others = zip(*sums, strict=True)
     starts = np.cumsum([0, *map(len, tiles)])
-    places = (np.concatenate(part).astype(np.int32) * LANES for part in (tiles, others))
-    return Program(np.array(targets) * LANES, starts, *places)
+    here, there = (np.concatenate(part).astype(np.int32) * LANES for part in (tiles, others))
+    return Program(np.array(targets) * LANES, starts, here, there, length)
 
 
-@intrinsic
-def _tile_sum(_: Any, *arguments: Any) -> Any:
-    """(out, target, tiled, tiles, other, others, start, stop): one sum, with its totals held in registers.
+def _tile_sum(length: int) -> Any:
+    """Return the kernel for tiles of `length` vectors."""
 
-    numba's loops would keep the totals in memory, which is three times slower.
-    """
+    @intrinsic
+    def tile_sum(_: Any, *arguments: Any) -> Any:
+        """(out, target, tiled, tiles, other, others, start, stop): one sum, with its totals held in registers.
 
-    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> None:
-        values = cgutils.unpack_tuple(builder, packed[0])
-        out, target, tiled, tiles, other, others, start, stop = (
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, numba.types.Array)
-            else value
-            for kind, value in zip(arguments, values, strict=True)
-        )
-        vector = ir.VectorType(ir.DoubleType(), LANES)
+        numba's loops would keep the totals in memory, which is three times slower.
+        """
 
-        def at(array: Any, place: Any, offset: int) -> Any:
-            first = builder.bitcast(builder.gep(array, [place]), vector.as_pointer())
-            return builder.gep(first, [ir.IntType(64)(offset)])
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> None:
+            values = cgutils.unpack_tuple(builder, packed[0])
+            out, target, tiled, tiles, other, others, start, stop = (
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, numba.types.Array)
+                else value
+                for kind, value in zip(arguments, values, strict=True)
+            )
+            vector = ir.VectorType(ir.DoubleType(), LANES)
 
-        totals = [cgutils.alloca_once_value(builder, vector([0.0] * LANES)) for _ in range(TILE)]
-        with cgutils.for_range(builder, stop, start) as loop:
-            here, there = (builder.load(builder.gep(places, [loop.index])) for places in (tiles, others))
-            factor = builder.load(at(other, there, 0), align=8)
+            def at(array: Any, place: Any, offset: int) -> Any:
+                first = builder.bitcast(builder.gep(array, [place]), vector.as_pointer())
+                return builder.gep(first, [ir.IntType(64)(offset)])
+
+            totals = [cgutils.alloca_once_value(builder, vector([0.0] * LANES)) for _ in range(length)]
+            with cgutils.for_range(builder, stop, start) as loop:
+                here, there = (builder.load(builder.gep(places, [loop.index])) for places in (tiles, others))
+                factor = builder.load(at(other, there, 0), align=8)
+                for offset, total in enumerate(totals):
+                    term = builder.fmul(
+                        builder.load(at(tiled, here, offset), align=8), factor, flags=["contract"]
+                    )
+                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
             for offset, total in enumerate(totals):
-                term = builder.fmul(
-                    builder.load(at(tiled, here, offset), align=8), factor, flags=["contract"]
-                )
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for offset, total in enumerate(totals):
-            builder.store(builder.load(total), at(out, target, offset), align=8)
+                builder.store(builder.load(total), at(out, target, offset), align=8)
 
-    return numba.void(numba.types.StarArgTuple.from_types(arguments)), generate
+        return numba.void(numba.types.StarArgTuple.from_types(arguments)), generate
+
+    return tile_sum
+
+
+_short_sum, _long_sum = _tile_sum(TILE), _tile_sum(2 * TILE)
 
 
 @compiled()
 def _run(program: Program, out: Array, tiled: Array, other: Array) -> None:
-    targets, starts, tiles, others = program
+    targets, starts, tiles, others, length = program
     for s in range(len(targets)):
-        _tile_sum(out, targets[s], tiled, tiles, other, others, starts[s], starts[s + 1])
+        if length == TILE:
+            _short_sum(out, targets[s], tiled, tiles, other, others, starts[s], starts[s + 1])
+        else:
+            _long_sum(out, targets[s], tiled, tiles, other, others, starts[s], starts[s + 1])
 
 
 class _Work(NamedTuple):
@@ -149,7 +161,8 @@ class Lanes:
         rows = matrices.reshape(len(matrices), channels * size, size)
         row, column = np.nonzero(rows.any(axis=0))
         ends = np.searchsorted(row, np.arange(channels * size + 1))
-        firsts, along = range(0, padded, TILE), np.arange(size) * padded
+        tile = TILE if padded % (2 * TILE) else 2 * TILE
+        firsts, along = range(0, padded, tile), np.arange(size) * padded
         channel, term = np.divmod(np.arange(channels * rank), rank)
         imaging = (
             (
@@ -163,7 +176,7 @@ class Lanes:
         pairing = (
             (n * padded + first, along + first, channel[n] * size * padded + along + term[n])
             for n in range(channels * rank)
-            for first in firsts[term[n] // TILE :]
+            for first in firsts[term[n] // tile :]
         )
         returning = (
             (k + first, np.arange(channels * rank) * padded + first, channel * size * padded + k + term)
@@ -175,9 +188,9 @@ class Lanes:
         values = rows[:, row, column]
         self._work = _Work(
             band=_into_lanes(values.repeat(LANES, axis=0) if len(values) == 1 else values),
-            imaging=_program(imaging),
-            pairing=_program(pairing),
-            returning=_program(returning),
+            imaging=_program(imaging, tile),
+            pairing=_program(pairing, tile),
+            returning=_program(returning, tile),
             factors=_aligned(size * padded * LANES),
             images=_aligned(channels * size * padded * LANES),
             square=_aligned(channels * rank * padded * LANES),

@@ -2,9 +2,22 @@
 
 import numpy as np
 
+from exacttensor.arithmetic import Array
 from exacttensor.operators.cp_circuit import Circuit
 from exacttensor.operators.cp_passes import Tables
 from exacttensor.storage.compiled import compiled
+
+
+_MODERATE = 60
+"""A node whose values all lie within 2^±this is left as it is, and its first scale is set to `_UNSCALED`."""
+_UNSCALED = 0.0
+
+
+@compiled(inline="always")
+def _scale(table: Array, first: int, last: int, scales: Array, node: int) -> None:
+    for row in range(first, last):
+        for p in range(np.uint64(table.shape[1])):
+            table[row, p] *= scales[node, p]
 
 
 @compiled()
@@ -31,18 +44,24 @@ def _forward(circuit: Circuit, tables: Tables) -> None:
         for row in range(first, last):
             for p in range(pairs):
                 fields[p] = max(fields[p], (value_bits[row, p] >> 52) & 0x7FF)
+        farthest = 0
         for p in range(pairs):
             shift = min(fields[p], 2044) - 1022 if fields[p] else 0
             fields[p] = 0
             exponents[node, p] = shift
-            scale_bits[node, p] = (1023 - shift) << 52
+            farthest = max(farthest, abs(shift))
+        if farthest <= _MODERATE:
+            scales[node, 0] = _UNSCALED
+            for p in range(pairs):
+                exponents[node, p] = 0
+        else:
+            for p in range(pairs):
+                scale_bits[node, p] = (1023 - exponents[node, p]) << 52
+            _scale(values, first, last, scales, node)
         if node >= circuit.levels[1]:
             left, right = circuit.children[node, 0], circuit.children[node, 1]
             for p in range(pairs):
                 exponents[node, p] += exponents[left, p] + exponents[right, p]
-        for row in range(first, last):
-            for p in range(pairs):
-                values[row, p] *= scales[node, p]
 
 
 @compiled()
@@ -50,9 +69,8 @@ def _reverse(circuit: Circuit, tables: Tables) -> None:
     values, adjoints, scales, _ = tables
     pairs = np.uint64(values.shape[1])
     for node in range(len(circuit.children) - 1, -1, -1):
-        for row in range(circuit.rows[node], circuit.rows[node + 1]):
-            for p in range(pairs):
-                adjoints[row, p] *= scales[node, p]
+        if scales[node, 0] != _UNSCALED:
+            _scale(adjoints, circuit.rows[node], circuit.rows[node + 1], scales, node)
         for entry in range(circuit.entries[node], circuit.entries[node + 1]):
             target, coefficient = circuit.target[entry], circuit.coefficients[entry]
             left, right = circuit.left[entry], circuit.right[entry]
