@@ -2,8 +2,7 @@
 
 Each row is one fit, scored on 2,000 new rows (a third of the rows, for scikit-learn's sets) beside a formula or
 the better of two baselines. The sets were made after the defaults were first chosen; several then showed faults
-that were mended, so they guard against those faults and are no longer a blind test. A row with no target
-shows a known weakness.
+that were mended, so they guard against those faults and are no longer a blind test.
 """
 
 import warnings
@@ -30,7 +29,6 @@ NEW_ROWS = 2000
 SLACK = 0.03
 """How far a score may trail the better baseline."""
 WEIGHTS = np.random.default_rng(3).normal(size=50)
-WEAK = {"12 rows, 6 columns", "One-hot, coded and counted columns", "A class of 2%"}
 
 
 def rows() -> Iterator[Row]:
@@ -60,8 +58,7 @@ def _compared(title: str, cases: dict[str, Any], model: Any, baselines: dict[str
         scores = {label: scorer(other.fit(X, y), new_X, new_y) for label, other in baselines.items()}
         beside = ", ".join(f"{label} {score:.3f}" for label, score in scores.items())
         least = round(max(scores.values()) - SLACK, 3)
-        row = at_least(f"{name}: {title}", scorer(model, new_X, new_y), least, "", duration(seconds), beside)
-        yield Row(row.case, row.ours, row.peer, row.figure) if name in WEAK else row
+        yield at_least(f"{name}: {title}", scorer(model, new_X, new_y), least, "", duration(seconds), beside)
 
 
 def regressions() -> Iterator[Row]:
@@ -135,7 +132,7 @@ def densities() -> Iterator[Row]:
         "Dependent log-normals": (np.exp(2 * (z[:, 1:3] + z[:, :1])), 0.1),
         "Four variables correlated at 0.99": (0.1 * z[:, 1:5] + z[:, :1], 0.1),
         "A narrow parabola": (np.c_[z[:, 0], z[:, 0] ** 2 + 0.05 * z[:, 1]], 0.1),
-        "Ten variables, all correlated": (z @ np.random.default_rng(0).normal(size=(10, 10)), None),
+        "Ten variables, all correlated": (z @ np.random.default_rng(0).normal(size=(10, 10)), 0.1),
     }
     for name, (points, limit) in cases.items():
         X, new_X = np.split(points, 2)
@@ -149,7 +146,7 @@ def densities() -> Iterator[Row]:
             f"{duration(seconds)}, log density {model.score(new_X):.2f}",
             f"Gaussian mixture {mixture:.2f}",
         )
-        yield at_most(case, error, limit, "", *beside) if limit else Row(case, *beside, f"{error:.3g}")
+        yield at_most(case, error, limit, "", *beside)
 
 
 def black_boxes() -> Iterator[Row]:
