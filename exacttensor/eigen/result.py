@@ -149,9 +149,11 @@ class EigenResult(Printable, Saveable):
         )
         header = ("state", "eigenvalue (proved upper bound)", "proved lower bound", "multiplicity (estimate)")
         shown = 4 if len(rows) > 1 else 3
+        fixed = [name for name, part in self.budget._asdict().items() if not part.counted]
+        proviso = f", leaving out the error of the fixed {' and '.join(fixed)}" if fixed else ""
         verdict = (
             f"Tolerance {self.tolerance:.2g} · max(|λ|, {self.energy_scale:.3g}): "
-            f"{'met' if self.converged else 'NOT met'}, by the estimates above."
+            f"{'met' if self.converged else 'NOT met'}, by the estimates above{proviso}."
         )
         times = f"Solved in {self.seconds['solve']:.2g} s, certified in {self.seconds['certify']:.2g} s."
         levels = Table(header[:shown], [row[:shown] for row in rows], title)

@@ -20,7 +20,7 @@ from exacttensor.eigen.methods import by_descent, by_sweeps
 from exacttensor.eigen.outcome import STOPS, Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import MAX_RANK, MAX_STATES, Settings, read_positive, read_sizes, read_tree
-from exacttensor.eigen.translation import is_translation_invariant
+from exacttensor.eigen.translation import free_direction
 from exacttensor.eigen.wells import Well
 from exacttensor.errors import (
     FileFormatError,
@@ -100,10 +100,12 @@ def solve(
             f"the operator is unbounded below, so it has no ground state: {unbounded}. "
             "Give a box as the domain, or fix the basis with size (--size)"
         )
-    if is_translation_invariant(problem):
+    if direction := free_direction(problem):
+        steps = [f"x[{j}] by {step}" for j, step in direction.items()]
         raise ProblemError(
-            "the potential stays the same when all variables on the line move together, so the centre of mass is "
-            "free and there is no eigenvalue. Use relative coordinates, confine one variable, or give a box"
+            f"the potential stays the same on moving {', '.join(steps[:3])}{', …' * (len(steps) > 3)}, so that "
+            "motion is free, like a centre of mass, and there is no eigenvalue. Use relative coordinates, confine "
+            "one variable, or give a box"
         )
     moved, wells, offsets = centred(problem, count, metastable=bool(unbounded))
     goal = Goal.of(settings, wells)

@@ -1,9 +1,9 @@
-"""A free centre of mass is refused, and nothing else is."""
+"""A free direction, such as a centre of mass, is refused, and nothing else is."""
 
 import pytest
 
 import exacttensor as et
-from exacttensor.eigen.translation import is_translation_invariant
+from exacttensor.eigen.translation import free_direction
 from exacttensor.errors import ProblemError
 
 
@@ -24,4 +24,17 @@ def test_a_chain_of_bonds_has_no_eigenvalue(bond):
     ],
 )
 def test_a_held_centre_is_not_free(domain, potential):
-    assert not is_translation_invariant(et.Problem(2, domain, potential=potential))
+    assert not free_direction(et.Problem(2, domain, potential=potential))
+
+
+@pytest.mark.parametrize(
+    ("dimension", "potential", "direction"),
+    [
+        (2, "(x[0] + 2*x[1])^2", r"x\[0\] by 1, x\[1\] by -1/2"),
+        (3, "(x[0] - x[1])^2 + x[2]^2", r"x\[0\] by 1, x\[1\] by 1, so"),
+        (3, "x[0]^2 + x[0]*x[1] + x[1]^2", r"moving x\[2\] by 1, so"),
+    ],
+)
+def test_a_loose_tolerance_does_not_pass_another_free_direction(dimension, potential, direction):
+    with pytest.raises(ProblemError, match=direction):
+        et.solve(et.Problem(dimension, "line", potential=potential), tol=1e-3)
