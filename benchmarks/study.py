@@ -51,7 +51,7 @@ def _breakdown() -> Iterator[Row]:
     (verdict,) = table2_verdict().rows
     yield Row(
         "Table 2, d = 512: relative distance from the minimum of its space",
-        f"monomials multiplied out: {verdict['shift']:+.2e}",
+        f"monomials: median size {verdict['shift']:.2e}; {verdict['reaching']:.0%} of orders of summation reach it",
         f"published: {verdict['deficit']:+.2e}",
         "accounted for" if verdict["accounts"] else "not accounted for",
     )

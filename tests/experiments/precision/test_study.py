@@ -56,9 +56,9 @@ def test_the_estimated_digits_suffice_and_are_within_three_of_the_least(assembly
 def test_table_two_is_accounted_for_by_monomial_assembly_and_not_by_rounding():
     (row,) = table2_verdict().rows
     assert row["deficit"] == pytest.approx(512.0000063370244 / 512 - 1.0000000403390499, rel=1e-6)
-    assert 1e-9 < abs(row["shift"]) < 1e-6  # its digits depend on how the machine's dot product rounds
+    assert 1e-8 < row["shift"] < 1e-7
     assert row["rounding_bound"] < 1e-11
-    assert row["accounts"] == (row["shift"] <= row["deficit"])
+    assert row["accounts"] and 0.5 < row["reaching"] < 1
 
 
 def test_adam_and_coupled_problems_give_a_history_above_the_minimum():
