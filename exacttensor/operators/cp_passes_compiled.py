@@ -7,7 +7,6 @@ from exacttensor.operators.cp_circuit import Circuit
 from exacttensor.operators.cp_passes import Tables
 from exacttensor.storage.compiled import compiled
 
-
 _MODERATE = 60
 """A node whose values all lie within 2^±this is left as it is, and its first scale is set to `_UNSCALED`."""
 _UNSCALED = 0.0
