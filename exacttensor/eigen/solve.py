@@ -101,9 +101,9 @@ def solve(
             "Give a box as the domain, or fix the basis with size (--size)"
         )
     if direction := free_direction(problem):
-        steps = [f"x[{j}] by {step}" for j, step in direction.items()]
+        moves = [f"x[{j}] by {step}" for j, step in direction.items()]
         raise ProblemError(
-            f"the potential stays the same on moving {', '.join(steps[:3])}{', …' * (len(steps) > 3)}, so that "
+            f"the potential stays the same on moving {', '.join(moves[:3])}{', …' * (len(moves) > 3)}, so that "
             "motion is free, like a centre of mass, and there is no eigenvalue. Use relative coordinates, confine "
             "one variable, or give a box"
         )
