@@ -6,21 +6,31 @@ fits, or a singularity past Hardy's constant. No finding is not a proof of the o
 
 import math
 from collections import defaultdict
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import sympy
+from flint import acb, arb
 
+from exacttensor.bases.analytic import U, analytic
 from exacttensor.bases.interval import Interval
+from exacttensor.bases.singularities import split_power
+from exacttensor.certify.dominance import NOT_SMOOTH
 from exacttensor.certify.leading_terms import Polynomial, falling_direction
-from exacttensor.certify.ranges import at_infinity, hull, ranges
+from exacttensor.certify.ranges import at_infinity, extent, hull, ranges
 from exacttensor.certify.staircase import inverse_square_range
 from exacttensor.formulas.symbols import X, power_of
-from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem import Problem
 
 _SAMPLES = (0.3719, 0.8173)  # where other variables are held: generic places, as shares of their domains
+_NEAR_ENDS = (0.0013, 0.9983)
+_BESIDE = 1e-12
+_DIVIDES_BY = {
+    **dict.fromkeys((sympy.tan, sympy.sec), sympy.cos),
+    **dict.fromkeys((sympy.cot, sympy.csc), sympy.sin),
+    **dict.fromkeys((sympy.coth, sympy.csch), sympy.sinh),
+}
 
 
 @lru_cache(maxsize=4)
@@ -28,37 +38,43 @@ def unbounded_reason(problem: Problem) -> str | None:
     """Return why the operator is unbounded below, or None if no reason is found."""
     power = cache(power_of)
     other = {j for term in problem.terms for j, factor in term.factors if power(factor) is None}
-    singular = {
-        j for term in problem.terms if len(term.factors) > 1 for j, f in term.factors if power(f) is None
-    }
-    for j in sorted(other - singular):
-        point = _collapse_point(problem.one_dimensional(j), problem.domains[j])
-        if point is not None:
-            return f"the potential falls faster than −kinetic/(4t²) at distance t from x[{j}] = {point}"
+    if other and (reason := _collapse(problem)) is not None:
+        return reason
     bounded = cache(lambda domain: domain.bounded)
     infinite = [j for j, domain in enumerate(problem.domains) if not bounded(domain)]
     if not infinite:
         return None
     moving = [j for j in infinite if j not in other]
     for share in _SAMPLES[: 1 + (len(moving) < problem.dimension)]:
-        value = cache(lambda factor, domain, share=share: _value(factor, domain, share))
+        value = cache(partial(_value, share=share))
         direction = _polynomial_direction(problem, moving, power, value)
         if direction is not None:
             return f"the potential falls to −∞ along {direction}"
-        for j, section in _sections(problem, other.intersection(infinite), value).items():
+        rounded = cache(lambda factor, domain, value=value: sympy.Rational(value(factor, domain)))
+        for j, section in _sections(problem, other.intersection(infinite), rounded).items():
             if _falls(section, problem.domains[j]):
                 return f"the potential falls to −∞ along x[{j}]"
     return None
 
 
-def _value(factor: sympy.Expr, domain: Interval, share: float) -> float:
+def _place(domain: Interval, share: float) -> float:
     start, end = hull(domain.start)[1], hull(domain.end)[0]
     if start == -math.inf:
-        point = 4 * share - 2 if end == math.inf else end - 4 * share
-    else:
-        point = start + share * (4 if end == math.inf else end - start)
-    low, high = ranges(factor, np.array([point]), np.array([point]))
+        return 4 * share - 2 if end == math.inf else end - 4 * share
+    return start + share * (4 if end == math.inf else end - start)
+
+
+def _value(factor: sympy.Expr, domain: Interval, share: float) -> float:
+    point = np.array([_place(domain, share)])
+    low, high = ranges(factor, point, point)
     return float(low[0] + high[0]) / 2 if np.isfinite([low, high]).all() else 0.0
+
+
+def _exact_value(factor: sympy.Expr, domain: Interval, share: float) -> sympy.Expr:
+    """Return a value that a pole cannot magnify the rounding of; nan outside the range of float64."""
+    if not 1e-300 < abs(_value(factor, domain, share)) < math.inf:
+        return sympy.nan
+    return factor.subs(X, sympy.Rational(_place(domain, share)))
 
 
 def _polynomial_direction(problem: Problem, moving: list[int], power: Any, value: Any) -> str | None:
@@ -91,12 +107,8 @@ def _sections(problem: Problem, variables: set[int], value: Any) -> dict[int, sy
     for coefficient, factors in problem.terms if variables else ():
         for j, factor in factors:
             if j in parts and len(factors) <= 16:
-                held = math.prod(value(other, problem.domains[k]) for k, other in factors if k != j)
-                parts[j].append(
-                    coefficient * sympy.Rational(*held.as_integer_ratio()) * factor
-                    if math.isfinite(held)
-                    else sympy.nan
-                )
+                held = (value(other, problem.domains[k]) for k, other in factors if k != j)
+                parts[j].append(sympy.Mul(coefficient, *held, factor))
             elif j in parts:
                 del parts[j]
     return {j: sympy.Add(*terms) for j, terms in parts.items() if sympy.nan not in terms}
@@ -117,24 +129,75 @@ def _falls(potential: sympy.Expr, domain: Interval) -> bool:
     return False
 
 
+def _collapse(problem: Problem) -> str | None:
+    """Search each variable that may have a pole, with the others held at a few places."""
+
+    @cache
+    def has_pole(factor: sympy.Expr, domain: Interval) -> bool:
+        return any(low <= 0 <= high for low, high in (extent(part, domain) for part in _denominators(factor)))
+
+    poles = {
+        j for term in problem.terms for j, factor in term.factors if has_pole(factor, problem.domains[j])
+    }
+    coupled = {j for term in problem.terms if len(term.factors) > 1 for j, _ in term.factors} & poles
+    lines = [(j, problem.one_dimensional(j).potential) for j in sorted(poles - coupled)]
+    for share in (*_SAMPLES, *_NEAR_ENDS) if coupled else ():
+        lines += _sections(problem, coupled, cache(partial(_exact_value, share=share))).items()
+    for j, potential in lines:
+        point = collapse_point(potential, hull(problem.kinetics[j])[1], problem.domains[j])
+        if point is not None:
+            return f"the potential falls faster than −kinetic/(4t²) at distance t from x[{j}] = {point}"
+    return None
+
+
+def _denominators(potential: sympy.Expr) -> set[sympy.Expr]:
+    """Return the parts whose zeros may be poles."""
+    bases = {power.base for power in potential.atoms(sympy.Pow) if power.exp.is_negative}
+    bases |= {_DIVIDES_BY[node.func](*node.args) for node in potential.atoms(*_DIVIDES_BY)}
+    return {base.args[0] if base.func is sympy.Abs else base for base in bases if base.has(X)}
+
+
+def _zeros(part: sympy.Expr, domain: Interval) -> list[sympy.Expr]:
+    """Return the real zeros of a quadratic, or some zeros in the domain of a wave with a linear argument."""
+    if part.is_polynomial(X):
+        return list(sympy.roots(part, X, filter="R")) if sympy.degree(part, X) <= 2 else []
+    if part.func in (sympy.sinh, sympy.tanh):
+        return _zeros(part.args[0], domain)
+    if part.func in (sympy.sin, sympy.cos) and (slope := part.args[0].diff(X)).is_number:
+        first = (sympy.pi / 2 * int(part.func is sympy.cos) - part.args[0].subs(X, 0)) / slope
+        step = sympy.pi / abs(slope)
+        end = next((end for end in (domain.start, domain.end) if end.is_finite), first)
+        return [first + step * (round(float((end - first) / step)) + k) for k in (-1, 0, 1)]
+    return []
+
+
 @lru_cache(maxsize=1024)
-def _collapse_point(operator: LocalOperator, domain: Interval) -> sympy.Expr | None:
+def collapse_point(potential: sympy.Expr, kinetic: float, domain: Interval) -> sympy.Expr | None:
     """Return a point beside which t²·V stays below −kinetic/4, the sharp constant of Hardy's inequality."""
-    points = {end for end in (domain.start, domain.end) if end.is_finite}
-    poles = [power.base for power in operator.potential.atoms(sympy.Pow) if power.exp.is_negative]
-    for pole in poles:
-        inner = pole.args[0] if pole.func is sympy.Abs else pole
-        if inner.is_polynomial(X) and 1 <= sympy.degree(inner, X) <= 2:
-            points.update(sympy.roots(inner, X, filter="R"))
-    for point in sorted(points, key=float) if poles else ():
+    points = {end for end in (sympy.S.Zero, domain.start, domain.end) if end.is_finite}
+    points.update(zero for part in _denominators(potential) for zero in _zeros(part, domain))
+    for point in sorted(points, key=float):
         for side, inside in (
             (1, domain.start <= point < domain.end),
             (-1, domain.start < point <= domain.end),
         ):
-            if (
-                inside
-                and 4 * inverse_square_range(operator.potential, point, side, 1e-12)[1]
-                < -hull(operator.kinetic)[1]
-            ):
+            if inside and 4 * _inverse_square_bound(potential, point, side) < -kinetic:
                 return point
     return None
+
+
+def _inverse_square_bound(potential: sympy.Expr, point: sympy.Expr, side: int) -> float:
+    """Return an upper bound on t²·V(point + side·t) for small t.
+
+    Where intervals meet 0/0, as in t²/sin²t, each term's pole is taken out and the rest is bounded in balls.
+    """
+    low, high = inverse_square_range(potential, point, side, _BESIDE)
+    if high - low < 1e-9 or low > 0 or potential.has(*NOT_SMOOTH):
+        return high
+    potential = potential.xreplace({part: sympy.factor(part) for part in _denominators(potential)})
+    terms = [split_power(term) for term in sympy.Add.make_args(potential.subs(X, point + side * U))]
+    lowest, total = min(-2, *(order for order, _ in terms)), arb(0)
+    for order, rest in terms:
+        size = analytic(rest)(acb(arb(0).union(arb(_BESIDE)))).real
+        total += size if order == lowest else size * arb(0).union(arb(_BESIDE) ** float(order - lowest))
+    return min(high, float(total.upper()) * (1 if lowest == -2 else math.inf)) if total < 0 else high

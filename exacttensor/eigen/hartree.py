@@ -7,8 +7,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import sympy
 
 from exacttensor.arithmetic import Array
+from exacttensor.certify.boundedness import collapse_point
 from exacttensor.eigen.couplings import Couplings
 from exacttensor.eigen.profiles import Profile, fraction, sampler
 from exacttensor.eigen.rivals import low_minima
@@ -23,7 +25,8 @@ SETTLED = 0.1
 def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> list[Well]:
     """Return a well for each variable, from Hartree's self-consistent iteration with rough 1-D solves.
 
-    With `metastable`, a variable on an infinite domain gets the harmonic well of the nearest local minimum.
+    With `metastable`, a variable on an infinite domain gets the harmonic well of the nearest local minimum,
+    and one that collapses into a pole gets a well that fills its box.
     """
     couplings = Couplings(problem)
     find = cache(lambda profile: find_well(profile, levels))
@@ -45,6 +48,9 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
         if metastable and not along.domain.bounded:
             origin = float(np.clip(0, along.ends[0] + 1, along.ends[1] - 1))
             return local_well(along, near or Well(along, np.array([origin]), np.ones(1), origin, 1.0))
+        if metastable and _collapses(along):  # a mesh would only chase the pole
+            start, end = along.ends
+            return Well.gaussian(along, (start + end) / 2, (end - start) / 12)
         return find(along)
 
     def iterate(alone: list[Well], minimum: Array | None) -> list[Well]:
@@ -81,6 +87,11 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
             return iterate(alone, None)
         found = [iterate(alone, minimum) for minimum in minima]
     return [replace(best, rivals=tuple(rivals)) for best, *rivals in zip(*found, strict=True)]
+
+
+def _collapses(profile: Profile) -> bool:
+    potential = sympy.Add(*(sympy.S(coefficient) * factor for coefficient, factor in profile.terms))
+    return collapse_point(potential, profile.kinetic, profile.domain) is not None
 
 
 def _matters(well: Well, change: Sequence[tuple[float, Any]]) -> bool:

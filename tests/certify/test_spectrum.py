@@ -8,6 +8,7 @@ from exacttensor.bases.laguerre import DirichletLaguerre
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.continuum import continuum
+from exacttensor.eigen.solve import solve
 
 CHAIN = "sum(x[i]^2 for i in range(d)) - {} * sum(x[i]*x[i+1] for i in range(d-1))"
 
@@ -23,6 +24,12 @@ CHAIN = "sum(x[i]^2 for i in range(d)) - {} * sum(x[i]*x[i+1] for i in range(d-1
         (1, "line", "-log(1 + x[0]^2)"),
         (1, "half-line", "x[0]^2 - 0.26/x[0]^2"),
         (1, (0, 1), "-1/x[0]^3"),
+        (1, (0, "pi"), "-1/sin(x[0])^2"),
+        (1, (0, 1), "-1/sin(x[0])^3"),
+        (1, (1, 4), "-cot(x[0])^2"),
+        (1, (0, 1), "-1/(exp(x[0]) - 1)^2"),
+        (2, (0, 1), "-(1 + x[1])/x[0]^2"),
+        (2, (0, 1), "-0.26*x[1]/sinh(x[0])^2"),
         (1, (0, 2), "-1/(x[0] - 1)^2"),
         (2, "line", "x[0]^2 + x[1]^2 + (x[0]*x[1]^2 - x[0]^3/3)/sqrt(80)"),
         (2, "line", "x[0]^2 + x[1]^2 + 2.001*x[0]*x[1]"),
@@ -49,6 +56,11 @@ def test_operators_that_are_unbounded_below_are_found(dimension, domain, potenti
         (1, "half-line", "-2/x[0]"),
         (1, "half-line", "x[0]^2 - 0.24/x[0]^2"),
         (1, "half-line", "x[0]^-12 - x[0]^-6"),
+        (1, (0, "pi"), "-1/(4*sin(x[0])^2)"),
+        (1, (0, "pi"), "1/sin(x[0])^3 - 9/sin(x[0])^2"),
+        (1, (0, 1), "-1/sin(x[0])"),
+        (2, (0, 1), "-x[1]/(4*x[0]^2)"),
+        (2, (0, 1), "(1 - x[1])^8/x[0]^4"),
         (1, "line", "exp(x[0]) - x[0]"),
         (1, "line", "-x[0]^2/(1 + x[0]^2)"),
         (1, "line", "-x[0]^2 if abs(x[0]) < 10^7 else 0"),
@@ -102,3 +114,10 @@ def test_a_value_is_put_in_the_continuum_only_by_proof_at_any_scale():
 def test_a_singularity_that_is_not_understood_leaves_the_spectrum_undecided():
     problem = Problem(1, (0, "pi"), potential="-1/sin(x[0])^2")
     assert continuum(problem, [DirichletLegendre(4, (0, "pi"))]) is None
+
+
+def test_a_fixed_basis_does_not_chase_a_pole():
+    # The one function x(1 − x) has ∫u′² = ∫u²/x² = 1/3, so the quotient is 10 − 2·10.
+    result = solve(Problem(1, (0, 1), potential="-2/x[0]^2"), size=1)
+    assert result.metastable
+    assert float(result.eigenvalue) == pytest.approx(-10)
