@@ -1,6 +1,7 @@
 """The integrals over one cell: banded and rational for polynomial weights, closed forms or balls otherwise."""
 
 from functools import partial
+from math import log
 
 import sympy
 from flint import fmpq, fmpq_poly
@@ -8,6 +9,8 @@ from flint import fmpq, fmpq_poly
 from exacttensor.bases.cells import Cell
 from exacttensor.bases.exact_matrix import ExactMatrix, total
 from exacttensor.bases.terms import Term, rational_parts, to_fmpq
+from exacttensor.errors import LimitError
+from exacttensor.formulas.limits import MAX_DIGITS
 from exacttensor.formulas.symbols import X
 
 
@@ -42,6 +45,17 @@ def _polynomial_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[T
     return terms
 
 
+def _check_powers(weight: sympy.Expr, cell: Cell, ends: list[sympy.Expr]) -> None:
+    """Refuse a power such as 2^(10⁹x), whose values sympy would write out in full."""
+    for node in weight.atoms(sympy.Pow, sympy.exp):
+        base, exponent = node.as_base_exp()
+        logarithm = exponent * sympy.log(base)
+        if base.is_number and exponent.is_polynomial(X) and logarithm.has(X) and logarithm.has(sympy.log):
+            for point in (*ends, cell.origin, cell.origin + cell.scale):
+                if abs(logarithm.subs(X, point).n()) > MAX_DIGITS * log(10):
+                    raise LimitError(f"{node} has more than {MAX_DIGITS:,} digits at x = {point}")
+
+
 def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     """Return ∫ weight · leftᵢ · rightⱼ dx over a cell that the two share."""
     shape = left.size, right.size
@@ -60,6 +74,8 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     pieces = [part for part in parts if part.weight != 0]
     if not pieces:
         return total([], shape)
+    for piece in pieces:
+        _check_powers(piece.weight, left, [end for end in piece[:2] if end.is_finite])
     quadrature = Quadrature(left, right, pieces)
     reference = ExactMatrix(
         (left.count, right.count), partial(closed_products, left, right, pieces), quadrature.products

@@ -176,3 +176,9 @@ def test_small_and_cancelling_results_keep_their_digits():
 def test_what_cannot_be_proved_is_refused(basis, weight):
     with pytest.raises(InputError):
         basis.matrix(weight).rounded()
+
+
+@pytest.mark.parametrize(("domain", "weight"), [((-1, 1), "2^(10^9*x)"), ((0, 10**9), "x*exp(-x*log(3))")])
+def test_a_power_with_too_many_digits_is_refused(domain, weight):
+    with pytest.raises(InputError, match="100,000 digits"):
+        Legendre(3, domain).matrix(weight).rounded()
