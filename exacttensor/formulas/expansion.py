@@ -15,7 +15,7 @@ import sympy
 
 from exacttensor.errors import LimitError
 from exacttensor.formulas.limits import MAX_EXPONENT, MAX_FACTORS, MAX_STEPS
-from exacttensor.formulas.rationals import Rational, checked, from_sympy, to_sympy
+from exacttensor.formulas.rationals import SHORT_BITS, Rational, bits, checked, from_sympy, to_sympy
 from exacttensor.formulas.symbols import X
 
 Factor: TypeAlias = Any
@@ -101,9 +101,17 @@ def _split(expression: sympy.Expr) -> tuple[Rational, Factor, Factor]:
 def add(expansions: Iterable[Expansion]) -> Expansion:
     """Return the sum, like terms merged."""
     total: Expansion = {}
+    long: Expansion = {}
     for expansion in expansions:
         for monomial, value in expansion.items():
-            total[monomial] = checked(total[monomial] + value) if monomial in total else value
+            if monomial not in total:
+                total[monomial] = value
+            elif bits(recent := total[monomial] + value) > SHORT_BITS:
+                long[monomial], total[monomial] = checked(long.get(monomial, 0) + recent), 0
+            else:
+                total[monomial] = checked(recent)
+    for monomial, value in long.items():
+        total[monomial] = checked(total[monomial] + value)
     return {monomial: value for monomial, value in total.items() if value}
 
 

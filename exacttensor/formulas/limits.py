@@ -21,5 +21,9 @@ MAX_ROOT_DIGITS = 500
 MAX_FACTORS = 100
 """Different functions of one variable in one product."""
 
+MAX_FUNCTIONS = 10_000
+MAX_FUNCTIONS_PER_VARIABLE = 100
+"""Different functions and irrational numbers in one formula, each of which sympy has to build."""
+
 MAX_STEPS = 5_000_000
 """Loop passes, products of two terms and 64-bit words of long numbers, in expanding one formula."""

@@ -15,6 +15,8 @@ Rational: TypeAlias = Any
 """An `int` or a flint `fmpq`. The two mix in arithmetic."""
 
 MAX_BITS = int(MAX_DIGITS * log2(10))
+SHORT_BITS = 4096
+"""A sum gathers its terms in numbers of this length, so that few additions touch a long total."""
 
 
 def too_many_digits() -> LimitError:

@@ -14,7 +14,7 @@ from exacttensor.errors import FormulaError, InputError, LimitError, NonFiniteEr
 from exacttensor.formulas import conditions, rationals, values
 from exacttensor.formulas.elementary import FUNCTIONS
 from exacttensor.formulas.expansion import too_many_steps
-from exacttensor.formulas.limits import MAX_STEPS
+from exacttensor.formulas.limits import MAX_FUNCTIONS, MAX_FUNCTIONS_PER_VARIABLE, MAX_STEPS
 from exacttensor.formulas.parsing import parse
 from exacttensor.formulas.values import Value
 
@@ -45,6 +45,8 @@ class Formula:
         self._parsed = parse(text)
         self._names: dict[str, Value] = {}
         self._steps = 0
+        self._functions: set[sympy.Expr] = set()
+        self._most_functions = MAX_FUNCTIONS
         self._repeats = 1
         self._culprit: ast.expr | None = None
 
@@ -55,6 +57,8 @@ class Formula:
     def evaluate(self, names: Mapping[str, Value]) -> Value:
         """Return the exact value. An error quotes the innermost part that caused it."""
         self._names, self._repeats, self._culprit = {**BUILT_IN, **names}, 1, None
+        if type(dimension := names.get("d")) is int:
+            self._most_functions = MAX_FUNCTIONS + MAX_FUNCTIONS_PER_VARIABLE * max(dimension, 0)
         try:
             return self._value(self._parsed.tree)
         except InputError as error:
@@ -164,9 +168,22 @@ class Formula:
     def _counted(self, value: Value) -> Value:
         if type(value) is dict:
             self._spend(sum(map(rationals.bits, value.values())) // 64 + (len(value) > 1) * len(value))
+            for monomial in value:
+                for _, factor in monomial:
+                    if type(factor) is not int:
+                        self._note(factor)
         elif type(value) in values.RATIONAL_TYPES:
             self._spend(rationals.bits(value) // 64)
+        else:
+            self._note(value)
         return value
+
+    def _note(self, function: sympy.Expr) -> None:
+        self._functions.add(function)
+        if len(self._functions) > self._most_functions:
+            raise LimitError(
+                f"the formula has more than {self._most_functions:,} different functions and irrational numbers"
+            )
 
     def _comparison(self, node: ast.Compare) -> Value:
         if any(type(relation) not in _RELATIONS for relation in node.ops):

@@ -3,7 +3,8 @@
 A value is a rational number, a sympy expression (a constant, or in X), or an expansion in x[0], x[1], ….
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeAlias
 
 import sympy
@@ -17,8 +18,6 @@ from exacttensor.formulas.rationals import checked
 Value: TypeAlias = Any
 
 RATIONAL_TYPES = (int, fmpq)
-_SHORT_BITS = 4096
-"""A sum gathers its terms in numbers of this length, so that few additions touch a long total."""
 
 
 def to_sympy(value: Value) -> sympy.Expr:
@@ -50,18 +49,25 @@ def to_expansion(value: Value) -> Expansion:
 
 def add(operands: Iterable[Value]) -> Value:
     """Return the sum."""
-    number, recent, others = 0, 0, []
-    for operand in operands:
-        if type(operand) not in RATIONAL_TYPES:
-            others.append(operand)
-        elif rationals.bits(recent := recent + operand) > _SHORT_BITS:
-            number, recent = checked(number + recent), 0
-    number = checked(number + recent)
-    if not others:
-        return number
-    if dict in map(type, others):
-        return expansion.add(map(to_expansion, [*others, number]))
-    return from_sympy(sympy.Add(*map(to_sympy, [*others, number])))
+
+    def not_rational() -> Iterator[Value]:
+        """Yield the other operands, and last the sum of the rational ones."""
+        number = recent = 0
+        for operand in operands:
+            if type(operand) not in RATIONAL_TYPES:
+                yield operand
+            elif rationals.bits(recent := recent + operand) > rationals.SHORT_BITS:
+                number, recent = checked(number + recent), 0
+        yield checked(number + recent)
+
+    others, rest = [], not_rational()
+    for other in rest:
+        others.append(other)
+        if type(other) is dict:
+            return expansion.add(map(to_expansion, chain(others, rest)))
+    if len(others) == 1:
+        return others[0]
+    return from_sympy(sympy.Add(*map(to_sympy, others)))
 
 
 def multiply(operands: Iterable[Value]) -> Value:

@@ -162,3 +162,17 @@ def test_an_interval_too_narrow_for_float64_is_refused(domain):
 def test_infinite_ends_may_be_typed_in_any_usual_way():
     for ends in [("-Inf", "+Infinity"), ("−∞", "∞"), (-float("inf"), sympy.oo)]:
         assert Problem(1, ends).replace() == Problem(1, "line")
+
+
+def test_different_functions_are_limited_in_step_with_the_dimension(monkeypatch):
+    monkeypatch.setattr("exacttensor.formulas.reader.MAX_FUNCTIONS", 10)
+    with pytest.raises(LimitError, match="more than 110 different functions"):
+        Problem(1, (0, 1), potential="sum(sin(i*x[0]) for i in range(10^6))")
+    assert len(Problem(200, (0, 1), potential="sum(sin((i + 1)*x[i]) for i in range(d))").terms) == 200
+
+
+def test_a_long_coefficient_is_summed_exactly_or_refused():
+    problem = Problem(1, (0, 1), potential="sum(x[0]/i for i in range(1, 5001))")
+    assert problem.one_dimensional(0).potential == sum(Rational(1, i) for i in range(1, 5001)) * X
+    with pytest.raises(LimitError, match="100,000 digits"):
+        Problem(1, (0, 1), potential="sum(x[0]/(10^1000 + i) for i in range(10^6))")
