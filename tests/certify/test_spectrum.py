@@ -120,4 +120,4 @@ def test_a_fixed_basis_does_not_chase_a_pole():
     # The one function x(1 − x) has ∫u′² = ∫u²/x² = 1/3, so the quotient is 10 − 2·10.
     result = solve(Problem(1, (0, 1), potential="-2/x[0]^2"), size=1)
     assert result.metastable
-    assert float(result.eigenvalue) == pytest.approx(-10)
+    assert float(result.eigenvalues[0]) == pytest.approx(-10)
