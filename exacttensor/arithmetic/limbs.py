@@ -43,14 +43,12 @@ class Limbs:
                 rest *= _BASE
                 rest -= np.rint(rest, out=limb)
             return Limbs(limbs, 1.0)
-        scales = (np.broadcast_to(shifts, values.shape) + count * WIDTH).ravel().tolist()
+        used = ~np.asarray(values == 0, dtype=bool)  # few entries, in a banded matrix
+        scales = (np.broadcast_to(shifts, values.shape)[used] + count * WIDTH).tolist()
         bias = sum(1 << (WIDTH * (k + 1) - 1) for k in range(count + 1))
         length = WIDTH * (count + 1) // 8 + 1
-        zero, chunks, radius = bias.to_bytes(length), [], 0.0
-        for value, scale in zip(values.ravel().tolist(), scales, strict=True):
-            if value == 0:
-                chunks.append(zero)
-                continue
+        chunks, radius = [], 0.0
+        for value, scale in zip(values[used].tolist(), scales, strict=True):
             ball = value if isinstance(value, arb) else arb(value)
             mantissa, exponent = ball.mid().man_exp()
             exponent = int(exponent) + scale
@@ -58,11 +56,13 @@ class Limbs:
             chunks.append((whole + bias).to_bytes(length))
             if not ball.is_exact():
                 radius = max(radius, float(ball.rad() * arb((1, scale))))
-        bits = np.unpackbits(np.frombuffer(b"".join(chunks), np.uint8)).reshape(values.size, -1)
-        grouped = bits[:, -WIDTH * (count + 1) :].reshape(values.size, count + 1, WIDTH)
+        bits = np.unpackbits(np.frombuffer(b"".join(chunks), np.uint8)).reshape(len(chunks), 8 * length)
+        grouped = bits[:, -WIDTH * (count + 1) :].reshape(len(chunks), count + 1, WIDTH)
         limbs = (grouped @ 2.0 ** np.arange(WIDTH - 1, -1, -1) - _BASE / 2).T
         limbs[1] += limbs[0] * _BASE
-        return Limbs(np.ascontiguousarray(limbs[1:]).reshape(count, *values.shape), (radius + 1) * SLACK)
+        placed = np.zeros((count, *values.shape))
+        placed[:, used] = limbs[1:]
+        return Limbs(placed, (radius + 1) * SLACK)
 
     @staticmethod
     def normalised(matrices: Array, count: int) -> tuple["Limbs", Array]:
