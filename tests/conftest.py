@@ -8,6 +8,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # parallel test workers would starve each other's BLAS threads
 
 
 @pytest.fixture(scope="session", autouse=True)
