@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import generator, one_of, whole
@@ -124,7 +125,9 @@ class TreeRegressor(RegressorMixin, SavedEstimator):
         one_of(self.format, "format", ("tree", "cp"))
         tree = starting_tree(self.tree, X.shape[1], rng) if self.format == "tree" else None
         plan = Plan(tree, ladders, self._search(size), self._held_out(len(y)), bool(self.regularise))
-        result, scaled = regress_on_best_scale(X, targets, columns, plan, rng)
+        # numpy and scipy each bring a BLAS, and their idle threads spin against each other on small products.
+        with threadpool_limits(1, "blas"):
+            result, scaled = regress_on_best_scale(X, targets, columns, plan, rng)
 
         model = result.tensor * scale
         bases, changes = zip(*map(Column.expansion, scaled, model.shape), strict=True)
