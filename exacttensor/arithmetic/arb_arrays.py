@@ -2,14 +2,14 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb, arb_mat, ctx
 from mpmath import libmp
 
 from exacttensor.arithmetic.interface import Array, Axis, elementwise
-from exacttensor.arithmetic.objects import ObjectArithmetic
+from exacttensor.arithmetic.objects import FlintArithmetic
 
 GUARD_BITS = 16
 """flint rounds toward zero, so its errors add up instead of averaging out; these bits absorb that."""
@@ -17,9 +17,10 @@ GUARD_BITS = 16
 _bits_of = cache(libmp.dps_to_prec)
 
 
-class ArbArithmetic(ObjectArithmetic):
+class ArbArithmetic(FlintArithmetic):
     """Object arrays of `arb` at `digits` decimal digits."""
 
+    _matrix_type: ClassVar[Any] = arb_mat
     digits: Any
 
     @property

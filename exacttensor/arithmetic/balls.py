@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from flint import arb, arb_mat, fmpq
+from flint import arb, fmpq
 
 from exacttensor.arithmetic.arb_arrays import ArbArithmetic
 from exacttensor.arithmetic.conversion import exact_value
 from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.arithmetic.interface import Array, elementwise
-from exacttensor.arithmetic.objects import flint_products, from_matrix, to_matrix, worth_converting
 from exacttensor.errors import InputError, SingularError
 
 
@@ -53,14 +52,6 @@ class Balls(ArbArithmetic):
     def _from_integers(self, integers: Sequence[int]) -> arb:
         mantissa, exponent, radius, radius_exponent = integers
         return arb((mantissa, exponent), (radius, radius_exponent))
-
-    def _products(self, left: Array, right: Array) -> Array:
-        if worth_converting(left, right):
-            return flint_products(arb_mat, left, right, lambda matrix: matrix)
-        return left @ right
-
-    def _solve(self, matrix: Array, right: Array) -> Array:
-        return from_matrix(to_matrix(arb_mat, matrix).solve(to_matrix(arb_mat, right)))
 
     def sqrt(self, values: Any) -> Any:
         with self.context():

@@ -11,7 +11,7 @@ from exacttensor.arithmetic import refinement
 from exacttensor.arithmetic.arb_arrays import ArbArithmetic
 from exacttensor.arithmetic.conversion import exact_value, nearest
 from exacttensor.arithmetic.interface import Array, Floating, elementwise
-from exacttensor.arithmetic.objects import flint_products, from_matrix, to_matrix, worth_converting
+from exacttensor.arithmetic.objects import from_matrix
 from exacttensor.arithmetic.plain_digits import to_mpf
 
 
@@ -56,14 +56,11 @@ class FastDigits(ArbArithmetic, Floating):
         mantissa, exponent = integers
         return arb((mantissa, exponent))
 
-    def _products(self, left: Array, right: Array) -> Array:
-        if worth_converting(left, right):
-            return flint_products(arb_mat, left, right, arb_mat.mid)
-        return self.settle(left @ right)
+    def _settled_matrix(self, matrix: arb_mat) -> arb_mat:
+        return matrix.mid()
 
     def _solve(self, matrix: Array, right: Array) -> Array:
-        solution = to_matrix(arb_mat, matrix).mid().solve(to_matrix(arb_mat, right).mid(), algorithm="approx")
-        return from_matrix(solution.mid())
+        return from_matrix(self._converted(matrix).solve(self._converted(right), algorithm="approx").mid())
 
     def _apply(self, function: str, values: Any) -> Any:
         method = getattr(arb, function)

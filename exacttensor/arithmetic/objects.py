@@ -3,8 +3,8 @@
 import json
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -110,20 +110,31 @@ def from_matrix(matrix: Any) -> Array:
     return np.fromiter(matrix.entries(), object, math.prod(shape)).reshape(shape)
 
 
-def flint_products(matrix_type: Any, left: Array, right: Array, finish: Callable[[Any], Any]) -> Array:
-    """Multiply stacks of matrices in flint, converting each operand once; `finish` maps each flint matrix."""
+class FlintArithmetic(ObjectArithmetic):
+    """An arithmetic whose scalars have a flint matrix type, which multiplies and solves for it."""
 
-    def converted(stack: Array) -> Array:
-        matrices = (finish(to_matrix(matrix_type, one)) for one in stack.reshape(-1, *stack.shape[-2:]))
-        return np.fromiter(matrices, object).reshape((1, *stack.shape[:-2]))
+    _matrix_type: ClassVar[Any]
 
-    products = converted(left) * converted(right)
-    entries = [entry for product in products.flat for entry in finish(product).entries()]
-    shape = (*products.shape[1:], left.shape[-2], right.shape[-1])
-    return np.fromiter(entries, object, len(entries)).reshape(shape)
+    def _settled_matrix(self, matrix: Any) -> Any:
+        """Return `settle` of a flint matrix."""
+        return matrix
 
+    def _converted(self, values: Array) -> Any:
+        return self._settled_matrix(to_matrix(self._matrix_type, values))
 
-def worth_converting(left: Array, right: Array) -> bool:
-    """Say whether flint's faster products repay converting the matrices, which costs a product an entry."""
-    rows, inner, columns = *left.shape[-2:], right.shape[-1]
-    return rows * inner * columns > 1.2 * (rows * inner + inner * columns + rows * columns) + 20
+    def _products(self, left: Array, right: Array) -> Array:
+        rows, inner, columns = *left.shape[-2:], right.shape[-1]
+        # flint's faster products must repay converting the matrices, which costs a product an entry.
+        if rows * inner * columns <= 1.2 * (rows * inner + inner * columns + rows * columns) + 20:
+            return self.settle(left @ right)
+
+        def converted(stack: Array) -> Array:
+            matrices = map(self._converted, stack.reshape(-1, *stack.shape[-2:]))
+            return np.fromiter(matrices, object).reshape((1, *stack.shape[:-2]))
+
+        products = converted(left) * converted(right)
+        entries = [entry for product in products.flat for entry in self._settled_matrix(product).entries()]
+        return np.fromiter(entries, object, len(entries)).reshape(*products.shape[1:], rows, columns)
+
+    def _solve(self, matrix: Array, right: Array) -> Array:
+        return from_matrix(self._converted(matrix).solve(self._converted(right)))

@@ -10,20 +10,18 @@ from flint import fmpq, fmpq_mat
 from exacttensor.arithmetic.conversion import binary_to_rational, exact_value
 from exacttensor.arithmetic.interface import Array
 from exacttensor.arithmetic.objects import (
-    ObjectArithmetic,
-    flint_products,
+    FlintArithmetic,
     from_matrix,
-    to_matrix,
-    worth_converting,
 )
 from exacttensor.errors import NotExactError
 
 
 @dataclass(frozen=True)
-class Rationals(ObjectArithmetic):
+class Rationals(FlintArithmetic):
     """Object arrays of `fmpq`, exported as `Fraction`. Nothing is ever rounded."""
 
     name: ClassVar[str] = "rationals"
+    _matrix_type: ClassVar[Any] = fmpq_mat
 
     def __str__(self) -> str:
         return "exact rationals"
@@ -54,14 +52,6 @@ class Rationals(ObjectArithmetic):
 
     def _power_of_two(self, exponent: int) -> fmpq:
         return binary_to_rational(1, exponent)
-
-    def _products(self, left: Array, right: Array) -> Array:
-        if worth_converting(left, right):
-            return flint_products(fmpq_mat, left, right, lambda matrix: matrix)
-        return left @ right
-
-    def _solve(self, matrix: Array, right: Array) -> Array:
-        return from_matrix(to_matrix(fmpq_mat, matrix).solve(to_matrix(fmpq_mat, right)))
 
     def rank_factorisation(self, matrix: Array) -> tuple[Array, Array]:
         """Return C (m, r) and F (r, n) with matrix = C F, where r is the exact rank, possibly 0.
