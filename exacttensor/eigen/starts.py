@@ -15,6 +15,7 @@ from exacttensor.eigen.wells import Well
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.tensors.gauge import orthogonalise
+from exacttensor.tensors.modes import with_rows
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -75,8 +76,7 @@ def in_sizes(
     """Return the cores in nested orthonormal bases of other sizes: each leaf padded with zeros, or cut."""
     result = list(cores)
     for leaf, size in zip(tree.leaf, sizes, strict=True):
-        padding = arithmetic.zeros((max(0, size - len(cores[leaf])), cores[leaf].shape[1]))
-        result[leaf] = np.concatenate([cores[leaf][:size], padding])
+        result[leaf] = with_rows(cores[leaf], size, arithmetic)
     return result
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from exacttensor.tensors import truncation
 from exacttensor.tensors.gauge import move_centre, orthogonalise
+from exacttensor.tensors.modes import with_rows
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 Ladders: TypeAlias = Sequence[Sequence[int]]
@@ -42,7 +43,7 @@ def resized(tensor: TreeTensor, sizes: Sequence[int]) -> TreeTensor:
     """Return the tensor with each variable's basis cut, or padded with zeros, to `sizes`."""
     cores = list(tensor.cores)
     for node, size in zip(tensor.tree.leaf, sizes, strict=True):
-        cores[node] = np.eye(size, len(cores[node])) @ cores[node]
+        cores[node] = with_rows(cores[node], size)
     return tensor.with_cores(cores)
 
 

@@ -18,6 +18,7 @@ from exacttensor.learn.prior import EVIDENCE_ROWS, Prior, evidence_prior, flat_p
 from exacttensor.learn.search_space import split_rows
 from exacttensor.learn.squares import Rows, SquaredLoss
 from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.modes import with_rows
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -133,7 +134,7 @@ def _adapt_products(
     """Adapt a CP tensor: each step tries higher degrees, and adds a term unless they gain enough."""
 
     def resized(tensor: CPTensor, sizes: Sequence[int]) -> CPTensor:
-        return CPTensor(np.eye(size, len(f)) @ f for size, f in zip(sizes, tensor.factors, strict=True))
+        return CPTensor(with_rows(f, size) for size, f in zip(sizes, tensor.factors, strict=True))
 
     def advance(tensor: CPTensor, score: Score, idle: int) -> tuple[str, CPTensor]:
         larger = loss.fit(resized(tensor, grown_sizes(tensor.shape, ladders, reach=1 + idle)), effort=3)

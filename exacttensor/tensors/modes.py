@@ -28,6 +28,13 @@ def fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
     return blocks.reshape(*shape[:axis], columns, *shape[axis + 1 :])
 
 
+def with_rows(factor: Array, size: int, arithmetic: Arithmetic = FLOAT64) -> Array:
+    """Return a leaf or CP factor on a nested basis of another size: cut, or padded with rows of zeros."""
+    result = arithmetic.zeros((size, factor.shape[1]))
+    result[: len(factor)] = factor[:size]
+    return result
+
+
 @lru_cache(maxsize=16)
 def _identity_bytes(size: int) -> bytes:
     return np.eye(size).tobytes()
