@@ -26,8 +26,8 @@ from benchmarks.harness import Row, at_least, at_most, duration, interleaved, sp
 from exacttensor.experiments import density, markov, process, truncated_normal
 from exacttensor.experiments.report import Settings
 from exacttensor.learn import TreeDensity
-from exacttensor.learn.densities.losses import Likelihood
-from exacttensor.learn.densities.samples import Samples
+from exacttensor.learn.density.tree.losses import Likelihood
+from exacttensor.learn.density.tree.samples import Samples
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 SEEDS = range(10)

@@ -9,7 +9,7 @@ __getattr__, __dir__, __all__ = exports(
         "CPTensor": "tensors.cp",
         "rayleigh_quotient": "eigen.cp_quotient",
         "DimensionTree": "tensors.tree",
-        "Problem": "operators.problem",
+        "Problem": "operators.problem.problem",
         "TreeTensor": "tensors.tree_tensor",
         "TreeFunction": "functions.tree",
         "fit_cp": "tensors.cp_fit",

@@ -8,7 +8,7 @@ import time
 import tracemalloc
 
 from exacttensor.eigen import solve
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 solve.perf_counter = time.process_time  # the clock that the peer is read on
 options = json.loads(sys.argv[2])

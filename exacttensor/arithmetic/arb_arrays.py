@@ -9,7 +9,7 @@ from flint import arb, arb_mat, ctx
 from mpmath import libmp
 
 from exacttensor.arithmetic.interface import Array, Axis, elementwise
-from exacttensor.arithmetic.objects import FlintArithmetic
+from exacttensor.arithmetic.object_arrays import FlintArithmetic
 
 GUARD_BITS = 16
 """flint rounds toward zero, so its errors add up instead of averaging out; these bits absorb that."""

@@ -9,8 +9,8 @@ from flint import arb, fmpq
 
 from exacttensor.arithmetic.arb_arrays import ArbArithmetic
 from exacttensor.arithmetic.conversion import exact_value
-from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.arithmetic.interface import Array, elementwise
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.errors import InputError, SingularError
 
 

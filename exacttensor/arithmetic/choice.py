@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from exacttensor.arithmetic.balls import Balls
-from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic.digits.mpmath import PlainDigits
 from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Arithmetic, Floating
-from exacttensor.arithmetic.plain_digits import PlainDigits
 from exacttensor.arithmetic.rationals import RATIONALS
 from exacttensor.checks import one_of, whole
 from exacttensor.errors import FileFormatError

@@ -9,8 +9,8 @@ import numpy as np
 from flint import arb, ctx, fmpq, fmpz
 from mpmath import libmp
 
-from exacttensor.arithmetic.enclosure import enclose
 from exacttensor.arithmetic.interface import refuse_complex
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.errors import InputError, LimitError, NonFiniteError
 
 MAX_EXPONENT = 10**7

@@ -9,7 +9,7 @@ from flint import fmpq, fmpq_mat
 
 from exacttensor.arithmetic.conversion import binary_to_rational, exact_value
 from exacttensor.arithmetic.interface import Array
-from exacttensor.arithmetic.objects import (
+from exacttensor.arithmetic.object_arrays import (
     FlintArithmetic,
     from_matrix,
 )

@@ -12,7 +12,7 @@ __getattr__, __dir__, __all__ = exports(
         "Basis": "basis",
         "Chebyshev": "chebyshev",
         "CustomBasis": "custom",
-        "ExactMatrix": "exact_matrix",
+        "ExactMatrix": "exact.matrix",
         "Hermite": "hermite",
         "Indicator": "indicator",
         "Interval": "interval",

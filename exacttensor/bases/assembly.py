@@ -11,15 +11,15 @@ import sympy
 from flint import arb, ctx, fmpq
 
 from exacttensor.arithmetic import Array, Balls, Floating
-from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import x_expression
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.cell_basis import CellBasis
-from exacttensor.bases.cells import Cell
-from exacttensor.bases.evaluation import as_balls
-from exacttensor.bases.exact_matrix import ExactMatrix
-from exacttensor.bases.recurrence import RecurrenceSystem, polynomial_table
-from exacttensor.bases.terms import Term
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.cell_basis import CellBasis
+from exacttensor.bases.cells.evaluation import as_balls
+from exacttensor.bases.cells.recurrences import RecurrenceSystem, polynomial_table
+from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.exact.terms import Term
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, RangeError
 from exacttensor.formulas.rationals import to_sympy

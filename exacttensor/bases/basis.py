@@ -13,8 +13,8 @@ import sympy
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.arguments import MAX_DERIVATIVE, MAX_POWER, MAX_SIZE, boundary_name, x_expression
-from exacttensor.bases.cache import IN_USE, cached
-from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.exact.cache import IN_USE, cached
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError, NonFiniteError, NotExactError
@@ -22,7 +22,7 @@ from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
 if TYPE_CHECKING:
-    from exacttensor.bases.inspection import Integrals
+    from exacttensor.bases.inspect.views import Integrals
 
 Orders = tuple[int, int]
 
@@ -137,7 +137,7 @@ class Basis(PrintsInFull, ABC):
 
         It shows exact entries, or decimals of `digits` digits.
         """
-        from exacttensor.bases.inspection import Integrals
+        from exacttensor.bases.inspect.views import Integrals
 
         return Integrals(self, x_expression(weight, self.size), derivatives, digits)
 
@@ -214,7 +214,7 @@ class Basis(PrintsInFull, ABC):
         return {"family": self.name} | {name: _recorded(getattr(self, name)) for name in given}
 
     def _repr_latex_(self) -> str | None:
-        from exacttensor.bases.inspection import Functions
+        from exacttensor.bases.inspect.views import Functions
 
         try:
             return Functions(self)._repr_latex_()

@@ -2,8 +2,8 @@
 
 from flint import fmpq
 
-from exacttensor.bases import sparse
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.exact import sparse
 from exacttensor.bases.legendre import LEGENDRE, IntervalBasis, Legendre
 
 

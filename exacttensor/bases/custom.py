@@ -11,22 +11,22 @@ import sympy
 from flint import arb, ctx
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
-from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.cell_basis import CellBasis
-from exacttensor.bases.cell_integrals import cell_integrals, in_reference
-from exacttensor.bases.cells import Cell
-from exacttensor.bases.cross_integrals import by_columns, derivative_of, side_by_side
-from exacttensor.bases.evaluation import as_balls
-from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.cell_basis import CellBasis
+from exacttensor.bases.cells.evaluation import as_balls
+from exacttensor.bases.cells.recurrences import UNITY
+from exacttensor.bases.exact.guard_bits import GUARD_BITS
+from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.integrals.between_bases import by_columns, derivative_of, side_by_side
+from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles, segments
+from exacttensor.bases.integrals.dispatch import cell_integrals, in_reference
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import LEGENDRE, Legendre
 from exacttensor.bases.orthonormal import gram_factor
-from exacttensor.bases.precision import GUARD_BITS
-from exacttensor.bases.recurrence import UNITY
-from exacttensor.bases.segments import Segment, cut_at_poles, segments
-from exacttensor.bases.terms import Term
 from exacttensor.checks import whole
 from exacttensor.errors import NonFiniteError
 from exacttensor.formulas.symbols import X

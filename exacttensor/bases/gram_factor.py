@@ -9,12 +9,12 @@ import sympy
 from flint import arb, arb_mat, ctx
 
 from exacttensor.arithmetic import Array, Balls
-from exacttensor.arithmetic.objects import from_matrix
-from exacttensor.bases import sparse
+from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.arguments import exact_constant
-from exacttensor.bases.exact_matrix import ExactMatrix, total
-from exacttensor.bases.precision import GUARD_BITS, ROUNDS
-from exacttensor.bases.terms import Term, exact_root
+from exacttensor.bases.exact import sparse
+from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS
+from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.bases.exact.terms import Term, exact_root
 from exacttensor.errors import LimitError, SingularError
 
 MAX_BALL_SIZE = 1024

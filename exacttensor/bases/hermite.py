@@ -7,15 +7,15 @@ from typing import Any
 import sympy
 from flint import arb, fmpq, fmpz
 
-from exacttensor.bases import sparse
 from exacttensor.bases.arguments import positive
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
-from exacttensor.bases.cells import Cell
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem
+from exacttensor.bases.exact import sparse
+from exacttensor.bases.exact.sparse import Series
+from exacttensor.bases.exact.terms import Squares, Term, exact_root
 from exacttensor.bases.interval import Interval
-from exacttensor.bases.recurrence import RADII, Index, RecurrenceSystem
-from exacttensor.bases.sparse import Series
-from exacttensor.bases.terms import Squares, Term, exact_root
 from exacttensor.formulas.numbers import exact_number
 
 

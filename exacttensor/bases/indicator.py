@@ -9,7 +9,7 @@ import sympy
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.bases.arguments import MAX_SIZE, listed
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError, MismatchError, NonFiniteError
 from exacttensor.formulas.numbers import exact_number

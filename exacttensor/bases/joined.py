@@ -10,7 +10,7 @@ import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.exact_matrix import ExactMatrix, total
+from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError, MismatchError
 

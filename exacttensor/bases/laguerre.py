@@ -7,10 +7,10 @@ import sympy
 from flint import arb, fmpq
 
 from exacttensor.bases.arguments import positive
-from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cells.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem
+from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.interval import Interval
-from exacttensor.bases.recurrence import RADII, Index, RecurrenceSystem
-from exacttensor.bases.sparse import Series
 from exacttensor.errors import InputError
 
 

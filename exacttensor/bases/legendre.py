@@ -6,10 +6,10 @@ from typing import Any
 import sympy
 from flint import arb, fmpq, fmpq_poly
 
-from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cells.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cells.recurrences import Index, RecurrenceSystem
+from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.interval import Interval
-from exacttensor.bases.recurrence import Index, RecurrenceSystem
-from exacttensor.bases.sparse import Series
 
 
 class LegendreSystem(RecurrenceSystem):

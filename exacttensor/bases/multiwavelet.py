@@ -7,14 +7,14 @@ from typing import Any
 import sympy
 from flint import fmpq, fmpq_poly
 
-from exacttensor.bases import sparse
-from exacttensor.bases.cell_basis import CellBasis
-from exacttensor.bases.cells import Cell
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.cell_basis import CellBasis
+from exacttensor.bases.exact import sparse
+from exacttensor.bases.exact.sparse import Series
+from exacttensor.bases.exact.terms import Term
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import LEGENDRE
 from exacttensor.bases.piecewise import MAX_BREAKPOINTS, PiecewiseLegendre
-from exacttensor.bases.sparse import Series
-from exacttensor.bases.terms import Term
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 

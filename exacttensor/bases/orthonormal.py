@@ -9,7 +9,7 @@ import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.exact_matrix import ExactMatrix
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.gram_factor import GramFactor
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import NotExactError

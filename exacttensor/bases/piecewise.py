@@ -10,14 +10,14 @@ import sympy
 from flint import fmpq
 
 from exacttensor.bases.arguments import MAX_SIZE, boundary_name, listed, positive
-from exacttensor.bases.cell_basis import CellBasis, shifted
-from exacttensor.bases.cells import Cell
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.cell_basis import CellBasis, shifted
+from exacttensor.bases.cells.system import System
+from exacttensor.bases.exact.sparse import Series, accumulate
+from exacttensor.bases.exact.terms import Term, to_fmpq
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.laguerre import LAGUERRE
 from exacttensor.bases.legendre import LEGENDRE
-from exacttensor.bases.sparse import Series, accumulate
-from exacttensor.bases.system import System
-from exacttensor.bases.terms import Term, to_fmpq
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number

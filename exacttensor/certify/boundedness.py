@@ -16,17 +16,17 @@ import sympy
 from flint import acb, arb, fmpq_mat
 
 from exacttensor.arithmetic import Balls
-from exacttensor.bases.analytic import U, analytic
+from exacttensor.arithmetic.rigorous.analytic import U, analytic
+from exacttensor.arithmetic.rigorous.dominant_terms import NOT_SMOOTH
+from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent, hull, ranges
+from exacttensor.bases.integrals.singularities import split_power
 from exacttensor.bases.interval import Interval
-from exacttensor.bases.singularities import split_power
-from exacttensor.certify.dominance import NOT_SMOOTH
+from exacttensor.certify.check.step_potential import inverse_square_range
 from exacttensor.certify.leading_terms import Monomial, Polynomial, falling_direction
-from exacttensor.certify.ranges import at_infinity, extent, hull, ranges
-from exacttensor.certify.staircase import inverse_square_range
 from exacttensor.formulas.rationals import from_sympy
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X, power_of
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 _SAMPLES = (0.3719, 0.8173)  # where other variables are held: generic places, as shares of their domains
 _NEAR_ENDS = (0.0013, 0.9983)

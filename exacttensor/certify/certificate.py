@@ -11,11 +11,11 @@ from flint import arb
 
 from exacttensor.arithmetic import Balls, floating
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
+from exacttensor.certify.check.forms import States, rayleigh_ritz
 from exacttensor.certify.continuum import Continuum, continuum
-from exacttensor.certify.lower import LowerBounds, lower_bounds
-from exacttensor.certify.ritz import States, rayleigh_ritz
+from exacttensor.certify.search.plan import LowerBounds, lower_bounds
 from exacttensor.errors import ExactTensorError, FileFormatError, InputError
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.archive import Record, Saveable
 
 _FLOAT_BITS, _FLOAT_DIGITS = 48, 14

@@ -9,16 +9,16 @@ from flint import arb
 
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
+from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent, hull
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.boundedness import unbounded_reason
-from exacttensor.certify.comparison import comparisons
-from exacttensor.certify.levels import continuum_start, enclose_levels
-from exacttensor.certify.normal_modes import normal_mode_bounds
-from exacttensor.certify.ranges import at_infinity, extent, hull
-from exacttensor.certify.separable import MAX_LINES, Separable
-from exacttensor.certify.staircase import Line
+from exacttensor.certify.check.normal_modes import normal_mode_bounds
+from exacttensor.certify.check.separable import MAX_LINES, Separable
+from exacttensor.certify.check.step_potential import Line
+from exacttensor.certify.search.one_variable import continuum_start, enclose_levels
+from exacttensor.certify.search.young import comparisons
 from exacttensor.errors import InputError
-from exacttensor.operators.problem import Problem, Term
+from exacttensor.operators.problem.problem import Problem, Term
 
 _DIGITS = 13
 _NEGLIGIBLE = 1e-6

@@ -9,13 +9,13 @@ from flint import arb
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.bases.basis import Basis
-from exacttensor.certify import pencil
-from exacttensor.certify.admissible import require_form_domain
-from exacttensor.certify.levels import GUARD_DIGITS, enclose_levels
-from exacttensor.certify.separable import Separable
+from exacttensor.certify.check import pencil
+from exacttensor.certify.check.domains import require_form_domain
+from exacttensor.certify.check.separable import Separable
+from exacttensor.certify.search.one_variable import GUARD_DIGITS, enclose_levels
 from exacttensor.errors import ProblemError
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 _ENLARGEMENTS = 8
 

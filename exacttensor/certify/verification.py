@@ -10,10 +10,10 @@ from exacttensor.arithmetic.choice import MAX_DIGITS
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.bases.basis import derived_afresh
 from exacttensor.certify.certificate import Certificate, certify
-from exacttensor.certify.levels import enclose_levels
-from exacttensor.certify.ritz import States
+from exacttensor.certify.check.forms import States
+from exacttensor.certify.search.one_variable import enclose_levels
 from exacttensor.errors import MismatchError, SingularError
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.tabulation import Printable, Table
 
 _EXACT = Balls(20)  # binary numbers enter balls, and are compared, without rounding

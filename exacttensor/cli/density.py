@@ -34,8 +34,8 @@ def density(
 ) -> None:
     """Learn the probability density of the rows of a CSV file."""
     from exacttensor.datasets.table import read_table
-    from exacttensor.learn.density import Density
-    from exacttensor.learn.karhunen_loeve import Curves
+    from exacttensor.learn.curves import Curves
+    from exacttensor.learn.density.estimator import Density
 
     check_targets([save], sources=[data])
     table = read_table(data, decimal=decimal, encoding=encoding, header=header)

@@ -91,8 +91,8 @@ def fit(
 def _classify(rows: tuple[Any, Any, Any], settings: dict[str, Any]) -> Fitted:
     import numpy as np
 
-    from exacttensor.learn.accuracy import held_out_accuracy
-    from exacttensor.learn.classifier import Classifier
+    from exacttensor.learn.classification.accuracy import held_out_accuracy
+    from exacttensor.learn.classification.estimator import Classifier
 
     model = Classifier(**settings).fit(*rows)
     accuracy, count = held_out_accuracy(model, *rows) or (None, 0)
@@ -106,7 +106,7 @@ def _classify(rows: tuple[Any, Any, Any], settings: dict[str, Any]) -> Fitted:
 
 
 def _regress(rows: tuple[Any, Any, Any], lines: Any, settings: dict[str, Any]) -> Fitted:
-    from exacttensor.learn.regressor import SUSPECTS, Regressor
+    from exacttensor.learn.regression.estimator import SUSPECTS, Regressor
 
     with warnings.catch_warnings(action="ignore", category=OutlierWarning):  # it knows no lines
         model = Regressor(**settings).fit(*rows)

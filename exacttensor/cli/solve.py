@@ -11,7 +11,7 @@ from exacttensor.errors import InputError
 from exacttensor.storage.figures import check_format
 
 if TYPE_CHECKING:
-    from exacttensor.operators.problem import Problem
+    from exacttensor.operators.problem.problem import Problem
 
 
 def solve(
@@ -102,7 +102,7 @@ def solve(
 
 
 def _problem(file: Path | None, keys: dict[str, Any]) -> "Problem":
-    from exacttensor.operators.problem import Problem
+    from exacttensor.operators.problem.problem import Problem
     from exacttensor.optimize.progress import progress_bar
 
     if file is None and (missing := [f"--{key}" for key in ("dimension", "domain") if key not in keys]):

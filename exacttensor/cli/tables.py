@@ -45,10 +45,10 @@ Degree = Annotated[int | None, option("P", "Fix the polynomial degree. [default:
 MaxRank = Annotated[int | None, option("R", "The highest rank. A lower one gives a smaller, simpler model.")]
 
 _LEARNERS = {
-    "tree-regressor": "learn.regressor:Regressor",
-    "low-rank-classifier": "learn.classifier:Classifier",
-    "tree-density": "learn.density:Density",
-    "karhunen-loeve": "learn.karhunen_loeve:Curves",
+    "tree-regressor": "learn.regression.estimator:Regressor",
+    "low-rank-classifier": "learn.classification.estimator:Classifier",
+    "tree-density": "learn.density.estimator:Density",
+    "karhunen-loeve": "learn.curves:Curves",
 }
 """These load without scikit-learn."""
 

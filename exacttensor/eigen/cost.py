@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from exacttensor.eigen.settings import Settings
 from exacttensor.errors import LimitError
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 MAX_WORK = 1e13
 MAX_BYTES = 8e9

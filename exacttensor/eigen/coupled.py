@@ -8,10 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating
-from exacttensor.bases.basis import Basis
-from exacttensor.eigen import starts
-from exacttensor.eigen.basis_choice import (
+from exacttensor.adapt.basis.choose import (
     LARGEST_SIZE,
     choose_basis,
     first_size,
@@ -20,18 +17,21 @@ from exacttensor.eigen.basis_choice import (
     refit,
     stride,
 )
-from exacttensor.eigen.convergence import PATIENCE, RANK_SAFETY, has_stalled, iteration_error
-from exacttensor.eigen.goal import FLOAT_FLOOR, Goal
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.adapt.basis_error import Doubt, Tail, estimate_tail
+from exacttensor.adapt.convergence import PATIENCE, RANK_SAFETY, has_stalled, iteration_error
+from exacttensor.adapt.goal import FLOAT_FLOOR, Goal
+from exacttensor.adapt.work import SHARE, Pace
+from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.bases.basis import Basis
 from exacttensor.eigen.outcome import Outcome, Step
-from exacttensor.eigen.pace import SHARE, Pace
 from exacttensor.eigen.settings import MAX_RANK, Settings
-from exacttensor.eigen.sweeps import Effort, Pass, Sweeper
-from exacttensor.eigen.tails import Doubt, Tail, estimate_tail
-from exacttensor.eigen.wells import Well
+from exacttensor.eigen.start import states as starts
+from exacttensor.eigen.sweeps.local_problem import Effort, Pass, Sweeper
 from exacttensor.errors import LimitError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor

@@ -10,11 +10,11 @@ from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
-from exacttensor.eigen.frames import framed
+from exacttensor.eigen.descent.scaled_coordinates import framed
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser, minimise
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Scalar
-from exacttensor.arithmetic.congruence import Congruence, congruence
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
-from exacttensor.operators.cp_contraction import CPContraction
+from exacttensor.operators.cp.contraction import CPContraction
+from exacttensor.operators.cp.overlaps import Congruence, congruence
 from exacttensor.operators.discrete import Assembler, DiscreteOperator, discretise
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 

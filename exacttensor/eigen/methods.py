@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from exacttensor.adapt.basis.choose import choose_basis
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.adapt.goal import Goal
+from exacttensor.adapt.variable_order import coupling_tree
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.basis_choice import choose_basis
 from exacttensor.eigen.coupled import solve_coupled
-from exacttensor.eigen.goal import Goal
-from exacttensor.eigen.ordering import coupling_tree
 from exacttensor.eigen.outcome import Outcome, Step
 from exacttensor.eigen.separable import solve_separable
 from exacttensor.eigen.settings import Settings
-from exacttensor.eigen.wells import Well
 from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 DESCENT_STEPS = 1000
 DESCENT_RANK = 10
@@ -63,7 +63,7 @@ def by_descent(problem: Problem, settings: Settings, goal: Goal, wells: Sequence
         return replace(reference, function=reference.function.astype(settings.arithmetic))
     function: Any
     if on_tree:
-        from exacttensor.eigen.tree_descent import minimise_tree
+        from exacttensor.eigen.descent.tree import minimise_tree
 
         rank = settings.rank or max(reference.function.tensor.ranks)
         function, values, minimum = minimise_tree(problem, bases, rank, steps, settings.method, settings)

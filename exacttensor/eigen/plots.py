@@ -16,8 +16,8 @@ from exacttensor.storage.figures import save_figure
 from exacttensor.tensors.plots import new_axes
 
 if TYPE_CHECKING:
+    from exacttensor.eigen.descent.network_result import NetworkResult
     from exacttensor.eigen.result import EigenResult
-    from exacttensor.eigen.tnn_result import NetworkResult
 
 LABELLED_STATES = 10
 

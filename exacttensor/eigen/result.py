@@ -16,7 +16,7 @@ from exacttensor.eigen.budget import ErrorBudget
 from exacttensor.eigen.outcome import Step
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.archive import Record, Saveable, check_presentable
 from exacttensor.tabulation import Printable, Table
 

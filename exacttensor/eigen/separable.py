@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exacttensor.adapt.basis.choose import LARGEST_SIZE, choose_basis, first_size, is_dense, stride
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.adapt.basis_error import Tail, estimate_tail
+from exacttensor.adapt.goal import Goal
+from exacttensor.adapt.work import SHARE
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen import preconditioners
-from exacttensor.eigen.basis_choice import LARGEST_SIZE, choose_basis, first_size, is_dense, stride
-from exacttensor.eigen.davidson import davidson
-from exacttensor.eigen.goal import Goal
 from exacttensor.eigen.outcome import Outcome, Step
-from exacttensor.eigen.pace import SHARE
-from exacttensor.eigen.product_states import Excitation, lowest_excitations, product_cores
 from exacttensor.eigen.settings import Settings
-from exacttensor.eigen.tails import Tail, estimate_tail
-from exacttensor.eigen.wells import Well
+from exacttensor.eigen.start.product_states import Excitation, lowest_excitations, product_cores
+from exacttensor.eigen.sweeps import preconditioners
+from exacttensor.eigen.sweeps.davidson import davidson
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 

@@ -11,7 +11,7 @@ from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.parameters import reading
+from exacttensor.operators.problem.parameters import reading
 from exacttensor.tensors import arguments
 from exacttensor.tensors.tree import DimensionTree
 

@@ -8,15 +8,17 @@ from os import PathLike
 from time import perf_counter
 from typing import Any, cast
 
+from exacttensor.adapt.basis.centring import centred, shifted
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.adapt.goal import Goal
 from exacttensor.arithmetic import FLOAT64, Balls, floating
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate, certify
 from exacttensor.certify.continuum import continuum
+from exacttensor.certify.free_motion import free_direction
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.budget import Contribution, ErrorBudget
-from exacttensor.eigen.centring import centred, shifted
 from exacttensor.eigen.cost import check_cost
-from exacttensor.eigen.goal import Goal
 from exacttensor.eigen.methods import by_descent, by_sweeps
 from exacttensor.eigen.outcome import STOPS, Outcome
 from exacttensor.eigen.result import EigenResult
@@ -29,8 +31,6 @@ from exacttensor.eigen.settings import (
     read_sizes,
     read_tree,
 )
-from exacttensor.eigen.translation import free_direction
-from exacttensor.eigen.wells import Well
 from exacttensor.errors import (
     FileFormatError,
     InputError,
@@ -40,7 +40,7 @@ from exacttensor.errors import (
     ToleranceWarning,
     UnboundedError,
 )
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.storage import archive
 
@@ -105,7 +105,7 @@ def solve(
         raise LimitError(f"sweeps find at most {MOST_DIGITS} digits of a level, not {digits}; lower digits")
     check_cost(problem, settings)
     if method == "tnn":
-        from exacttensor.eigen.tnn import by_network
+        from exacttensor.eigen.descent.network import by_network
 
         return cast(EigenResult, by_network(problem, settings, solve))
     unbounded = unbounded_reason(problem)

@@ -11,7 +11,7 @@ from exacttensor.eigen.cp_descent import Descent, descend
 from exacttensor.eigen.cp_quotient import Copies, cp_operator
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import Assembler
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import Adam
 from exacttensor.tensors.cp import CPTensor
 

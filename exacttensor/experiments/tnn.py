@@ -4,14 +4,20 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
+from exacttensor.adapt.basis.mean_field import hartree_wells
 from exacttensor.arithmetic import Balls
 from exacttensor.certify.certificate import certify
 from exacttensor.certify.galerkin import lowest_eigenvalue
-from exacttensor.eigen.hartree import hartree_wells
+from exacttensor.eigen.descent.network_quotient import GAUSS_POINTS
+from exacttensor.eigen.descent.network_result import NO_BOUND
+from exacttensor.eigen.descent.network_training import (
+    ADAM_STEPS,
+    PANELS,
+    WIDTH,
+    random_network,
+    train_network,
+)
 from exacttensor.eigen.solve import solve
-from exacttensor.eigen.tnn_descent import ADAM_STEPS, PANELS, WIDTH, random_network, train_network
-from exacttensor.eigen.tnn_quotient import GAUSS_POINTS
-from exacttensor.eigen.tnn_result import NO_BOUND
 from exacttensor.experiments.hu_jin import RANK, RUNS, PaperRun
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.tabulation import Table

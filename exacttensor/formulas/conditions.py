@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import sympy
 
 from exacttensor.errors import FormulaError
-from exacttensor.formulas import expansion, signs, values
-from exacttensor.formulas.expansion import Expansion
-from exacttensor.formulas.splitting import inseparable
+from exacttensor.formulas import signs, values
+from exacttensor.formulas import sum_of_products as expansion
+from exacttensor.formulas.separation import inseparable
+from exacttensor.formulas.sum_of_products import Expansion
 from exacttensor.formulas.values import Value
 
 

@@ -7,12 +7,12 @@ from math import log
 import sympy
 from flint import ctx
 
-from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.errors import FormulaError, LimitError, NonFiniteError
-from exacttensor.formulas.expansion import check_exponent
 from exacttensor.formulas.limits import MAX_COMPOSITION, MAX_DIGITS, MAX_ROOT_DIGITS
 from exacttensor.formulas.rationals import too_many_digits
 from exacttensor.formulas.signs import check_signs, compare
+from exacttensor.formulas.sum_of_products import check_exponent
 
 _TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
 _CIRCULAR_AND_HYPERBOLIC = [

@@ -13,9 +13,9 @@ from exacttensor.checks import suggestion
 from exacttensor.errors import FormulaError, InputError, LimitError, NonFiniteError
 from exacttensor.formulas import conditions, rationals, values
 from exacttensor.formulas.elementary import FUNCTIONS
-from exacttensor.formulas.expansion import too_many_steps
 from exacttensor.formulas.limits import MAX_FUNCTIONS, MAX_FUNCTIONS_PER_VARIABLE, MAX_STEPS
-from exacttensor.formulas.parsing import parse
+from exacttensor.formulas.sum_of_products import too_many_steps
+from exacttensor.formulas.syntax import parse
 from exacttensor.formulas.values import Value
 
 BUILT_IN = {"pi": sympy.pi, "π": sympy.pi, "E": sympy.E}

@@ -6,7 +6,7 @@ from itertools import combinations
 import sympy
 from flint import ctx
 
-from exacttensor.arithmetic.enclosure import enclose
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.errors import FormulaError
 
 

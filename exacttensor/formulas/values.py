@@ -11,9 +11,11 @@ import sympy
 from flint import fmpq
 
 from exacttensor.errors import FormulaError, NonFiniteError
-from exacttensor.formulas import elementary, expansion, rationals, splitting
-from exacttensor.formulas.expansion import Expansion
+from exacttensor.formulas import elementary, rationals
+from exacttensor.formulas import separation as splitting
+from exacttensor.formulas import sum_of_products as expansion
 from exacttensor.formulas.rationals import checked
+from exacttensor.formulas.sum_of_products import Expansion
 
 Value: TypeAlias = Any
 

@@ -10,10 +10,10 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.joined import Joined
 from exacttensor.errors import MismatchError
-from exacttensor.functions.expansion import TensorFunction
 from exacttensor.functions.points import basis_values
+from exacttensor.functions.tensor_function import TensorFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.tensors.algebra import norm_from_square
+from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor

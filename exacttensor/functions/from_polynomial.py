@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Floating
-from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.bases.arguments import MAX_POWER, degree
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval, each_domain
@@ -21,9 +21,9 @@ from exacttensor.checks import whole
 from exacttensor.errors import FormulaError, InputError, MismatchError, NotExactError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X
-from exacttensor.functions.moments import total_weight
+from exacttensor.functions.statistics import total_weight
 from exacttensor.tensors import arguments
-from exacttensor.tensors.gauge import require_floating
+from exacttensor.tensors.cores.gauge import require_floating
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 

@@ -13,8 +13,8 @@ from exacttensor.bases.basis import Basis
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X, variable
-from exacttensor.tensors.gauge import absorb
-from exacttensor.tensors.modes import unfold
+from exacttensor.tensors.cores.gauge import absorb
+from exacttensor.tensors.cores.modes import unfold
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 MAX_TERMS = 200_000

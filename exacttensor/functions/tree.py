@@ -12,13 +12,13 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, MismatchError
-from exacttensor.functions.expansion import TensorFunction, one_each
-from exacttensor.functions.moments import Analysis, Moments, SobolIndices, basis_moments
 from exacttensor.functions.points import basis_values, by_runs, read_points
-from exacttensor.tensors import samples
-from exacttensor.tensors.algebra import norm_from_square
+from exacttensor.functions.statistics import Analysis, Moments, SobolIndices, basis_moments
+from exacttensor.functions.tensor_function import TensorFunction, one_each
 from exacttensor.tensors.arguments import Ranks
-from exacttensor.tensors.modes import is_identity, product
+from exacttensor.tensors.cores import evaluate as samples
+from exacttensor.tensors.cores.algebra import norm_from_square
+from exacttensor.tensors.cores.modes import is_identity, product
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 from exacttensor.tensors.wide import THREADED, lifted

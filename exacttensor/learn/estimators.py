@@ -5,10 +5,10 @@ from typing import Any
 from sklearn.base import ClassifierMixin, DensityMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from exacttensor.learn.classifier import Classifier
-from exacttensor.learn.density import Density
-from exacttensor.learn.karhunen_loeve import Curves
-from exacttensor.learn.regressor import Regressor
+from exacttensor.learn.classification.estimator import Classifier
+from exacttensor.learn.curves import Curves
+from exacttensor.learn.density.estimator import Density
+from exacttensor.learn.regression.estimator import Regressor
 from exacttensor.learn.saved_estimator import SavedEstimator
 
 

@@ -13,8 +13,14 @@ from typing import Any, TypeAlias
 
 import sympy
 
-from exacttensor.formulas.expansion import Expansion, Factor, collect, factor_expression, split_irrational
 from exacttensor.formulas.rationals import Rational, quotient
+from exacttensor.formulas.sum_of_products import (
+    Expansion,
+    Factor,
+    collect,
+    factor_expression,
+    split_irrational,
+)
 from exacttensor.operators.elimination import Matrix, Outer, Vector, rank_factorisation
 from exacttensor.operators.local import IDENTITY, LocalOperator
 from exacttensor.operators.tree_operator import Transfer, TreeOperator

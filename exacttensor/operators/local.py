@@ -11,7 +11,7 @@ from exacttensor.formulas.text import to_text
 
 if TYPE_CHECKING:
     from exacttensor.bases.basis import Basis
-    from exacttensor.bases.exact_matrix import ExactMatrix
+    from exacttensor.bases.exact.matrix import ExactMatrix
 
 
 @dataclass(frozen=True)

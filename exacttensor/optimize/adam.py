@@ -43,7 +43,7 @@ def _advance_entries(parameter: Array, gradient: Array, first: Array, second: Ar
 def _compiled() -> Callable[..., None]:
     from numba.extending import register_jitable
 
-    from exacttensor.storage.compiled import compiled
+    from exacttensor.kernels.cache import compiled
 
     register_jitable(error_model="numpy")(_advance)
     return compiled(error_model="numpy")(_advance_entries)
@@ -81,7 +81,7 @@ def _update(state: tuple[Array, ...], gradient: Array, constants: Any, arithmeti
     parameter, first, second = state
     if parameter.dtype != object:
         constants = np.array(constants, parameter.dtype)
-        worthwhile = parameter.size >= COMPILED_SIZE or "exacttensor.storage.compiled" in sys.modules
+        worthwhile = parameter.size >= COMPILED_SIZE or "exacttensor.kernels.cache" in sys.modules
         if worthwhile and parameter.dtype.char in "fd":
             _compiled()(parameter, gradient, first, second, constants)
             return

@@ -11,9 +11,12 @@ from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, from_spec
 from exacttensor.arithmetic.interface import once_per_content
 from exacttensor.checks import generator
 from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tensors import arguments, dense, factor_lists, gauge, precision, samples, truncation
+from exacttensor.tensors import arguments
 from exacttensor.tensors.arguments import Ranks
-from exacttensor.tensors.ranks import Budget
+from exacttensor.tensors.cores import convert as precision
+from exacttensor.tensors.cores import dense, factor_lists, gauge, truncation
+from exacttensor.tensors.cores import evaluate as samples
+from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.tree import DimensionTree
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import arguments
-from exacttensor.tensors.algebra import exported, norm_from_square, with_exponent
+from exacttensor.tensors.cores.algebra import exported, norm_from_square, with_exponent
+from exacttensor.tensors.cores.evaluate import plain_array
+from exacttensor.tensors.cores.modes import checked_product
 from exacttensor.tensors.limits import check_entries
-from exacttensor.tensors.modes import checked_product
-from exacttensor.tensors.samples import plain_array
 from exacttensor.tensors.wide import REACH, WideArray, guarded, lifted, shifted
 
 

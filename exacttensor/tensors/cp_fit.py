@@ -9,11 +9,11 @@ import numpy as np
 from exacttensor.arithmetic import Array, Floating
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError, ToleranceWarning
+from exacttensor.tensors.cores.evaluate import contract_samples
+from exacttensor.tensors.cores.gauge import require_floating
+from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.cp import CPTensor
-from exacttensor.tensors.gauge import require_floating
 from exacttensor.tensors.limits import check_entries
-from exacttensor.tensors.ranks import Budget
-from exacttensor.tensors.samples import contract_samples
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _STALL = 1e-7

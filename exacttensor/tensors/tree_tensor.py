@@ -9,10 +9,13 @@ from exacttensor.arithmetic import RATIONALS, Array
 from exacttensor.arithmetic.scaled import Scaled, plain
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
-from exacttensor.tensors import algebra, arguments, factor_lists, gauge, lookup, samples, truncation
+from exacttensor.tensors import arguments
 from exacttensor.tensors.arguments import Ranks
 from exacttensor.tensors.container import CoreContainer
-from exacttensor.tensors.modes import checked_product, unfold
+from exacttensor.tensors.cores import algebra, factor_lists, gauge, truncation
+from exacttensor.tensors.cores import entries as lookup
+from exacttensor.tensors.cores import evaluate as samples
+from exacttensor.tensors.cores.modes import checked_product, unfold
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.wide import lifted, rescaled
 
@@ -228,13 +231,13 @@ class TreeTensor(CoreContainer):
 
     def to_tree(self, tree: DimensionTree, tol: Any = None) -> "TreeTensor":
         """Return the tensor on another tree, within the relative error `tol`; exactly, over the rationals."""
-        from exacttensor.tensors.tree_search import moved_to
+        from exacttensor.tensors.trees.search import moved_to
 
         return moved_to(self, arguments.tree(tree, self.dimension), tol)
 
     def search_tree(self, tol: Any = None, max_moves: int = 20_000) -> "TreeTensor":
         """Return the tensor, within `tol`, on the cheapest tree that `max_moves` local moves find."""
-        from exacttensor.tensors.tree_search import search_tree
+        from exacttensor.tensors.trees.search import search_tree
 
         return search_tree(self, tol, whole(max_moves, "max_moves", 0))
 

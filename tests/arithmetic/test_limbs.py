@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exacttensor.arithmetic import RATIONALS, Balls
-from exacttensor.arithmetic.limbs import WIDTH, Limbs
+from exacttensor.arithmetic.rigorous.limbs import WIDTH, Limbs
 
 
 def contains(limbs, exact):

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from exacttensor.arithmetic.vectors import load, total
+from exacttensor.kernels.simd import load, total
 
 
 def test_numba_can_check_the_bounds_of_a_vector():

@@ -1,6 +1,7 @@
 import pytest
 
-from exacttensor.bases import Hermite, cache
+from exacttensor.bases import Hermite
+from exacttensor.bases.exact import cache
 
 
 @pytest.fixture

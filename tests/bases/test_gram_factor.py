@@ -6,7 +6,7 @@ import sympy
 
 from exacttensor.arithmetic import Balls
 from exacttensor.bases import PiecewiseC1, gram_factor
-from exacttensor.bases.segments import segments
+from exacttensor.bases.integrals.breakpoints import segments
 from exacttensor.errors import LimitError
 from exacttensor.formulas.symbols import X
 

@@ -5,7 +5,7 @@ import sympy
 import exacttensor as et
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError, LimitError
-from exacttensor.learn.search_space import given_domains
+from exacttensor.learn.inputs.settings import given_domains
 
 x, y = sympy.symbols("x y")
 READERS = {

@@ -7,6 +7,8 @@ import sympy
 from flint import acb, arb, ctx
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls
+from exacttensor.arithmetic.rigorous.analytic import U
+from exacttensor.arithmetic.rigorous.at_infinity import growth
 from exacttensor.bases import (
     Chebyshev,
     DirichletLaguerre,
@@ -17,13 +19,11 @@ from exacttensor.bases import (
     Legendre,
     PiecewiseC1,
     Sine,
-    quadrature,
 )
-from exacttensor.bases.analytic import U
 from exacttensor.bases.hermite import HERMITE
+from exacttensor.bases.integrals import quadrature
 from exacttensor.bases.laguerre import LAGUERRE
 from exacttensor.bases.legendre import LEGENDRE
-from exacttensor.bases.tails import growth
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import from_text

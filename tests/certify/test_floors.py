@@ -13,14 +13,14 @@ from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify import certify
-from exacttensor.certify.bracketing import bracketed_bounds
-from exacttensor.certify.clusters import cluster_bounds
-from exacttensor.certify.coercive import coercive_comparison
-from exacttensor.certify.comparison import comparisons
-from exacttensor.certify.outside import Landscape
-from exacttensor.certify.ridges import find_bonds
-from exacttensor.certify.sharing import Sharing
-from exacttensor.certify.waves import Side, box_bounds
+from exacttensor.certify.check.box import Side, box_bounds
+from exacttensor.certify.check.outside_box import Landscape
+from exacttensor.certify.search.bracketing import bracketed_bounds
+from exacttensor.certify.search.coercive import coercive_comparison
+from exacttensor.certify.search.linear_forms import find_bonds
+from exacttensor.certify.search.pairs import cluster_bounds
+from exacttensor.certify.search.shared_kinetic import Sharing
+from exacttensor.certify.search.young import comparisons
 from exacttensor.formulas.symbols import X
 from tests.certify.states import collocation_levels, dense_operator, galerkin_states, potential_at
 

@@ -13,11 +13,11 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, NeumannLaguerre
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
 from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1
+from exacttensor.certify.check.separable import Separable, lowest_sums
+from exacttensor.certify.check.solvable import closed_form_levels
+from exacttensor.certify.check.step_potential import Staircase
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
-from exacttensor.certify.levels import enclose_levels
-from exacttensor.certify.separable import Separable, lowest_sums
-from exacttensor.certify.solvable import closed_form_levels
-from exacttensor.certify.staircase import Staircase
+from exacttensor.certify.search.one_variable import enclose_levels
 from exacttensor.errors import ProblemError
 
 

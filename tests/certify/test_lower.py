@@ -11,9 +11,10 @@ from scipy.special import mathieu_a
 from exacttensor import CPFunction, CPTensor, Problem
 from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
-from exacttensor.certify import floors, lower
 from exacttensor.certify.certificate import certify
-from exacttensor.certify.comparison import comparisons
+from exacttensor.certify.search import coupled as floors
+from exacttensor.certify.search import plan as lower
+from exacttensor.certify.search.young import comparisons
 from exacttensor.formulas.symbols import X
 from tests.certify.states import galerkin_states, normal_mode_levels, potential_at
 

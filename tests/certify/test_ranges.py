@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import sympy
 
+from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent, ranges
 from exacttensor.bases.interval import Interval
-from exacttensor.certify.ranges import at_infinity, extent, ranges
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import from_text
 

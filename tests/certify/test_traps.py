@@ -17,10 +17,10 @@ from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
 from exacttensor.bases.multiwavelet import Multiwavelet
 from exacttensor.bases.piecewise import PiecewiseC0
-from exacttensor.certify import extra_states
 from exacttensor.certify.certificate import certify
+from exacttensor.certify.check.forms import rayleigh_ritz
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
-from exacttensor.certify.ritz import rayleigh_ritz
+from exacttensor.certify.search import extra_states
 from exacttensor.errors import ExactTensorError, MismatchError
 from tests.certify.states import galerkin_states, leading, single
 
@@ -169,6 +169,6 @@ def test_no_level_is_called_an_eigenvalue_without_proof_that_there_is_a_lowest(d
 
 
 def test_bounds_that_contradict_each_other_are_not_reported(monkeypatch):
-    monkeypatch.setattr("exacttensor.certify.separable.lowest_sums", lambda *_: [arb(11)])
+    monkeypatch.setattr("exacttensor.certify.check.separable.lowest_sums", lambda *_: [arb(11)])
     with pytest.raises(ExactTensorError, match="above its upper bound"):
         certify(Problem(1, (0, 1)), leading(DirichletLegendre(1, (0, 1))))

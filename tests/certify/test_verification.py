@@ -7,7 +7,7 @@ from flint import arb
 import exacttensor as et
 from exacttensor.arithmetic import Balls
 from exacttensor.bases import basis
-from exacttensor.bases.cache import cached
+from exacttensor.bases.exact.cache import cached
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.certify import certify
 from exacttensor.certify.continuum import Continuum

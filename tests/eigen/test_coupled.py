@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import exacttensor as et
-from exacttensor.eigen import coupled, starts
+from exacttensor.eigen import coupled
+from exacttensor.eigen.start import states as starts
 from exacttensor.errors import InputError, ToleranceWarning, UnboundedError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -243,10 +244,11 @@ def test_creeping_sweeps_do_not_pass_for_converged():
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "cause"), [("pace.CHEAP", 1e3, "far too long"), ("sweeps.MAX_ENTRIES", 2000, "a core")]
+    ("limit", "value", "cause"),
+    [("adapt.work.CHEAP", 1e3, "far too long"), ("eigen.sweeps.local_problem.MAX_ENTRIES", 2000, "a core")],
 )
 def test_a_search_past_its_means_ends_with_its_last_state(monkeypatch, limit, value, cause):
-    monkeypatch.setattr(f"exacttensor.eigen.{limit}", value)
+    monkeypatch.setattr(f"exacttensor.{limit}", value)
     form = chain(3, 0.7071)
     with pytest.warns(ToleranceWarning, match=cause):
         result = et.solve(quadratic(form), tol=1e-10, lower=False)

@@ -13,9 +13,9 @@ import exacttensor as et
 from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.eigen import frames
 from exacttensor.eigen.cp_descent import minimise_cp
 from exacttensor.eigen.cp_quotient import COMPILED_WORK, Copies, CPQuotient, cp_operator
+from exacttensor.eigen.descent import scaled_coordinates as frames
 from exacttensor.formulas.symbols import X
 
 OSCILLATOR = "sum(x[i]^2 for i in range(d))"

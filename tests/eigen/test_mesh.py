@@ -8,7 +8,7 @@ from scipy.linalg import eigh_tridiagonal
 from scipy.special import jn_zeros
 
 import exacttensor as et
-from exacttensor.eigen.tails import Doubt, Tail
+from exacttensor.adapt.basis_error import Doubt, Tail
 from exacttensor.errors import ToleranceWarning
 
 CASES = {

@@ -9,7 +9,7 @@ from scipy.sparse import diags, kronsum
 from scipy.sparse.linalg import eigsh
 
 import exacttensor as et
-from exacttensor.eigen.hartree import hartree_wells
+from exacttensor.adapt.basis.mean_field import hartree_wells
 
 
 def test_a_far_well_that_only_the_coupling_digs():

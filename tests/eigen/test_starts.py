@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import exacttensor as et
-from exacttensor.eigen import starts
+from exacttensor.eigen.start import states as starts
 from exacttensor.errors import ToleranceWarning
 from tests.eigen.test_coupled import normal_modes, quadratic
 

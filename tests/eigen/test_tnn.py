@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import exacttensor as et
+from exacttensor.adapt.basis.mean_field import hartree_wells
 from exacttensor.cli.app import run
-from exacttensor.eigen import tnn_quotient
-from exacttensor.eigen.hartree import hartree_wells
-from exacttensor.eigen.tnn_descent import random_network, train_network
-from exacttensor.eigen.tnn_quotient import NetworkQuotient, composite_gauss
+from exacttensor.eigen.descent import network_quotient as tnn_quotient
+from exacttensor.eigen.descent.network_quotient import NetworkQuotient, composite_gauss
+from exacttensor.eigen.descent.network_training import random_network, train_network
 from exacttensor.errors import InputError, ToleranceWarning
 
 mp = mpmath.mp.clone()

@@ -3,7 +3,7 @@
 import pytest
 
 import exacttensor as et
-from exacttensor.eigen.translation import free_direction
+from exacttensor.certify.free_motion import free_direction
 from exacttensor.errors import ProblemError
 
 

@@ -4,7 +4,7 @@ import pytest
 import exacttensor as et
 from exacttensor.arithmetic import RATIONALS
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.eigen.tree_descent import TreeQuotient
+from exacttensor.eigen.descent.tree import TreeQuotient
 from exacttensor.errors import ToleranceWarning
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.tree_contraction import Contraction

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exacttensor.errors import FormulaError, LimitError, NonFiniteError
-from exacttensor.formulas.expansion import CONSTANT, factor_expression
 from exacttensor.formulas.reader import Formula, coordinates
+from exacttensor.formulas.sum_of_products import CONSTANT, factor_expression
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.values import to_expansion
 

@@ -6,7 +6,7 @@ import sympy
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import FormulaError, InputError
 from exacttensor.formulas.numbers import exact_number
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 TINY = "log(1 + 1e-10)"  # 1e-10 − 5e-21 + …
 POSITIVE = f"({TINY} - 1e-20)"

@@ -7,15 +7,15 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from exacttensor import DimensionTree, TreeTensor
-from exacttensor.learn import prior as priors
-from exacttensor.learn.enrichment import Worth, filled, resized
-from exacttensor.learn.messages import Messages, design, gradient, values
-from exacttensor.learn.penalised import PenalisedMessages
-from exacttensor.learn.posterior import posterior_mean
-from exacttensor.learn.ridge import CoreProblem, improve, joint_steps, leverage_complements
-from exacttensor.learn.screening import significant_terms
-from exacttensor.learn.squares import Rows, alternate
-from exacttensor.learn.tangent import Tangent
+from exacttensor.learn.growth.ranks import Worth, filled, resized
+from exacttensor.learn.regression import prior as priors
+from exacttensor.learn.regression.core_problems import Messages, design, gradient, values
+from exacttensor.learn.regression.gauss_newton import Tangent
+from exacttensor.learn.regression.least_squares import Rows, alternate
+from exacttensor.learn.regression.penalised import PenalisedMessages
+from exacttensor.learn.regression.posterior import posterior_mean
+from exacttensor.learn.regression.ridge_solver import CoreProblem, improve, joint_steps, leverage_complements
+from exacttensor.learn.regression.screening import significant_terms
 
 SHAPE = (3, 4, 2, 3)
 TREES = [DimensionTree.from_nested(n) for n in ([[0, 2], [3, 1]], [[[1, 0], 2], 3], [0, [1, 2, 3]])]

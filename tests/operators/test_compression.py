@@ -11,7 +11,7 @@ from exacttensor.errors import MismatchError
 from exacttensor.formulas.symbols import X, variable
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.local import IDENTITY, LocalOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.tree import DimensionTree
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -11,7 +11,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError, LimitError, ProblemError
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FILE = """\

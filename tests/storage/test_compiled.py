@@ -3,7 +3,7 @@ from pathlib import Path
 import numba
 from numba.core.caching import CacheImpl
 
-from exacttensor.storage.compiled import compiled
+from exacttensor.kernels.cache import compiled
 
 
 def double(value):

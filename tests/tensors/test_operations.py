@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import exacttensor as et
 from exacttensor import TreeTensor
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, floating
-from exacttensor.tensors.modes import unfold
+from exacttensor.tensors.cores.modes import unfold
 from tests.tensors.drawn import ARITHMETICS, assert_agrees, fraction, tensors, trees, unfolding
 
 every_arithmetic = pytest.mark.parametrize("arithmetic", ARITHMETICS, ids=str)

@@ -14,7 +14,7 @@ from exacttensor.experiments.precision.diagnose import diagnose, digits_needed
 from exacttensor.experiments.precision.matrices import Assembled
 from exacttensor.experiments.precision.minimisers import minimiser
 from exacttensor.experiments.precision.reference import study_bases
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 _RESULTS = (
     *("loss", "upper_bound", "galerkin_minimum", "true_eigenvalue", "below_minimum", "below_true", "cause"),

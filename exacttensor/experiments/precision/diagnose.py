@@ -12,13 +12,13 @@ from flint import arb, fmpq
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, Floating, floating
 from exacttensor.arithmetic.bounds import upper_bound
-from exacttensor.arithmetic.digits import to_mpf
+from exacttensor.arithmetic.digits.base import to_mpf
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.bases.arguments import MAX_SIZE
 from exacttensor.bases.assembly import monomial_condition
 from exacttensor.bases.basis import Basis
-from exacttensor.certify.admissible import require_form_domain
-from exacttensor.certify.ritz import States
+from exacttensor.certify.check.domains import require_form_domain
+from exacttensor.certify.check.forms import States
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.result import EigenResult
 from exacttensor.errors import InputError
@@ -37,10 +37,10 @@ from exacttensor.experiments.precision.quotients import quotients
 from exacttensor.experiments.precision.reference import Level
 from exacttensor.experiments.precision.rounding import Rounding
 from exacttensor.functions.cp import CPFunction
-from exacttensor.functions.expansion import one_each
+from exacttensor.functions.tensor_function import one_each
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.parameters import reading
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.problem.problem import Problem
 
 CANCELLING = 10
 """Terms cancel when the sum of their overlaps' sizes is this many times the norm, which costs a digit."""

@@ -22,17 +22,17 @@ from mpmath.libmp import dps_to_prec
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls
 from exacttensor.arithmetic.choice import MAX_DIGITS
-from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import elementwise
 from exacttensor.bases.basis import Basis
-from exacttensor.certify.pencil import eigenpairs
-from exacttensor.eigen.frames import level_spacing
+from exacttensor.certify.check.pencil import eigenpairs
+from exacttensor.eigen.descent.scaled_coordinates import level_spacing
 from exacttensor.eigen.settings import read_positive
 from exacttensor.errors import LimitError
 from exacttensor.experiments.precision.matrices import Matrices
 from exacttensor.experiments.precision.minimisers import ground_vector
 from exacttensor.operators.local import IDENTITY, LocalOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 SAFETY = 10
 """Standard deviations allowed for the errors of the matrices."""

@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Array, Balls, Floating
-from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.bases.assembly import assemble
 from exacttensor.bases.basis import Basis, Orders
 from exacttensor.formulas.symbols import X

@@ -3,10 +3,10 @@
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
-from exacttensor.arithmetic.fast_digits import FastDigits
+from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import once_each
 from exacttensor.bases.basis import Basis
-from exacttensor.certify.pencil import eigenpairs
+from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.eigen.cp_descent import descend
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
 from exacttensor.errors import DivergenceError, SingularError
@@ -16,7 +16,7 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.local import IDENTITY, LocalOperator
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.optimize import LBFGS, Adam
 from exacttensor.tensors.cp import CPTensor

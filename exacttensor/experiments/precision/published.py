@@ -7,7 +7,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.assembly import monomial_coefficients
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.certify.pencil import eigenpairs
+from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.experiments.hu_jin import RUNS
 from exacttensor.experiments.precision.diagnose import diagnose
 from exacttensor.experiments.precision.matrices import Assembled

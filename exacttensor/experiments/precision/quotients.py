@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flint import arb
 
 from exacttensor.arithmetic import Arithmetic, Array, Balls
-from exacttensor.certify.ritz import States, rayleigh_ritz
+from exacttensor.certify.check.forms import States, rayleigh_ritz
 from exacttensor.errors import SingularError
 from exacttensor.experiments.precision.matrices import Matrices, working_operator
 from exacttensor.experiments.precision.reference import Level
@@ -15,7 +15,7 @@ from exacttensor.experiments.precision.rounding import EnclosedQuotient, Roundin
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.tensors.tree import DimensionTree
 

@@ -19,7 +19,7 @@ from exacttensor.eigen.cp_descent import minimise_cp
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.solve import solve
 from exacttensor.errors import InputError, ToleranceWarning
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 
 _BOX_FAMILIES = {"dirichlet": DirichletLegendre, "neumann": NeumannLegendre, "periodic": Fourier}
 _START_SIZE = 32

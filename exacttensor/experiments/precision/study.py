@@ -22,7 +22,7 @@ from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.experiments.precision.published import table2_verdict
 from exacttensor.experiments.precision.reference import on_whole_space
 from exacttensor.experiments.report import MAX_DIGITS
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.atomic import PathLike
 
 MAX_CELLS = 100_000

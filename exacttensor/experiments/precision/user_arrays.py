@@ -12,8 +12,8 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.experiments.precision.matrices import GRAM, STIFFNESS, Piece, pieces
 from exacttensor.formulas.text import from_text, to_text
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.parameters import reading
-from exacttensor.operators.problem import Problem
+from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.cp import CPTensor
 
 _BITS = {"bfloat16": 8, "float16": 11, "float32": 24}

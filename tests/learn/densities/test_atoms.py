@@ -9,7 +9,7 @@ import exacttensor as et
 from exacttensor.cli.app import run
 from exacttensor.errors import InputError
 from exacttensor.learn import KarhunenLoeve, TreeDensity
-from exacttensor.learn.densities.atoms import find_atoms
+from exacttensor.learn.density.variables.atoms import find_atoms
 
 FLOOR, CEILING = -0.25, 1.3
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from exacttensor.learn.densities.axes import ContinuousAxis, DiscreteAxis
-from exacttensor.learn.densities.distribution import SquaredDensity
-from exacttensor.learn.warps import Warp
+from exacttensor.learn.density.tree.squared import SquaredDensity
+from exacttensor.learn.density.variables.axes import ContinuousAxis, DiscreteAxis
+from exacttensor.learn.inputs.transforms import Warp
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from exacttensor.learn.densities.gaussians import Gaussians
-from exacttensor.learn.densities.shrinkage import shrunk_covariances
-from exacttensor.learn.densities.stretches import Stretch, fit_stretches
+from exacttensor.learn.density.mixtures.gaussians import Gaussians
+from exacttensor.learn.density.mixtures.marginal_transform import Stretch, fit_stretches
+from exacttensor.learn.density.mixtures.shrinkage import shrunk_covariances
 
 SAME = Stretch(np.array([-1.0, 0, 1]), np.ones(3), np.zeros(2))
 LOG = Stretch(np.array([0, 0.1, 1, 1e6]), np.array([0, 0.1, 1, 1e6]), np.array([0.01, 1]))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from exacttensor.learn.densities import samples
-from exacttensor.learn.densities.axis_choice import discrete_axis
-from exacttensor.learn.densities.losses import LeastSquares, Likelihood, background_share
-from exacttensor.learn.densities.passes import NormSweep, SampleSweep
-from exacttensor.learn.densities.samples import Samples
+from exacttensor.learn.density.tree import samples
+from exacttensor.learn.density.tree.losses import LeastSquares, Likelihood, background_share
+from exacttensor.learn.density.tree.passes import NormSweep, SampleSweep
+from exacttensor.learn.density.tree.samples import Samples
+from exacttensor.learn.density.variables.choose_axis import discrete_axis
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exacttensor.learn.densities.gaussians import Coded
-from exacttensor.learn.densities.ordinal import fit_ordinal
+from exacttensor.learn.density.mixtures.gaussians import Coded
+from exacttensor.learn.density.mixtures.ordinal import fit_ordinal
 
 
 def test_the_chances_are_those_of_a_cut_normal_law():

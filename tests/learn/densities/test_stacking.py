@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from exacttensor.learn import TreeDensity
-from exacttensor.learn.densities.stacking import sparse_weights
+from exacttensor.learn.density.mixtures.stacking import sparse_weights
 
 
 def alike(count, dimension, correlation, seed=0):

@@ -1,0 +1,1 @@
+"""Choosing and growing bases and ranks to a tolerance."""

@@ -1,0 +1,1 @@
+"""Choosing a basis for each variable from the potential along it."""

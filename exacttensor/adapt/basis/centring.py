@@ -1,0 +1,83 @@
+"""Moving a far well to the origin, exactly, where the powers of x do not cancel each other in rounding."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import sympy
+
+from exacttensor.adapt.basis.mean_field import hartree_wells
+from exacttensor.adapt.basis.potential_1d import simple
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.piecewise import PiecewiseBasis
+from exacttensor.formulas.symbols import X, variable
+from exacttensor.formulas.text import to_text
+from exacttensor.operators.problem.problem import Problem
+
+FAR = 30
+"""Widths from the origin."""
+
+Offsets = Mapping[int, sympy.Rational]
+
+
+def centred(problem: Problem, levels: int, metastable: bool) -> tuple[Problem, list[Well], Offsets]:
+    """Return the problem in the variables x − offset, its wells, and the offsets that are not zero."""
+    offsets: dict[int, sympy.Rational] = {}
+    moved, wells = problem, hartree_wells(problem, levels, metastable)
+    for _ in range(12):  # rounding blurs the place of a far well, so look again from nearer
+        far = {
+            j: offsets.get(j, 0) + simple(well.mean, 100 * well.width)
+            for j, well in enumerate(wells)
+            if abs(well.mean) > FAR * well.width and any(map(_is_power, well.profile.terms))
+        }
+        if not far:
+            break
+        offsets |= far
+        moved = _translated(problem, offsets)
+        wells = hartree_wells(moved, levels, metastable)
+    return moved, wells, offsets
+
+
+def _is_power(term: tuple[Any, sympy.Expr]) -> bool:
+    return bool(term[1].is_polynomial(X))
+
+
+def _translated(problem: Problem, offsets: Offsets) -> Problem:
+    @cache
+    def text(j: int, factor: sympy.Expr) -> str:
+        return f"({to_text(factor.xreplace({X: variable(j) + offsets.get(j, 0)}), lambda _: f'x[{j}]')})"
+
+    terms = [
+        "*".join([f"({to_text(coefficient)})", *(text(*factor) for factor in factors)])
+        for coefficient, factors in problem.terms
+    ]
+    domains = [_shifted(domain, -offsets.get(j, 0)) for j, domain in enumerate(problem.domains)]
+    return Problem(problem.dimension, domains, problem.boundaries, problem.kinetics, " + ".join(terms))
+
+
+def _shifted(domain: Interval, offset: sympy.Expr) -> Interval:
+    return Interval(domain.start + offset, domain.end + offset) if offset else domain
+
+
+def shifted(function: Any, offsets: Offsets, sign: int) -> Any:
+    """Return a CP or tree function moved by `sign` times the offsets: the same coefficients on moved bases."""
+    if not offsets:
+        return function
+    bases: Sequence[Basis] = function.bases
+    move = cache(_shifted_basis)
+    moved = [move(basis, sign * offsets[j]) if j in offsets else basis for j, basis in enumerate(bases)]
+    return type(function)(function.tensor, moved)
+
+
+def _shifted_basis(basis: Basis, offset: sympy.Expr) -> Basis:
+    raw: Any = basis.raw
+    if isinstance(raw, Hermite):
+        return replace(raw, centre=raw.centre + offset)
+    changes: dict[str, Any] = {"domain": _shifted(raw.domain, offset)}
+    if isinstance(raw, PiecewiseBasis):
+        changes["breakpoints"] = [point + offset for point in raw.breakpoints]
+    return replace(raw, **changes).orthonormal()

@@ -1,0 +1,54 @@
+"""The coupling terms of a potential in float64, averaged over independent densities of the variables."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from exacttensor.adapt.basis.potential_1d import fraction, sampler
+from exacttensor.arithmetic import Array
+from exacttensor.operators.problem.problem import Problem
+
+
+class Couplings:
+    """The terms in several variables, as arrays over a numbering of their distinct factors."""
+
+    def __init__(self, problem: Problem) -> None:
+        numbers: dict[tuple[int, Any], int] = {}
+        by_length: dict[int, tuple[list[float], list[list[int]]]] = {}
+        self.own: list[dict[Any, Fraction]] = [{} for _ in range(problem.dimension)]
+        for coefficient, factors in problem.terms:
+            if len(factors) == 1:
+                self.own[factors[0][0]][factors[0][1]] = fraction(coefficient)
+            elif factors:
+                coefficients, rows = by_length.setdefault(len(factors), ([], []))
+                coefficients.append(float(fraction(coefficient)))
+                rows.append([numbers.setdefault(factor, len(numbers)) for factor in factors])
+        self.groups = [(np.array(coefficients), np.array(rows)) for coefficients, rows in by_length.values()]
+        self.factors: list[list[tuple[int, Any]]] = [[] for _ in range(problem.dimension)]
+        for (variable, factor), number in numbers.items():
+            self.factors[variable].append((number, factor))
+        self.means = np.zeros(len(numbers))
+
+    def place(self, variable: int, points: Array, weights: Array) -> None:
+        """Record the means of a variable's factors under a density."""
+        kept = weights > 1e-12
+        for number, factor in self.factors[variable]:
+            values = sampler(factor)(points[kept])
+            mean, size = weights[kept] @ values, weights[kept] @ np.abs(values)
+            self.means[number] = mean if 1e-3 * size < abs(mean) < math.inf else 0  # keep symmetries exact
+
+    def field(self) -> Array:
+        """Return the mean of what multiplies each factor."""
+        field = np.zeros(len(self.means))
+        for coefficients, rows in self.groups:
+            means, ones = self.means[rows], np.ones((len(rows), 1))
+            before = np.cumprod(np.hstack([ones, means[:, :-1]]), axis=1)
+            after = np.cumprod(np.hstack([ones, means[:, :0:-1]]), axis=1)[:, ::-1]
+            field += np.bincount(rows.ravel(), (coefficients[:, None] * before * after).ravel(), len(field))
+        return np.where(np.isfinite(field), field, 0)
+
+    def energy(self) -> float:
+        """Return the mean of the coupling terms."""
+        return sum(coefficients @ self.means[rows].prod(axis=1) for coefficients, rows in self.groups)

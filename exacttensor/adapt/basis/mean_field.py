@@ -1,0 +1,106 @@
+"""A well for each variable of a problem: its own potential plus the mean of what couples it to the others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sympy
+
+from exacttensor.adapt.basis.couplings import Couplings
+from exacttensor.adapt.basis.potential_1d import Profile, fraction, sampler
+from exacttensor.adapt.basis.survey import Well, find_well, local_well
+from exacttensor.arithmetic import Array
+from exacttensor.certify.boundedness import collapse_point
+from exacttensor.eigen.start.minima import low_minima
+from exacttensor.operators.problem.problem import Problem
+
+ROUNDS = 30
+SETTLED = 0.1
+"""A well is kept while its potential changes by less than this share of its kinetic energy."""
+
+
+def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> list[Well]:
+    """Return a well for each variable, from Hartree's self-consistent iteration with rough 1-D solves.
+
+    With `metastable`, a variable on an infinite domain gets the harmonic well of the nearest local minimum,
+    and one that collapses into a pole gets a well that fills its box.
+    """
+    couplings = Couplings(problem)
+    find = cache(lambda profile: find_well(profile, levels))
+
+    def profile(variable: int, field: Array) -> Profile:
+        terms = dict(couplings.own[variable])
+        for number, factor in couplings.factors[variable]:
+            terms[factor] = terms.get(factor, 0) + Fraction(field[number])
+        return Profile(
+            float(fraction(problem.kinetics[variable])),
+            tuple((coefficient, factor) for factor, coefficient in terms.items()),
+            problem.domains[variable],
+            problem.boundaries[variable],
+            frozenset(factor for _, factor in couplings.factors[variable]),
+        )
+
+    def well(variable: int, field: Array, near: Well | None) -> Well:
+        along = profile(variable, field)
+        if metastable and not along.domain.bounded:
+            origin = float(np.clip(0, along.ends[0] + 1, along.ends[1] - 1))
+            return local_well(along, near or Well(along, np.array([origin]), np.ones(1), origin, 1.0))
+        if metastable and _collapses(along):  # a mesh would only chase the pole
+            start, end = along.ends
+            return Well.gaussian(along, (start + end) / 2, (end - start) / 12)
+        return find(along)
+
+    def iterate(alone: list[Well], minimum: Array | None) -> list[Well]:
+        wells, used = list(alone), np.zeros(len(couplings.means))
+        for variable, found in enumerate(wells):
+            density = (found.points, found.weights) if minimum is None else (minimum[[variable]], np.ones(1))
+            couplings.place(variable, *density)
+        for turn in range(ROUNDS if couplings.groups or metastable else 0):
+            # Ever shorter steps, since variables that all move at once can overshoot.
+            field = used + (couplings.field() - used) / max(1, turn / 2)
+            changed = is_first = minimum is not None and not turn
+            for variable, old in enumerate(wells):
+                change = [(field[n] - used[n], factor) for n, factor in couplings.factors[variable]]
+                new = old
+                is_far = is_first and abs(minimum[variable] - old.mean) > 2 * old.width  # type: ignore[index]
+                if metastable or is_far or _matters(old, change):
+                    numbers = [number for number, _ in couplings.factors[variable]]
+                    used[numbers] = field[numbers]
+                    new = wells[variable] = well(variable, used, old)
+                    changed |= not new.is_like(old)
+                if new is not old or is_first:
+                    couplings.place(variable, new.points, new.weights)
+            if not changed:
+                break
+        return wells
+
+    with np.errstate(all="ignore"):
+        alone = [
+            well(variable, np.zeros(len(couplings.means)), None) for variable in range(problem.dimension)
+        ]
+        minima = [] if metastable else low_minima(couplings, alone, levels)
+        if not minima:
+            return iterate(alone, None)
+        found = [iterate(alone, positions) for positions, _ in minima]
+    seats = np.transpose(minima, (2, 0, 1)).tolist()
+    return [
+        replace(best, rivals=tuple(rivals), seats=tuple(map(tuple, own)) if rivals else ())
+        for own, best, *rivals in zip(seats, *found, strict=True)
+    ]
+
+
+def _collapses(profile: Profile) -> bool:
+    potential = sympy.Add(*(sympy.S(coefficient) * factor for coefficient, factor in profile.terms))
+    return collapse_point(potential, profile.kinetic, profile.domain) is not None
+
+
+def _matters(well: Well, change: Sequence[tuple[float, Any]]) -> bool:
+    if not any(coefficient for coefficient, _ in change):
+        return False
+    kept = well.weights > 1e-12
+    values = sum(coefficient * sampler(factor)(well.points[kept]) for coefficient, factor in change)
+    deviations = values - well.weights[kept] @ values
+    return not well.weights[kept] @ deviations**2 < (SETTLED * well.energy) ** 2

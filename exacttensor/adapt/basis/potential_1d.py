@@ -1,0 +1,150 @@
+"""The potential along one variable in float64, for choosing a basis. Nothing here enters a matrix."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import sympy
+
+from exacttensor.arithmetic import Array
+from exacttensor.bases.interval import Interval
+from exacttensor.formulas.symbols import X, power_of
+
+
+@lru_cache(maxsize=4096)
+def sampler(factor: sympy.Expr) -> Callable[[Array], Array]:
+    """Return the factor as a function of float64 points. It is NaN where the factor is undefined."""
+    if (power := power_of(factor)) is not None:
+        return lambda points: points**power
+    # numpy holds a whole number past 2⁶³ as an object, and refuses it in a function or a choice.
+    factor = factor.xreplace({n: sympy.Float(n, 17) for n in factor.atoms(sympy.Integer) if abs(n) > 2**62})
+    function = sympy.lambdify(X, factor, ["scipy", "numpy"] if factor.has(sympy.erf, sympy.erfc) else "numpy")
+    return lambda points: np.broadcast_to(function(points), points.shape).astype(float)
+
+
+@lru_cache(maxsize=4096)
+def fraction(constant: sympy.Expr) -> Fraction:
+    """Return an exact constant as a fraction, to 40 digits if it is irrational."""
+    rational = constant if constant.is_Rational else sympy.Rational(constant.n(40))
+    return Fraction(rational.p, rational.q)
+
+
+def simple(value: float, unit: float) -> sympy.Rational:
+    """Return a short decimal within about `unit`/200 of `value`."""
+    places = 2 - math.floor(math.log10(unit))
+    short = round(Fraction(value), places)
+    return sympy.Rational(short.numerator, short.denominator)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """−kinetic d²/dx² + Σ coefficient · factor(x) on a domain, up to a constant.
+
+    The coefficients of the `averaged` factors hold means over other variables.
+    """
+
+    kinetic: float
+    terms: tuple[tuple[Fraction, sympy.Expr], ...]
+    domain: Interval
+    boundary: str
+    averaged: frozenset[sympy.Expr] = frozenset()
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        return float(self.domain.start), float(self.domain.end)
+
+    @cached_property
+    def powers(self) -> dict[int, Fraction]:
+        """The coefficient of each natural power of x."""
+        return {power: c for c, factor in self.terms if c and (power := power_of(factor)) is not None}
+
+    @cached_property
+    def others(self) -> list[tuple[float, sympy.Expr]]:
+        """The terms that are no natural power."""
+        return [(float(c), factor) for c, factor in self.terms if power_of(factor) is None]
+
+    @cached_property
+    def _centred(self) -> tuple[float, list[float]]:
+        """The polynomial part about the mean of its roots, shifted exactly so that a far well cancels nothing."""
+        degree = max(self.powers, default=0)
+        exact = [self.powers.get(power, Fraction(0)) for power in range(degree, 0, -1)] + [Fraction(0)]
+        centre = float(-exact[1] / (degree * exact[0])) if degree > 1 else 0.0
+        largest = max(
+            (abs(float(c / exact[0])) ** (1 / k) for k, c in enumerate(exact) if k and c), default=0
+        )
+        if not self.ends[0] <= centre <= self.ends[1] or not centre or abs(centre) < largest / (2 * degree):
+            return 0.0, list(map(float, exact))
+        for stop in range(degree, 0, -1):
+            for k in range(1, stop + 1):
+                exact[k] += exact[k - 1] * Fraction(centre)
+        return centre, [*map(float, exact[:-1]), 0.0]
+
+    def __call__(self, points: Array) -> Array:
+        """Return the potential at the points, and +∞ where it overflows or is undefined."""
+        centre, polynomial = self._centred
+        with np.errstate(all="ignore"):
+            values = np.polyval(polynomial, points - centre)
+            for coefficient, factor in self.others:
+                if coefficient:  # a mean field of zero must not turn an overflow into a wall
+                    values = values + coefficient * sampler(factor)(points)
+        return np.where(np.isfinite(values), values, np.inf)
+
+    @cached_property
+    def kinks(self) -> tuple[sympy.Expr, ...]:
+        """The exact points inside the domain where some factor changes its formula."""
+        found = {point for _, factor in self.others for point in _kinks(factor, self.domain)}
+        return tuple(sorted(found, key=float))
+
+    @cached_property
+    def landmarks(self) -> list[float]:
+        """Points near which the potential may have features however narrow."""
+        start, end = self.ends
+        points = {0.0, start, end, self._centred[0], *map(float, self.kinks)}
+        for _, factor in self.others:
+            points.update(_centres(factor))
+        return sorted({min(max(point, start), end) for point in points} - {-math.inf, math.inf})
+
+    def wavenumber(self, start: float, end: float) -> float:
+        """Return the fastest rate at which the argument of a sine or cosine turns between two points."""
+        points = np.linspace(start, end, 257)
+        waves = {wave for _, factor in self.others for wave in factor.atoms(sympy.sin, sympy.cos)}
+        with np.errstate(all="ignore"):
+            turns = [np.abs(np.diff(sampler(wave.args[0])(points))) for wave in waves]
+        return (
+            max((turn[np.isfinite(turn)].max(initial=0) for turn in turns), default=0) * 256 / (end - start)
+        )
+
+    @property
+    def is_radial(self) -> bool:
+        """Whether an end attracts about as −kinetic/(4x²) does, the most that leaves a ground state."""
+        start, end = self.ends
+        step = 1e-9 * (end - start if self.domain.bounded else 1)
+        points = np.array([point for point in (start + step, end - step) if math.isfinite(point)])
+        return bool((abs(self(points) * step**2 / self.kinetic + 0.25) < 0.09).any())
+
+    @cached_property
+    def is_periodic(self) -> bool:
+        """Whether every term continues smoothly from the end of the domain to its start."""
+        start, end = self.ends
+        points = start + (end - start) * np.linspace(0.013, 0.987, 17)
+        with np.errstate(all="ignore"):
+            pairs = [(sampler(f)(points), sampler(f)(points + end - start)) for _, f in self.terms]
+        return all(np.abs(here - there).max() <= 1e-9 * np.abs(here).max() for here, there in pairs)
+
+
+@lru_cache(maxsize=1024)
+def _kinks(factor: sympy.Expr, domain: Interval) -> list[Any]:
+    from exacttensor.bases.integrals.breakpoints import segments
+
+    return [piece.start for piece in segments(factor, domain.start, domain.end)[1:]]
+
+
+@lru_cache(maxsize=1024)
+def _centres(factor: sympy.Expr) -> list[float]:
+    """Return the mean of the roots of each polynomial inside a factor, such as 5 for exp(−(x − 5)²)."""
+    inner = [part.as_poly(X) for part in factor.atoms(sympy.Add) if part.has(X) and part.is_polynomial(X)]
+    return [float(-p.nth(p.degree() - 1) / (p.degree() * p.LC())) for p in inner if p.degree() > 0]

@@ -1,0 +1,75 @@
+"""The order of the variables along the default tree: coupled ones near each other, which keeps ranks low."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from exacttensor.adapt.basis.potential_1d import fraction, sampler
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.operators.problem.problem import Problem
+from exacttensor.tensors.tree import DimensionTree
+
+LARGEST_DIMENSION = 2000
+"""Beyond it the given order stays, since the spectral order costs d³."""
+
+WORTHWHILE = 0.5
+"""The given order stays unless another shortens the couplings to this share."""
+
+
+def coupling_tree(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
+    """Return a linear tree, in the order of the Fiedler vector of the couplings if that is clearly better."""
+    dimension = problem.dimension
+    groups = [[variable for variable, _ in factors] for _, factors in problem.terms]
+    if dimension > LARGEST_DIMENSION or all(group[-1] - group[0] < len(group) for group in groups if group):
+        return DimensionTree.linear(dimension)
+    weights = _weights(problem, wells)
+    order = [variable for component in _components(weights) for variable in _spectral(weights, component)]
+    distances = np.abs(np.subtract.outer(np.arange(dimension), np.arange(dimension)))
+    is_better = np.vdot(weights[np.ix_(order, order)], distances) < WORTHWHILE * np.vdot(weights, distances)
+    return DimensionTree.linear(dimension, order if is_better else None)
+
+
+def _weights(problem: Problem, wells: Sequence[Well]) -> np.ndarray:
+    """Return for each pair about the amplitude that their terms mix in: a term's size over the excitation."""
+    sizes: dict[tuple[int, object], float] = {}
+    squares: dict[tuple[int, int], float] = defaultdict(float)
+    energies = [well.energy for well in wells]
+    for coefficient, factors in problem.terms:
+        amplitude = float(fraction(coefficient)) / (sum(energies[j] for j, _ in factors) or 1)
+        for j, factor in factors:
+            if (j, factor) not in sizes:
+                points = np.clip(
+                    wells[j].mean + wells[j].width * np.array([-0.9, 1.1]), *wells[j].profile.ends
+                )
+                with np.errstate(all="ignore"):
+                    sizes[j, factor] = float(np.abs(sampler(factor)(points)).max())
+            amplitude *= sizes[j, factor]
+        variables = [j for j, _ in factors]
+        for pair in combinations(variables, 2) if len(variables) <= 6 else pairwise(variables):
+            squares[pair] += min(1e6, amplitude * amplitude)
+    weights = np.zeros((problem.dimension, problem.dimension))
+    weights[tuple(zip(*squares, strict=True))] = np.sqrt(list(squares.values()))
+    return weights + weights.T
+
+
+def _components(weights: np.ndarray) -> list[list[int]]:
+    unseen, components = np.ones(len(weights), bool), []
+    while unseen.any():
+        component = [int(unseen.argmax())]
+        unseen[component] = False
+        for variable in component:
+            found = np.flatnonzero(unseen & (weights[variable] > 0))
+            unseen[found] = False
+            component += found.tolist()
+        components.append(component)
+    return components
+
+
+def _spectral(weights: np.ndarray, component: list[int]) -> list[int]:
+    if len(component) < 3:
+        return component
+    block = weights[np.ix_(component, component)]
+    fiedler = np.linalg.eigh(np.diag(block.sum(axis=1)) - block)[1][:, 1]
+    return [component[place] for place in np.argsort(fiedler, kind="stable")]

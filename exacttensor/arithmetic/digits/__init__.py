@@ -1,0 +1,1 @@
+"""Floating-point arithmetic at N digits."""

@@ -1,0 +1,97 @@
+"""N digits on flint: the midpoints of `arb` balls, with products in `arb_mat`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+from flint import arb, arb_mat, ctx
+
+from exacttensor.arithmetic.arb_arrays import ArbArithmetic
+from exacttensor.arithmetic.conversion import nearest
+from exacttensor.arithmetic.digits import eigh_svd as refinement
+from exacttensor.arithmetic.digits import qr as orthogonal
+from exacttensor.arithmetic.digits.base import Digits
+from exacttensor.arithmetic.interface import Array, elementwise
+from exacttensor.arithmetic.object_arrays import from_matrix
+
+
+@dataclass(frozen=True)
+class FastDigits(ArbArithmetic, Digits):
+    """Object arrays of `arb`, of which only the midpoints count; exported as `mpf`.
+
+    The primitives ignore radii and return none. Decide by `sign` or `to_float`, or compare settled values.
+    """
+
+    name: ClassVar[str] = "flint"
+    digits: int
+
+    def __str__(self) -> str:
+        return f"{self.digits} digits"
+
+    def scalar(self, value: Any) -> arb:
+        if isinstance(value, arb) and value.is_finite() and value.bits() <= self.bits:
+            return value if value.is_exact() else value.mid()  # equal cores keep sharing their numbers
+        sign, mantissa, exponent, _ = nearest(value, self.bits)
+        return arb((int(-mantissa if sign else mantissa), exponent))
+
+    def array(self, values: Any) -> Array:
+        floats = isinstance(values, np.ndarray) and values.dtype == np.float64
+        if floats and self.bits >= 53 and np.isfinite(values).all():
+            return elementwise(arb, values)
+        with self.context():
+            return elementwise(self._nearest, values)
+
+    def _nearest(self, value: Any) -> arb:
+        """Return `scalar(value)`, within the context; a long midpoint is rounded without leaving flint."""
+        if isinstance(value, arb) and value.bits() > self.bits + 1:  # so it is no tie
+            # flint cuts off. Adding the tail once more carries into the last place just if it is over a half.
+            return (value + (value - +value)).mid()
+        return self.scalar(value)
+
+    def settle(self, values: Any) -> Any:
+        return elementwise(arb.mid, values)[()]
+
+    def sign(self, values: Any) -> Array:
+        return super().sign(self.settle(values))
+
+    def _from_integers(self, integers: Sequence[int]) -> arb:
+        mantissa, exponent = integers
+        return arb((mantissa, exponent))
+
+    def _from_pairs(self, mantissas: list[int], exponents: Array) -> Array:
+        # flint reads an integer several times faster than a pair.
+        with ctx.workprec(max([self.bits, *map(int.bit_length, mantissas)])):
+            return elementwise(arb, mantissas) * elementwise(cache(self._power_of_two), exponents)
+
+    def _settled_matrix(self, matrix: arb_mat) -> arb_mat:
+        return matrix.mid()
+
+    def _solve(self, matrix: Array, right: Array) -> Array:
+        return from_matrix(self._converted(matrix).solve(self._converted(right), algorithm="approx").mid())
+
+    def _apply(self, function: str, values: Any) -> Any:
+        method = getattr(arb, function)
+        with self.context():
+            return elementwise(lambda value: method(value.mid()).mid(), values)[()]
+
+    def qr(self, matrix: Array) -> tuple[Array, Array]:
+        return orthogonal.qr(matrix, self.digits, FastDigits, self)
+
+    def triangle(self, matrix: Array) -> Array:
+        if len(matrix) < matrix.shape[1]:
+            return super().triangle(matrix)
+        return orthogonal.triangle(matrix, self.digits, FastDigits)
+
+    def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+        left, values, right = refinement.svd(self.settle(matrix), self.digits, FastDigits)
+        return (
+            orthogonal.rounded(left, self),
+            orthogonal.rounded(values, self),
+            orthogonal.rounded(right, self),
+        )
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        values, vectors = refinement.eigh(self.settle(matrix), self.digits, FastDigits)
+        return orthogonal.rounded(values, self), orthogonal.rounded(vectors, self)

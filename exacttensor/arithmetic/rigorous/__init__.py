@@ -1,0 +1,1 @@
+"""Enclosures of expressions and of matrix products, on which proofs rest."""

@@ -1,0 +1,1 @@
+"""Exact matrices, their closed forms and their cache."""

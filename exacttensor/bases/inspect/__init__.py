@@ -1,0 +1,1 @@
+"""Matrices of integrals as formulas, text and LaTeX."""

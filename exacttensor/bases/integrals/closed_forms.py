@@ -1,0 +1,121 @@
+"""Closed forms for weights made of powers, exponentials, Gaussians, sines and cosines, segment by segment."""
+
+from collections import defaultdict
+
+import numpy as np
+import sympy
+from flint import fmpq
+
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.exact import sparse
+from exacttensor.bases.exact.terms import Term, rational_parts
+from exacttensor.bases.integrals.breakpoints import Segment
+from exacttensor.formulas.rationals import to_sympy
+from exacttensor.formulas.symbols import X
+
+_T = sympy.Symbol("t", real=True)
+_WAVES = (sympy.sin, sympy.cos, sympy.sinh, sympy.cosh)
+
+
+class _NoClosedForm(Exception):
+    pass
+
+
+def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[Term] | None:
+    """Return ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells, or None without a closed form.
+
+    A moment that diverges at a pole counts as 0: the functions that cancel the pole do not use it.
+    """
+    shape, system = (left.count, right.count), left.system
+    quadratic, linear = (to_sympy(a + b) for a, b in zip(system.envelope, right.system.envelope, strict=True))
+
+    def integral(frequency: int, count: int) -> list[sympy.Expr]:
+        totals = np.full(count, sympy.S.Zero, dtype=object)
+        for (low, high), atoms in pieces:
+            for constant, power, exponent in atoms:
+                total = exponent - quadratic * _T**2 + (sympy.I * frequency - linear) * _T
+                offset, b, a = (sympy.expand(total).coeff(_T, k) for k in range(3))
+                totals += np.array(_moments(power, -a, b, low, high, count)) * (constant * sympy.exp(offset))
+        return list(totals)
+
+    try:
+        pieces = [
+            (left.reference_ends(*s[:2]), _atoms(s.weight.subs(X, left.origin + left.scale * _T)))
+            for s in segments
+        ]
+        moments = system.closed_moments(integral, right.system, shape)
+    except _NoClosedForm:
+        return None
+    parts: dict[sympy.Expr, list[fmpq]] = defaultdict(lambda: [fmpq(0)] * len(moments))
+    for k, moment in enumerate(moments):
+        for constant, value in rational_parts(
+            moment.as_real_imag()[0] if moment.has(sympy.I) else moment
+        ).items():
+            parts[constant][k] = value
+    squares = system.squares(shape[0]), right.system.squares(shape[1])
+    return [
+        Term(
+            constant,
+            sparse.from_dense(system.products(np.array(values, dtype=object), right.system, shape)),
+            *squares,
+        )
+        for constant, values in parts.items()
+    ]
+
+
+def _atoms(weight: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr, sympy.Expr]]:
+    """Return a weight as a sum of constant · t^power · exp(exponent), with exponents of degree 2 at most."""
+    waves = {node: node.rewrite(sympy.exp) for node in weight.atoms(*_WAVES) if node.has(_T)}
+    atoms = []
+    for addend in sympy.Add.make_args(sympy.expand(weight.xreplace(waves))):
+        constant, varying = addend.as_independent(_T, as_Add=False)
+        power = exponent = sympy.S.Zero
+        for base, raised in (factor.as_base_exp() for factor in sympy.Mul.make_args(varying) if factor != 1):
+            if base == _T and raised.is_Rational:
+                power += raised
+            elif base.is_number and raised.is_polynomial(_T) and sympy.degree(raised, _T) <= 2:
+                exponent += raised * sympy.log(base)
+            else:
+                raise _NoClosedForm
+        atoms.append((constant, power, exponent))
+    return atoms
+
+
+def _moments(
+    power: sympy.Expr, a: sympy.Expr, b: sympy.Expr, low: sympy.Expr, high: sympy.Expr, count: int
+) -> list[sympy.Expr]:
+    """Return ∫ t^(power + k) · exp(−a t² + b t) from low to high for k < count, integrating by parts."""
+    natural = power.is_Integer and power >= 0
+    orders = [power + k + 1 for k in range(count)]
+    if a == b == 0 and low.is_finite and high.is_finite and (natural or (low.is_nonnegative and power != -1)):
+        if low == 0:
+            return [high**order / order if order > 0 else sympy.S.Zero for order in orders]
+        if 0 not in orders:
+            return [(high**order - low**order) / order for order in orders]
+    if (a, low, high) == (0, 0, sympy.oo) and b.is_negative:
+        return [sympy.gamma(order) / (-b) ** order if order > 0 else sympy.S.Zero for order in orders]
+    infinite = [end for end in (low, high) if not end.is_finite]
+    linear = a == 0 and b != 0 and all((sympy.re(b) * end).is_extended_negative for end in infinite)
+    if not (natural and (linear or (a.is_positive and (b.is_real or len(infinite) == 2)))):
+        raise _NoClosedForm
+
+    def boundary(k: int) -> sympy.Expr:
+        ends = ((high, 1), (low, -1))
+        return sympy.Add(*(sign * t**k * sympy.exp(-a * t**2 + b * t) for t, sign in ends if t.is_finite))
+
+    moments = [sympy.S.Zero]
+    if linear:
+        inverse = sympy.expand_complex(1 / b)
+        for k in range(power + count):
+            moments.append(sympy.expand_mul((boundary(k) - k * moments[-1]) * inverse))
+    else:
+        ends = [
+            sympy.erf(sympy.sqrt(a) * (t - b / (2 * a))) if t.is_finite else sympy.sign(t)
+            for t in (low, high)
+        ]
+        moments.append(
+            sympy.sqrt(sympy.pi / a) / 2 * sympy.exp(sympy.expand(b * b / (4 * a))) * (ends[1] - ends[0])
+        )
+        for k in range(power + count - 1):
+            moments.append(sympy.expand_mul((k * moments[-2] + b * moments[-1] - boundary(k)) / (2 * a)))
+    return moments[-count:]

@@ -1,0 +1,1 @@
+"""Turning a problem, states and a witness into bounds. Every proof rests on this code."""

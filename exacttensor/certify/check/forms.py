@@ -1,0 +1,174 @@
+"""Rayleigh–Ritz on given states, with as many guard digits as their enclosures turn out to need.
+
+Theorem (Poincaré). If u₁ … u_K lie in the form domain and are independent, the k-th eigenvalue of the pencil
+(⟨uᵢ, Huⱼ⟩, ⟨uᵢ, uⱼ⟩) is at least the k-th level of H. The quotient of a single uₖ is no such bound.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from flint import arb
+
+from exacttensor.arithmetic import FLOAT64, Array, Balls
+from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic.interface import Floating, once_each, once_per_content
+from exacttensor.arithmetic.rigorous.limbs import WIDTH
+from exacttensor.certify.check import pencil
+from exacttensor.certify.check.cp_forms import cp_forms
+from exacttensor.certify.check.domains import require_form_domain
+from exacttensor.certify.check.squared_operator import squared
+from exacttensor.certify.check.tree_forms import tree_forms
+from exacttensor.errors import SingularError
+from exacttensor.functions.cp import CPFunction
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.discrete import DiscreteOperator, discretise
+from exacttensor.operators.problem.problem import Problem
+from exacttensor.operators.tree_contraction import Contraction
+from exacttensor.operators.tree_operator import TreeOperator
+from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.tree import DimensionTree
+
+States: TypeAlias = TreeFunction | CPFunction
+
+_GUARD_BITS = 22
+_SPARED_BITS = 12  # that ‖Hu‖² may lose before it is enclosed again
+_ATTEMPTS = 5
+_BALL_COST = 3000  # float64 multiplications in the time of one on balls
+_MOST_EXTRA_LIMBS = 8  # a tree state that loses more than this to its gauge is orthogonalised
+
+
+@dataclass(frozen=True, eq=False)
+class Ritz:
+    """The enclosed pencil of some states and its ascending eigenvalues, found with `count` limbs.
+
+    The aim was `bits` bits, relative to a value's size plus `floor`.
+    """
+
+    states: States
+    operator: TreeOperator
+    bits: int
+    floor: float
+    count: int
+    overlap: Array
+    energy: Array
+    values: list[arb]
+
+    @property
+    def balls(self) -> Balls:
+        return _balls(self.count)
+
+    def forms(self, rough: bool = False) -> pencil.Forms:
+        """Return the three forms of the Ritz vectors, lowest first. The states must be in H's domain.
+
+        With `rough`, the third form of a tree function is a float64 estimate, and proves nothing.
+        """
+        balls, states = self.balls, self.states
+        if rough and isinstance(states, TreeFunction):
+            contraction = Contraction(squared(self.operator, states.bases, FLOAT64))
+            overlap, square = balls.array(contraction.upward(states.tensor.astype(FLOAT64).cores)[0][-1])
+            with balls.context():
+                square = square * (self.overlap.trace() / overlap.trace())
+        else:
+            square = self._square()
+        vectors = pencil.eigenpairs(self.energy, self.overlap, balls.digits)[1]
+        return pencil.Forms(self.overlap, self.energy, square).restricted(vectors, balls)
+
+    def _square(self) -> Array:
+        """Enclose ⟨Huᵢ, Huⱼ⟩, with more limbs if terms cancel in it far more than they did in ⟨uᵢ, Huⱼ⟩."""
+
+        def enclosed(count: int) -> Array:
+            return _contract(squared(self.operator, self.states.bases, _balls(count)), self.states, count)[1]
+
+        square = enclosed(self.count)
+        with self.balls.context():
+            size = self.overlap.trace() * (max(abs(value.mid()) for value in self.values) + self.floor) ** 2
+            extra = _extra_limbs((square.trace().rad() / size).upper(), self.bits - _SPARED_BITS)
+        return enclosed(self.count + extra + 1) if extra > 0 else square
+
+    def squared_work(self, rough: bool = False) -> int:
+        """Return about the number of float64 multiplications that `forms` takes."""
+        pairs = [bond**2 for bond in self.operator.bond]
+        entries = sum(len(transfers) ** 2 for transfers in self.operator.transfers)
+        if isinstance(self.states, CPFunction):
+            return _BALL_COST * (entries + sum(pairs)) * self.states.tensor.rank**2
+        cores = self.states.tensor.cores
+        products = sum(bond * core.size * sum(core.shape) for bond, core in zip(pairs, cores, strict=True))
+        return 10 * _BALL_COST * entries + products * (1 if rough else self.count * (self.count + 1) // 2)
+
+
+def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
+    """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants."""
+    require_form_domain(problem, states.bases)
+    states = _as_product(states)
+    tree = states.tree if isinstance(states, TreeFunction) else DimensionTree.balanced(problem.dimension)
+    operator = problem.operator(tree)
+    least = count = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
+    floor, gauged, best = min(map(float, set(problem.kinetics))) / 1024, isinstance(states, CPFunction), None
+    for _ in range(_ATTEMPTS):
+        balls = _balls(count)
+        overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
+        try:
+            values = pencil.eigenvalues(energy, overlap, balls)
+        except SingularError:
+            extra = count
+        else:
+            best = Ritz(states, operator, bits, floor, count, overlap, energy, values)
+            with balls.context():
+                width = max((value.rad() / (abs(value.mid()) + floor)).upper() for value in values)
+                extra = _extra_limbs(width, bits)
+            if extra <= 0:
+                return best
+        count += extra
+        if not gauged and count > least + _MOST_EXTRA_LIMBS and isinstance(states, TreeFunction):
+            states, count, gauged = _orthogonalised(states, bits), least, True
+    if best is None:
+        raise SingularError("the states are zero or linearly dependent, so they give no bounds")
+    return best
+
+
+def _extra_limbs(width: arb, bits: int) -> int:
+    """Return how many more limbs bring a relative width down to `bits` bits."""
+    return math.ceil((float(width.log()) / math.log(2) + bits) / WIDTH) if 0 < width < math.inf else 0
+
+
+def orthonormal_tree(states: States) -> TreeFunction:
+    """Return the states, to rounding, as a tree function on orthonormal bases in a floating arithmetic."""
+    function = states.to_tree() if isinstance(states, CPFunction) else states
+    return (function if isinstance(function.arithmetic, Floating) else function.astype(FLOAT64)).orthonormal()
+
+
+def _as_product(states: States) -> States:
+    """Return a tree function of rank one as a CP function, whose equal factors are contracted only once."""
+    if isinstance(states, CPFunction) or max(states.tensor.ranks) > 1:
+        return states
+    tensor = states.tensor
+    if any(not tensor.arithmetic.sign(core).any() for core in tensor.cores if core.ndim > 2):
+        return states
+    distinct: dict[bytes, Array] = {}
+    factors = once_per_content(
+        lambda leaf: distinct.setdefault(tensor.arithmetic.pack(leaf).tobytes(), leaf),
+        [tensor.cores[node] for node in tensor.tree.leaf],
+    )
+    return CPFunction(CPTensor(factors, tensor.arithmetic), states.bases)
+
+
+def _balls(count: int) -> Balls:
+    return Balls(math.ceil(count * WIDTH * math.log10(2)))
+
+
+def _contract(operator: DiscreteOperator, states: States, count: int) -> Array:
+    tensor = states.tensor
+    arrays = states.tensor.factors if isinstance(states, CPFunction) else states.tensor.cores
+    if tensor.arithmetic != FLOAT64:
+        balls, settle = operator.arithmetic, tensor.arithmetic.settle
+        arrays = tuple(once_each(lambda array: balls.array(settle(array)), arrays))
+    return (cp_forms if isinstance(states, CPFunction) else tree_forms)(operator, arrays, count)
+
+
+def _orthogonalised(states: TreeFunction, bits: int) -> TreeFunction:
+    """Return the states in isometric cores. They move by rounding, and any states give upper bounds."""
+    exact = states.arithmetic != FLOAT64 or bits > FLOAT64.bits
+    arithmetic = FastDigits(math.ceil(bits * math.log10(2)) + 5) if exact else FLOAT64
+    function = states.astype(arithmetic).orthonormal()
+    return TreeFunction(function.tensor.orthogonalised(), function.bases)

@@ -1,0 +1,86 @@
+"""The form ⟨Hu, Hv⟩, from the integrals of products of images and never from a projected matrix squared."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy
+
+from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic.rigorous.limbs import distinct_objects
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.formulas.symbols import X
+from exacttensor.operators.discrete import DiscreteOperator, Transfers, discretise
+from exacttensor.operators.local import IDENTITY, LocalOperator
+from exacttensor.operators.tree_operator import TreeOperator
+
+Image: TypeAlias = dict[int, sympy.Expr]
+"""The map φ → Σ coefficient(X) · φ⁽ᵒʳᵈᵉʳ⁾, as {order: coefficient}."""
+
+
+def image(operator: LocalOperator, envelope: sympy.Expr = sympy.S.One) -> Image:
+    """Return the map φ → operator(envelope · φ)."""
+    kinetic, slope = operator.kinetic, envelope.diff(X)
+    parts = {
+        2: -kinetic * envelope,
+        1: -2 * kinetic * slope,
+        0: operator.potential * envelope - kinetic * slope.diff(X),
+    }
+    return {order: coefficient for order, coefficient in parts.items() if coefficient != 0}
+
+
+def image_products(left: Image, right: Image, basis: Basis) -> ExactMatrix:
+    """Return ∫ (left φᵢ)(right φⱼ). The basis refuses functions that are not C¹ and integrals that diverge."""
+
+    def part(weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
+        return basis.matrix(weight, (p, q)) if p >= q else basis.matrix(weight, (q, p)).T
+
+    pairs = product(left.items(), right.items())
+    return total([part(sympy.expand_mul(a * b), p, q) for (p, a), (q, b) in pairs], (basis.size, basis.size))
+
+
+def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
+    """Return the operator whose channels are the pairs of `operator`'s; the root holds ⟨u, v⟩ and ⟨Hu, Hv⟩."""
+    tree, bond, images = operator.tree, operator.bond, cache(image)
+
+    known: dict[tuple[LocalOperator, LocalOperator, Basis], Array] = {}
+
+    def assemble(pair: Any, basis: Basis) -> Array:
+        left, right = pair
+        if left.kinetic == right.kinetic == 0:
+            left, right = IDENTITY, LocalOperator(0, sympy.expand_mul(left.potential * right.potential))
+        if (right, left, basis) in known:
+            return known[right, left, basis].T
+        if (left, right, basis) not in known:
+            known[left, right, basis] = image_products(images(left), images(right), basis).rounded(arithmetic)
+        return known[left, right, basis]
+
+    def paired(node: int, transfers: Transfers) -> Transfers:
+        if not len(transfers):
+            return transfers
+        left, right = np.indices((len(transfers), len(transfers))).reshape(2, -1)
+        if node == tree.root:
+            left, right = (
+                side[transfers.channels[left] == transfers.channels[right]] for side in (left, right)
+            )
+        channels = (
+            transfers.channels[left] * (0 if node == tree.root else bond[node]) + transfers.channels[right]
+        )
+        order = np.argsort(channels, kind="stable")
+        left, right, sizes = left[order], right[order], [bond[child] for child in tree.children[node]]
+        children = transfers.children[left] * sizes + transfers.children[right]
+        numbers, places = distinct_objects(transfers.coefficients)
+        return Transfers(channels[order], children, np.outer(numbers, numbers)[places[left], places[right]])
+
+    leaves: Any = tuple(
+        tuple(zip(channels, channels, strict=True) if node == tree.root else product(channels, repeat=2))
+        for node, channels in zip(tree.leaf, operator.leaves, strict=True)
+    )
+    plain = discretise(replace(operator, leaves=leaves), bases, arithmetic, assemble)
+    with arithmetic.context():
+        transfers = tuple(map(paired, range(len(tree)), plain.transfers))
+    return replace(plain, transfers=transfers, bond=(*(size**2 for size in bond[:-1]), bond[-1]))

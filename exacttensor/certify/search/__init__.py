@@ -1,0 +1,1 @@
+"""Finding a witness. The search may be heuristic, and is not trusted."""

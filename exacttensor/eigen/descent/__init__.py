@@ -1,0 +1,1 @@
+"""Minimising the Rayleigh quotient along its gradient."""

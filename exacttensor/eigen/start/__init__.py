@@ -1,0 +1,1 @@
+"""The states from which a search for the lowest levels begins."""

@@ -1,0 +1,1 @@
+"""The local eigenproblem of an alternating sweep."""

@@ -1,0 +1,355 @@
+"""Alternating minimisation of the lowest K Rayleigh quotients over a tree tensor.
+
+The centre walks round the tree and carries the index of the K states. At each stop it solves the local
+eigenproblem. On leaving it drops the directions of the edge that are worth least energy, and adds some
+along which H leads out of the present subspace, so that ranks find their own size.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.eigen.sweeps import mean_field_gauge as mean_field
+from exacttensor.eigen.sweeps import preconditioners
+from exacttensor.eigen.sweeps.davidson import Preconditioner, davidson
+from exacttensor.errors import InputError, LimitError
+from exacttensor.operators.tree_contraction import Contraction, NodeOperator
+from exacttensor.tensors.cores.gauge import absorb, require_floating
+from exacttensor.tensors.cores.modes import mode_product, unfold
+from exacttensor.tensors.tree import DimensionTree
+
+WHOLE_LEAF = 24
+"""A leaf of at most this size keeps its whole basis. Its parent then optimises it, with no stop of its own."""
+
+WHOLE_PAIR = 128
+"""The same with only two variables, whose coefficients are one small matrix; twice that at N digits."""
+
+MAX_ENTRIES = 20_000_000
+"""Of one local problem, over all states."""
+
+CARRIED = 3
+"""The most times a fixed rank that an edge may hold while several states lie below it."""
+
+STIFF = 1e4
+"""The range of a local problem, in spacings, past which new directions are preconditioned."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a sweep aims at. Energies are sums over the states and over the stops of one pass."""
+
+    loss: float  # the energy that truncations may cost
+    remainder: float  # the energy that local solves may leave
+    outwards: bool = True  # whether to add directions on moves away from the root
+    inwards: bool = True  # and towards it; if not, no rank ends above the limit
+    explore: bool = False  # whether to look for lower states of another symmetry
+    reduction: float = 1e-3
+
+
+@dataclass
+class Pass:
+    """What one pass did."""
+
+    gain: float = 0.0  # energy found by the local solves, or known to be left by them
+    loss: float = 0.0  # energy given up in truncations
+    capped: float = 0.0  # the part of `loss` that the rank limit forced
+    work: float = 0.0  # multiplications
+    least_work: float = 0.0  # the same, had every local solve taken one step, as those in N digits do
+
+
+class Sweeper:
+    """K orthonormal states that share all cores but the centre, with the messages towards the centre.
+
+    `exact` is in the working arithmetic and `rough` in float64, both in orthonormal bases. `cores` are
+    orthogonal towards the root, whose last axis holds the states. `spacing` is a typical small energy gap.
+    Use inside the context of the arithmetic.
+    """
+
+    def __init__(
+        self,
+        exact: Contraction,
+        rough: Contraction,
+        cores: Sequence[Array],
+        max_rank: int | None,
+        spacing: float,
+        rng: np.random.Generator,
+    ) -> None:
+        arithmetic = self.arithmetic = require_floating(exact.arithmetic, "a sweep")
+        tree = self.tree = exact.tree
+        self.max_rank, self.spacing, self.rng = max_rank or math.inf, spacing, rng
+        self.rough = rough
+        floats = [arithmetic.to_float(core) for core in cores]
+        up = self.rough.upward(floats, rescale=False)[0]
+        weights = mean_field.field_weights(self.rough, floats, up)
+
+        gauges = [
+            mean_field.eigenbasis(rough.operator.matrices[variable], weights[leaf], arithmetic)
+            for variable, leaf in enumerate(tree.leaf)
+        ]
+        self.levels = [levels for levels, _ in gauges]
+        self.frames = [frame for _, frame in gauges]
+        matrices = tuple(
+            arithmetic.in_frame(stack, frame)
+            for stack, frame in zip(exact.operator.matrices, self.frames, strict=True)
+        )
+        self.contraction = exact.with_matrices(matrices)
+        typical = [arithmetic.to_float(stack[:, 0]) for stack in matrices]
+        self.inside, self.outside = mean_field.strengths(self.rough, typical)
+
+        self.whole = [self._stays_whole(node) for node in range(len(tree))]
+        self.cores: list[Array] = []
+        self.up: list[Array] = []
+        self.down = [arithmetic.array([[[0]], [[1]]])] * len(tree)
+        changes: dict[int, Array] = {}
+        for node, (core, variable) in enumerate(zip(cores, tree.variable, strict=True)):
+            factors = [changes.pop(child) for child in tree.children[node]]
+            core = absorb(core, factors if variable is None else [self.frames[variable].T], arithmetic)
+            if node == tree.root:
+                self.block = np.moveaxis(core, -1, 0)[..., None]
+            elif variable is not None and self.whole[node]:
+                changes[node], core = core, arithmetic.eye(len(core))
+                self.up.append(matrices[variable])
+            else:
+                rotation = mean_field.eigenbasis(up[node], weights[node], arithmetic)[1]
+                changes[node], core = rotation.T, arithmetic.matmul(core, rotation)
+                if arithmetic is FLOAT64:
+                    self.up.append(FLOAT64.in_frame(up[node], rotation))
+                else:
+                    environments = self.contraction.environments(node, self.up, None)
+                    self.up.append(self.contraction.message(node, core.ndim - 1, core, environments))
+            self.cores.append(core)
+        self.passes = _passes(tree, self.whole)
+        self.values: Array = arithmetic.zeros(0)
+        self._ranks = [0] * len(tree)
+        self._growth = [core.shape[-1] for core in cores]
+        self._amplitudes: dict[int, Array] = {}
+
+    def _stays_whole(self, node: int) -> bool:
+        variable = self.tree.variable[node]
+        pair = WHOLE_PAIR * (1 if self.arithmetic is FLOAT64 else 2)
+        largest = pair if self.tree.dimension == 2 else WHOLE_LEAF
+        return (
+            variable is not None
+            and len(self.levels[variable]) <= min(largest, self.max_rank)
+            and len(self.tree.children[self.tree.parent[node]]) == 2
+        )
+
+    def sweep(self, effort: Effort) -> list[Pass]:
+        """Go once round the tree, from the root to the root, and report on each pass."""
+        reports = []
+        for moves in self.passes:
+            report = Pass()
+            share = replace(effort, loss=effort.loss / len(moves), remainder=effort.remainder / len(moves))
+            thorough = replace(share, reduction=share.reduction**2)
+            for node, neighbour in moves:
+                # The walk stops only once at the end of a branch, which would lag behind the rest.
+                is_end = all(self.whole[child] for child in self.tree.children[node])
+                self._stop(node, neighbour, thorough if is_end else share, report)
+            reports.append(report)
+        return reports
+
+    def keep(self, count: int) -> None:
+        """Drop all but the lowest `count` states."""
+        self.block, self.values = self.block[:count], self.values[:count]
+
+    def state(self) -> list[Array]:
+        """Return the cores in the original bases, with the states on the last axis of the root's."""
+        cores = [*self.cores[:-1], np.moveaxis(self.block[..., 0], 0, -1)]
+        for frame, leaf in zip(self.frames, self.tree.leaf, strict=True):
+            cores[leaf] = frame if self.whole[leaf] else self.arithmetic.matmul(frame, cores[leaf])
+        return cores
+
+    def amplitudes(self, variable: int, states: int | None = None) -> Array:
+        """Return float64 F (size, n) such that FFᵀ sums the lowest states' reduced densities in the basis."""
+        rows = self._in_mean_field(variable, states)
+        return self.arithmetic.to_float(self.arithmetic.matmul(self.frames[variable], rows))
+
+    def excitation(self, variable: int) -> float:
+        """Return the energy of the lowest state above the lowest level of a variable's mean field."""
+        weights = (self.arithmetic.to_float(self._in_mean_field(variable, 1)) ** 2).sum(axis=1)
+        return float(weights @ (self.levels[variable] - self.levels[variable][0]))
+
+    def _in_mean_field(self, variable: int, states: int | None) -> Array:
+        leaf = self.tree.leaf[variable]
+        node = self.tree.parent[leaf] if self.whole[leaf] else leaf
+        axis = 1 + (self.tree.children[node].index(leaf) if self.whole[leaf] else 0)
+        return unfold(self._amplitudes[node][:states], axis).T
+
+    def _stop(self, node: int, neighbour: int | None, effort: Effort, report: Pass) -> None:
+        """Solve at `node`, then move the centre to `neighbour`, if there is one."""
+        tree, contraction = self.tree, self.contraction
+        legs = self.block.ndim - 1
+        upwards = neighbour is None or neighbour == tree.parent[node]
+        leg = legs - 1 if upwards else tree.children[node].index(neighbour)
+        environments = contraction.environments(node, self.up, self.down[node])
+        leaving = NodeOperator(contraction.wiring(node, leg), environments, self.arithmetic)
+        diagonal = leaving.diagonal()
+        order = leaving.wiring.order
+        # Towards a leaf or the root's output a node can have far more products than along the tree's spine.
+        cheaper = 0 if upwards else legs - 1
+        if len(contraction.wiring(node, cheaper).products) * 1.5 < len(leaving.wiring.products):
+            local = NodeOperator(contraction.wiring(node, cheaper), environments, self.arithmetic)
+            self._solve(node, local, environments, local.diagonal(), effort, report)
+        else:
+            self._solve(node, leaving, environments, diagonal, effort, report)
+        self._amplitudes[node] = self.block
+        if neighbour is None:
+            return
+        edge = node if upwards else neighbour
+        strength = self.outside[edge] if upwards else self.inside[edge]
+        enrich = effort.inwards if upwards else effort.outwards
+        # Carried outwards, K states need up to K times the rank, which the way back cuts to the limit again.
+        limit = self.max_rank * (1 if upwards else min(len(self.block), CARRIED))
+        core, message, weights = self._split(
+            edge, limit, leaving, diagonal, strength if enrich else None, effort, report
+        )
+        self.cores[node] = core.transpose(_inverse(order))
+        (self.up if upwards else self.down)[edge] = message
+        arriving = self.cores[neighbour]
+        axis = tree.children[neighbour].index(node) if upwards else arriving.ndim - 1
+        self.block = np.stack([mode_product(arriving, state, axis, self.arithmetic) for state in weights])
+        self._restore_orthonormality()
+
+    def _restore_orthonormality(self) -> None:
+        count = len(self.block)
+        if self.block.size > MAX_ENTRIES:
+            raise LimitError(f"a core needs {self.block.size} entries, past the limit of {MAX_ENTRIES}")
+        rows = self.block.reshape(count, -1)
+        if count == 1:
+            self.block = self.block * (1 / self.arithmetic.sqrt(self.arithmetic.matmul(rows[0], rows[0])))
+        elif rows.shape[1] < count:
+            raise InputError(f"rank {self.max_rank} is too small to hold {count} states in these bases")
+        else:
+            self.block = self.arithmetic.qr(rows.T)[0].T.reshape(self.block.shape)
+
+    def _solve(
+        self,
+        node: int,
+        local: NodeOperator,
+        environments: Sequence[Array],
+        diagonal: Array,
+        effort: Effort,
+        report: Pass,
+    ) -> None:
+        order = local.wiring.order
+        block = self.block.transpose(0, *(leg + 1 for leg in order))
+        shape = (-1, *block.shape[1:])
+
+        def on_rows(operator: NodeOperator) -> Callable[[Array], Array]:
+            return lambda rows: operator.apply(rows.reshape(shape)).reshape(len(rows), -1)
+
+        precondition: Preconditioner = preconditioners.diagonal(diagonal.ravel(), self.spacing / 4)
+        iterations = min(max(12, 1_000_000 // block.size), 80 // len(block) + 12)
+        if self.arithmetic is not FLOAT64:
+            iterations = 3
+            floats = list(map(self.arithmetic.to_float, environments))
+            rough = NodeOperator(self.rough.wiring(node, order[-1]), floats, FLOAT64)
+            precondition = preconditioners.conjugate_gradients(on_rows(rough), precondition)
+        lowest = np.argsort(diagonal, axis=None)[: len(block)] if effort.explore else ()
+        found = davidson(
+            on_rows(local),
+            block.reshape(len(block), -1),
+            precondition,
+            self.arithmetic,
+            enough=effort.remainder,
+            reduction=effort.reduction,
+            iterations=iterations,
+            guesses=(np.eye(1, diagonal.size, place)[0] for place in lowest),
+        )
+        self.values = found.values
+        self.block = found.vectors.reshape(shape).transpose(0, *(leg + 1 for leg in _inverse(order)))
+        report.gain += found.gain + found.remainder
+        application = len(local.wiring.products) * diagonal.size * sum(shape[-2:])
+        report.work += (found.applications + 2) * application
+        report.least_work += (2 * len(block) + 2) * application
+
+    def _offer(self, edge: int, rank: int, limit: float) -> int:
+        """Return how many directions to add to an edge: more while it keeps those that it is offered."""
+        few, many = max(3, rank // 8), max(4, rank if rank < 12 else rank // 2)
+        return int(max(few, min(many, 3 * self._growth[edge] + 1, limit + few - rank)))
+
+    def _split(
+        self,
+        edge: int,
+        limit: float,
+        local: NodeOperator,
+        diagonal: Array,
+        strength: Array | None,
+        effort: Effort,
+        report: Pass,
+    ) -> tuple[Array, Array, Array]:
+        """Return the core left behind, its message, and the weights (states, new rank, old rank) passed on."""
+        arithmetic = self.arithmetic
+        matmul, to_float = arithmetic.matmul, arithmetic.to_float
+        block = np.ascontiguousarray(self.block.transpose(0, *(leg + 1 for leg in local.wiring.order)))
+        count, *others, rank = block.shape
+        rows, columns = math.prod(others), count * rank
+        parts = [*block.reshape(count, rows, rank)]
+        extra = 0 if strength is None else self._offer(edge, rank, limit)
+        if strength is not None:
+            probes = self.rng.standard_normal((len(strength), rank, -(-extra // count)))
+            probes *= strength[:, None, None]
+            parts += [*local.apply(block, arithmetic.array(probes)).reshape(count, rows, -1)]
+        orthonormal, triangle = arithmetic.qr(np.concatenate(parts, axis=1))
+        spanned = min(rows, columns)
+        left, singular, right = arithmetic.svd(triangle[:spanned, :columns])
+        directions = matmul(orthonormal[:, :spanned], left)
+
+        # Dropping a direction costs its weight times its energy above the state, which the diagonal estimates.
+        excess = np.abs(diagonal.reshape(rows, rank) - float(self.values[0]))
+        far = (to_float(right) ** 2).reshape(spanned, count, rank).sum(axis=1)
+        costs = to_float(singular) ** 2 * ((to_float(directions) ** 2).T @ excess * far).sum(axis=1)
+        tails = [*np.cumsum(costs[::-1])[::-1].tolist(), 0.0]
+        needed = next(kept for kept in range(min(count, spanned), spanned + 1) if tails[kept] <= effort.loss)
+        kept = int(min(needed, limit))
+        report.loss += tails[kept]
+        report.capped += tails[kept] - tails[needed]
+        self._growth[edge], self._ranks[edge] = kept - self._ranks[edge], kept
+        extra = min(extra, self._offer(edge, kept, limit))
+
+        basis = directions[:, :kept]
+        if extra and kept < rows:
+            known = np.concatenate([left[:, :kept], arithmetic.zeros((len(triangle) - spanned, kept))])
+            both = np.concatenate([known, triangle[:, columns : columns + extra]], axis=1)
+            basis = np.concatenate([basis, matmul(orthonormal, arithmetic.qr(both)[0][:, kept:])], axis=1)
+            heights = excess.min(axis=1, keepdims=True) / self.spacing
+            if heights.max() > STIFF:  # H leads mostly to the highest modes, which would find no use
+                damped = basis[:, kept:] * arithmetic.array(1 / (1 + heights))
+                basis = arithmetic.qr(np.concatenate([basis[:, :kept], damped], axis=1))[0]
+        message = local.message(basis.reshape(*others, -1))
+        weights = matmul(basis.T, block.reshape(count, rows, rank))
+        floats = to_float(weights).reshape(-1, rank)
+        means = to_float(local.environments[-1]).reshape(len(message), -1) @ (floats.T @ floats).ravel()
+        rotation = mean_field.eigenbasis(to_float(message), means, arithmetic)[1]
+        core = matmul(basis, rotation).reshape(*others, -1)
+        return core, arithmetic.in_frame(message, rotation), matmul(rotation.T, weights)
+
+
+@cache
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(np.argsort(order).tolist())
+
+
+def _passes(tree: DimensionTree, whole: Sequence[bool]) -> list[list[tuple[int, int | None]]]:
+    """Return the moves (node, neighbour) of a walk round the tree, which ends with (root, None).
+
+    The walk is cut into passes that each stop at every node: two if the nodes form a path, otherwise one.
+    """
+    moves: list[tuple[int, int | None]] = []
+    stack = [(tree.root, iter(tree.children[tree.root]))]
+    while stack:
+        node, children = stack[-1]
+        child = next((child for child in children if not whole[child]), None)
+        if child is None:
+            stack.pop()
+            moves.append((node, stack[-1][0] if stack else None))
+        else:
+            moves.append((node, child))
+            stack.append((child, iter(tree.children[child])))
+    turn = len(moves) // 2
+    is_path = turn > 0 and all(neighbour in tree.children[node] for node, neighbour in moves[:turn])
+    return [moves[:turn], moves[turn:]] if is_path else [moves]

@@ -1,0 +1,234 @@
+"""The mean, the variance and the Sobol indices of a tree function of independent random variables.
+
+No result is a difference of two moments, so a large mean or a small index costs no accuracy. Each leaf has
+a mean m, a covariance C and a second moment S = C + m mᵀ; those of a parent follow from its children's by
+
+    C₁₂ = S₁ ⊗ S₂ − m₁m₁ᵀ ⊗ m₂m₂ᵀ = C₁ ⊗ m₂m₂ᵀ + S₁ ⊗ C₂.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy
+
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
+from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.indicator import Levels
+from exacttensor.bases.interval import Interval
+from exacttensor.bases.legendre import Legendre
+from exacttensor.errors import InputError
+from exacttensor.formulas.rationals import to_sympy
+from exacttensor.formulas.symbols import X
+from exacttensor.functions.extent import spanning_points
+from exacttensor.tabulation import Printable, Table
+from exacttensor.tensors.cores.gauge import absorb, require_floating
+from exacttensor.tensors.cores.modes import is_identity, mode_product, product, unfold
+from exacttensor.tensors.tree_tensor import TreeTensor
+from exacttensor.tensors.wide import checked, guarded, rescaled
+
+
+@dataclass(frozen=True, repr=False)
+class SobolIndices(Printable):
+    """Per variable, the share of the variance that it causes alone, and with all its interactions."""
+
+    first_order: Array
+    total: Array
+
+    def table(self) -> Table:
+        pairs = zip(self.first_order, self.total, strict=True)
+        return Table(["variable", "first order", "total"], [(v, *pair) for v, pair in enumerate(pairs)])
+
+    def _parts(self) -> Sequence[Table | str]:
+        return [self.table()]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The mean, as a row, and the covariance and second moment of a vector of functions."""
+
+    mean: Array
+    covariance: Array
+    second: Array
+
+
+def total_weight(domain: Interval, weight: sympy.Expr, arithmetic: Arithmetic) -> sympy.Expr:
+    """Return the integral of a weight: exact, or without a closed form, to twice the working digits."""
+    if weight.is_number:
+        return weight * domain.length
+    if isinstance(domain, Levels):
+        return sympy.Add(*(weight.subs(X, point) for point in domain.points))
+    if not domain.bounded:
+        mass = sympy.integrate(weight, (X, domain.start, domain.end))
+        if not mass.has(sympy.Integral):
+            return mass
+    elif (column := Legendre(1, domain).integrals(weight)).has_closed_form:
+        return column.entry(0)
+    digits = 2 * require_floating(arithmetic, f"the weight {weight}").significant_digits + 10
+    return to_sympy(RATIONALS.scalar(column.entry(0, 0, digits) if domain.bounded else mass.evalf(digits)))
+
+
+def _refuse_negative(basis: Basis, weight: sympy.Expr) -> None:
+    """Raise if a weight is negative at one of 64 points. That catches a slip; it proves nothing."""
+    grid = spanning_points(basis, 66)
+    for point in grid if isinstance(basis.domain, Levels) else grid[1:-1]:
+        if weight.xreplace({X: sympy.Rational(*point.as_integer_ratio())}).is_negative:
+            raise InputError(
+                f"the weight {weight} is negative at {point:.3g}, so it is no probability density"
+            )
+
+
+@lru_cache(maxsize=256)
+def basis_moments(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> Moments:
+    """Return the moments of the basis functions under the density proportional to `weight`."""
+    if not weight.is_number:
+        _refuse_negative(basis, weight)
+    mass = total_weight(basis.domain, weight, arithmetic)
+    if not (mass.is_finite and mass.is_positive):
+        raise InputError(
+            f"the weight {weight} is no probability density on {basis.domain}, since its integral is {mass}; "
+            "pass weights, such as 'exp(-x^2/2)' on the line"
+        )
+    scale = 1 / mass
+    mean: ExactMatrix = basis.integrals(weight) * scale
+    second = basis.matrix(weight) * scale
+    covariance = second - mean @ mean.T
+    return Moments(mean.T.rounded(arithmetic), covariance.rounded(arithmetic), second.rounded(arithmetic))
+
+
+def _congruence(core: Array, matrices: Sequence[Array], arithmetic: Arithmetic) -> Array:
+    """Return coreᵀ (⊗ matrices) core, where a row m stands for m mᵀ."""
+    for axis, matrix in enumerate(matrices):
+        if len(matrix) != matrix.shape[1]:
+            core = mode_product(core, matrix, axis, arithmetic)
+    weighted = core
+    for axis, matrix in enumerate(matrices):
+        if len(matrix) == matrix.shape[1] and not is_identity(matrix):
+            weighted = mode_product(weighted, matrix, axis, arithmetic)
+    return product(unfold(core, -1).T, unfold(weighted, -1), arithmetic)
+
+
+class Analysis:
+    """The moments at every node of a tensor with one output, from those of its basis functions."""
+
+    def __init__(self, tensor: TreeTensor, leaves: Sequence[Moments]) -> None:
+        self.tensor, self.arithmetic, self._leaves = tensor, tensor.arithmetic, leaves
+        guarded(
+            lambda careful: self._ascend_orthonormal() if careful else self._ascend(tensor, True),
+            self.arithmetic,
+        )
+
+    def _parts(self, node: int) -> list[Moments]:
+        tree = self.tensor.tree
+        return [self.moments[child] for child in tree.children[node]] or [
+            self._leaves[tree.variable[node] or 0]
+        ]
+
+    def _ascend(self, tensor: TreeTensor, guard: bool) -> None:
+        """Find the moments, on cores scaled so that each second moment is of moderate size."""
+        arithmetic = self.arithmetic
+        self.moments: list[Moments] = []
+        self.cores: list[Array] = []
+        self.exponent = tensor.exponent
+        for node, core in enumerate(tensor.cores):
+            parts = self._parts(node)
+            if guard and len(parts) == 1 and node and is_identity(core):
+                self.cores.append(core)
+                self.moments.append(parts[0])
+                continue
+            rows = [part.mean for part in parts]
+            # A 1×1 mean would be taken for a matrix, so it is squared here.
+            means = [row * row if row.size == 1 else row for row in rows]
+            seconds = [part.second for part in parts]
+            covariance: Any = sum(
+                _congruence(core, [*seconds[:k], part.covariance, *means[k + 1 :]], arithmetic)
+                for k, part in enumerate(parts)
+            )
+            mean = absorb(core, rows, arithmetic).reshape(1, -1)
+            second = checked(covariance + mean.T * mean, core, *seconds)
+            if half := rescaled(second, arithmetic, guard=guard)[1] // 2:
+                core, mean = np.ldexp(core, -half), np.ldexp(mean, -half)
+                covariance, second = np.ldexp(covariance, -2 * half), np.ldexp(second, -2 * half)
+                self.exponent += half
+            self.cores.append(core)
+            self.moments.append(Moments(mean, covariance, second))
+
+    def _ascend_orthonormal(self) -> None:
+        """Ascend where every channel has second moment 1, so that none can underflow beside another."""
+        roots, leaves = {}, {}
+        for moments in {id(one): one for one in self._leaves}.values():
+            values, vectors = FLOAT64.eigh(moments.second)
+            kept = values > 0
+            vectors, sizes = vectors[:, kept], np.sqrt(values[kept])
+            back = vectors / sizes
+            roots[id(moments)] = (vectors * sizes).T
+            leaves[id(moments)] = Moments(
+                moments.mean @ back, back.T @ moments.covariance @ back, np.eye(len(sizes))
+            )
+        tensor = self.tensor.apply({variable: roots[id(one)] for variable, one in enumerate(self._leaves)})
+        self._leaves = [leaves[id(one)] for one in self._leaves]
+        self._ascend(tensor.orthogonalised(), guard=False)
+
+    def variance(self) -> Scaled:
+        return Scaled(self.moments[-1].covariance[0, 0], 2 * self.exponent, self.arithmetic)
+
+    def _share(self, variances: Any) -> Any:
+        whole = self.moments[-1].covariance[0, 0]
+        noise = 0
+        if isinstance(self.arithmetic, Floating):
+            noise = (16 * self.arithmetic.epsilon) ** 2 * len(self.cores) * self.moments[-1].second[0, 0]
+        if self.arithmetic.sign(whole - noise) <= 0:
+            raise InputError(f"the function is constant in {self.arithmetic}, so it has no Sobol indices")
+        return self.arithmetic.export(self.arithmetic.settle(variances) / self.arithmetic.settle(whole))
+
+    def indices(self) -> Array:
+        """Return the rows of all first-order and all total indices, by one descent, in time linear in d."""
+        arithmetic, tree = self.arithmetic, self.tensor.tree
+        first_order, total = arithmetic.zeros(tree.dimension), arithmetic.zeros(tree.dimension)
+        outside = {tree.root: (arithmetic.ones((1, 1)), arithmetic.ones((1, 1)))}
+        with arithmetic.context():
+            for node in reversed(range(len(tree))):
+                mean, second = outside.pop(node)
+                parts = self._parts(node)
+                if not tree.children[node]:
+                    covariance = self.moments[node].covariance
+                    first_order[tree.variable[node]] = (covariance * (mean.T * mean)).sum()
+                    total[tree.variable[node]] = (covariance * second).sum()
+                for axis, child in enumerate(tree.children[node]):
+                    others = parts[:axis] + parts[axis + 1 :]
+                    core = self.cores[node].transpose(*range(axis), *range(axis + 1, len(parts) + 1), axis)
+                    outside[child] = (
+                        absorb(core, [*(part.mean for part in others), mean], arithmetic).reshape(1, -1),
+                        _congruence(core, [*(part.second for part in others), second], arithmetic),
+                    )
+            return self._share(np.stack([first_order, total]))
+
+    def index(self, variables: Collection[int], kind: str) -> Any:
+        """Return the "closed", "total" or "interaction" index of a group of variables."""
+        arithmetic, tree = self.arithmetic, self.tensor.tree
+        # Per node: the second moment that the index leaves out, and the part that it counts.
+        pending: dict[int, tuple[Any, Any]] = {}
+        with arithmetic.context():
+            for node, children in enumerate(tree.children):
+                if not children:
+                    own = self.moments[node]
+                    square, none = own.mean.T * own.mean, arithmetic.zeros(own.second.shape)
+                    if tree.variable[node] not in variables:
+                        pending[node] = own.second if kind == "total" else square, none
+                    else:
+                        pending[node] = (
+                            (own.covariance, none) if kind == "interaction" else (square, own.covariance)
+                        )
+                    continue
+                rest, counted = zip(*(pending.pop(child) for child in children), strict=True)
+                both = [one + other for one, other in zip(rest, counted, strict=True)]
+                terms = ([*both[:k], counted[k], *rest[k + 1 :]] for k in range(len(children)))
+                pending[node] = (
+                    _congruence(self.cores[node], rest, arithmetic),
+                    sum(_congruence(self.cores[node], term, arithmetic) for term in terms),
+                )
+            return self._share(pending[tree.root][kind != "interaction"][0, 0])

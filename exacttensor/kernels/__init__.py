@@ -1,0 +1,1 @@
+"""All compiled code. Importing one of these modules loads numba."""

@@ -1,0 +1,1 @@
+"""Approximating a function that can only be called."""

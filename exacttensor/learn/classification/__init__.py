@@ -1,0 +1,1 @@
+"""The multi-output CP model with a softmax loss."""

@@ -1,0 +1,34 @@
+"""How often a classifier is right on rows that it has not seen."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from exacttensor.checks import generator
+from exacttensor.errors import ExtrapolationWarning
+from exacttensor.learn.classification.estimator import Classifier
+from exacttensor.learn.inputs.settings import split_rows
+
+_LEAST_HELD_OUT, _MAX_HELD_OUT = 4, 10_000
+
+
+def held_out_accuracy(
+    classifier: Classifier, frame: Any, y: np.ndarray, weights: np.ndarray | None
+) -> tuple[float, int] | None:
+    """Return the accuracy on a fifth of a data frame's rows of a copy fitted to the others, and their number.
+
+    Rows count by their weights. It is None if they are too few, or the others hold one class.
+    """
+    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+    used, rng = np.flatnonzero(weights), generator(classifier.random_state)
+    kept, held = (used[rows] for rows in split_rows(len(used), min(len(used) // 5, _MAX_HELD_OUT), rng))
+    if len(held) < _LEAST_HELD_OUT or len(set(y[kept])) < 2:
+        return None
+    with warnings.catch_warnings(
+        action="ignore", category=ExtrapolationWarning
+    ):  # a rare level may be held out
+        predicted = (
+            classifier.unfitted().fit(frame.iloc[kept], y[kept], weights[kept]).predict(frame.iloc[held])
+        )
+    return float(np.average(predicted == y[held], weights=weights[held])), len(held)

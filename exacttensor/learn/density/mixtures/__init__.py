@@ -1,0 +1,1 @@
+"""The Gaussian mixtures that are blended with the tree."""

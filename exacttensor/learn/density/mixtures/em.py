@@ -1,0 +1,68 @@
+"""Fitting a mixture by expectation and maximisation.
+
+scikit-learn's mixtures have neither categorical factors nor priors that learn their own weight.
+"""
+
+import numpy as np
+import scipy
+
+from exacttensor.learn.density.mixtures.gaussians import Coded, Column, Gaussians, log_sum
+from exacttensor.learn.density.mixtures.shrinkage import shrunk_chances, shrunk_covariances
+
+_STEPS = 60
+_SETTLED = 0.004
+"""Stop once a step gains this share of what the parameters gain by fitting noise."""
+_CLUSTERED_ROWS = 1000
+_LEVELS = 128
+
+
+class Clusters:
+    """Starts with any number of components: Ward's hierarchy of some rows, refined by k-means on all."""
+
+    def __init__(self, rows: Coded, whitened: bool) -> None:
+        white = (rows.z - rows.z.mean(axis=1, keepdims=True)) / rows.z.std(axis=1, keepdims=True).clip(1e-9)
+        if whitened:
+            variances, directions = np.linalg.eigh(white @ white.T / white.shape[1])
+            white = (directions / np.sqrt(variances.clip(1e-8))).T @ white
+        levels = rows.indicators.shape[1]  # many are projected at random, which nearly keeps distances
+        corners = np.linalg.qr(np.random.default_rng(0).normal(size=(levels, min(levels, _LEVELS))))[0]
+        self.points = np.c_[white.T, rows.indicators @ corners * 1.5 * np.sqrt(max(levels / _LEVELS, 1))]
+        self._hierarchy = scipy.cluster.hierarchy.linkage(self.points[:_CLUSTERED_ROWS], "ward")
+
+    def memberships(self, count: int) -> np.ndarray:
+        """Return a (components, n) matrix of zeros and ones, with at most `count` components."""
+        members = _one_hot(scipy.cluster.hierarchy.fcluster(self._hierarchy, count, "maxclust"))
+        for _ in range(3):
+            centres = members @ self.points[: members.shape[1]] / members.sum(axis=1, keepdims=True)
+            members = _one_hot(scipy.cluster.vq.vq(self.points, centres, check_finite=False)[0])
+        return members
+
+
+def _one_hot(labels: np.ndarray) -> np.ndarray:
+    return (labels == np.unique(labels)[:, None]).astype(float)
+
+
+def fit_gaussians(
+    name: str, columns: tuple[Column, ...], rows: Coded, shares: np.ndarray, steps: int = _STEPS
+) -> Gaussians:
+    """Return the mixture reached from the (components, n) `shares` of the rows. A step costs O(n k d²)."""
+    sizes = [len(column) for column in columns if isinstance(column, np.ndarray)]
+    overall = (rows.indicators.sum(axis=0) + 0.5) / (shares.shape[1] + 0.5 * np.repeat(sizes, sizes))
+    reached = -np.inf
+    for _ in range(steps):
+        shares = shares[shares.sum(axis=1) > 0.5]
+        counts = shares.sum(axis=1)
+        means = shares @ rows.z.T / counts[:, None]
+        scatters = np.zeros((*means.shape, means.shape[1]))
+        for block, offsets in rows.centred(means):
+            scatters += (offsets * shares[:, None, block]) @ offsets.swapaxes(1, 2)
+        chances = shrunk_chances(shares @ rows.indicators, overall, sizes) if sizes else means[:, :0]
+        covariances = shrunk_covariances(scatters, counts)
+        model = Gaussians(name, columns, counts / counts.sum(), means, covariances, chances)
+        if len(counts) == 1:
+            break
+        logs, shares = log_sum(model.log_terms(rows))
+        if logs.sum() - reached < _SETTLED * model.storage / 2 + 1e-4 * len(logs):
+            break
+        reached = logs.sum()
+    return model

@@ -1,0 +1,167 @@
+"""Mixtures of more and more components in several coordinates, each judged on rows that it did not see."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from exacttensor.learn.density.mixtures.em import Clusters, fit_gaussians
+from exacttensor.learn.density.mixtures.gaussians import Coded, Column, Gaussians, log_sum
+from exacttensor.learn.density.mixtures.marginal_transform import fit_stretches
+from exacttensor.learn.density.mixtures.ordinal import fit_ordinal
+from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
+from exacttensor.learn.density.variables.choose_axis import TAILED_ROWS
+from exacttensor.learn.growth.significance import clear_gain
+
+MAX_COMPONENTS = 256
+NEGLIGIBLE = 1e-3
+"""A gain in the mean log density."""
+_COUNTS = (2, 3, 4, 6, 9, 14, 20, 30, 44, 64, 96, 160, MAX_COMPONENTS)
+_ROWS_PER_COMPONENT = 8
+_STRETCHED_ENTRIES = 100_000
+_FINAL_STEPS = 15
+_NODES = 24
+_FAIR_TRIAL = 6
+"""Fewer components do not show what a kind of coordinates can do."""
+_DECISIVE = 5
+_THIN = 5
+"""A variable's variance over what the others leave of it."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A mixture as fitted without the first fold, and the log density of each fold's rows when held out.
+
+    `grid` is the number of factors of an ordinal mixture, and of nodes in each.
+    """
+
+    model: Gaussians
+    knots: int
+    held_out: np.ndarray
+    grid: tuple[int, int] | None = None
+
+    @property
+    def size(self) -> float:
+        """About how many components' worth of numbers were fitted."""
+        return self.grid[0] + 0.5 if self.grid else len(self.model.weights)
+
+
+@dataclass(frozen=True)
+class _Chart:
+    """One kind of coordinates: for each fold, those fitted to the other rows, and both sets of rows in them."""
+
+    name: str
+    knots: int
+    columns: list[tuple[Column, ...]]
+    seen: list[Coded]
+    new: list[Coded]
+
+    def _judged(self, models: Sequence[Gaussians], grid: tuple[int, int] | None = None) -> Candidate:
+        logs = [
+            log_sum(model.log_terms(rows))[0] + rows.log_slope
+            for model, rows in zip(models, self.new, strict=True)
+        ]
+        return Candidate(models[0], self.knots, np.concatenate(logs), grid)
+
+    def fitted(self, starts: Sequence[np.ndarray]) -> Candidate:
+        return self._judged(list(map(partial(fit_gaussians, self.name), self.columns, self.seen, starts)))
+
+    def clustered(self, counts: Sequence[int], whitened: bool) -> Iterator[Candidate]:
+        """Yield a mixture of each count."""
+        starts = [Clusters(rows, whitened) for rows in self.seen] if counts else []
+        for count in counts:
+            yield self.fitted([clusters.memberships(count) for clusters in starts])
+
+    def ordinal(self, most_factors: int, most_components: int) -> Iterator[Candidate]:
+        """Yield the ordinal mixtures of 1, 2, … factors."""
+        for factors in range(1, min(most_factors + 1, int(most_components).bit_length())):
+            grid = factors, min(int((most_components + 0.5) ** (1 / factors)), _NODES)
+            fit = partial(fit_ordinal, f"ordinal {self.name}", grid)
+            yield self._judged(list(map(fit, self.columns, self.seen)), grid)
+
+
+def _while_paying(
+    single: Candidate, larger: Iterator[Candidate], rival: Candidate | None = None
+) -> Iterator[Candidate]:
+    """Yield until two in a row have not paid.
+
+    Past the size of a rival, stop too if the gain of the last two, made again, would not catch it.
+    """
+    bests, idle = [single.held_out] * 2, 0
+    for found in larger:
+        yield found
+        best, idle = (found.held_out, 0) if _better(found.held_out, bests[-1]) else (bests[-1], idle + 1)
+        bests.append(best)
+        hoped = best + _gains(best, bests[-3]).mean()
+        beaten = rival and found.size >= max(rival.size, _FAIR_TRIAL) and _better(rival.held_out, hoped)
+        if idle == 2 or beaten:
+            return
+
+
+def candidates(
+    axes: Sequence[Axis], rows: np.ndarray, folds: np.ndarray, max_components: int
+) -> list[Candidate]:
+    """Return the mixtures in linear, skewed and finely stretched coordinates; `folds` has row numbers."""
+    fitting = [np.delete(rows, fold, axis=0) for fold in folds]
+    fine = int(np.clip(1.5 * len(rows) ** (1 / 3), 5, 24))
+    charts = {"Gaussian": 0, "skewed Gaussian": 3, "copula Gaussian": fine}
+    if all(isinstance(axis, DiscreteAxis) for axis in axes):
+        charts = {"product": 0}
+    elif len(rows) < TAILED_ROWS:
+        charts = {"Gaussian": 0}
+    most = min(max_components, len(fitting[0]) // _ROWS_PER_COMPONENT)
+    counts = sorted({min(count, most) for count in _COUNTS if most > 1})
+    found: list[Candidate] = []
+    useful: list[tuple[_Chart, Candidate]] = []
+    for name, knots in charts.items():
+        columns = [_columns(axes, own, knots) for own in fitting]
+        seen, new = (list(map(Coded.of, columns, each)) for each in (fitting, list(rows[folds])))
+        chart = _Chart(name, knots, columns, seen, new)
+        found.append(single := chart.fitted([np.ones((1, len(own))) for own in fitting]))
+        if not useful or _better(single.held_out, useful[-1][1].held_out):
+            useful.append((chart, single))
+
+    def leader() -> Candidate:
+        return reduce(lambda best, one: one if _better(one.held_out, best.held_out) else best, found)
+
+    for chart, single in reversed(useful):
+        found += _while_paying(single, chart.clustered(counts, whitened=False), leader())
+    # Groups that differ in a thin direction show only in distances that take out the correlations.
+    chart, single = useful[-1]
+    covariance = single.model.covariances[0]
+    if (covariance.diagonal() * np.linalg.inv(covariance).diagonal() > _THIN).any():
+        found += _while_paying(single, chart.clustered(counts, whitened=True), leader())
+    discrete = sum(isinstance(axis, DiscreteAxis) and len(axis.levels) > 1 for axis in axes)
+    found += _while_paying(single, chart.ordinal(min(discrete, len(axes) - 1), max_components))
+    return found
+
+
+def refitted(kept: Sequence[Candidate], axes: Sequence[Axis], points: np.ndarray) -> Iterator[Gaussians]:
+    """Yield each mixture as fitted to all `points`."""
+    charts = {knots: _columns(axes, points, knots) for knots in {one.knots for one in kept}}
+    for one in kept:
+        model, columns = one.model, charts[one.knots]
+        rows = Coded.of(columns, points)
+        if one.grid:
+            yield fit_ordinal(model.name, one.grid, columns, rows)
+        else:
+            shares = log_sum(model.log_terms(Coded.of(model.columns, points)))[1]
+            yield fit_gaussians(model.name, columns, rows, shares, _FINAL_STEPS)
+
+
+def _columns(axes: Sequence[Axis], points: np.ndarray, knots: int) -> tuple[Column, ...]:
+    supports = {j: (axis.start, axis.end) for j, axis in enumerate(axes) if isinstance(axis, ContinuousAxis)}
+    some = points[: max(_STRETCHED_ENTRIES // len(axes), 4000), list(supports)]
+    stretches = iter(fit_stretches(np.ascontiguousarray(some.T), np.array([*supports.values()]), knots))
+    return tuple(axis.levels if isinstance(axis, DiscreteAxis) else next(stretches) for axis in axes)
+
+
+def _gains(logs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the gain in each held-out log density. No one row counts for much."""
+    return (logs - others).clip(-_DECISIVE, _DECISIVE)
+
+
+def _better(logs: np.ndarray, others: np.ndarray) -> bool:
+    """Say whether held-out log densities are clearly above the others."""
+    return clear_gain(_gains(logs, others), 0.25, NEGLIGIBLE)

@@ -1,0 +1,1 @@
+"""The tree tensor of a density, and its training."""

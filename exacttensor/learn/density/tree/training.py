@@ -1,0 +1,137 @@
+"""From samples to a tensor: a first tree, adaptation on more and more rows, and a last fit on all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import scipy
+
+from exacttensor.learn.density.tree.losses import DensityLoss
+from exacttensor.learn.density.tree.samples import Samples
+from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, reference_basis
+from exacttensor.learn.density.variables.held_out import Split
+from exacttensor.learn.growth.loop import Adapted, Search, adapt, select
+from exacttensor.learn.growth.loss import Score
+from exacttensor.learn.growth.ranks import Ladders, Worth, resized
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+_FIRST_ROWS = 4000
+_GROWTH = 6
+_FEW_ROWS = 3000
+"""Below this the held-out rows are too few to notice that pruning has gone too far."""
+_MANY_ROWS = 120_000
+"""From here on steps are dear, and the tree has long been settled."""
+_SURVEYED_ROWS = 20_000
+_CONTRASTS = 4
+_HARDEST = 8
+"""A part worth this many times its noise is not noise."""
+
+
+def train(
+    loss_type: type[DensityLoss],
+    axes: Sequence[Axis],
+    points: np.ndarray,
+    split: Split,
+    tree: DimensionTree,
+    ladders: Ladders,
+    search: Search,
+    rng: np.random.Generator,
+) -> tuple[TreeTensor, Adapted[TreeTensor]]:
+    """Return the tensor fitted to all `points`, and the search that chose its tree, ranks and sizes.
+
+    Most steps see only some of the rows: coarse structure shows there already, and costs less.
+    """
+    fitting, held_out, _ = split
+    counts = [len(fitting)]
+    while counts[0] >= _GROWTH * _FIRST_ROWS:
+        counts.insert(0, counts[0] // _GROWTH)
+    tensor = TreeTensor.from_factors([axis.marginal for axis in axes], tree=tree)
+    tensor = resized(
+        tensor, [max(size, ladder[0]) for size, ladder in zip(tensor.shape, ladders, strict=True)]
+    )
+    history = None
+    for rows in counts:
+        loss = loss_type(Samples(axes, points[fitting[:rows]]), Samples(axes, points[held_out[:rows]]))
+        patience = search.patience if history is None else 2 if rows < _MANY_ROWS else 1
+        adapted = adapt(loss, tensor, ladders, rng, replace(search, patience=patience), history)
+        if search.futile(list(adapted.history)):
+            break
+        if _FEW_ROWS < rows < _MANY_ROWS:
+            adapted = _simplify(loss, adapted, ladders, search)
+        tensor, history = adapted.tensor, adapted.history
+    tensor = adapted.tensor
+    if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
+        tensor = tensor.search_tree(max_moves=_moves(tensor))
+    loss = loss_type(Samples(axes, points), Samples(axes, points[:0]))
+    return _confined(loss.fit(tensor), axes, points), adapted
+
+
+def _confined(tensor: TreeTensor, axes: Sequence[Axis], points: np.ndarray) -> TreeTensor:
+    """Damp the lobes that Hermite functions leave far out: they cost little likelihood, but wreck moments."""
+    dampers = {
+        j: axis.confinement(points[:, j], size)
+        for j, (axis, size) in enumerate(zip(axes, tensor.shape, strict=True))
+        if isinstance(axis, ContinuousAxis) and axis.family == "hermite" and size > 1
+    }
+    return tensor.apply(dampers).normalised() if dampers else tensor
+
+
+def _simplify(
+    loss: DensityLoss, adapted: Adapted[TreeTensor], ladders: Ladders, search: Search
+) -> Adapted[TreeTensor]:
+    """Prune harder and harder while the held-out risk allows, and search the tree of each pruned model.
+
+    Growth leaves channels that hold only noise, and those hide which tree is cheapest.
+    """
+    levels = (adapted.score.resolution * 2.0**power for power in count(1))
+
+    def pruned(tensor: TreeTensor, level: float) -> TreeTensor:
+        return Worth.of(tensor, ladders).pruned(level, max_rank=search.max_rank)
+
+    def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
+        level, smaller = 0.0, tensor
+        while smaller.storage >= tensor.storage and level < _HARDEST * score.resolution:
+            level = next(levels)
+            smaller = pruned(tensor, level)
+            if search.adapt_tree and level <= _HARDEST * score.resolution:
+                tolerance = min(np.sqrt(level * smaller.storage / 2) / smaller.norm(), 0.3)
+                tree = smaller.search_tree(tolerance, max_moves=_moves(tensor)).tree
+                if tree != smaller.tree:
+                    smaller = pruned(smaller.to_tree(tree, tolerance / 3), level)
+        return "pruned" if smaller.tree == tensor.tree else "tree", loss.fit(smaller)
+
+    earlier, search = adapted.history, replace(search, patience=2, max_storage=np.inf)
+    result = select(lambda: adapted.tensor, advance, loss.score, search, earlier)
+    # Its first row repeats the model that it started from.
+    steps = (*earlier, *result.history.steps[len(earlier) + 1 :])
+    selected = earlier.selected if result.tensor is adapted.tensor else result.history.selected - 1
+    return replace(result, history=replace(earlier, steps=steps, selected=selected))
+
+
+def _moves(tensor: TreeTensor) -> int:
+    return min(60 * tensor.dimension, 3000)
+
+
+def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTree:
+    """Return the tree that joins the most dependent groups of variables first.
+
+    Dependence is the sum of squared correlations between low-degree polynomials of two variables' ranks.
+    """
+    dimension = points.shape[1]
+    if dimension < 3:
+        return DimensionTree.linear(dimension)
+    survey = points[rng.permutation(len(points))[:_SURVEYED_ROWS]]
+    contrasts = np.zeros((len(survey), dimension, _CONTRASTS))
+    for variable, x in enumerate(survey.T):
+        ranks = sum(np.searchsorted(np.sort(x), x, side) for side in ("left", "right"))
+        polynomials = reference_basis("legendre", _CONTRASTS + 1, 0).evaluate(ranks / len(x) - 1)
+        basis = np.linalg.qr(polynomials)[0][:, 1 : len(np.unique(x))]
+        contrasts[:, variable, : basis.shape[1]] = basis
+    flat = contrasts.reshape(len(survey), -1)
+    dependence = ((flat.T @ flat) ** 2).reshape(dimension, _CONTRASTS, dimension, -1).sum(axis=(1, 3))
+    distances = 1 / (1 + dependence[np.triu_indices(dimension, 1)])
+    merges = scipy.cluster.hierarchy.linkage(distances, "single")[:, :2].astype(int).tolist()
+    variables = [*range(dimension), *[None] * len(merges)]
+    return DimensionTree.from_children([*[()] * dimension, *merges], variables, len(variables) - 1)[0]

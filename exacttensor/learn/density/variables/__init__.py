@@ -1,0 +1,1 @@
+"""The variables of a density, and the basis of each."""

@@ -1,0 +1,1 @@
+"""Adapting ranks, degrees and the tree to samples, for any loss."""

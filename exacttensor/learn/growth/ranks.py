@@ -1,0 +1,119 @@
+"""Growing the ranks and bases of a tensor, and keeping only the parts that earn their parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from exacttensor.tensors.cores import truncation
+from exacttensor.tensors.cores.gauge import move_centre, orthogonalise
+from exacttensor.tensors.cores.modes import with_rows
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+Ladders: TypeAlias = Sequence[Sequence[int]]
+"""For each variable, the basis sizes that it may take, ascending."""
+
+
+def padded(tensor: TreeTensor, rng: np.random.Generator, scale: float = 1e-3) -> TreeTensor:
+    """Return the tensor plus a random rank-one term, `scale` times as large, that favours low degrees."""
+    factors = [rng.standard_normal(size) * 0.7 ** np.arange(size) for size in tensor.shape]
+    term = TreeTensor.from_factors([factor / np.linalg.norm(factor) for factor in factors], tree=tensor.tree)
+    return (tensor + term * (scale * tensor.norm())).truncate()
+
+
+def filled(tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
+    """Return the same function, to rounding, with full rank at the leaves that lack one channel.
+
+    A full leaf has no direction left to find, which spares its fit a slow escape from a saddle point.
+    """
+    tree = tensor.tree
+    cores, shift = orthogonalise(tree, tensor.cores)
+    for node in tree.leaf:
+        if node != tree.root and len(cores[node]) == cores[node].shape[1] + 1:
+            upper = tree.parent[node]
+            axis = tree.children[upper].index(node)
+            channel = rng.standard_normal(cores[upper].take([0], axis).shape)
+            cores[upper] = np.concatenate([cores[upper], 1e-16 * np.abs(cores[upper]).max() * channel], axis)
+            cores[node] = np.column_stack([cores[node], rng.standard_normal(len(cores[node]))])
+    return tensor.with_cores(cores, shift)
+
+
+def resized(tensor: TreeTensor, sizes: Sequence[int]) -> TreeTensor:
+    """Return the tensor with each variable's basis cut, or padded with zeros, to `sizes`."""
+    cores = list(tensor.cores)
+    for node, size in zip(tensor.tree.leaf, sizes, strict=True):
+        cores[node] = with_rows(cores[node], size)
+    return tensor.with_cores(cores)
+
+
+def grown_sizes(sizes: Sequence[int], ladders: Ladders, reach: int = 1) -> list[int]:
+    """Return the next sizes to try: two more functions at least, since symmetry silences every other one."""
+    return [
+        next((rung for rung in ladder if rung >= size + reach * max(2, size // 4)), ladder[-1])
+        for size, ladder in zip(sizes, ladders, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Worth:
+    """What each part of a tensor holds: its squared norm over the number of parameters that it takes."""
+
+    tensor: TreeTensor
+    ladders: Ladders
+    squares: list[np.ndarray]
+    """Per node but the root, the squares of its higher-order singular values."""
+    channels: list[np.ndarray]
+    """The worth of each of those."""
+    rungs: list[np.ndarray]
+    """Per variable, for each step of its ladder that the tensor has; the first is never given up."""
+
+    @classmethod
+    def of(cls, tensor: TreeTensor, ladders: Ladders) -> "Worth":
+        tree = tensor.tree
+        cores, shift = orthogonalise(tree, tensor.cores)
+        cores[-1] = np.ldexp(cores[-1], shift + tensor.exponent)
+        spectra = [spectrum**2 for spectrum in truncation.singular_values(tree, cores)[:-1]]
+        channels = []
+        for node, spectrum in enumerate(spectra):
+            rank = cores[node].shape[-1]
+            upper = tree.parent[node]
+            parameters = (cores[node].size + cores[upper].size) / rank - (2 * np.arange(len(spectrum)) + 1)
+            channels.append(spectrum / np.maximum(parameters, 1))
+        rungs: dict[int, np.ndarray] = {}
+        centre = tree.root
+        for node, variable in enumerate(tree.variable):
+            if variable is None:
+                continue
+            size = len(cores[node])
+            ends = np.array([rung for rung in ladders[variable] if rung < size] + [size])
+            if len(ends) > 1:
+                move_centre(tree, cores, centre, node)
+                centre = node
+            squares = np.add.reduceat((cores[node] ** 2).sum(axis=1), [0, *ends[:-1]])
+            rungs[variable] = np.append(np.inf, squares[1:] / (np.diff(ends) * cores[node].shape[1]))
+        return cls(
+            tensor, ladders, spectra, channels, [rungs[variable] for variable in range(tree.dimension)]
+        )
+
+    def best_addition(self, before: TreeTensor) -> float:
+        """Return the greatest worth among the parts that `before`, on the same tree, lacks."""
+        new = [worth[rank:] for worth, rank in zip(self.channels, before.ranks, strict=False)]
+        for worth, ladder, size in zip(self.rungs, self.ladders, before.shape, strict=True):
+            new.append(worth[max(sum(rung <= size for rung in ladder), 1) :])
+        return float(np.concatenate(new).max(initial=0))
+
+    def sizes(self, threshold: float) -> list[int]:
+        """Return the size of each basis without the trailing functions whose worth is below `threshold`."""
+        return [
+            min(ladder[np.flatnonzero(worth >= threshold)[-1]], size)
+            for worth, ladder, size in zip(self.rungs, self.ladders, self.tensor.shape, strict=True)
+        ]
+
+    def pruned(self, threshold: float, max_rank: int | None, floor: float = 0.0) -> TreeTensor:
+        """Return the tensor without trailing parts worth less than `threshold`, or of a square below `floor`."""
+        limits = {}
+        for node, (worth, squares) in enumerate(zip(self.channels, self.squares, strict=True)):
+            rank = int(np.flatnonzero((worth >= threshold) & (squares >= floor)).max(initial=0)) + 1
+            limits[node] = min(rank, max_rank or rank)
+        return resized(self.tensor, self.sizes(threshold)).truncate(0, limits)

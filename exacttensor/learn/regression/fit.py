@@ -1,0 +1,202 @@
+"""The course of a regression: prior, start, adaptation on more and more rows, and a last fit on all."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exacttensor.learn.growth.history import History, Step
+from exacttensor.learn.growth.loop import Adapted, Search, adapt, select
+from exacttensor.learn.growth.loss import Score
+from exacttensor.learn.growth.ranks import Ladders, Worth, grown_sizes
+from exacttensor.learn.inputs.categories import Categories
+from exacttensor.learn.inputs.polynomials import Column
+from exacttensor.learn.regression.cp_problems import random_product
+from exacttensor.learn.regression.least_squares import Rows, SquaredLoss, residuals
+from exacttensor.learn.regression.posterior import posterior_mean
+from exacttensor.learn.regression.prior import EVIDENCE_ROWS, Prior, evidence_prior, flat_prior
+from exacttensor.learn.regression.prior_sampling import CHAIN_ROWS, averaged_prior
+from exacttensor.tensors.cores.modes import with_rows
+from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+_FIRST_ROWS = 10_000
+"""Adaptation begins on about this many rows; more can only pay once these are exhausted."""
+_GROWTH = 10
+_FIRST_RANK, _AVERAGED_RANK = 4, 12
+_AVERAGED_ROWS, _ROWS_PER_VARIABLE = (60, 1000), 8
+"""The prior is averaged up to 8 rows a variable, but always up to the first count and never past the second."""
+_NEARLY_EXACT = 3e-3
+
+Columns: TypeAlias = Sequence[Column | Categories]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked settings of one regression. `tree` is None for the CP format."""
+
+    tree: DimensionTree | None
+    search: Search
+    held_out: float
+    """The share of validation rows; 0 selects by leave-one-out."""
+    regularised: bool
+    undeclared: Sequence[bool]
+    """For each column, whether nothing was said of it, so that it may prove to hold codes."""
+
+
+class Course:
+    """The ways from rows to a model. `rows(numbers, sizes)` gives their features and targets."""
+
+    def __init__(
+        self,
+        rows: Callable[[np.ndarray, Sequence[int]], Rows],
+        fitted: np.ndarray,
+        held: np.ndarray | None,
+        columns: Columns,
+        plan: Plan,
+        rng: np.random.Generator,
+    ) -> None:
+        self.rows, self.fitted, self.held, self.plan, self.rng = rows, fitted, held, plan, rng
+        self.ladders = [column.ladder for column in columns]
+        self.unordered = [column.unordered for column in columns]
+        self.sizes = [ladder[-1] for ladder in self.ladders]
+
+    def run(self) -> Adapted[Any]:
+        """Return the chosen model."""
+        scarce = len(self.fitted) <= np.clip(_ROWS_PER_VARIABLE * len(self.sizes), *_AVERAGED_ROWS)
+        if scarce and self.held is None and self.plan.regularised:
+            return self._averaged()
+        return self._likeliest()
+
+    def _likeliest(self) -> Adapted[Any]:
+        """Search under the prior of greatest evidence."""
+        few = self.rows(self.fitted[:EVIDENCE_ROWS], self.sizes)
+        prior = evidence_prior(few.features, self.unordered, few.targets)
+        start = self._start(few, prior)
+        return self._search(start, prior if self.plan.regularised else flat_prior(self.sizes))
+
+    def _averaged(self) -> Adapted[Any]:
+        """Return the mean under the averaged prior, unless a search finds something better."""
+        began, count, rows = time.perf_counter(), len(self.fitted), self.rows(self.fitted, self.sizes)
+        prior, errors = averaged_prior(rows.features, self.unordered, rows.targets, self.rng)
+        risk, steps = float(np.mean(errors**2)), tuple[Step, ...]()
+        # With under two rows a variable, a search is slow, and can only pay where there is little noise.
+        if self.plan.tree is None or count > min(2 * len(self.sizes), CHAIN_ROWS) or risk < _NEARLY_EXACT:
+            if count > CHAIN_ROWS:
+                # Such a search has over 25 variables, so each idle step is dear.
+                self.plan = replace(self.plan, search=_hasty(self.plan.search))
+                found = self._likeliest()
+            else:
+                found = self._search(self._start(rows, prior), deepcopy(prior))
+            sober, steps = _sobered(found.score), found.history.steps
+            if sober.risk < risk or self.plan.tree is None:
+                return replace(found, score=sober)
+        share = 0.1 / math.sqrt(len(self.sizes))  # many variables can matter together, and none alone
+        sizes = _likely_sizes(prior, self.ladders, count, share**2, None)
+        tensor = self._mean(rows, prior, sizes, _AVERAGED_RANK, share)
+        squares = residuals(tensor, rows) ** 2  # the larger, if a limit on the ranks has cut the mean
+        training = float(squares.mean())
+        score = Score(training, squares if training > risk else errors**2, prior.noise / count)
+        step = Step.of("average", time.perf_counter() - began, tensor, training, score.risk)
+        return Adapted(tensor, score, History((*steps, step), len(steps)))
+
+    def _start(self, rows: Rows, prior: Prior) -> Any:
+        sizes = _likely_sizes(prior, self.ladders, len(rows.targets), 0.1, 6)
+        if self.plan.tree is None:
+            return random_product(sizes, self.rng, spread=0.1 / (1 + abs(prior.mean))) * (prior.mean or 1.0)
+        return self._mean(rows, prior, sizes, _FIRST_RANK, 1.0)
+
+    def _mean(self, rows: Rows, prior: Prior, sizes: Sequence[int], rank: int, share: float) -> TreeTensor:
+        tree = self.plan.tree
+        assert tree is not None
+        features = [feature[:, :size] for feature, size in zip(rows.features, sizes, strict=True)]
+        rank = min(rank if max(map(len, tree.children)) <= 4 else 2, self.plan.search.max_rank or rank)
+        return posterior_mean(features, rows.targets, prior, tree, rank, share)
+
+    def _search(self, start: Any, prior: Prior) -> Adapted[Any]:
+        """Adapt on more and more rows, and fit the chosen model to all."""
+        validation = None if self.held is None else self.rows(self.held, self.sizes)
+        course = _adapt_products if self.plan.tree is None else adapt
+        result: Any = None
+        for count in _stages(len(self.fitted)):
+            ladders: Ladders = self.ladders
+            search = self.plan.search
+            if result is not None:
+                search = _hasty(search)
+                if count > _GROWTH * _FIRST_ROWS * 2:
+                    ladders = _near(start.shape, ladders)
+            sizes = [ladder[-1] for ladder in ladders]
+            loss = SquaredLoss(self.rows(self.fitted[:count], sizes), validation, prior)
+            result = course(loss, start, ladders, self.rng, search, result and result.history)
+            start = result.tensor
+            del loss  # its features may be most of the memory
+            if result.score.risk <= search.target:
+                break
+        prior.renew(result.score.risk, least=0)
+        numbers = self.fitted if self.held is None else np.union1d(self.fitted, self.held)
+        everything = self.rows(numbers, start.shape)
+        effort = 1 if result.score.risk <= self.plan.search.target else 3
+        return replace(result, tensor=SquaredLoss(everything, None, prior).fit(start, effort))
+
+
+def _hasty(search: Search) -> Search:
+    return replace(search, patience=min(search.patience, 2))
+
+
+def _sobered(score: Score) -> Score:
+    """Raise the leave-one-out errors of a model that was itself chosen on very few rows.
+
+    A fit that spends a share s of the rows' freedom has a training error 1 − s times the left-out one. The
+    choice of ranks, degrees and tree was measured to hide about the same factor again.
+    """
+    return replace(score, held_out=score.held_out * np.clip(score.risk / (score.training + 1e-300), 1, 1e3))
+
+
+def _stages(count: int) -> list[int]:
+    stages = [count]
+    while stages[0] > 2 * _FIRST_ROWS:
+        stages.insert(0, max(stages[0] // _GROWTH, _FIRST_ROWS))
+    return stages
+
+
+def _near(sizes: Sequence[int], ladders: Ladders) -> Ladders:
+    """Cut the ladders a little above the present sizes, since every function costs a column of n."""
+    tops = grown_sizes(sizes, ladders, reach=2)
+    return [[rung for rung in ladder if rung <= top] for ladder, top in zip(ladders, tops, strict=True)]
+
+
+def _likely_sizes(prior: Prior, ladders: Ladders, rows: int, share: float, most: int | None) -> list[int]:
+    """Return sizes that hold the functions whose prior variance is a `share` of what the rows can resolve."""
+    seen = [
+        np.count_nonzero(variances[:most] > share * prior.strength(rows)) for variances in prior.variances
+    ]
+    return [min(max(int(size), ladder[0]), ladder[-1]) for size, ladder in zip(seen, ladders, strict=True)]
+
+
+def _adapt_products(
+    loss: SquaredLoss,
+    start: CPTensor,
+    ladders: Ladders,
+    rng: np.random.Generator,
+    search: Search,
+    earlier: History | None,
+) -> Adapted[CPTensor]:
+    """Adapt a CP tensor: each step tries higher degrees, and adds a term unless they gain enough."""
+
+    def resized(tensor: CPTensor, sizes: Sequence[int]) -> CPTensor:
+        return CPTensor(with_rows(f, size) for size, f in zip(sizes, tensor.factors, strict=True))
+
+    def advance(tensor: CPTensor, score: Score, idle: int) -> tuple[str, CPTensor]:
+        larger = loss.fit(resized(tensor, grown_sizes(tensor.shape, ladders, reach=1 + idle)), effort=3)
+        sizes = Worth.of(TreeTensor.from_cp(larger), ladders).sizes(2 * score.resolution)
+        larger = resized(larger, sizes)
+        if loss.score(larger).risk < score.risk / 2 or tensor.rank == search.max_rank:
+            return "degrees", larger
+        return "ranks", loss.fit(loss.enrich(larger, rng), effort=3)
+
+    return select(lambda: loss.fit(start, effort=3), advance, loss.score, search, earlier)

@@ -1,0 +1,1 @@
+"""An operator between CP functions, and its gradient."""

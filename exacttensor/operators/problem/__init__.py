@@ -1,0 +1,1 @@
+"""A problem as users state it, in Python or in a file."""
