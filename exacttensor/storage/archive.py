@@ -12,16 +12,15 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, ClassVar, Self, TypeAlias
+from typing import Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 
 from exacttensor.errors import FileFormatError, InputError
 from exacttensor.storage.atomic import PathLike, replacing
+from exacttensor.storage.migrations import VERSION, Record, migrate
 
 FORMAT = "exacttensor"
-VERSION = 1
-Record: TypeAlias = dict[str, Any]
 
 
 def write(path: PathLike, kind: str, record: Record, durable: bool = True) -> None:
@@ -63,7 +62,7 @@ def reading(path: PathLike) -> Iterator[None]:
 
 
 def read(path: PathLike) -> tuple[str, Record]:
-    """Return the kind and the record of a file."""
+    """Return the kind and the record of a file, migrated to today's version."""
     with open(path, "rb") as file, reading(path):
         size = os.fstat(file.fileno()).st_size
         members = _members(file, size)
@@ -71,7 +70,7 @@ def read(path: PathLike) -> tuple[str, Record]:
         header = json.loads(text)
         if header["format"] != FORMAT:
             raise FileFormatError("not an exacttensor file")
-        if header["version"] != VERSION:
+        if header["version"] not in range(1, VERSION + 1):
             raise FileFormatError(f"format version {header['version']} needs a newer exacttensor")
         used = dict.fromkeys(members, 0)
 
@@ -85,7 +84,7 @@ def read(path: PathLike) -> tuple[str, Record]:
             used[name] += math.prod(shape)
             return members[name][offset : used[name]].reshape(shape)
 
-        return header["kind"], json.loads(text, object_hook=decode)["record"]
+        return migrate(header["kind"], json.loads(text, object_hook=decode)["record"], header["version"])
 
 
 def _members(file: BinaryIO, size: int) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def test_no_flipped_bit_changes_what_is_read(tmp_path):
         (np.savez, [[0, [10_000]]] * 2, 1, "does not fit"),
         (np.savez, [[0, [10**12, 0]]], 1, "does not fit"),
         (np.savez, [[0, [-1]]], 1, "does not fit"),
-        (np.savez, [["another", "layout"]], 2, "version 2 needs a newer"),
+        (np.savez, [["another", "layout"]], 3, "version 3 needs a newer"),
     ],
 )
 def test_a_file_cannot_declare_more_than_it_holds(tmp_path, save, arrays, version, message):
