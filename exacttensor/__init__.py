@@ -18,6 +18,7 @@ __getattr__, __dir__, __all__ = exports(
         "Diagnosis": "experiments.precision.diagnosis",
         "study": "experiments.precision.study",
         "Study": "experiments.precision.findings",
+        "reproduce": "experiments.catalogue",
         "load": "loading",
         "verify": "verifying",
         "Certificate": "certify.certificate",

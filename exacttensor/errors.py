@@ -53,6 +53,10 @@ class DivergenceError(ExactTensorError, ArithmeticError):
     """An iteration left the finite numbers or failed to converge."""
 
 
+class WorkerError(ExactTensorError, RuntimeError):
+    """The processes or the cluster that ran the work are lost."""
+
+
 class ExtrapolationWarning(UserWarning):
     """A result rests on a model's values far from its data."""
 

@@ -13,7 +13,7 @@ import typer
 
 from exacttensor.cli.lists import spread
 from exacttensor.cli.output import say
-from exacttensor.errors import DivergenceError, ExactTensorError
+from exacttensor.errors import DivergenceError, ExactTensorError, WorkerError
 
 COMMANDS = {
     "solve": (
@@ -106,7 +106,7 @@ def run(arguments: Sequence[str]) -> int:
         return 141
     except ExactTensorError as error:
         say("error", error)
-        return 1 if isinstance(error, DivergenceError) else 2
+        return 1 if isinstance(error, DivergenceError | WorkerError) else 2
     except OSError as error:
         say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:

@@ -8,4 +8,7 @@ import platformdirs
 
 def cache_folder() -> Path:
     """Return the folder in `EXACTTENSOR_CACHE`, or the user's cache folder. It may not exist yet."""
-    return Path(os.environ.get("EXACTTENSOR_CACHE") or platformdirs.user_cache_path("exacttensor"))
+    return Path(
+        os.environ.get("EXACTTENSOR_CACHE")
+        or platformdirs.user_cache_path("exacttensor", appauthor=False, opinion=False)
+    )

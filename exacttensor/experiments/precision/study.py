@@ -1,9 +1,7 @@
 """`study`: a sweep over sizes, digits, dimensions and assemblies."""
 
-import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice, product, starmap
 from math import prod
@@ -24,6 +22,7 @@ from exacttensor.experiments.precision.reference import on_whole_space
 from exacttensor.experiments.report import MAX_DIGITS
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.atomic import PathLike
+from exacttensor.workers import choose_workers
 
 MAX_CELLS = 100_000
 MAX_DIMENSION = 50_000
@@ -34,7 +33,6 @@ MAX_RANK = 100
 MAX_OVERLAPS = 2_000_000
 """The largest dimension · rank²."""
 MAX_STEPS = 1_000_000
-MAX_WORKERS = 1024
 COUPLED_RANK = 4
 SIZES = (10, 14, 18, 22, 26, 30)
 
@@ -100,7 +98,7 @@ def study(
     cells = list(starmap(cell, product(problems, *axes)))
 
     saved = sweep.Checkpoint(None if checkpoint is None else Path(checkpoint))
-    with _executor(workers, executor, scheduler, len(cells)) as chosen:
+    with choose_workers(workers, executor, scheduler, len(cells)) as chosen:
         outcomes = sweep.run_cells(cells, chosen, saved, progress)
     repeats_paper = is_paper and paper.size in sizes and None in precisions and "monomial" in assemblies
     return Study(tuple(cells), tuple(outcomes), tuple(table2_verdict().notes) if repeats_paper else ())
@@ -114,18 +112,3 @@ def _distinct(values: Any, name: str) -> list[Any]:
     if not result:
         raise InputError(f"give at least one {name}")
     return result
-
-
-def _executor(
-    workers: int | None, executor: Executor | None, scheduler: str | None, cells: int
-) -> AbstractContextManager[Executor | None]:
-    if sum(choice is not None for choice in (workers, executor, scheduler)) > 1:
-        raise InputError("give only one of workers, executor and scheduler")
-    if scheduler is not None:
-        return sweep.dask_cluster(scheduler)
-    if executor is not None:
-        return nullcontext(executor)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return sweep.local_processes(
-        min(cells, cores if workers is None else whole(workers, "workers", 1, MAX_WORKERS))
-    )

@@ -2,25 +2,20 @@
 
 import hashlib
 import json
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from exacttensor.errors import FileFormatError, InputError
+from exacttensor.errors import FileFormatError
 from exacttensor.experiments.precision.cells import Cell, Outcome, run_cell
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.storage import archive
 from exacttensor.storage.atomic import check_writable
 from exacttensor.storage.cache import cache_folder
+from exacttensor.workers import Workers
 
 KIND = "study-cell"
-CONNECT_SECONDS = 10
 
 
 class Checkpoint:
@@ -65,13 +60,13 @@ class Checkpoint:
 
 
 def run_cells(
-    cells: Sequence[Cell], executor: Executor | None, checkpoint: Checkpoint, progress: bool
+    cells: Sequence[Cell], workers: Workers, checkpoint: Checkpoint, progress: bool
 ) -> list[Outcome]:
-    """Return the outcomes in the order of the cells. Without an executor they run in this process."""
+    """Return the outcomes in the order of the cells."""
     done = {place: outcome for place, cell in enumerate(cells) if (outcome := checkpoint.load(cell))}
     # The largest go first, so that no worker is left with one at the end.
     waiting = sorted(set(range(len(cells))) - set(done), key=lambda place: (-cells[place].size, place))
-    finishing = closing(_as_they_end({place: cells[place] for place in waiting}, executor))
+    finishing = closing(workers.run(run_cell, {place: cells[place] for place in waiting}))
     with progress_bar("study", len(cells), progress) as advance, finishing as outcomes:
         advance(steps=len(done))
         for place, outcome in outcomes:
@@ -82,58 +77,3 @@ def run_cells(
     if all(outcome.row["status"] != "failed" for outcome in ordered):
         checkpoint.finish(cells)
     return ordered
-
-
-def _as_they_end(
-    cells: dict[int, Cell], executor: Executor | None
-) -> Generator[tuple[int, Outcome], None, None]:
-    if executor is None:
-        yield from ((place, run_cell(cell)) for place, cell in cells.items())
-        return
-    futures = {executor.submit(run_cell, cell): place for place, cell in cells.items()}
-    try:
-        for future in as_completed(futures):
-            place, error = futures[future], future.exception()
-            yield place, future.result() if error is None else cells[place].failure(error)
-    finally:
-        for future in futures:
-            future.cancel()
-
-
-@contextmanager
-def local_processes(workers: int) -> Iterator[Executor | None]:
-    """Yield a pool of processes, or None if one worker is asked for."""
-    if workers == 1:
-        yield None
-        return
-    with ProcessPoolExecutor(workers, initializer=_end_with_parent) as pool:
-        yield pool
-
-
-def _end_with_parent() -> None:
-    """A worker would otherwise take the next cell after Ctrl-C, and wait for ever once its parent is killed."""
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-
-    def watch() -> None:
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def dask_cluster(address: str) -> Iterator[Executor]:
-    """Yield the executor of the Dask scheduler at an address."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'exacttensor[dask]'") from None
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)

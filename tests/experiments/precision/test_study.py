@@ -103,7 +103,7 @@ def test_rows_are_identical_from_a_dask_cluster(serial_rows):
 
 def test_an_absent_scheduler_is_named(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(sweep, "CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("exacttensor.workers.CONNECT_SECONDS", 0.1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="cannot reach a Dask scheduler"):
