@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
+from types import FunctionType
 from typing import Any, ClassVar
 
 import sympy
@@ -39,7 +40,14 @@ def coordinates(dimension: int) -> tuple[Value, ...]:
 
 
 class Formula:
-    """A parsed formula, which can be evaluated for several values of its names."""
+    """A parsed formula, which can be evaluated for several values of its names.
+
+    A name whose value is a Python function can be called. A subclass whose values do not commute replaces
+    `multiply`, which gets its operands in the order written, and `power`.
+    """
+
+    multiply = staticmethod(values.multiply)
+    power = staticmethod(values.power)
 
     def __init__(self, text: str) -> None:
         self._parsed = parse(text)
@@ -154,12 +162,12 @@ class Formula:
         kind = type(node.op)
         if kind is ast.Mult or kind is ast.Div:
             chain = self._chain(node, ast.Mult, ast.Div, values.reciprocal)
-            return self._counted(values.multiply(chain))
+            return self._counted(self.multiply(chain))
         if kind is ast.Add or kind is ast.Sub:
             return values.add(self._chain(node, ast.Add, ast.Sub, values.negative))
         left, right = self._value(node.left), self._value(node.right)
         if kind is ast.Pow:
-            return self._counted(values.power(left, right))
+            return self._counted(self.power(left, right))
         if kind is not ast.Mod and kind is not ast.FloorDiv:
             return self._refuse(node)
         if type(left) not in values.RATIONAL_TYPES or type(right) not in values.RATIONAL_TYPES:
@@ -225,7 +233,8 @@ class Formula:
             self._value(node.func)
             raise FormulaError("only a function can be called; a product needs *")
         name = node.func.id
-        if name not in RESERVED or name in BUILT_IN:
+        given = self._names.get(name) if isinstance(self._names.get(name), FunctionType) else None
+        if not given and (name not in RESERVED or name in BUILT_IN):
             hint = "; a product needs *, an index []" if name in self._names else suggestion(name, RESERVED)
             raise FormulaError(f"unknown function {name!r}{hint}")
         if node.keywords:
@@ -235,6 +244,8 @@ class Formula:
                 self._elements(node.args[0])
             )  # one by one, to stop as soon as a limit is passed
         arguments = [self._value(argument) for argument in node.args]
+        if given:
+            return given(*arguments)
         if name in FUNCTIONS:
             return self._counted(values.call(FUNCTIONS[name], arguments))
         if name == "range":
@@ -244,7 +255,7 @@ class Formula:
         if name == "len":
             return len(arguments[0])
         self._spend(0 if isinstance(node.args[0], ast.GeneratorExp) else len(arguments[0]))
-        return values.add(arguments[0]) if name == "sum" else self._counted(values.multiply(arguments[0]))
+        return values.add(arguments[0]) if name == "sum" else self._counted(self.multiply(arguments[0]))
 
     def _comprehension(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
         return tuple(self._elements(node))
