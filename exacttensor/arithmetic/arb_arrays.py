@@ -5,11 +5,12 @@ from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, arb_mat
 from mpmath import libmp
 
 from exacttensor.arithmetic.interface import Array, Axis, elementwise
 from exacttensor.arithmetic.object_arrays import FlintArithmetic
+from exacttensor.arithmetic.precision import precision
 
 GUARD_BITS = 16
 """flint rounds toward zero, so its errors add up instead of averaging out; these bits absorb that."""
@@ -28,7 +29,7 @@ class ArbArithmetic(FlintArithmetic):
         return _bits_of(self.digits) + GUARD_BITS
 
     def context(self) -> AbstractContextManager[Any]:
-        return ctx.workprec(self.bits)
+        return precision(self.bits)
 
     def split(self, values: Any, axis: Axis = None) -> tuple[Array, Array]:
         floats = np.abs(np.asarray(values, dtype=object).astype(float))

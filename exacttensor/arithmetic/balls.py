@@ -55,7 +55,7 @@ class Balls(ArbArithmetic):
 
     def sqrt(self, values: Any) -> Any:
         with self.context():
-            return elementwise(arb.sqrt, values)[()]
+            return elementwise(lambda value: self.scalar(value).sqrt(), values)[()]
 
     def inertia(self, matrix: Array) -> tuple[int, int] | None:
         """Return the proved numbers of (negative, positive) eigenvalues, or None if a pivot is undecided.

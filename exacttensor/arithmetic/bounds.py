@@ -10,6 +10,7 @@ from mpmath import libmp
 
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.conversion import exact_value
+from exacttensor.arithmetic.handed_out import Real
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.arithmetic.text import ROUNDINGS, Rounding, decimal, latex, to_decimal
 from exacttensor.errors import RangeError
@@ -45,8 +46,8 @@ class FloatBound(_Outward, float):
         return _bound, (float(self), None, self.rounding)
 
 
-class DigitsBound(_Outward, mpmath.mpf):
-    """An `mpf` bound, which prints all of its digits whatever mpmath's precision is."""
+class DigitsBound(_Outward, Real):
+    """A bound at N digits."""
 
     def __float__(self) -> float:
         return _to_float(self._mpf_, self.rounding)
@@ -74,9 +75,9 @@ def _bound(value: Any, digits: int | None, rounding: Rounding) -> Any:
     if digits is None:
         bound = FloatBound(_to_float(raw, rounding))
     else:
-        bound = DigitsBound(0)
-        bound._mpf_ = libmp.mpf_pos(raw, libmp.dps_to_prec(digits + 3), _MPMATH_ROUNDING[rounding])
-        bound.digits = digits
+        bound = object.__new__(DigitsBound)
+        bound.digits, bound.bits = digits, libmp.dps_to_prec(digits + 3)
+        bound._mpf_ = libmp.mpf_pos(raw, bound.bits, _MPMATH_ROUNDING[rounding])
     bound.rounding = rounding
     return bound
 

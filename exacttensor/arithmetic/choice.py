@@ -10,7 +10,7 @@ from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Arithmetic, Floating
 from exacttensor.arithmetic.rationals import RATIONALS
 from exacttensor.checks import one_of, whole
-from exacttensor.errors import FileFormatError
+from exacttensor.errors import FileFormatError, InputError
 
 MAX_DIGITS = 10_000
 _BACKENDS: dict[str, Callable[[int], Floating]] = {"flint": FastDigits, "mpmath": PlainDigits}
@@ -29,6 +29,17 @@ def floating(digits: int | None = None, backend: str = "flint") -> Floating:
     """
     one_of(backend, "backend", _BACKENDS)
     return FLOAT64 if digits is None else _BACKENDS[backend](checked_digits(digits))
+
+
+def chosen(arithmetic: Any = None, digits: int | None = None, default: Arithmetic = FLOAT64) -> Any:
+    """Return the arithmetic that a public call works in, from its `arithmetic=` and `digits=`."""
+    if arithmetic is None:
+        return default if digits is None else floating(digits)
+    if not isinstance(arithmetic, Arithmetic):
+        raise InputError(f"arithmetic must be one such as floating(50), not {arithmetic!r}; or give digits=")
+    if digits is not None:
+        raise InputError("give digits or an arithmetic, not both")
+    return arithmetic
 
 
 def from_spec(spec: Mapping[str, Any]) -> Arithmetic:

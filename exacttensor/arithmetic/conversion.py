@@ -6,10 +6,11 @@ from numbers import Complex, Integral, Rational
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx, fmpq, fmpz
+from flint import arb, fmpq, fmpz
 from mpmath import libmp
 
 from exacttensor.arithmetic.interface import refuse_complex
+from exacttensor.arithmetic.precision import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.errors import InputError, LimitError, NonFiniteError
 
@@ -83,7 +84,7 @@ def nearest(value: Any, bits: int) -> tuple[int, int, int, int]:
     if isinstance(exact, fmpq):
         return libmp.from_rational(int(exact.p), int(exact.q), bits, "n")
     for guard in (64, 4 * bits + 256, 32 * bits + 4096):
-        with ctx.workprec(bits + guard):
+        with precision(bits + guard):
             ball = enclose(exact)
             if ball.is_finite() and (low := nearest(ball.lower(), bits)) == nearest(ball.upper(), bits):
                 return low

@@ -55,6 +55,7 @@ class Arithmetic(ABC):
 
     name: ClassVar[str]
     dtype: ClassVar[Any] = object
+    is_complex: ClassVar[bool] = False
 
     @abstractmethod
     def scalar(self, value: Any) -> Scalar:
@@ -98,7 +99,7 @@ class Arithmetic(ABC):
 
     @abstractmethod
     def export(self, values: Any) -> Any:
-        """Return an array or scalar as users get it: float, mpmath `mpf`, `Fraction` or `arb`."""
+        """Return an array or scalar as users get it: float, `Real`, `Fraction` or `arb`."""
 
     @abstractmethod
     def to_float(self, values: Any) -> Array:
@@ -132,9 +133,17 @@ class Arithmetic(ABC):
     def matmul(self, left: Array, right: Array) -> Array:
         """Return the matrix product, with the batching and broadcasting of `numpy.matmul`."""
 
+    def conjugate(self, values: Any) -> Any:
+        """Return the complex conjugates. A real arithmetic returns `values` itself, at no cost."""
+        return values
+
+    def adjoint(self, matrices: Array) -> Array:
+        """Return the conjugate transpose of a matrix, or of each of a stack; a view in a real arithmetic."""
+        return self.conjugate(matrices).swapaxes(-1, -2)
+
     def in_frame(self, matrices: Array, frame: Array) -> Array:
-        """Return frameᵀ · M · frame for a matrix M, or for each of a stack."""
-        return self.matmul(frame.T, self.matmul(matrices, frame))
+        """Return frameᴴ · M · frame for a matrix M, or for each of a stack."""
+        return self.matmul(self.adjoint(frame), self.matmul(matrices, frame))
 
     def tensordot(self, left: Array, right: Array, axes: Any = 2) -> Array:
         """Return the contraction that `numpy.tensordot` describes, as one matrix product."""

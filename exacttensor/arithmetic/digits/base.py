@@ -28,9 +28,6 @@ class Digits(ObjectArithmetic, Floating):
 
     digits: int
 
-    def _export(self, value: Any) -> Any:
-        return to_mpf(value)
-
     def _integers(self, value: Any) -> Sequence[int]:
         return exact_value(value)
 

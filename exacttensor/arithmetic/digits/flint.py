@@ -6,20 +6,27 @@ from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, arb_mat
 
 from exacttensor.arithmetic.arb_arrays import ArbArithmetic
 from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.digits import eigh_svd as refinement
 from exacttensor.arithmetic.digits import qr as orthogonal
 from exacttensor.arithmetic.digits.base import Digits
+from exacttensor.arithmetic.handed_out import Real, real
 from exacttensor.arithmetic.interface import Array, elementwise
 from exacttensor.arithmetic.object_arrays import from_matrix
+from exacttensor.arithmetic.precision import precision
+
+
+def _midpoint(value: Any) -> arb:
+    """flint's unbound methods do not check their argument's type, and crash on another."""
+    return value.mid() if type(value) is arb else arb(value).mid()
 
 
 @dataclass(frozen=True)
 class FastDigits(ArbArithmetic, Digits):
-    """Object arrays of `arb`, of which only the midpoints count; exported as `mpf`.
+    """Object arrays of `arb`, of which only the midpoints count; exported as `Real`.
 
     The primitives ignore radii and return none. Decide by `sign` or `to_float`, or compare settled values.
     """
@@ -50,8 +57,11 @@ class FastDigits(ArbArithmetic, Digits):
             return (value + (value - +value)).mid()
         return self.scalar(value)
 
+    def _export(self, value: Any) -> Real:
+        return real(_midpoint(value)._mpf_, self.digits, self.bits)
+
     def settle(self, values: Any) -> Any:
-        return elementwise(arb.mid, values)[()]
+        return elementwise(_midpoint, values)[()]
 
     def sign(self, values: Any) -> Array:
         return super().sign(self.settle(values))
@@ -62,7 +72,7 @@ class FastDigits(ArbArithmetic, Digits):
 
     def _from_pairs(self, mantissas: list[int], exponents: Array) -> Array:
         # flint reads an integer several times faster than a pair.
-        with ctx.workprec(max([self.bits, *map(int.bit_length, mantissas)])):
+        with precision(max([self.bits, *map(int.bit_length, mantissas)])):
             return elementwise(arb, mantissas) * elementwise(cache(self._power_of_two), exponents)
 
     def _settled_matrix(self, matrix: arb_mat) -> arb_mat:
@@ -74,7 +84,7 @@ class FastDigits(ArbArithmetic, Digits):
     def _apply(self, function: str, values: Any) -> Any:
         method = getattr(arb, function)
         with self.context():
-            return elementwise(lambda value: method(value.mid()).mid(), values)[()]
+            return elementwise(lambda value: method(_midpoint(value)).mid(), values)[()]
 
     def qr(self, matrix: Array) -> tuple[Array, Array]:
         return orthogonal.qr(matrix, self.digits, FastDigits, self)

@@ -2,24 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, ClassVar
 
-import mpmath
 import numpy as np
 from mpmath import libmp
 
 from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.digits.base import Digits
+from exacttensor.arithmetic.handed_out import Real, mpmath_context, real
 from exacttensor.arithmetic.interface import Array, elementwise
-
-
-@cache
-def _context(bits: int) -> Any:
-    """Return a private mpmath context, so that the caller's precision is neither read nor changed."""
-    context = mpmath.mp.clone()
-    context.prec = bits
-    return context
 
 
 @dataclass(frozen=True)
@@ -38,10 +29,13 @@ class PlainDigits(Digits):
 
     @property
     def _mp(self) -> Any:
-        return _context(self.bits)
+        return mpmath_context(self.bits)
 
     def scalar(self, value: Any) -> Any:
         return self._mp.make_mpf(nearest(value, self.bits))
+
+    def _export(self, value: Any) -> Real:
+        return real(self._mp.convert(value)._mpf_, self.digits, self.bits)
 
     def _from_integers(self, integers: Sequence[int]) -> Any:
         mantissa, exponent = integers
