@@ -1,20 +1,22 @@
-"""A tree operator between a tree tensor and itself, contracted edge by edge in any arithmetic.
+"""The message pass for ⟨bra, A ket⟩ with a tree operator A, which need not be symmetric.
 
-A *message* along an edge has shape (channels, rank, rank): each channel's operator on one side of the edge,
-between the functions that the cores on that side span. The *legs* of a node are the axes of its core. The
-*environment* of a leg is the message that arrives along it; at a leaf's first leg it is the 1-D matrices.
+A message has the shape (channels, bra's rank, ket's rank): each channel's operator on one side of an edge,
+between the functions that the cores on that side span. A variable's own environment is its 1-D matrices.
 """
 
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.operators.discrete import DiscreteOperator
+from exacttensor.tensors.messages import MessagePass
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,11 @@ class Wiring:
         groups = tuple((prefix, places[run[0]], places[run[-1]] + 1) for prefix, run in runs)
         return cls((*others, last), np.array(list(places)), groups, mixing)
 
+    @cached_property
+    def inverse(self) -> tuple[int, ...]:
+        """The transposition that takes legs in `order` back to the node's own order."""
+        return tuple(np.argsort(self.order).tolist())
+
 
 class NodeOperator:
     """The operator that the environments induce on one core.
@@ -56,7 +63,7 @@ class NodeOperator:
         self.environments = [environments[leg] for leg in wiring.order]
         inner = self.environments[-2].transpose(1, 0, 2)
         self._stacks = [
-            inner[:, wiring.products[start:stop, -1]].reshape(-1, len(inner))
+            inner[:, wiring.products[start:stop, -1]].reshape(-1, inner.shape[-1])
             for _, start, stop in wiring.groups
         ]
         self._mixed: Array | None = None
@@ -69,9 +76,9 @@ class NodeOperator:
             part, leading = block, shape[0]
             for leg, channel in enumerate(prefix):
                 part = matmul(self.environments[leg][channel], part.reshape(leading, shape[leg + 1], -1))
-                leading *= shape[leg + 1]
+                leading *= part.shape[1]
             part = matmul(stack, part.reshape(leading, *shape[-2:]))
-            yield start, stop, part.reshape(leading * shape[-2], -1)
+            yield start, stop, part.reshape(-1, (stop - start) * shape[-1])
 
     def mixed(self, matrices: Array) -> Array:
         """Return the mixture of `matrices` (channels, r, n) for each product, stacked: (products · r, n)."""
@@ -79,25 +86,30 @@ class NodeOperator:
         return mixtures.reshape(-1, matrices.shape[-1])
 
     def apply(self, block: Array, last: Array | None = None) -> Array:
-        """Return the operator applied to `block`; `last` (channels, r, n) replaces the last environment."""
+        """Return the operator applied to `block`; `last` (channels, r, n) stands for the last environmentᵀ."""
         if last is None and self._mixed is None:
-            self._mixed = self.mixed(self.environments[-1])
+            self._mixed = self.mixed(self.environments[-1].swapaxes(1, 2))
         mixed: Any = self._mixed if last is None else self.mixed(last)
         rank = block.shape[-1]
         total: Any = None
         for start, stop, part in self._products(block):
             term = self.arithmetic.matmul(part, mixed[start * rank : stop * rank])
             total = term if total is None else np.add(total, term, out=total)
-        return total.reshape(*block.shape[:-1], -1)
+        return total.reshape(len(block), *(one.shape[1] for one in self.environments[:-1]), -1)
 
-    def message(self, core: Array) -> Array:
-        """Return the message that leaves along the last leg, for a core with legs in the wiring's order."""
+    def on_core(self, core: Array) -> Array:
+        """Return the operator applied to one core, with the legs of both in the node's own order."""
+        return self.apply(core.transpose(self.wiring.order)[None])[0].transpose(self.wiring.inverse)
+
+    def message(self, bra: Array, ket: Array | None = None) -> Array:
+        """Return the message that leaves along the last leg, for cores with legs in the wiring's order."""
         matmul = self.arithmetic.matmul
-        rank = core.shape[-1]
-        bra = core.reshape(-1, rank).T
-        overlaps = np.concatenate([matmul(bra, part) for _, _, part in self._products(core[None])], axis=1)
-        overlaps = overlaps.reshape(rank, -1, rank).transpose(1, 0, 2).reshape(-1, rank * rank)
-        return matmul(self.wiring.mixing.T, overlaps).reshape(-1, rank, rank)
+        ket = bra if ket is None else ket
+        ranks = bra.shape[-1], ket.shape[-1]
+        rows = self.arithmetic.adjoint(bra.reshape(-1, ranks[0]))
+        overlaps = np.concatenate([matmul(rows, part) for _, _, part in self._products(ket[None])], axis=1)
+        overlaps = overlaps.reshape(ranks[0], -1, ranks[1]).transpose(1, 0, 2).reshape(-1, prod(ranks))
+        return matmul(self.wiring.mixing.T, overlaps).reshape(-1, *ranks)
 
     def diagonal(self) -> Array:
         """Return the operator's diagonal in float64, with the legs in the order of the wiring."""
@@ -111,14 +123,15 @@ class NodeOperator:
         return whole.reshape([len(environment[0]) for environment in self.environments])
 
 
-class Contraction:
-    """The messages of one operator. Call the methods inside the context of its arithmetic.
+class Contraction(MessagePass):
+    """⟨bra, A ket⟩ for one operator. The bra is its own ket, unless `against` has given one.
 
-    `up[node]` goes from a node to its parent, and `down[node]` from the parent to the node.
+    The root's message is the pencil (⟨uᵢ, vⱼ⟩, ⟨uᵢ, Avⱼ⟩) over the outputs uᵢ of the bra and vⱼ of the ket.
     """
 
     def __init__(self, operator: DiscreteOperator) -> None:
         self.operator, self.tree, self.arithmetic = operator, operator.tree, operator.arithmetic
+        self.ket: Sequence[Array] | None = None
         self._wirings: dict[tuple[int, int], Wiring] = {}
         self._shared: dict[Any, Wiring] = {}
 
@@ -126,6 +139,12 @@ class Contraction:
         """Return the contraction of the same operator in other bases; it shares the wirings of this one."""
         other = copy(self)
         other.operator = replace(self.operator, matrices=tuple(matrices))
+        return other
+
+    def against(self, ket: Sequence[Array]) -> "Contraction":
+        """Return the contraction with these cores as the ket; it shares the wirings of this one."""
+        other = copy(self)
+        other.ket = ket
         return other
 
     def entries(self, node: int) -> tuple[Array, Array]:
@@ -146,49 +165,29 @@ class Contraction:
             self._wirings[node, last] = self._shared[key]
         return self._wirings[node, last]
 
-    def environments(self, node: int, up: Sequence[Array], above: Any) -> list[Array]:
-        """Return the environment of each leg of a node; `above` is the message from its parent."""
-        variable = self.tree.variable[node]
-        if variable is not None:
-            return [self.operator.matrices[variable], above]
-        return [*(up[child] for child in self.tree.children[node]), above]
+    def leaf(self, variable: int) -> Array:
+        return self.operator.matrices[variable]
+
+    def top(self) -> Array:
+        return self.arithmetic.array([[[0]], [[1]]])
+
+    def exponent(self, message: Array) -> int:
+        return super().exponent(message[0])
+
+    def local(self, node: int, environments: Sequence[Array], last: int | None = None) -> NodeOperator:
+        """Return the operator on a node's core, with the leg `last` mixed: by default the parent's."""
+        wiring = self.wiring(node, len(environments) - 1 if last is None else last)
+        return NodeOperator(wiring, environments, self.arithmetic)
 
     def message(self, node: int, leg: int, core: Array, environments: Sequence[Array]) -> Array:
-        """Return the message that leaves a node along `leg`."""
-        wiring = self.wiring(node, leg)
-        return NodeOperator(wiring, environments, self.arithmetic).message(core.transpose(wiring.order))
+        local = self.local(node, environments, leg)
+        ket = core if self.ket is None else self.ket[node]
+        return local.message(core.transpose(local.wiring.order), ket.transpose(local.wiring.order))
 
-    def upward(self, cores: Sequence[Array], rescale: bool = True) -> tuple[list[Array], list[int]]:
-        """Return every upward message, and the power of two taken out of it at its node.
-
-        The root's message is the pencil (⟨uᵢ, uⱼ⟩, ⟨uᵢ, Huⱼ⟩) over 2 to the sum of those powers.
-        """
-        up: list[Array] = []
-        exponents = [0] * len(cores)
-        for node, core in enumerate(cores):
-            message = self.message(node, core.ndim - 1, core, self.environments(node, up, None))
-            if rescale:
-                exponents[node] = int(self.arithmetic.split(message[0])[1])
-                message = self.arithmetic.ldexp(message, -exponents[node])
-            up.append(message)
-        return up, exponents
-
-    def downward(
-        self, cores: Sequence[Array], up: Sequence[Array], exponents: Sequence[int], top: Array
-    ) -> list[Array]:
-        """Return the derivative of Σ top · (the root's message) by each node's message before rescaling."""
-        down = [top] * len(cores)
-        for node in reversed(range(len(cores))):
-            if exponents[node]:
-                down[node] = self.arithmetic.ldexp(down[node], -exponents[node])
-            environments = self.environments(node, up, down[node])
-            for leg, child in enumerate(self.tree.children[node]):
-                down[child] = self.message(node, leg, cores[node], environments)
-        return down
+    def projected(self, node: int, environments: Sequence[Array], core: Any = None) -> Array:
+        """Return A ket in the bra's frame at a node. The bra's `core` is read only if it is its own ket."""
+        return self.local(node, environments).on_core(core if self.ket is None else self.ket[node])
 
     def gradient(self, node: int, core: Array, up: Sequence[Array], down: Sequence[Array]) -> Array:
-        """Return the derivative by one core of the sum that `downward` differentiated."""
-        wiring = self.wiring(node, core.ndim - 1)
-        local = NodeOperator(wiring, self.environments(node, up, down[node]), self.arithmetic)
-        image = local.apply(core.transpose(wiring.order)[None])[0]
-        return 2 * image.transpose(np.argsort(wiring.order))
+        """Return the derivative by one core of the sum that `downward` differentiated, for a symmetric A."""
+        return 2 * self.projected(node, self.environments(node, up, down[node]), core)

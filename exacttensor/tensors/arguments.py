@@ -10,7 +10,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, floating
 from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.checks import whole
+from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from exacttensor.tensors.tree_tensor import TreeTensor
 
 Ranks: TypeAlias = int | Sequence[int] | Mapping[int, int] | None
+TreeLike: TypeAlias = DimensionTree | str | Sequence[Any] | None
 
 
 def arithmetic(chosen: Arithmetic | None, digits: int | None) -> Arithmetic:
@@ -35,10 +36,19 @@ def exponent(value: Any) -> int:
     return whole(value, "the exponent", -(2**53), 2**53)
 
 
-def tree(value: Any, dimension: int | None = None) -> DimensionTree:
-    """Return a tree given as such or as nested lists; the linear tree for None."""
-    if value is None and dimension is not None:
-        return DimensionTree.linear(dimension)
+def tree(
+    value: TreeLike, dimension: int | None = None, rng: np.random.Generator | None = None
+) -> DimensionTree:
+    """Return the tree that a `tree=` argument means: a `DimensionTree`, nested lists, a name, or None for "linear".
+
+    The names are "linear", "balanced", "tucker" and, given `rng`, "random": a linear tree in a random order.
+    """
+    if dimension is not None and (value is None or isinstance(value, str)):
+        names = ["linear", "balanced", "tucker", *(["random"] if rng else [])]
+        name = one_of("linear" if value is None else value, "tree", names)
+        if rng and name == "random":
+            return DimensionTree.linear(dimension, rng.permutation(dimension).tolist())
+        return getattr(DimensionTree, name)(dimension)
     result = value if isinstance(value, DimensionTree) else DimensionTree.from_nested(value)
     if dimension is not None and result.dimension != dimension:
         raise MismatchError(f"the tree has {result.dimension} variables, but {dimension} are needed")

@@ -53,3 +53,20 @@ def test_a_long_product_stays_in_range():
     assert np.log2(up[-1][0, 0, 0]) + sum(exponents) + 2 * tensor.exponent == pytest.approx(
         400 * np.log2(1.2e6)
     )
+
+
+@pytest.mark.parametrize("tree", TREES, ids=repr)
+def test_a_bra_and_a_ket_may_differ_around_matrices_that_are_not_square(tree):
+    rng = np.random.default_rng(0)
+    symmetric = Contraction(discretise(PROBLEM.operator(tree), [BASIS] * 4, FLOAT64))
+    left, right = rng.normal(size=(2, 3)), rng.normal(size=(3, 4))
+    bra, ket = et.TreeTensor.random([2] * 4, 2, tree), et.TreeTensor.random([4] * 4, 3, tree, seed=1)
+    contraction = symmetric.with_matrices([left @ stack @ right for stack in symmetric.operator.matrices])
+    contraction = contraction.against(ket.cores)
+    dense = reduce(np.kron, [left] * 4) @ dense_pencil(FLOAT64)[1] @ reduce(np.kron, [right] * 4)
+    expected = bra.to_dense().ravel() @ dense @ ket.to_dense().ravel()
+    up, exponents = contraction.upward(bra.cores, rescale=False)
+    down = contraction.downward(bra.cores, up, exponents, contraction.top())
+    for node, core in enumerate(bra.cores):
+        image = contraction.projected(node, contraction.environments(node, up, down[node]))
+        assert (core * image).sum() == pytest.approx(expected)

@@ -8,7 +8,6 @@ along which H leads out of the present subspace, so that ranks find their own si
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from exacttensor.eigen.sweeps.davidson import Preconditioner, davidson
 from exacttensor.errors import InputError, LimitError
 from exacttensor.operators.tree_contraction import Contraction, NodeOperator
 from exacttensor.tensors.cores.gauge import absorb, require_floating
-from exacttensor.tensors.cores.modes import mode_product, unfold
-from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.cores.modes import unfold
+from exacttensor.tensors.sweep import LocalUpdate, Move, Split, Sweep
 
 WHOLE_LEAF = 24
 """A leaf of at most this size keeps its whole basis. Its parent then optimises it, with no stop of its own."""
@@ -61,8 +60,8 @@ class Pass:
     least_work: float = 0.0  # the same, had every local solve taken one step, as those in N digits do
 
 
-class Sweeper:
-    """K orthonormal states that share all cores but the centre, with the messages towards the centre.
+class Sweeper(LocalUpdate):
+    """K orthonormal states that share all cores but the centre's, and the local eigenproblem that improves them.
 
     `exact` is in the working arithmetic and `rough` in float64, both in orthonormal bases. `cores` are
     orthogonal towards the root, whose last axis holds the states. `spacing` is a typical small energy gap.
@@ -100,33 +99,41 @@ class Sweeper:
         typical = [arithmetic.to_float(stack[:, 0]) for stack in matrices]
         self.inside, self.outside = mean_field.strengths(self.rough, typical)
 
-        self.whole = [self._stays_whole(node) for node in range(len(tree))]
-        self.cores: list[Array] = []
-        self.up: list[Array] = []
-        self.down = [arithmetic.array([[[0]], [[1]]])] * len(tree)
+        self.whole = {leaf for leaf in tree.leaf if self._stays_whole(leaf)}
+        gauged: list[Array] = []
+        messages: list[Array] = []
         changes: dict[int, Array] = {}
         for node, (core, variable) in enumerate(zip(cores, tree.variable, strict=True)):
             factors = [changes.pop(child) for child in tree.children[node]]
             core = absorb(core, factors if variable is None else [self.frames[variable].T], arithmetic)
             if node == tree.root:
-                self.block = np.moveaxis(core, -1, 0)[..., None]
-            elif variable is not None and self.whole[node]:
+                core = np.moveaxis(core, -1, 0)[..., None]
+            elif variable is not None and node in self.whole:
                 changes[node], core = core, arithmetic.eye(len(core))
-                self.up.append(matrices[variable])
+                messages.append(matrices[variable])
             else:
                 rotation = mean_field.eigenbasis(up[node], weights[node], arithmetic)[1]
                 changes[node], core = rotation.T, arithmetic.matmul(core, rotation)
                 if arithmetic is FLOAT64:
-                    self.up.append(FLOAT64.in_frame(up[node], rotation))
+                    messages.append(FLOAT64.in_frame(up[node], rotation))
                 else:
-                    environments = self.contraction.environments(node, self.up, None)
-                    self.up.append(self.contraction.message(node, core.ndim - 1, core, environments))
-            self.cores.append(core)
-        self.passes = _passes(tree, self.whole)
+                    environments = self.contraction.environments(node, messages, None)
+                    messages.append(self.contraction.message(node, core.ndim - 1, core, environments))
+            gauged.append(core)
+        known = [*messages, None]
+        self.engine = Sweep(
+            tree, gauged, arithmetic, [self.contraction], self.whole, {self.contraction: known}
+        )
+        self.passes = _passes(self.engine.tour())
         self.values: Array = arithmetic.zeros(0)
         self._ranks = [0] * len(tree)
         self._growth = [core.shape[-1] for core in cores]
         self._amplitudes: dict[int, Array] = {}
+
+    @property
+    def block(self) -> Array:
+        """The centre's core, with the states on its first axis."""
+        return self.engine.core
 
     def _stays_whole(self, node: int) -> bool:
         variable = self.tree.variable[node]
@@ -142,25 +149,23 @@ class Sweeper:
         """Go once round the tree, from the root to the root, and report on each pass."""
         reports = []
         for moves in self.passes:
-            report = Pass()
-            share = replace(effort, loss=effort.loss / len(moves), remainder=effort.remainder / len(moves))
-            thorough = replace(share, reduction=share.reduction**2)
-            for node, neighbour in moves:
-                # The walk stops only once at the end of a branch, which would lag behind the rest.
-                is_end = all(self.whole[child] for child in self.tree.children[node])
-                self._stop(node, neighbour, thorough if is_end else share, report)
-            reports.append(report)
+            self._report = Pass()
+            self._effort = replace(
+                effort, loss=effort.loss / len(moves), remainder=effort.remainder / len(moves)
+            )
+            self.engine.run(self, moves)
+            reports.append(self._report)
         return reports
 
     def keep(self, count: int) -> None:
         """Drop all but the lowest `count` states."""
-        self.block, self.values = self.block[:count], self.values[:count]
+        self.engine.core, self.values = self.block[:count], self.values[:count]
 
     def state(self) -> list[Array]:
         """Return the cores in the original bases, with the states on the last axis of the root's."""
-        cores = [*self.cores[:-1], np.moveaxis(self.block[..., 0], 0, -1)]
+        cores = [*self.engine.cores[:-1], np.moveaxis(self.block[..., 0], 0, -1)]
         for frame, leaf in zip(self.frames, self.tree.leaf, strict=True):
-            cores[leaf] = frame if self.whole[leaf] else self.arithmetic.matmul(frame, cores[leaf])
+            cores[leaf] = frame if leaf in self.whole else self.arithmetic.matmul(frame, cores[leaf])
         return cores
 
     def amplitudes(self, variable: int, states: int | None = None) -> Array:
@@ -175,68 +180,52 @@ class Sweeper:
 
     def _in_mean_field(self, variable: int, states: int | None) -> Array:
         leaf = self.tree.leaf[variable]
-        node = self.tree.parent[leaf] if self.whole[leaf] else leaf
-        axis = 1 + (self.tree.children[node].index(leaf) if self.whole[leaf] else 0)
+        node = self.tree.parent[leaf] if leaf in self.whole else leaf
+        axis = 1 + (self.tree.children[node].index(leaf) if leaf in self.whole else 0)
         return unfold(self._amplitudes[node][:states], axis).T
 
-    def _stop(self, node: int, neighbour: int | None, effort: Effort, report: Pass) -> None:
-        """Solve at `node`, then move the centre to `neighbour`, if there is one."""
-        tree, contraction = self.tree, self.contraction
-        legs = self.block.ndim - 1
-        upwards = neighbour is None or neighbour == tree.parent[node]
-        leg = legs - 1 if upwards else tree.children[node].index(neighbour)
-        environments = contraction.environments(node, self.up, self.down[node])
-        leaving = NodeOperator(contraction.wiring(node, leg), environments, self.arithmetic)
-        diagonal = leaving.diagonal()
-        order = leaving.wiring.order
+    def update(self, sweep: Sweep, leg: int | None) -> Array:
+        """Return the lowest eigenvectors of the operator on the centre's core."""
+        node, contraction, effort = sweep.centre, self.contraction, self._effort
+        # The walk stops only once at the end of a branch, which would lag behind the rest.
+        if self.whole.issuperset(self.tree.children[node]):
+            effort = replace(effort, reduction=effort.reduction**2)
+        environments = sweep.environments(contraction)
+        last = len(environments) - 1
+        local = contraction.local(node, environments, leg)
+        self._leaving = local, diagonal = local, local.diagonal()
         # Towards a leaf or the root's output a node can have far more products than along the tree's spine.
-        cheaper = 0 if upwards else legs - 1
-        if len(contraction.wiring(node, cheaper).products) * 1.5 < len(leaving.wiring.products):
-            local = NodeOperator(contraction.wiring(node, cheaper), environments, self.arithmetic)
-            self._solve(node, local, environments, local.diagonal(), effort, report)
-        else:
-            self._solve(node, leaving, environments, diagonal, effort, report)
-        self._amplitudes[node] = self.block
-        if neighbour is None:
-            return
-        edge = node if upwards else neighbour
-        strength = self.outside[edge] if upwards else self.inside[edge]
-        enrich = effort.inwards if upwards else effort.outwards
-        # Carried outwards, K states need up to K times the rank, which the way back cuts to the limit again.
-        limit = self.max_rank * (1 if upwards else min(len(self.block), CARRIED))
-        core, message, weights = self._split(
-            edge, limit, leaving, diagonal, strength if enrich else None, effort, report
-        )
-        self.cores[node] = core.transpose(_inverse(order))
-        (self.up if upwards else self.down)[edge] = message
-        arriving = self.cores[neighbour]
-        axis = tree.children[neighbour].index(node) if upwards else arriving.ndim - 1
-        self.block = np.stack([mode_product(arriving, state, axis, self.arithmetic) for state in weights])
-        self._restore_orthonormality()
+        cheaper = 0 if leg in (None, last) else last
+        if len(contraction.wiring(node, cheaper).products) * 1.5 < len(local.wiring.products):
+            local = contraction.local(node, environments, cheaper)
+            diagonal = local.diagonal()
+        block = self._solve(node, self._orthonormal(sweep.core), local, environments, diagonal, effort)
+        self._amplitudes[node] = block
+        return block
 
-    def _restore_orthonormality(self) -> None:
-        count = len(self.block)
-        if self.block.size > MAX_ENTRIES:
-            raise LimitError(f"a core needs {self.block.size} entries, past the limit of {MAX_ENTRIES}")
-        rows = self.block.reshape(count, -1)
+    def _orthonormal(self, block: Array) -> Array:
+        """Return the states made orthonormal again, after a split has truncated them."""
+        count = len(block)
+        if block.size > MAX_ENTRIES:
+            raise LimitError(f"a core needs {block.size} entries, past the limit of {MAX_ENTRIES}")
+        rows = block.reshape(count, -1)
         if count == 1:
-            self.block = self.block * (1 / self.arithmetic.sqrt(self.arithmetic.matmul(rows[0], rows[0])))
-        elif rows.shape[1] < count:
+            return block * (1 / self.arithmetic.sqrt(self.arithmetic.matmul(rows[0], rows[0])))
+        if rows.shape[1] < count:
             raise InputError(f"rank {self.max_rank} is too small to hold {count} states in these bases")
-        else:
-            self.block = self.arithmetic.qr(rows.T)[0].T.reshape(self.block.shape)
+        return self.arithmetic.qr(rows.T)[0].T.reshape(block.shape)
 
     def _solve(
         self,
         node: int,
+        block: Array,
         local: NodeOperator,
         environments: Sequence[Array],
         diagonal: Array,
         effort: Effort,
-        report: Pass,
-    ) -> None:
-        order = local.wiring.order
-        block = self.block.transpose(0, *(leg + 1 for leg in order))
+    ) -> Array:
+        order, report = local.wiring.order, self._report
+        block = block.transpose(0, *(leg + 1 for leg in order))
         shape = (-1, *block.shape[1:])
 
         def on_rows(operator: NodeOperator) -> Callable[[Array], Array]:
@@ -261,29 +250,26 @@ class Sweeper:
             guesses=(np.eye(1, diagonal.size, place)[0] for place in lowest),
         )
         self.values = found.values
-        self.block = found.vectors.reshape(shape).transpose(0, *(leg + 1 for leg in _inverse(order)))
         report.gain += found.gain + found.remainder
         application = len(local.wiring.products) * diagonal.size * sum(shape[-2:])
         report.work += (found.applications + 2) * application
         report.least_work += (2 * len(block) + 2) * application
+        return found.vectors.reshape(shape).transpose(0, *(leg + 1 for leg in local.wiring.inverse))
 
     def _offer(self, edge: int, rank: int, limit: float) -> int:
         """Return how many directions to add to an edge: more while it keeps those that it is offered."""
         few, many = max(3, rank // 8), max(4, rank if rank < 12 else rank // 2)
         return int(max(few, min(many, 3 * self._growth[edge] + 1, limit + few - rank)))
 
-    def _split(
-        self,
-        edge: int,
-        limit: float,
-        local: NodeOperator,
-        diagonal: Array,
-        strength: Array | None,
-        effort: Effort,
-        report: Pass,
-    ) -> tuple[Array, Array, Array]:
-        """Return the core left behind, its message, and the weights (states, new rank, old rank) passed on."""
-        arithmetic = self.arithmetic
+    def split(self, sweep: Sweep, leg: int) -> Split:
+        """Drop the directions of the edge that are worth least energy, and add some along which H leads out."""
+        arithmetic, effort, report = self.arithmetic, self._effort, self._report
+        (local, diagonal), edge = self._leaving, sweep.edge(leg)
+        if edge == sweep.centre:
+            limit, strength = self.max_rank, self.outside[edge] if effort.inwards else None
+        else:  # K states need up to K times the rank, which the way back cuts to the limit again
+            limit = self.max_rank * min(len(self.block), CARRIED)
+            strength = self.inside[edge] if effort.outwards else None
         matmul, to_float = arithmetic.matmul, arithmetic.to_float
         block = np.ascontiguousarray(self.block.transpose(0, *(leg + 1 for leg in local.wiring.order)))
         count, *others, rank = block.shape
@@ -325,31 +311,14 @@ class Sweeper:
         floats = to_float(weights).reshape(-1, rank)
         means = to_float(local.environments[-1]).reshape(len(message), -1) @ (floats.T @ floats).ravel()
         rotation = mean_field.eigenbasis(to_float(message), means, arithmetic)[1]
-        core = matmul(basis, rotation).reshape(*others, -1)
-        return core, arithmetic.in_frame(message, rotation), matmul(rotation.T, weights)
+        core = matmul(basis, rotation).reshape(*others, -1).transpose(local.wiring.inverse)
+        return Split(
+            core, matmul(rotation.T, weights), {self.contraction: arithmetic.in_frame(message, rotation)}
+        )
 
 
-@cache
-def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(np.argsort(order).tolist())
-
-
-def _passes(tree: DimensionTree, whole: Sequence[bool]) -> list[list[tuple[int, int | None]]]:
-    """Return the moves (node, neighbour) of a walk round the tree, which ends with (root, None).
-
-    The walk is cut into passes that each stop at every node: two if the nodes form a path, otherwise one.
-    """
-    moves: list[tuple[int, int | None]] = []
-    stack = [(tree.root, iter(tree.children[tree.root]))]
-    while stack:
-        node, children = stack[-1]
-        child = next((child for child in children if not whole[child]), None)
-        if child is None:
-            stack.pop()
-            moves.append((node, stack[-1][0] if stack else None))
-        else:
-            moves.append((node, child))
-            stack.append((child, iter(tree.children[child])))
-    turn = len(moves) // 2
-    is_path = turn > 0 and all(neighbour in tree.children[node] for node, neighbour in moves[:turn])
-    return [moves[:turn], moves[turn:]] if is_path else [moves]
+def _passes(tour: list[Move]) -> list[list[Move]]:
+    """Cut a tour into passes that each stop at every node: two if the nodes form a path, otherwise one."""
+    turn = len(tour) // 2
+    is_path = turn > 0 and all(neighbour is not None and neighbour < node for node, neighbour in tour[:turn])
+    return [tour[:turn], tour[turn:]] if is_path else [tour]

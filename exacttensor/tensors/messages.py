@@ -1,0 +1,139 @@
+"""The message pass: a tree of cores contracted edge by edge, with another tensor, an operator or samples.
+
+The *legs* of a node are the axes of its core: one for each child, or the variable's at a leaf, and last the
+one towards the parent. The *message* along an edge is everything on one side of it, contracted. `up[node]`
+goes from a node to its parent and `down[node]` comes back. The *environments* of a node are the messages that
+arrive along its legs.
+
+A `MessagePass` says how one message is made. The passes up and down the tree are written here, and the
+alternating sweep in `sweep.py`. Call them inside the context of the arithmetic.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.tensors.cores.evaluate import contract_samples
+from exacttensor.tensors.cores.modes import mode_product, product, unfold
+from exacttensor.tensors.tree import DimensionTree
+
+
+class MessagePass(ABC):
+    """A rule for messages. The cores that it is given are the bra, which enters conjugated."""
+
+    tree: DimensionTree
+    arithmetic: Arithmetic
+
+    @abstractmethod
+    def leaf(self, variable: int) -> Any:
+        """Return the environment of a variable's own leg."""
+
+    @abstractmethod
+    def top(self) -> Any:
+        """Return the environment of the root's last leg that closes a tensor with one output."""
+
+    @abstractmethod
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> Any:
+        """Return the message that leaves a node along `leg`, whose own environment is not read."""
+
+    def exponent(self, message: Any) -> int:
+        """Return the power of two by which `upward` divides a message to keep it near 1."""
+        return int(self.arithmetic.split(message)[1])
+
+    def environments(self, node: int, up: Sequence[Any], above: Any) -> list[Any]:
+        """Return the environment of each leg of a node; `above` is the message from its parent."""
+        variable = self.tree.variable[node]
+        if variable is not None:
+            return [self.leaf(variable), above]
+        return [*(up[child] for child in self.tree.children[node]), above]
+
+    def upward(self, cores: Sequence[Array], rescale: bool = True) -> tuple[list[Array], list[int]]:
+        """Return every upward message, and the power of two taken out of it at its node.
+
+        The root's message is the whole contraction, over 2 to the sum of those powers.
+        """
+        up: list[Array] = []
+        exponents = [0] * len(cores)
+        for node, core in enumerate(cores):
+            message = self.message(node, core.ndim - 1, core, self.environments(node, up, None))
+            if rescale:
+                exponents[node] = self.exponent(message)
+                message = self.arithmetic.ldexp(message, -exponents[node])
+            up.append(message)
+        return up, exponents
+
+    def downward(
+        self, cores: Sequence[Array], up: Sequence[Array], exponents: Sequence[int], top: Array
+    ) -> list[Array]:
+        """Return the derivative of Σ top · (the root's message) by each node's message before rescaling."""
+        down = [top] * len(cores)
+        for node in reversed(range(len(cores))):
+            if exponents[node]:
+                down[node] = self.arithmetic.ldexp(down[node], -exponents[node])
+            environments = self.environments(node, up, down[node])
+            for leg, child in enumerate(self.tree.children[node]):
+                down[child] = self.message(node, leg, cores[node], environments)
+        return down
+
+
+class Overlap(MessagePass):
+    """⟨bra, M₀ ⊗ M₁ ⊗ ⋯ ket⟩, in O(d r⁴) operations. A message has the shape (bra's rank, ket's rank).
+
+    `ket` is a list of cores on the same tree; without one, the bra is its own ket. `matrices[variable]` is
+    (bra's size, ket's size); without them, all are identities.
+    """
+
+    def __init__(
+        self,
+        tree: DimensionTree,
+        arithmetic: Arithmetic = FLOAT64,
+        ket: Sequence[Array] | None = None,
+        matrices: Sequence[Array | None] | None = None,
+    ) -> None:
+        self.tree, self.arithmetic, self.ket, self.matrices = tree, arithmetic, ket, matrices
+
+    def leaf(self, variable: int) -> Array | None:
+        return None if self.matrices is None else self.matrices[variable]
+
+    def top(self) -> Array:
+        return self.arithmetic.eye(1)
+
+    def projected(self, node: int, environments: Sequence[Array | None], core: Any = None) -> Array:
+        """Return the ket in the bra's frame at a node: its core with each environment applied to its leg.
+
+        This is the derivative by the conjugate of the bra's `core`, which is read only if it is its own ket.
+        """
+        result = core if self.ket is None else self.ket[node]
+        for leg, environment in enumerate(environments):
+            if environment is not None:
+                result = mode_product(result, environment, leg, self.arithmetic)
+        return result
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Array | None]) -> Array:
+        ket = self.projected(node, [*environments[:leg], None, *environments[leg + 1 :]], core)
+        return product(self.arithmetic.adjoint(unfold(core, leg)), unfold(ket, leg), self.arithmetic)
+
+
+class Samples(MessagePass):
+    """A real tensor contracted with one vector for each sample and variable. A message is (samples, rank).
+
+    `features[variable]` is (samples, at least the tensor's size), fastest in Fortran order. Messages keep the
+    dtype of the cores and features.
+    """
+
+    def __init__(
+        self, tree: DimensionTree, features: Sequence[Array], arithmetic: Arithmetic = FLOAT64
+    ) -> None:
+        self.tree, self.features, self.arithmetic = tree, features, arithmetic
+
+    def leaf(self, variable: int) -> Array:
+        return self.features[variable]
+
+    def top(self) -> Array:
+        return self.arithmetic.ones((len(self.features[0]), 1)).astype(self.features[0].dtype)
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Array]) -> Array:
+        others = [other for other in range(core.ndim) if other != leg]
+        factors = [environments[other][:, : core.shape[other]] for other in others]
+        return contract_samples(core.transpose(*others, leg), factors, self.arithmetic)
