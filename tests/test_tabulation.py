@@ -1,3 +1,10 @@
+import csv
+import io
+import shutil
+import subprocess
+
+import pytest
+
 from exacttensor.tabulation import Printable, Table
 
 
@@ -14,3 +21,33 @@ def test_text_stays_text_in_html():
     html = Result()._repr_html_()
     assert "&lt;b&gt;" in html and "<b>" not in html
     assert html.endswith("</table><p>x &lt; y<br>second line</p>")
+
+
+class Awkward(Printable):
+    def _parts(self):
+        cells = [
+            [r"\input{x} 5% a_b & #1 $ ~ ^", "-1.5e-07"],
+            ["[λ₁² ≤ ν₁₂ < E − E₀ ± cm⁻¹", None],
+            ["=1+1", "-x[0]"],
+        ]
+        return [Table(("@name", ""), cells, "Δ\ntitle"), "A note\nof two lines.", Table((), [["alone", 2]])]
+
+
+def test_latex_prints_every_cell_as_text():
+    text = Awkward().to_latex()
+    assert r"\textbackslash{}input\{x\} 5\% a\_b \& \#1 \$ \~{} \^{} & $-1.5 \times 10^{-7}$ \\" in text
+    assert "% A note\n% of two lines." in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(tmp_path):
+    document = rf"\documentclass{{article}}\begin{{document}}{Awkward().to_latex()}\end{{document}}"
+    (tmp_path / "table.tex").write_text(document, encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "table.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "table.pdf").stat().st_size
+
+
+def test_csv_is_rectangular_and_holds_no_formula():
+    header, *rows = csv.reader(io.StringIO(Awkward().to_csv()))
+    assert header == ["table", "'@name", "column 2", "column 1"]
+    assert [row[2] for row in rows] == ["-1.5e-07", "", "'-x[0]", "2"] and rows[2][1] == "'=1+1"

@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,8 @@ Digits = Annotated[
     typer.Option("--digits", metavar="N", help="Working precision in decimal digits. [default: float64]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON object and nothing else.")]
+Latex = Annotated[bool, typer.Option("--latex", help="Write each table as a LaTeX tabular.")]
+Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write the rows to this CSV file.")]
 Seed = Annotated[int, typer.Option("--seed", metavar="S", min=0, max=2**32 - 1, help="Random seed.")]
 
 

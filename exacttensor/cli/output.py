@@ -10,12 +10,24 @@ from typing import Any
 from exacttensor.errors import InputError, NonFiniteError
 
 
-def show(result: Any, as_json: bool) -> None:
-    """Print a result as its text, or as the one JSON object that its `to_json` returns."""
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print(result)
+def show(result: Any, as_json: bool, latex: bool = False, csv: Path | None = None) -> None:
+    """Print a result as text, as LaTeX or as one JSON object, and write its rows to `csv`."""
+    try:
+        if csv:
+            from exacttensor.storage.atomic import replacing
+
+            with replacing(csv) as target:
+                target.write(result.to_csv().encode())
+    finally:  # a closed pipe must not cost the file, nor a full disk the table
+        if as_json:
+            print_json(result.to_json())
+        else:
+            print(result.to_latex() if latex else result)
+
+
+def check_one_format(as_json: bool, latex: bool) -> None:
+    if as_json and latex:
+        raise InputError("give --json or --latex, not both")
 
 
 def print_json(data: dict[str, Any]) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from exacttensor.cli.options import Digits, Json, Seed, given, option, parsed
-from exacttensor.cli.output import check_targets, show
+from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, given, option, parsed
+from exacttensor.cli.output import check_one_format, check_targets, show
 from exacttensor.errors import InputError
 from exacttensor.storage.figures import check_format
 
@@ -53,6 +53,8 @@ def solve(
         list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
     ] = None,
     lower: Annotated[bool, typer.Option(help="Try to prove lower bounds.")] = True,
+    csv: Csv = None,
+    latex: Latex = False,
     as_json: Json = False,
 ) -> None:
     """Find the lowest eigenvalues of a problem, to a tolerance and with proved bounds.
@@ -60,7 +62,8 @@ def solve(
     The operator is -kinetic·Δ + potential. The flags --dimension, --domain, --boundary, --kinetic and
     --potential state it, or else a TOML file with those keys, which the flags then override.
     """
-    check_targets([save, plot], sources=[file])
+    check_one_format(as_json, latex)
+    check_targets([save, plot, csv], sources=[file])
     if plot:
         check_format(plot)
     from exacttensor.eigen.solve import earlier_result
@@ -92,7 +95,7 @@ def solve(
         if save:
             result.save(save)
     finally:
-        show(result, as_json)
+        show(result, as_json, latex, csv)
     if plot:
         from exacttensor.eigen.plots import save_overview
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from exacttensor.cli.options import Json, Seed, option
-from exacttensor.cli.output import check_targets, show
+from exacttensor.cli.options import Csv, Json, Latex, Seed, option
+from exacttensor.cli.output import check_one_format, check_targets, show
 from exacttensor.errors import InputError
 
 
@@ -46,10 +46,11 @@ def study(
     workers: Annotated[int | None, option("N", "Local processes. [default: one for each core]")] = None,
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
     checkpoint: Annotated[Path | None, option("FOLDER", "Keep finished rows here, and reuse them.")] = None,
-    csv: Annotated[Path | None, option("FILE", "Write the rows as CSV.")] = None,
+    csv: Csv = None,
     plot: Annotated[
         Path | None, option("FILE", "Draw the errors, a loss history and the breakdown maps.")
     ] = None,
+    latex: Latex = False,
     as_json: Json = False,
 ) -> None:
     """Minimise a Rayleigh quotient, the loss, at each basis size, precision and assembly of the matrices.
@@ -57,9 +58,9 @@ def study(
     A loss below the proved minimum of its basis is flagged, with the cause. Each row is saved as it ends, so
     running a killed command again resumes it.
     """
+    check_one_format(as_json, latex)
     check_targets([csv, plot], [file])
     from exacttensor.experiments.precision import study as sweeps
-    from exacttensor.storage.atomic import replacing
     from exacttensor.storage.figures import check_format, save_figure
 
     if plot:
@@ -80,13 +81,12 @@ def study(
         checkpoint=checkpoint,
     )
     try:
-        if csv:
-            with replacing(csv) as target:
-                target.write(result.to_csv().encode())
         if plot:
             save_figure(result.plot(), plot)
     finally:  # a closed pipe must not cost the files, nor a full disk the table
-        show(result, as_json)
+        show(result, as_json, latex, csv)
+    if all(row["status"] == "failed" for row in result.rows):
+        raise typer.Exit(1)
 
 
 def _words(given: list[str]) -> list[str]:

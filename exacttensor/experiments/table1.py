@@ -1,9 +1,9 @@
 """Hu and Jin's Table 1: the Laplacian."""
 
-from exacttensor.experiments.eigenvalue_tables import report
+from exacttensor.experiments.eigenvalue_tables import TABLE_OPTIONS, report
 from exacttensor.experiments.report import Report, Settings
 
-OPTIONS = ("digits", "dimension")
+OPTIONS = TABLE_OPTIONS
 
 
 def run(settings: Settings) -> Report:

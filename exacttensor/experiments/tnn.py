@@ -1,6 +1,5 @@
 """The comparison behind Hu and Jin's conclusions: the polynomial model against the tensor neural network."""
 
-from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -18,7 +17,7 @@ from exacttensor.eigen.descent.network_training import (
     train_network,
 )
 from exacttensor.eigen.solve import solve
-from exacttensor.experiments.hu_jin import RANK, RUNS, PaperRun
+from exacttensor.experiments.hu_jin import RANK, PaperRun
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.tabulation import Table
 
@@ -33,7 +32,7 @@ QUOTED = {(1, 512): "1.6e-7", (2, 512): "8.5e-6"}
 
 def run(settings: Settings) -> Report:
     dimension = settings.dimension or 10
-    rows = [row for table in PROBLEMS for row in _rows(_paper_run(table, dimension), settings)]
+    rows = [row for table in PROBLEMS for row in _rows(PaperRun.nearest(table, dimension), settings)]
     columns = ("problem", "model", "eigenvalue", "which is", "relative error", "paper's error", "seconds")
     lines = [
         (
@@ -62,14 +61,6 @@ def run(settings: Settings) -> Report:
         "The paper quotes the network's errors only for --dimension 512.",
     ]
     return Report("tnn", rows, tables, notes)
-
-
-def _paper_run(table: int, dimension: int) -> PaperRun:
-    """Return the paper's run, or for another dimension its nearest one with no published figures."""
-    near = min((run for run in RUNS if run.table == table), key=lambda run: abs(run.dimension - dimension))
-    if near.dimension == dimension:
-        return near
-    return replace(near, dimension=dimension, published="", published_error="")
 
 
 def _times(ratio: float) -> str:

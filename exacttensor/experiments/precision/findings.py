@@ -1,7 +1,5 @@
 """The result of a sweep."""
 
-import csv
-import io
 import textwrap
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,7 +11,7 @@ from exacttensor.arithmetic import RATIONALS
 from exacttensor.experiments.precision.cells import Cell, Outcome
 from exacttensor.experiments.precision.diagnosis import CONDITIONS, PARTS, signed
 from exacttensor.experiments.report import Report
-from exacttensor.tabulation import Printable, Table
+from exacttensor.tabulation import Printable, Table, csv_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,12 +50,7 @@ class Study(Printable):
 
     def to_csv(self) -> str:
         """Return the rows as CSV, with a column for each part and each condition number."""
-        text = io.StringIO()
-        flat = [_flat(row) for row in self.rows]
-        writer = csv.DictWriter(text, flat[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(flat)
-        return text.getvalue()
+        return csv_rows([_flat(row) for row in self.rows])
 
     def plot(self) -> "Figure":
         """Draw the signed error against the size, a loss history against the floor, and the breakdown maps."""

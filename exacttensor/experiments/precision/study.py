@@ -19,20 +19,19 @@ from exacttensor.experiments.precision.findings import Study
 from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.experiments.precision.published import table2_verdict
 from exacttensor.experiments.precision.reference import on_whole_space
-from exacttensor.experiments.report import MAX_DIGITS
+from exacttensor.experiments.report import (
+    MAX_DIGITS,
+    MAX_DIMENSION,
+    MAX_RANK,
+    MAX_SIZE,
+    MAX_STEPS,
+    check_work,
+)
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.atomic import PathLike
 from exacttensor.workers import choose_workers
 
 MAX_CELLS = 100_000
-MAX_DIMENSION = 50_000
-MAX_SIZE = 300
-MAX_INEXACT_SIZE = 150
-"""For an inexact assembly in N digits, whose size³ operations are each rounded by mpmath."""
-MAX_RANK = 100
-MAX_OVERLAPS = 2_000_000
-"""The largest dimension · rank²."""
-MAX_STEPS = 1_000_000
 COUPLED_RANK = 4
 SIZES = (10, 14, 18, 22, 26, 30)
 
@@ -77,10 +76,7 @@ def study(
     axes = sizes, list(dict.fromkeys(precisions)), assemblies
     if (total := len(counts) * prod(map(len, axes))) > MAX_CELLS:
         raise LimitError(f"a sweep has at most {MAX_CELLS:,} cells, not {total:,}")
-    if max(counts) * rank**2 > MAX_OVERLAPS:
-        raise LimitError(f"dimension · rank² is at most {MAX_OVERLAPS:,}, not {max(counts) * rank**2:,}")
-    if any(precisions) and assemblies != ["exact"]:
-        whole(max(sizes), "a size for an inexact assembly in N digits", 1, MAX_INEXACT_SIZE)
+    check_work(max(counts), rank, max(sizes), any(precisions) and assemblies != ["exact"])
     problems = [
         problem if count == problem.dimension else problem.replace(dimension=count) for count in counts
     ]
