@@ -14,8 +14,8 @@ from exacttensor.arithmetic import Array, Balls, Floating
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import x_expression
 from exacttensor.bases.basis import Basis, Orders
+from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.cells.cell_basis import CellBasis
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import RecurrenceSystem, polynomial_table
 from exacttensor.bases.exact.matrix import ExactMatrix

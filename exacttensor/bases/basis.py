@@ -22,7 +22,7 @@ from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
 if TYPE_CHECKING:
-    from exacttensor.bases.inspect.views import Integrals
+    from exacttensor.bases.views import Integrals
 
 Orders = tuple[int, int]
 
@@ -137,7 +137,7 @@ class Basis(PrintsInFull, ABC):
 
         It shows exact entries, or decimals of `digits` digits.
         """
-        from exacttensor.bases.inspect.views import Integrals
+        from exacttensor.bases.views import Integrals
 
         return Integrals(self, x_expression(weight, self.size), derivatives, digits)
 
@@ -214,7 +214,7 @@ class Basis(PrintsInFull, ABC):
         return {"family": self.name} | {name: _recorded(getattr(self, name)) for name in given}
 
     def _repr_latex_(self) -> str | None:
-        from exacttensor.bases.inspect.views import Functions
+        from exacttensor.bases.views import Functions
 
         try:
             return Functions(self)._repr_latex_()

@@ -14,8 +14,8 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
 from exacttensor.bases.basis import Basis, Orders
+from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.cells.cell_basis import CellBasis
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import UNITY
 from exacttensor.bases.exact.guard_bits import GUARD_BITS

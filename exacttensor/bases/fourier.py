@@ -1,6 +1,6 @@
 """Trigonometric bases on an interval of length L that starts at s."""
 
-from exacttensor.bases.cells.cell_basis import CellBasis
+from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.trigonometric import COSINES, FULL, SINES
 from exacttensor.bases.legendre import IntervalBasis
 

@@ -9,8 +9,8 @@ from flint import arb, fmpq, fmpz
 
 from exacttensor.bases.arguments import positive
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.cells.cell_basis import CellBasis, SingleCellBasis
 from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series

@@ -7,7 +7,7 @@ import sympy
 from flint import arb, fmpq
 
 from exacttensor.bases.arguments import positive
-from exacttensor.bases.cells.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
 from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.interval import Interval

@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 from flint import arb, fmpq, fmpq_poly
 
-from exacttensor.bases.cells.cell_basis import CellBasis, SingleCellBasis
+from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
 from exacttensor.bases.cells.recurrences import Index, RecurrenceSystem
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.interval import Interval

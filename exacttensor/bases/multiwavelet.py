@@ -7,8 +7,8 @@ from typing import Any
 import sympy
 from flint import fmpq, fmpq_poly
 
+from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.cells.cell_basis import CellBasis
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.exact.terms import Term

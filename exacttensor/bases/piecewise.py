@@ -10,8 +10,8 @@ import sympy
 from flint import fmpq
 
 from exacttensor.bases.arguments import MAX_SIZE, boundary_name, listed, positive
+from exacttensor.bases.cell_basis import CellBasis, shifted
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.cells.cell_basis import CellBasis, shifted
 from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact.sparse import Series, accumulate
 from exacttensor.bases.exact.terms import Term, to_fmpq

@@ -82,7 +82,7 @@ def integrals(
     from exacttensor.bases.arguments import MAX_POWER
     from exacttensor.bases.catalogue import in_form, make_basis
     from exacttensor.bases.custom import CustomBasis
-    from exacttensor.bases.inspect.views import Functions, View
+    from exacttensor.bases.views import Functions, View
     from exacttensor.checks import whole
     from exacttensor.optimize.progress import progress_bar
 

@@ -11,7 +11,7 @@ import sympy
 import exacttensor as et
 from exacttensor.arithmetic import RATIONALS, floating
 from exacttensor.bases import Hermite, Legendre
-from exacttensor.bases.inspect.views import Functions, Integrals
+from exacttensor.bases.views import Functions, Integrals
 from exacttensor.errors import NotExactError
 
 LONG, TEXT = sympy.Integer(10**4400 + 7), "1" + "0" * 4399 + "7"

@@ -258,12 +258,12 @@ class ExactMatrix(PrintsInFull):
         )
 
     def __repr__(self) -> str:
-        from exacttensor.bases.inspect.display import corner, grid_text
+        from exacttensor.bases.exact.display import corner, grid_text
 
         return grid_text(corner(self))
 
     def _repr_latex_(self) -> str:
-        from exacttensor.bases.inspect.display import corner, grid_latex
+        from exacttensor.bases.exact.display import corner, grid_latex
 
         return f"$${grid_latex(corner(self, latex=True))}$$"
 

@@ -11,7 +11,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.formulas.symbols import X
 
 if TYPE_CHECKING:
-    from exacttensor.bases.cells.cell_basis import CellBasis
+    from exacttensor.bases.cell_basis import CellBasis
     from exacttensor.bases.custom import CustomBasis
 
 

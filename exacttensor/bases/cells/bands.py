@@ -8,7 +8,7 @@ import sympy
 
 from exacttensor.bases.arguments import degree
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.cells.cell_basis import SingleCellBasis
+from exacttensor.bases.cell_basis import SingleCellBasis
 from exacttensor.bases.cells.recurrences import RecurrenceSystem
 from exacttensor.bases.cells.trigonometric import COSINES, FULL, SINES, Waves
 from exacttensor.bases.chebyshev import Chebyshev

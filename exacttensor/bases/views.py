@@ -9,9 +9,8 @@ import sympy
 from exacttensor.arithmetic.choice import checked_digits
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.inspect.display import (
+from exacttensor.bases.cells.bands import COLUMN, ROW, Band, derive_bands
+from exacttensor.bases.exact.display import (
     CORNER,
     check_length,
     corner,
@@ -20,7 +19,8 @@ from exacttensor.bases.inspect.display import (
     grid_text,
     written,
 )
-from exacttensor.bases.inspect.index_formulas import COLUMN, ROW, Band, derive_bands
+from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.indicator import Levels
 from exacttensor.bases.integrals.between_bases import derivative_of
 from exacttensor.formulas.symbols import X
 

@@ -1,1 +1,0 @@
-"""Matrices of integrals as formulas, text and LaTeX."""
