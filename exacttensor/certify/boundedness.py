@@ -1,8 +1,8 @@
 """Finding that an operator is unbounded below, so that it has no ground state.
 
 A finding names an open region in which the potential falls without limit while a wave packet of fixed width
-fits, or a singularity past Hardy's constant. It is proved, except for the fall of a function that is no
-polynomial, which is judged from samples. No finding is not a proof of the opposite.
+fits, or a singularity past Hardy's constant. Every finding is proved: the variables that stand still range over
+short intervals, and their factors are enclosed there. No finding is not a proof of the opposite.
 """
 
 import math
@@ -16,12 +16,14 @@ import sympy
 from flint import acb, arb, fmpq_mat
 
 from exacttensor.arithmetic import Balls
+from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.arithmetic.rigorous.analytic import U, analytic
 from exacttensor.arithmetic.rigorous.dominant_terms import NOT_SMOOTH
-from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent, hull, ranges
+from exacttensor.arithmetic.rigorous.intervals import extent, hull, ranges
 from exacttensor.bases.integrals.singularities import split_power
 from exacttensor.bases.interval import Interval
 from exacttensor.certify.check.step_potential import inverse_square_range
+from exacttensor.certify.falling_tails import Section, falls
 from exacttensor.certify.leading_terms import Monomial, Polynomial, falling_direction
 from exacttensor.formulas.rationals import from_sympy
 from exacttensor.formulas.signs import compare
@@ -31,7 +33,6 @@ from exacttensor.operators.problem.problem import Problem
 _SAMPLES = (0.3719, 0.8173)  # where other variables are held: generic places, as shares of their domains
 _NEAR_ENDS = (0.0013, 0.9983)
 _BESIDE = 1e-12
-_FARTHEST = 2.0**1000
 _BALLS = Balls(20)
 _DIVIDES_BY = {
     **dict.fromkeys((sympy.tan, sympy.sec), sympy.cos),
@@ -56,9 +57,9 @@ def unbounded_reason(problem: Problem) -> str | None:
         direction = _polynomial_direction(problem, moving, power, cache(partial(_held, share=share)))
         if direction is not None:
             return f"the potential falls to −∞ along {direction}"
-        rounded = cache(lambda factor, domain, share=share: sympy.Rational(_value(factor, domain, share)))
-        for j, section in _sections(problem, other.intersection(infinite), rounded).items():
-            if _falls(section, problem.domains[j]):
+        for j, section in _sections(problem, other.intersection(infinite), share).items():
+            ends = (-1, problem.domains[j].start), (1, problem.domains[j].end)
+            if any(end.is_infinite and falls(section, side) for side, end in ends):
                 return f"the potential falls to −∞ along x[{j}]"
     return None
 
@@ -75,18 +76,6 @@ def _held(factor: sympy.Expr, domain: Interval, share: float) -> arb:
     point = np.array([_place(domain, share)])
     low, high = ranges(factor, point, np.nextafter(point, math.inf))
     return arb(low[0]).union(arb(high[0]))
-
-
-def _value(factor: sympy.Expr, domain: Interval, share: float) -> float:
-    held = _held(factor, domain, share)
-    return float(held) if held.is_finite() else 0.0
-
-
-def _exact_value(factor: sympy.Expr, domain: Interval, share: float) -> sympy.Expr:
-    """Return a value that a pole cannot magnify the rounding of; nan outside the range of float64."""
-    if not 1e-300 < abs(_value(factor, domain, share)) < math.inf:
-        return sympy.nan
-    return factor.subs(X, sympy.Rational(_place(domain, share)))
 
 
 def _polynomial_direction(problem: Problem, moving: list[int], power: Any, value: Any) -> str | None:
@@ -145,33 +134,36 @@ def _is_tilted(
         return any(abs(slopes @ np.array(direction)) > 0 for direction in flat.transpose().tolist()[:count])
 
 
-def _sections(problem: Problem, variables: set[int], value: Any) -> dict[int, sympy.Expr]:
-    """Return the potential as a function of each of `variables`, with the others held."""
-    parts: dict[int, list[sympy.Expr]] = {j: [] for j in sorted(variables)}
-    for coefficient, factors in problem.terms if variables else ():
-        for j, factor in factors:
-            if j in parts and len(factors) <= 16:
-                held = (value(other, problem.domains[k]) for k, other in factors if k != j)
-                parts[j].append(sympy.Mul(coefficient, *held, factor))
-            elif j in parts:
-                del parts[j]
-    return {j: sympy.Add(*terms) for j, terms in parts.items() if sympy.nan not in terms}
+def _sections(problem: Problem, variables: set[int], share: float) -> dict[int, Section]:
+    """Return the terms in each of `variables`, with the others held. The rest of V is bounded there."""
+    parts: dict[int, dict[sympy.Expr, arb]] = {j: defaultdict(arb) for j in sorted(variables)}
+    value, number = cache(partial(_held, share=share)), cache(_BALLS.scalar)
+    with _BALLS.context():
+        for coefficient, factors in problem.terms if variables else ():
+            for j, factor in factors:
+                if j in parts and len(factors) <= 16:
+                    held = (value(other, problem.domains[k]) for k, other in factors if k != j)
+                    parts[j][factor] += math.prod(held, start=number(coefficient))
+                elif j in parts:
+                    del parts[j]
+        return {
+            j: tuple((f, (float(lower_bound(size)), float(upper_bound(size)))) for f, size in terms.items())
+            for j, terms in parts.items()
+            if all(abs(size) < 1e300 for size in terms.values())
+        }
 
 
-@lru_cache(maxsize=1024)
-def _falls(potential: sympy.Expr, domain: Interval) -> bool:
-    """Return whether the least values near 2⁷, 2¹⁴ and 2²¹ keep falling, towards an end with no lower bound."""
-    sides = [side for side, end in ((-1, domain.start), (1, domain.end)) if end.is_infinite]
-    for side, (low, _) in zip(sides, at_infinity(potential, domain), strict=True):
-        farthest = np.sort([side * _FARTHEST, side * math.inf])[:, None]
-        points = side * (2.0 ** np.array([7, 14, 21])[:, None] + 0.37 * np.arange(64))
-        if low == -math.inf == ranges(potential, *farthest)[0][0]:
-            near, far, farther = (
-                ranges(potential, points.ravel(), points.ravel())[1].reshape(3, -1).min(1).tolist()
-            )
-            if farther < -1e300 or far - farther >= 0.9 * (near - far) > 0.01 * abs(near):
-                return True
-    return False
+def _majorant(section: Section, point: sympy.Expr, side: int) -> sympy.Expr:
+    """Return a function that lies above the section beside a point, whatever its coefficients are."""
+    terms = []
+    for factor, ends in section:
+        low, high = map(sympy.Rational, ends)
+        least, most = inverse_square_range(factor, point, side, _BESIDE)
+        if least >= 0 or most <= 0:
+            terms.append((high if least >= 0 else low) * factor)
+        else:
+            terms += [(low + high) / 2 * factor, (high - low) / 2 * sympy.Abs(factor, evaluate=False)]
+    return sympy.Add(*terms)
 
 
 def _collapse(problem: Problem) -> str | None:
@@ -185,9 +177,10 @@ def _collapse(problem: Problem) -> str | None:
         j for term in problem.terms for j, factor in term.factors if has_pole(factor, problem.domains[j])
     }
     coupled = {j for term in problem.coupled_terms for j, _ in term.factors} & poles
+    lines: list[tuple[int, sympy.Expr | Section]]
     lines = [(j, problem.one_dimensional(j).potential) for j in sorted(poles - coupled)]
     for share in (*_SAMPLES, *_NEAR_ENDS) if coupled else ():
-        lines += _sections(problem, coupled, cache(partial(_exact_value, share=share))).items()
+        lines += _sections(problem, coupled, share).items()
     for j, potential in lines:
         point = collapse_point(potential, hull(problem.kinetics[j])[1], problem.domains[j])
         if point is not None:
@@ -217,15 +210,18 @@ def _zeros(part: sympy.Expr, domain: Interval) -> list[sympy.Expr]:
 
 
 @lru_cache(maxsize=1024)
-def collapse_point(potential: sympy.Expr, kinetic: float, domain: Interval) -> sympy.Expr | None:
+def collapse_point(potential: sympy.Expr | Section, kinetic: float, domain: Interval) -> sympy.Expr | None:
     """Return a point beside which t²·V stays below −kinetic/4, the sharp constant of Hardy's inequality."""
     points = {end for end in (sympy.S.Zero, domain.start, domain.end) if end.is_finite}
-    points.update(zero for part in _denominators(potential) for zero in _zeros(part, domain))
+    factors = [factor for factor, _ in potential] if isinstance(potential, tuple) else [potential]
+    points.update(zero for f in factors for part in _denominators(f) for zero in _zeros(part, domain))
     for point in sorted(points, key=float):
         after, before = compare(point, domain.start), compare(domain.end, point)
         for side, inside in ((1, after >= 0 and before > 0), (-1, after > 0 and before >= 0)):
-            if inside and 4 * _inverse_square_bound(potential, point, side) < -kinetic:
-                return point
+            if inside:
+                above = _majorant(potential, point, side) if isinstance(potential, tuple) else potential
+                if 4 * _inverse_square_bound(above, point, side) < -kinetic:
+                    return point
     return None
 
 

@@ -1,100 +1,90 @@
-"""Finding a direction along which the potential never changes, so that the motion is free and nothing is bound."""
+"""Proving that the potential never changes along some direction, so that the motion is free and nothing is bound.
+
+The derivative of V along a direction is a sum of products, whose coefficients are linear in the direction. A
+direction counts only if every coefficient is exactly zero. An identity between different factors is missed.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from fractions import Fraction
-from functools import lru_cache
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import sympy
+from sympy.polys.matrices import DomainMatrix
 
-from exacttensor.adapt.basis.potential_1d import fraction
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem, Term
 
 MAX_SEARCHED = 1000
 """With more variables on the line than this, only the motion of them all together is tried."""
 
-
-CANCELLED = 1e-36
-"""What may be left of slopes that cancel, relative to their size: irrational constants are known to 40 digits."""
-
-Slope = dict[int, Fraction]
+Slope: TypeAlias = dict[int, sympy.Expr]
 """The coefficient of one product of factors in each partial derivative."""
 
+_ENTIRE = (sympy.Add, sympy.Mul, sympy.exp, sympy.sin, sympy.cos, sympy.sinh, sympy.cosh)
 
-def free_direction(problem: Problem) -> dict[int, Fraction] | None:
-    """Return {variable: step} for a motion along the line that leaves a coupled potential as it is, if found.
 
-    The derivative along it cancels term by term, so an identity between factors is missed.
-    """
-    is_line = {domain: domain.start.is_infinite and domain.end.is_infinite for domain in set(problem.domains)}
-    moving = [j for j, domain in enumerate(problem.domains) if is_line[domain]]
-    if len(moving) < 2 or problem.is_separable:
+def free_direction(problem: Problem) -> dict[int, sympy.Expr] | None:
+    """Return {variable: step} for a motion along the line that is proved to leave a coupled potential as it is."""
+    is_line = cache(lambda domain: domain.start.is_infinite and domain.end.is_infinite)
+    if problem.is_separable:
         return None
-    products: dict[Any, Slope] = defaultdict(lambda: defaultdict(Fraction))
-    for j, product, coefficient, constant in _slopes(problem.terms, set(moving)):
-        products[product][j] += fraction(coefficient) * fraction(constant)
-    slopes = [slope for slope in products.values() if any(slope.values())]
-    together = [dict.fromkeys(moving, Fraction(1))]
-    for direction in together if len(moving) > MAX_SEARCHED else _flattest(slopes, moving):
-        if all(abs(_along(slope, direction)) <= CANCELLED for slope in slopes):
-            return {j: step for j, step in direction.items() if abs(step) > 1e-30}
-    return None
+    held = {j for term in problem.terms for j, factor in term.factors if not _is_entire(factor)}
+    moving = [j for j, domain in enumerate(problem.domains) if j not in held and is_line(domain)]
+    slopes = _slopes(problem.terms, set(moving))
+    direction = dict.fromkeys(moving, sympy.S.One)
+    if 0 < len(moving) <= MAX_SEARCHED:
+        direction = _null_vector(slopes, moving)
+    for slope in slopes if direction else ():
+        change = sympy.Add(*(value * direction[j] for j, value in slope.items() if j in direction))
+        if change != 0 and sympy.expand(change.as_numer_denom()[0]) != 0:
+            return None
+    return direction or None
 
 
-def _slopes(terms: Iterable[Term], moving: Collection[int]) -> Iterator[tuple[int, Any, Any, Any]]:
-    """Yield each summand of each partial derivative: its variable, its product, and two constant factors."""
+@lru_cache(maxsize=4096)
+def _is_entire(factor: sympy.Expr) -> bool:
+    """Return whether a factor is seen to be analytic everywhere, so that its formal derivative hides no jump."""
+    if factor == X or not factor.has(X):
+        return True
+    if factor.is_Pow and (not factor.base.has(X) or (factor.exp.is_Integer and factor.exp > 0)):
+        return all(map(_is_entire, factor.args))
+    return factor.func in _ENTIRE and all(map(_is_entire, factor.args))
+
+
+def _slopes(terms: Iterable[Term], moving: Collection[int]) -> list[Slope]:
+    products: dict[object, Slope] = defaultdict(dict)
     for coefficient, factors in terms:
         for place, (j, factor) in enumerate(factors):
-            for constant, part in _slope(factor) if j in moving else ():
-                yield (
-                    j,
-                    (*factors[:place], *[(j, part)] * (part is not None), *factors[place + 1 :]),
-                    coefficient,
-                    constant,
-                )
-
-
-def _along(slope: Slope, direction: dict[int, Fraction]) -> float:
-    """Return the coefficient in the derivative along a direction, relative to the largest in `slope`."""
-    return float(sum(value * direction[j] for j, value in slope.items()) / max(map(abs, slope.values())))
-
-
-def _flattest(slopes: list[Slope], moving: list[int]) -> Iterator[dict[int, Fraction]]:
-    """Yield a direction along which the slopes cancel in float64, if any, and then refinements of it."""
-    column = {j: place for place, j in enumerate(moving)}
-    rows = [([column[j] for j in slope], np.array([*map(float, slope.values())])) for slope in slopes]
-    rows = [(places, values / (np.abs(values).max() or 1)) for places, values in rows]
-    gram = np.zeros((len(moving), len(moving)))
-    for places, values in rows:
-        gram[np.ix_(places, places)] += values[:, None] * values
-    levels, vectors = np.linalg.eigh(gram)
-    is_flat = levels <= 1e-13 * levels[-1]
-    if not is_flat.any():
-        return
-    null, rest = vectors[:, is_flat], vectors[:, ~is_flat]
-    best = np.argmax((null**2).sum(axis=1).round(9))
-    direction = dict(zip(moving, map(Fraction, null @ null[best]), strict=True))
-    for _ in range(12):
-        direction = {j: step / direction[moving[best]] for j, step in direction.items()}
-        yield direction
-        gradient = np.zeros(len(moving))
-        for slope, (places, values) in zip(slopes, rows, strict=True):
-            gradient[places] += _along(slope, direction) * values
-        change = rest @ (gradient @ rest / levels[~is_flat])
-        direction = {j: direction[j] - Fraction(step) for j, step in zip(moving, change, strict=True)}
+            for constant, part in _derivative(factor) if j in moving else ():
+                slope = products[*factors[:place], *[(j, part)] * (part != 1), *factors[place + 1 :]]
+                slope[j] = slope.get(j, 0) + coefficient * constant
+    return list(products.values())
 
 
 @lru_cache(maxsize=1024)
-def _slope(factor: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr | None]]:
-    """Return the derivative as constants times factors, with None for the factor 1.
-
-    A jump has no derivative, so a factor in pieces never cancels.
-    """
-    if factor.has(sympy.Piecewise):
-        return [(sympy.S.One, sympy.Derivative(factor, X))]
+def _derivative(factor: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
+    """Return the derivative as constants times factors."""
     summands = sympy.Add.make_args(sympy.expand_mul(factor.diff(X)))
-    pairs = (summand.as_independent(X, as_Add=False) for summand in summands)
-    return [(constant, None if part == 1 else part) for constant, part in pairs]
+    return [summand.as_independent(X, as_Add=False) for summand in summands]
+
+
+def _null_vector(slopes: Sequence[Slope], moving: Sequence[int]) -> dict[int, sympy.Expr]:
+    """Return an exact direction in which the slopes cancel, with 1 as its largest step; {} if none is found."""
+    column = {j: place for place, j in enumerate(moving)}
+    rows = [{column[j]: value for j, value in slope.items() if value != 0} for slope in slopes]
+    rows = list({tuple(row.items()): row for row in rows if row}.values())
+    gram, rounded = np.zeros((len(moving), len(moving))), cache(float)
+    for row in rows:
+        values = np.array([*map(rounded, row.values())])
+        values /= np.abs(values).max() or 1
+        gram[np.ix_(list(row), list(row))] += values[:, None] * values
+    levels = np.linalg.eigvalsh(gram)
+    if levels[0] > 1e-13 * levels[-1]:  # most problems are spared the exact elimination
+        return {}
+    matrix = DomainMatrix.from_dict_sympy(len(rows), len(moving), dict(enumerate(rows)))
+    for steps in matrix.to_field().nullspace().to_Matrix().tolist():
+        largest = max(steps, key=lambda step: abs(float(step)))
+        return {j: step / largest for j, step in zip(moving, steps, strict=True) if step != 0}
+    return {}

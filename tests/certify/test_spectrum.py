@@ -44,6 +44,12 @@ CHAIN = "sum(x[i]^2 for i in range(d)) - {} * sum(x[i]*x[i+1] for i in range(d-1
         (2, [(-5, "oo"), "line"], "x[0]^2 + (x[0] + 4)*x[1]^2"),
         (2, [("-oo", 40), "line"], "x[0]^3 + x[1]^2"),
         (40, "line", CHAIN.format(1.01)),
+        (2, ["line", (1, 2)], "x^2 + exp(-x)*(y - 1.5)"),
+        (1, "line", "x^2*(0.8 + sin(2*x)*cos(x)^2*2)"),
+        (1, "line", "10*exp(-x^2) - sqrt(abs(x))"),
+        (1, "line", "x^2 if x < 5 else 30 - x"),
+        (1, "line", "x^4 - cosh(x)"),
+        (1, "line", "x*tanh(x) - x^2*atan(x)"),
     ],
 )
 def test_operators_that_are_unbounded_below_are_found(dimension, domain, potential):
@@ -84,6 +90,12 @@ def test_operators_that_are_unbounded_below_are_found(dimension, domain, potenti
         (2, (1, "oo"), "x[0]^2*x[1]^2 - x[0]^2/2 - x[1]^2/4"),
         (2, [(-50, "oo"), "line"], "x[0]^3 + x[1]^2"),
         (40, "line", CHAIN.format(1)),
+        (2, ["line", (49, 51)], "x^2 + exp(-x)*(y - 50)^8"),
+        (2, [(0, 1), (999, 1001)], "(y - 1000)^8/x^4"),
+        (1, "line", "x^2/10^30 - log(1 + x^2)"),
+        (1, "line", "-log(1 + x^2/(1 + x^2/10^40))"),
+        (1, "line", "-abs(x)*exp(-x^2/10^700)"),
+        (1, "line", "x^2*(1 + sin(x)) + 1"),
     ],
 )
 def test_operators_that_are_bounded_below_are_not_accused(dimension, domain, potential):
@@ -132,3 +144,9 @@ def test_a_fixed_basis_does_not_chase_a_pole():
     result = solve(Problem(1, (0, 1), potential="-2/x[0]^2"), size=1)
     assert result.metastable
     assert float(result.eigenvalues[0]) == pytest.approx(-10)
+
+
+def test_factors_that_cancel_where_a_variable_is_held_do_not_refuse_a_problem():
+    problem = Problem(2, ["line", (49, 51)], potential="x^2 + exp(-x)*(y - 50)^8")
+    result = solve(problem, tol=1e-8, lower=False)
+    assert float(result.eigenvalues[0]) == pytest.approx(3.4792925623855, rel=1e-8)

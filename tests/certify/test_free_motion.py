@@ -22,6 +22,8 @@ def test_a_chain_of_bonds_has_no_eigenvalue(bond):
         ("line", "-(1 if abs(x[0]) < 1 else 0)*(1 if abs(x[1]) < 1 else 0)"),
         ("line", "-Heaviside(1 - x[0]^2)*floor(exp(0.5 - x[1]^2))"),
         (["line", (0, 1)], "(x[0] - x[1])^2"),
+        ("line", "(x[0] - sqrt(2)*x[1])^2 + 1e-60*x[1]^2"),
+        ("line", "(atan(tan(x[0])) - x[1])^2"),
     ],
 )
 def test_a_held_centre_is_not_free(domain, potential):
