@@ -16,6 +16,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.arithmetic.wide_range import checked, guarded, rescaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.indicator import Levels
@@ -29,7 +30,6 @@ from exacttensor.tabulation import Printable, Table
 from exacttensor.tensors.cores.gauge import absorb, require_floating
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product, unfold
 from exacttensor.tensors.tree_tensor import TreeTensor
-from exacttensor.tensors.wide import checked, guarded, rescaled
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,6 +9,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.arithmetic.wide_range import THREADED, lifted
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, MismatchError
@@ -21,7 +22,6 @@ from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cores.modes import is_identity, product
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
-from exacttensor.tensors.wide import THREADED, lifted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

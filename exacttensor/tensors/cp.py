@@ -11,6 +11,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, from_spec
 from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.arithmetic.wide_range import REACH, WideArray, guarded, lifted, shifted
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import arguments
@@ -18,7 +19,6 @@ from exacttensor.tensors.cores.algebra import exported, norm_from_square, with_e
 from exacttensor.tensors.cores.evaluate import plain_array
 from exacttensor.tensors.cores.modes import checked_product
 from exacttensor.tensors.limits import check_entries
-from exacttensor.tensors.wide import REACH, WideArray, guarded, lifted, shifted
 
 
 def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:

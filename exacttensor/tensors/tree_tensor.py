@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from exacttensor.arithmetic import RATIONALS, Array
 from exacttensor.arithmetic.scaled import Scaled, plain
+from exacttensor.arithmetic.wide_range import lifted, rescaled
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.tensors import arguments
@@ -17,7 +18,6 @@ from exacttensor.tensors.cores import entries as lookup
 from exacttensor.tensors.cores import evaluate as samples
 from exacttensor.tensors.cores.modes import checked_product, unfold
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import lifted, rescaled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

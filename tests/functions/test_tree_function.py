@@ -200,7 +200,7 @@ def test_long_plain_contractions_need_no_exponent_per_entry(tree, monkeypatch):
     function = TreeFunction(tensor, Legendre(3))
     points = np.random.default_rng(0).uniform(-1, 1, (2, 600))
     precise = function.astype(floating(30))
-    monkeypatch.setattr("exacttensor.tensors.wide.WideArray.of", None)
+    monkeypatch.setattr("exacttensor.arithmetic.wide_range.WideArray.of", None)
     gradient, expected = function.scaled_gradient(points), precise.scaled_gradient(points)
     assert gradient.log() == pytest.approx(expected.log(), abs=1e-6)
     square = precise.tensor.scaled_inner(precise.tensor)

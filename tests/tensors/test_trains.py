@@ -11,9 +11,9 @@ import pytest
 import exacttensor as et
 from exacttensor import DimensionTree, TreeTensor, errors
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, floating, lapack
+from exacttensor.arithmetic import wide_range as wide
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases import Chebyshev, Legendre
-from exacttensor.tensors import wide
 from exacttensor.tensors.cores import gauge
 from exacttensor.tensors.cores.ranks import Budget
 from tests.tensors.drawn import ARITHMETICS, assert_agrees, contracted

@@ -11,6 +11,7 @@ from flint import fmpq
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, Floating
 from exacttensor.arithmetic.scaled import Scaled, plain
+from exacttensor.arithmetic.wide_range import THREADED, WideArray, checked, guarded, lifted, rescaled, shifted
 from exacttensor.errors import NotExactError
 from exacttensor.tensors.cores.gauge import absorb, edge_axis, guarded_by_gauge, guarded_cores, orthogonalise
 from exacttensor.tensors.cores.modes import (
@@ -23,7 +24,6 @@ from exacttensor.tensors.cores.modes import (
 )
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import THREADED, WideArray, checked, guarded, lifted, rescaled, shifted
 
 _shape = attrgetter("shape")
 

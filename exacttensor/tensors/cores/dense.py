@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic.wide_range import checked, guarded, lifted, rescaled
 from exacttensor.errors import LimitError
 from exacttensor.tensors.cores.gauge import absorb
 from exacttensor.tensors.cores.modes import fold, unfold
 from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import checked, guarded, lifted, rescaled
 
 MAX_AXES = 63
 """numpy's limit, less the output axis."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.lapack import dot
+from exacttensor.arithmetic.wide_range import THREADED, WideArray, checked, guarded, rescaled
 from exacttensor.tensors.cores.evaluate import Values, ascend, in_blocks, watched_product
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import THREADED, WideArray, checked, guarded, rescaled
 
 _FEW_SAMPLES, _FEW_PRODUCTS = 2**10, 2**18
 """Up to this many samples and multiplications, forming every slice's product is quicker than sorting samples."""

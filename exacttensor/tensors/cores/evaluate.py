@@ -8,9 +8,9 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.scaled import Scaled, plain
+from exacttensor.arithmetic.wide_range import WideArray, checked, guarded, shifted
 from exacttensor.tensors.cores.modes import product
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import WideArray, checked, guarded, shifted
 
 _CACHED_ENTRIES = 7 * 2**13
 """Entries in a temporary array that still fits the second-level cache."""

@@ -5,12 +5,12 @@ from itertools import pairwise
 from math import prod
 
 from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic.wide_range import checked, lifted, rescaled
 from exacttensor.errors import MismatchError
 from exacttensor.tensors.cores.gauge import guarded_cores
 from exacttensor.tensors.cores.modes import identity, is_identity, mode_product, product, unfold
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import checked, lifted, rescaled
 
 _LARGEST_IDENTITY = 1024
 """A longer variable of a train keeps its entries in the leaf, if that is smaller than an identity."""

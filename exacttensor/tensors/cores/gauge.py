@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Any, Protocol
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating, lapack
+from exacttensor.arithmetic.wide_range import Result, WideArray, checked, guarded, rescaled, rescaled_factor
 from exacttensor.errors import InputError, NotExactError
 from exacttensor.tensors.cores.gram_shortcuts import quick_factors
 from exacttensor.tensors.cores.modes import fold, is_identity, mode_product, unfold
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import Result, WideArray, checked, guarded, rescaled, rescaled_factor
 
 
 class Links(Protocol):

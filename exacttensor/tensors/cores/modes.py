@@ -8,8 +8,8 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.lapack import dot
+from exacttensor.arithmetic.wide_range import checked
 from exacttensor.tensors.limits import check_entries
-from exacttensor.tensors.wide import checked
 
 _SMALL = 2048
 """Up to this many entries in two factors, the call of a product matters more than its work."""

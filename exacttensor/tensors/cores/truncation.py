@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic.wide_range import rescaled, rescaled_factor
 from exacttensor.tensors.cores import gram_shortcuts as gram
 from exacttensor.tensors.cores.gauge import (
     factorise,
@@ -18,7 +19,6 @@ from exacttensor.tensors.cores.gauge import (
 from exacttensor.tensors.cores.modes import fold, is_identity, mode_product, product, unfold
 from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.wide import rescaled, rescaled_factor
 
 
 def _environments(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
