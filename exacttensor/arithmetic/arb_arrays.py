@@ -21,7 +21,7 @@ _bits_of = cache(libmp.dps_to_prec)
 class ArbArithmetic(FlintArithmetic):
     """Object arrays of `arb` at `digits` decimal digits."""
 
-    _matrix_type: ClassVar[Any] = arb_mat
+    matrix_type: ClassVar[Any] = arb_mat
     digits: Any
 
     @cached_property
@@ -32,7 +32,7 @@ class ArbArithmetic(FlintArithmetic):
         return precision(self.bits)
 
     def split(self, values: Any, axis: Axis = None) -> tuple[Array, Array]:
-        floats = np.abs(np.asarray(values, dtype=object).astype(float))
+        floats = np.abs(np.asarray(values, dtype=object).astype(self.machine_type))
         largest = np.maximum.reduce(floats, axis, keepdims=True, initial=0.0)
         if not ((largest > 1e-300) & (largest < 1e300)).all():  # float64 cannot tell the exponents
             return super().split(values, axis)
@@ -40,7 +40,7 @@ class ArbArithmetic(FlintArithmetic):
         return self.ldexp(values, -exponents), exponents.squeeze(axis)
 
     def _magnitude(self, values: Array) -> Array:
-        return elementwise(lambda value: abs(value).mid(), values)
+        return elementwise(lambda value: arb(abs(value)).mid(), values)
 
     def _exponent(self, value: arb) -> int:
         mantissa, exponent = value.man_exp()

@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from exacttensor.arithmetic.balls import Balls
+from exacttensor.arithmetic.complex import COMPLEX128, ComplexDigits
+from exacttensor.arithmetic.digits.boundary import UserDigits
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.digits.mpmath import PlainDigits
 from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Arithmetic, Floating
 from exacttensor.arithmetic.rationals import RATIONALS
+from exacttensor.arithmetic.symbolic import SYMBOLIC
 from exacttensor.checks import one_of, whole
 from exacttensor.errors import FileFormatError, InputError
 
@@ -28,11 +31,16 @@ def floating(digits: int | None = None, backend: str = "flint") -> Floating:
     nearest at just the precision asked for, which makes it the instrument for studying rounding.
     """
     one_of(backend, "backend", _BACKENDS)
-    return FLOAT64 if digits is None else _BACKENDS[backend](checked_digits(digits))
+    return FLOAT64 if digits is None else UserDigits(_BACKENDS[backend](checked_digits(digits)))
 
 
 def chosen(arithmetic: Any = None, digits: int | None = None, default: Arithmetic = FLOAT64) -> Any:
     """Return the arithmetic that a public call works in, from its `arithmetic=` and `digits=`."""
+    return requested(arithmetic, digits, default).working
+
+
+def requested(arithmetic: Any = None, digits: int | None = None, default: Arithmetic = FLOAT64) -> Arithmetic:
+    """Return the arithmetic that `arithmetic=` and `digits=` name, for a call that returns plain arrays of it."""
     if arithmetic is None:
         return default if digits is None else floating(digits)
     if not isinstance(arithmetic, Arithmetic):
@@ -45,12 +53,10 @@ def chosen(arithmetic: Any = None, digits: int | None = None, default: Arithmeti
 def from_spec(spec: Mapping[str, Any]) -> Arithmetic:
     """Return the arithmetic that `Arithmetic.spec` described."""
     name = spec["name"]
-    if name == "rationals":
-        return RATIONALS
-    if name == "float64":
-        return FLOAT64
-    if name == "balls":
-        return Balls(checked_digits(spec["digits"]))
-    if name in _BACKENDS:
-        return floating(checked_digits(spec["digits"]), name)
+    for fixed in (FLOAT64, COMPLEX128, RATIONALS, SYMBOLIC):
+        if name == fixed.name:
+            return fixed
+    for family in (FastDigits, PlainDigits, ComplexDigits, Balls):
+        if name == family.name:
+            return family(checked_digits(spec["digits"]))
     raise FileFormatError(f"unknown arithmetic {name!r}")

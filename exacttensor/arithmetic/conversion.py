@@ -6,7 +6,7 @@ from numbers import Complex, Integral, Rational
 from typing import Any
 
 import numpy as np
-from flint import arb, fmpq, fmpz
+from flint import acb, arb, fmpq, fmpz
 from mpmath import libmp
 
 from exacttensor.arithmetic.interface import refuse_complex
@@ -50,9 +50,17 @@ def exact_value(value: Any) -> Any:
         if value.is_Atom and not value.is_finite:
             raise NonFiniteError(f"a value is not finite: {value}")
         return value
-    if isinstance(value, Complex):
+    if getattr(value, "free_symbols", None):
+        raise refuse_symbols(value, "a number")
+    if isinstance(value, Complex | acb):
         raise refuse_complex(value)
     raise InputError(f"expected a real number, got {type(value).__name__} {str(value)[:40]!r}")
+
+
+def refuse_symbols(value: Any, wanted: str) -> InputError:
+    """Return the error for an expression whose symbols leave open what is `wanted` of it."""
+    names = ", ".join(sorted(map(str, value.free_symbols))) or str(value)
+    return InputError(f"{wanted} is needed, but the value depends on {names}; substitute a number first")
 
 
 def _from_text(text: str) -> fmpq:

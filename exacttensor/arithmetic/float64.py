@@ -40,11 +40,15 @@ class Float64(Floating):
         except OverflowError:
             raise RangeError(f"a value near 2^{exponent + 53} is too large for float64") from None
 
-    def array(self, values: Any) -> Array:
+    @staticmethod
+    def _as_array(values: Any) -> Array:
         try:
-            values = np.asarray(values)
+            return np.asarray(values)
         except ValueError as error:
             raise MismatchError("the rows of an array differ in length") from error
+
+    def array(self, values: Any) -> Array:
+        values = self._as_array(values)
         if values.dtype.kind == "c":
             raise refuse_complex("a complex array")
         if values.dtype.kind not in "biuf":

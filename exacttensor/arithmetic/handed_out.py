@@ -5,6 +5,7 @@ the precision of its more precise operand. numpy applies a ufunc to an array of 
 that name, which is why `sin`, `arctan2` and the rest are methods.
 """
 
+import copyreg
 import operator
 from collections.abc import Callable
 from decimal import Decimal
@@ -16,7 +17,7 @@ from typing import Any, TypeAlias
 
 import mpmath
 import numpy as np
-from flint import arb, fmpq, fmpz
+from flint import acb, arb, fmpq, fmpz
 from mpmath import libmp
 
 Raw: TypeAlias = tuple[int, int, int, int]
@@ -33,7 +34,12 @@ def mpmath_context(bits: int) -> Any:
     """Return a private mpmath context, so that the caller's precision is neither read nor changed."""
     context = mpmath.mp.clone()
     context.prec = bits
+    copyreg.pickle(context.mpf, lambda value: (_in_context, (tuple(map(int, value._mpf_)), bits)))
     return context
+
+
+def _in_context(raw: Raw, bits: int) -> Any:
+    return mpmath_context(bits).make_mpf(raw)
 
 
 class _Precise:
@@ -181,6 +187,8 @@ def _raw(value: Any, bits: int) -> Raw | None:
 def _raw_pair(value: Any, bits: int) -> tuple[Raw | None, Raw | None]:
     if isinstance(value, complex | np.complexfloating):
         return _raw(value.real, bits), _raw(value.imag, bits)
+    if isinstance(value, acb):
+        return None, None
     return getattr(value, "_mpc_", None) or (_raw(value, bits), libmp.fzero)
 
 

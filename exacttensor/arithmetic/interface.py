@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,10 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 
 FLOAT_DIGITS = 17
 """The significant digits that tell any two float64 values apart."""
+
+
+COMPLEX_TWINS: dict[str, Callable[[Any], "Floating"]] = {}
+"""By the name of a real arithmetic, what makes its complex one. Those derive from it, so they enter themselves."""
 
 
 def elementwise(function: Callable[[Any], Any], values: Any, dtype: Any = object) -> Array:
@@ -61,7 +65,7 @@ class Arithmetic(ABC):
     def scalar(self, value: Any) -> Scalar:
         """Return `value` rounded once: an int, float, Fraction, fmpq, mpf, arb, decimal text or sympy constant.
 
-        A float is its exact binary value. Complex and non-finite values are refused.
+        A float is its exact binary value. Non-finite values are refused, and complex ones in a real arithmetic.
         """
 
     @abstractmethod
@@ -72,6 +76,27 @@ class Arithmetic(ABC):
     def bits(self) -> int:
         """The length of a mantissa. Exact arithmetic has none."""
         raise AttributeError(f"{self} have no mantissa")
+
+    @property
+    def working(self) -> Self:
+        """The equal arithmetic that the library computes in, whose scalars may need `context()`."""
+        return self
+
+    def from_working(self, values: Any) -> Any:
+        """Return values of `working` as this arithmetic holds them."""
+        return values
+
+    @property
+    def real(self) -> Self:
+        """The arithmetic of this one's real parts."""
+        return self
+
+    @property
+    def complex(self) -> "Floating":
+        """The arithmetic of complex numbers with parts in this one."""
+        if self.is_complex or self.name in COMPLEX_TWINS:
+            return COMPLEX_TWINS[self.real.name](self)
+        raise InputError(f"there are no complex numbers in {self}; use float64 or floating(digits)")
 
     def context(self) -> AbstractContextManager[Any]:
         """Return a context in which numpy's operators on this arithmetic's arrays work at its precision."""
@@ -137,6 +162,14 @@ class Arithmetic(ABC):
         """Return the complex conjugates. A real arithmetic returns `values` itself, at no cost."""
         return values
 
+    def real_part(self, values: Any) -> Any:
+        """Return the real parts, in the arithmetic `real`."""
+        return values
+
+    def imaginary_part(self, values: Any) -> Any:
+        """Return the imaginary parts, in the arithmetic `real`."""
+        return self.zeros(np.shape(values))[()]
+
     def adjoint(self, matrices: Array) -> Array:
         """Return the conjugate transpose of a matrix, or of each of a stack; a view in a real arithmetic."""
         return self.conjugate(matrices).swapaxes(-1, -2)
@@ -178,7 +211,7 @@ class Arithmetic(ABC):
         """Solve for a matrix of right-hand sides."""
 
     def ldl(self, matrix: Array) -> tuple[Array, Array]:
-        """Return unit lower triangular L and a vector D with matrix = L diag(D) Lᵀ, without pivoting.
+        """Return unit lower triangular L and a vector D with matrix = L diag(D) Lᴴ, without pivoting.
 
         Only the lower triangle is read, and a band of width w costs O(n w²) products. A pivot that is zero, or
         a ball that contains zero, raises `SingularError`.
@@ -192,13 +225,18 @@ class Arithmetic(ABC):
                 start, stop = max(0, k - width), k + width + 1
                 column = matrix[k:stop, k]
                 if start < k:
-                    column = column - lower[k:stop, start:k] @ (lower[k, start:k] * pivots[start:k])
+                    column = column - lower[k:stop, start:k] @ (
+                        self.conjugate(lower[k, start:k]) * pivots[start:k]
+                    )
                 column = self.settle(column)
-                if self.sign(column[0]) == 0:
+                if self._vanishes(column[0]):
                     raise SingularError(f"pivot {k} of an LDLᵀ factorisation vanishes in {self}")
                 pivots[k] = column[0]
                 lower[k + 1 : stop, k] = self.settle(column[1:] / column[0])
         return lower, pivots
+
+    def _vanishes(self, pivot: Scalar) -> bool:
+        return bool(self.sign(pivot) == 0)
 
     def settle(self, values: Any) -> Any:
         """Return `values` as plain numbers of this arithmetic. Only the flint N-digit backend changes them.
@@ -247,13 +285,13 @@ class Floating(Arithmetic):
 
     @abstractmethod
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
-        """Return thin U (m, k), descending singular values (k,) and Vᵀ (k, n)."""
+        """Return thin U (m, k), descending singular values (k,) and Vᴴ (k, n)."""
 
     @abstractmethod
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        """Return the ascending eigenvalues of a symmetric matrix, and orthonormal eigenvectors as columns."""
+        """Return the ascending eigenvalues of a Hermitian matrix, and orthonormal eigenvectors as columns."""
 
 
 def refuse_complex(value: Any) -> InputError:
     """Return the error for a value that is not real."""
-    return InputError(f"complex values are not supported (got {value}); all arithmetic here is real")
+    return InputError(f"a real arithmetic holds no complex values (got {value}); see its `.complex`")

@@ -17,17 +17,19 @@ from exacttensor.errors import FileFormatError, MismatchError, RangeError
 class ObjectArithmetic(Arithmetic):
     """An arithmetic whose scalars are Python objects with an unlimited exponent."""
 
+    machine_type: ClassVar[Any] = float
+
     @abstractmethod
     def _export(self, value: Scalar) -> Any:
         """Return one scalar in the type that users get."""
 
-    @abstractmethod
     def _integers(self, value: Scalar) -> Sequence[int]:
-        """Return integers that determine one scalar."""
+        """Return integers that determine one scalar, for `pack`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _from_integers(self, integers: Sequence[int]) -> Scalar:
         """Invert `_integers`."""
+        raise NotImplementedError
 
     @abstractmethod
     def _exponent(self, value: Scalar) -> int:
@@ -42,7 +44,7 @@ class ObjectArithmetic(Arithmetic):
 
     def to_float(self, values: Any) -> Array:
         try:
-            floats = np.asarray(values).astype(float)
+            floats = np.asarray(values).astype(self.machine_type)
             if not np.isinf(floats).any():
                 return floats
         except OverflowError:
@@ -122,14 +124,19 @@ def from_matrix(matrix: Any) -> Array:
 class FlintArithmetic(ObjectArithmetic):
     """An arithmetic whose scalars have a flint matrix type, which multiplies and solves for it."""
 
-    _matrix_type: ClassVar[Any]
+    matrix_type: ClassVar[Any]
 
     def _settled_matrix(self, matrix: Any) -> Any:
         """Return `settle` of a flint matrix."""
         return matrix
 
-    def _converted(self, values: Array) -> Any:
-        return self._settled_matrix(to_matrix(self._matrix_type, values))
+    def matrix_adjoint(self, matrix: Any) -> Any:
+        """Return `adjoint` of a flint matrix."""
+        return matrix.transpose()
+
+    def in_flint(self, values: Array) -> Any:
+        """Return a 2-D array as a flint matrix."""
+        return self._settled_matrix(to_matrix(self.matrix_type, values))
 
     def _products(self, left: Array, right: Array) -> Array:
         rows, inner, columns = *left.shape[-2:], right.shape[-1]
@@ -138,10 +145,10 @@ class FlintArithmetic(ObjectArithmetic):
             return self.settle(left @ right)
 
         if left.ndim == right.ndim == 2:
-            return from_matrix(self._settled_matrix(self._converted(left) * self._converted(right)))
+            return from_matrix(self._settled_matrix(self.in_flint(left) * self.in_flint(right)))
 
         def converted(stack: Array) -> Array:
-            matrices = map(self._converted, stack.reshape(-1, *stack.shape[-2:]))
+            matrices = map(self.in_flint, stack.reshape(-1, *stack.shape[-2:]))
             return np.fromiter(matrices, object).reshape(stack.shape[:-2] or 1)
 
         products = converted(left) * converted(right)
@@ -151,4 +158,4 @@ class FlintArithmetic(ObjectArithmetic):
         )
 
     def _solve(self, matrix: Array, right: Array) -> Array:
-        return from_matrix(self._converted(matrix).solve(self._converted(right)))
+        return from_matrix(self.in_flint(matrix).solve(self.in_flint(right)))

@@ -22,7 +22,7 @@ class Rationals(FlintArithmetic):
     """Object arrays of `fmpq`, exported as `Fraction`. Nothing is ever rounded."""
 
     name: ClassVar[str] = "rationals"
-    _matrix_type: ClassVar[Any] = fmpq_mat
+    matrix_type: ClassVar[Any] = fmpq_mat
 
     def __str__(self) -> str:
         return "exact rationals"

@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from exacttensor.arithmetic.complex import COMPLEX128
 from exacttensor.arithmetic.float64 import FLOAT64
-from exacttensor.arithmetic.interface import Arithmetic
+from exacttensor.arithmetic.interface import Arithmetic, Floating
 from exacttensor.errors import RangeError
 
 
 def plain(mantissa: Any, exponent: Any, arithmetic: Arithmetic) -> Any:
     """Return mantissa · 2^exponent as users get it. In float64, leaving the range raises `RangeError`."""
     unscaled = not (exponent if isinstance(exponent, int) else np.count_nonzero(exponent))
+    if arithmetic is COMPLEX128:
+        mantissa, own = COMPLEX128.split(np.asarray(mantissa)[..., None], axis=-1)
+        plain(np.abs(mantissa[..., 0]), own + exponent, FLOAT64)  # one part alone may underflow
+        return COMPLEX128.export(COMPLEX128.ldexp(mantissa[..., 0], own + exponent))
     if arithmetic is not FLOAT64:
         return arithmetic.export(mantissa if unscaled else arithmetic.ldexp(mantissa, exponent))
     if isinstance(mantissa, float) and isinstance(exponent, int):
@@ -36,23 +41,30 @@ def plain(mantissa: Any, exponent: Any, arithmetic: Arithmetic) -> Any:
 class Scaled:
     """mantissa · 2^exponent: a scalar, or an array with exponents that broadcast against it."""
 
-    mantissa: Any
+    working: Any
+    """The mantissa in the arithmetic's working numbers."""
     exponent: Any
     arithmetic: Arithmetic = FLOAT64
 
+    @property
+    def mantissa(self) -> Any:
+        rounds = isinstance(self.arithmetic, Floating) and self.arithmetic.digits
+        return self.arithmetic.export(self.working) if rounds else self.working
+
     def normalised(self) -> "Scaled":
         """Return the same values with each mantissa zero or of size in [1/2, 1)."""
-        mantissa, shift = self.arithmetic.split(np.asarray(self.mantissa)[..., None], axis=-1)
+        mantissa, shift = self.arithmetic.split(np.asarray(self.working)[..., None], axis=-1)
         return Scaled(mantissa[..., 0][()], (self.exponent + shift)[()], self.arithmetic)
 
     def value(self) -> Any:
         """Return the plain value, as users get it. In float64, leaving the range raises `RangeError`."""
-        return plain(self.mantissa, self.exponent, self.arithmetic)
+        return plain(self.working, self.exponent, self.arithmetic)
 
     def to_float(self) -> Any:
         """Return float64 values; raise `RangeError` if one would overflow, or underflow though nonzero."""
         normal = self.normalised()
-        return plain(self.arithmetic.to_float(normal.mantissa), normal.exponent, FLOAT64)
+        floats = self.arithmetic.to_float(normal.working)
+        return plain(floats, normal.exponent, COMPLEX128 if np.iscomplexobj(floats) else FLOAT64)
 
     def __float__(self) -> float:
         return float(self.to_float())
@@ -61,22 +73,22 @@ class Scaled:
         """Return the natural logarithm of the absolute value, in float64; −inf for zero."""
         normal = self.normalised()
         with np.errstate(divide="ignore"):
-            return np.log(np.abs(self.arithmetic.to_float(normal.mantissa))) + normal.exponent * math.log(2)
+            return np.log(np.abs(self.arithmetic.to_float(normal.working))) + normal.exponent * math.log(2)
 
     def __mul__(self, other: "Scaled") -> "Scaled":
         left, right = self.normalised(), other.normalised()
         with self.arithmetic.context():
-            return Scaled(left.mantissa * right.mantissa, left.exponent + right.exponent, self.arithmetic)
+            return Scaled(left.working * right.working, left.exponent + right.exponent, self.arithmetic)
 
     def __truediv__(self, other: "Scaled") -> "Scaled":
         left, right = self.normalised(), other.normalised()
         with self.arithmetic.context():
-            return Scaled(left.mantissa / right.mantissa, left.exponent - right.exponent, self.arithmetic)
+            return Scaled(left.working / right.working, left.exponent - right.exponent, self.arithmetic)
 
     def sum(self, axis: int | None = None) -> "Scaled":
         """Return the sum along `axis`, or of everything. Zeros have no say in the exponent."""
         normal = self.normalised()
-        mantissa, exponent = np.broadcast_arrays(normal.mantissa, normal.exponent)
+        mantissa, exponent = np.broadcast_arrays(normal.working, normal.exponent)
         lowest = exponent.min(initial=0)
         top = np.where(mantissa == 0, lowest, exponent).max(axis, keepdims=True, initial=lowest)
         with self.arithmetic.context():
@@ -87,4 +99,4 @@ class Scaled:
         """Return the square root, in an arithmetic that has one."""
         half, odd = divmod(self.exponent, 2)
         arithmetic: Any = self.arithmetic
-        return Scaled(arithmetic.sqrt(arithmetic.ldexp(self.mantissa, odd)), half, arithmetic)
+        return Scaled(arithmetic.sqrt(arithmetic.ldexp(self.working, odd)), half, arithmetic)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic import Arithmetic, Array, requested
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.arguments import MAX_DERIVATIVE, MAX_POWER, MAX_SIZE, boundary_name, x_expression
 from exacttensor.bases.exact.cache import IN_USE, cached
@@ -82,7 +82,14 @@ class Basis(PrintsInFull, ABC):
         """Return the functions as sympy expressions in `X`."""
         return tuple(self.expression(i) for i in range(self.size))
 
-    def evaluate(self, points: Any, arithmetic: Arithmetic = FLOAT64, derivative: int = 0) -> Array:
+    def evaluate(
+        self,
+        points: Any,
+        arithmetic: Arithmetic | None = None,
+        derivative: int = 0,
+        *,
+        digits: int | None = None,
+    ) -> Array:
         """Return φᵢ⁽ᵈᵉʳⁱᵛᵃᵗⁱᵛᵉ⁾ at n points, with shape (n, size).
 
         Outside the domain the nearest cell's formula goes on; at a breakpoint the cell to the right counts.
@@ -90,7 +97,10 @@ class Basis(PrintsInFull, ABC):
         order = whole(derivative, "a derivative order", 0, MAX_DERIVATIVE)
         if np.ndim(points) > 1:
             raise MismatchError(f"a basis takes a flat array of points, not one of shape {np.shape(points)}")
-        return self._evaluate(points if np.ndim(points) else [points], arithmetic, order, None)
+        asked = requested(arithmetic, digits)
+        return asked.from_working(
+            self._evaluate(points if np.ndim(points) else [points], asked.working, order, None)
+        )
 
     def matrix(
         self, weight: Any = 1, derivatives: Orders = (0, 0), other: "Basis | None" = None

@@ -11,7 +11,7 @@ from typing import Any, cast
 from exacttensor.adapt.basis.centring import centred, shifted
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.goal import Goal
-from exacttensor.arithmetic import FLOAT64, Balls, floating
+from exacttensor.arithmetic import FLOAT64, Balls, chosen
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate, certify
 from exacttensor.certify.continuum import continuum
@@ -85,7 +85,7 @@ def solve(
     count = whole(states, "states", 1, MAX_STATES)
     settings = Settings(
         method=method,
-        arithmetic=floating(digits),
+        arithmetic=chosen(digits=digits),
         tol=read_positive(tol, "tol"),
         states=count,
         sizes=read_sizes(size, problem.dimension, count),

@@ -64,7 +64,7 @@ class Column:
     @classmethod
     def of(cls, run: PaperRun, digits: int | None, progress: bool) -> "Column":
         """Train, and enclose what the result is compared with."""
-        found = run.train(floating(digits), one_copy=digits is not None, progress=progress)
+        found = run.train(floating(digits).working, one_copy=digits is not None, progress=progress)
         problem, balls = run.problem(), _balls(digits)
         values = {
             "loss": found.loss,

@@ -10,7 +10,12 @@ from exacttensor.arithmetic import RATIONALS, floating
 from exacttensor.errors import DivergenceError, FileFormatError, NonFiniteError
 from exacttensor.optimize import Adam, minimise
 
-FIFTY, PLAIN = floating(50), floating(50, "mpmath")
+
+def working(digits, backend="flint"):
+    return floating(digits, backend).working
+
+
+FIFTY, PLAIN = working(50), working(50, "mpmath")
 exact = RATIONALS.array
 
 
@@ -30,7 +35,7 @@ def within(errors, sizes, digits):
 @pytest.mark.parametrize("digits", [3, 12, 50, 240])
 @pytest.mark.parametrize(("span", "zeros"), [(0, 0), (12, 0), (60, 0.6), (3000, 0)])
 def test_each_entry_of_a_product_is_accurate_beside_its_own_terms(digits, span, zeros):
-    arithmetic = floating(digits)
+    arithmetic = working(digits)
     left, right = (scattered(arithmetic, (12, 12), span, seed, zeros) for seed in (1, 2))
     product, left, right = exact(arithmetic.matmul(left, right.T)), exact(left), exact(right).T
     sizes = RATIONALS.matmul(np.abs(left), np.abs(right))
@@ -58,7 +63,7 @@ def test_a_product_takes_what_is_no_plain_ball():
 @pytest.mark.parametrize("digits", [20, 50, 110, 225])
 @pytest.mark.parametrize("kind", ["scattered", "repeated", "hilbert", "kahan"])
 def test_factors_of_hard_matrices_match_mpmath(digits, kind):
-    arithmetic, oracle = floating(digits), floating(digits + 10, "mpmath")
+    arithmetic, oracle = working(digits), floating(digits + 10, "mpmath")
     matrix = arithmetic.array(
         {
             "scattered": scattered(arithmetic, (8, 6), 4 * digits),
@@ -82,7 +87,7 @@ def test_factors_of_hard_matrices_match_mpmath(digits, kind):
 
 
 def test_arrays_are_rounded_once_to_nearest():
-    values = scattered(floating(90), (5, 5), 2000, zeros=0.2)
+    values = scattered(working(90), (5, 5), 2000, zeros=0.2)
     with ctx.workprec(2000):
         values[0, :2] = (
             1 + arb((1, -FIFTY.bits)) + arb((1, -900)),
@@ -98,7 +103,7 @@ def test_arrays_are_rounded_once_to_nearest():
 
 @pytest.mark.parametrize("digits", [1, 14, 50])
 def test_ties_and_carries_round_as_in_mpmath(digits):
-    arithmetic = floating(digits)
+    arithmetic = working(digits)
     top = 2**arithmetic.bits
     heads, tails = (
         (top // 2, top // 2 + 1, top - 2, top - 1),
@@ -110,7 +115,7 @@ def test_ties_and_carries_round_as_in_mpmath(digits):
 
 @pytest.mark.parametrize("digits", [2, 50])
 def test_a_triangle_keeps_null_vectors_and_zero_columns(digits):
-    arithmetic = floating(digits)
+    arithmetic = working(digits)
     matrix = scattered(arithmetic, (40, 3), 2)[:, [0, 1, 0, 2, 1]]
     matrix[:, 3] = arb(0)
     upper = exact(arithmetic.triangle(matrix))
@@ -127,7 +132,7 @@ def test_both_backends_write_the_same_words():
     assert (FIFTY.pack(values) == PLAIN.pack(FIFTY.export(values))).all()
     assert (PLAIN.export(PLAIN.unpack(FIFTY.pack(values))) == FIFTY.export(values)).all()
     assert FIFTY.pack(FIFTY.array([-6, 0, 2**63 + 1])).tolist() == [[1, -3, -1], [0, 0, 0], [0, 1 - 2**63, 0]]
-    for array in (values, scattered(floating(400), (2,), 9), values[:0], values[0, 0, ...]):
+    for array in (values, scattered(working(400), (2,), 9), values[:0], values[0, 0, ...]):
         restored = FIFTY.unpack(FIFTY.pack(array))
         assert restored.shape == array.shape and (restored == array).all()
 

@@ -13,7 +13,7 @@ from flint import arb, ctx
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, floating, from_spec
 from exacttensor.errors import InputError, LimitError, NonFiniteError, NotExactError, SingularError
 
-FLOATING = [FLOAT64, floating(50), floating(50, "mpmath")]
+FLOATING = [FLOAT64, floating(50), floating(50).working, floating(50, "mpmath")]
 ALL = [*FLOATING, RATIONALS, Balls(50)]
 
 

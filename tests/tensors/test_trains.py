@@ -3,7 +3,6 @@
 import math
 import pickle
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 import pytest
@@ -136,25 +135,6 @@ def test_large_cores_are_orthogonalised_to_rounding_error(decay):
     centred, dense = tensor.orthogonalised(), contracted(tensor.tree, cores)[..., 0]
     assert np.allclose(centred.cores[0].T @ centred.cores[0], np.eye(20), rtol=0, atol=1e-14)
     assert np.linalg.norm(centred.to_dense() - dense) < 5e-15 * np.linalg.norm(dense)
-
-
-@pytest.mark.parametrize("kernels", [True, False])
-@pytest.mark.parametrize("shape", [(7, 3), (3, 7), (1, 1)])
-def test_factorisations_with_and_without_numpys_kernels(shape, kernels, monkeypatch):
-    if not kernels:
-        monkeypatch.setattr(lapack, "_reflectors", None)
-        monkeypatch.setattr(lapack, "_cholesky", np.linalg.cholesky)
-        monkeypatch.setattr(lapack, "_svd", partial(np.linalg.svd, full_matrices=False))
-    matrix = np.random.default_rng(0).standard_normal(shape)
-    matrix.flags.writeable = False
-    for ours, theirs in (
-        (lapack.qr(matrix), np.linalg.qr(matrix)),
-        (lapack.svd(matrix), np.linalg.svd(matrix, False)),
-    ):
-        assert all(map(np.allclose, ours, theirs))
-    assert np.allclose(lapack.triangle(matrix), np.linalg.qr(matrix, mode="r"))
-    assert np.allclose(lapack.cholesky(np.diag([4.0, 9.0])), np.diag([2, 3]))
-    assert lapack.cholesky(np.diag([1.0, -1.0])) is None
 
 
 @pytest.mark.parametrize(

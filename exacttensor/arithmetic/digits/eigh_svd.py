@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from exacttensor.arithmetic.digits.qr import GUARD, Precisions, in_flint, lost_digits, tall_qr
+from exacttensor.arithmetic.digits.qr import GUARD, Precisions, lost_digits, tall_qr
 from exacttensor.arithmetic.interface import Array, Floating
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.errors import DivergenceError
@@ -32,13 +32,13 @@ def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
     work = at(digits + GUARD)
     size = len(matrix)
     with work.context():
-        matrix, exponent = work.split(np.where(np.tri(size, dtype=bool), matrix, matrix.T))
+        matrix, exponent = work.split(np.where(np.tri(size, dtype=bool), matrix, work.adjoint(matrix)))
         target = 12 - work.bits
         values, vectors = work.zeros(size), work.eye(size)
         pending = [(slice(0, size), matrix)]
         while pending:
             span, block = pending.pop()
-            shift = work.settle(block.trace() / len(block))
+            shift = work.real_part(work.settle(block.trace() / len(block)))
             values[span] += shift
             block, scale = work.split(block - work.eye(len(block)) * shift)
             floats = work.to_float(block)
@@ -53,7 +53,7 @@ def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
             for cluster in clusters:
                 part = slice(span.start + cluster.start, span.start + cluster.stop)
                 if cluster.stop - cluster.start == 1:
-                    values[part] += work.ldexp(rotated[cluster.start, cluster], scale)
+                    values[part] += work.ldexp(work.real_part(rotated[cluster.start, cluster]), scale)
                 else:
                     pending.append((part, work.ldexp(rotated[cluster, cluster], scale)))
         order = np.argsort(work.settle(values), kind="stable")
@@ -71,7 +71,7 @@ def _size(values: Array, work: Floating) -> float:
 def _polish(vectors: Array, work: Floating) -> Array:
     """Return nearly orthonormal columns made orthonormal to the working precision, by Newton–Schulz steps."""
     while True:
-        defect = work.eye(vectors.shape[1]) - work.matmul(vectors.T, vectors)
+        defect = work.eye(vectors.shape[1]) - work.matmul(work.adjoint(vectors), vectors)
         size = _size(defect, work)
         if size < 16 - work.bits:
             return vectors
@@ -89,10 +89,10 @@ def _separate(
     at: Precisions,
     weights: Array | None = None,
 ) -> tuple[Array, Array, list[slice]]:
-    """Return orthogonal V, VᵀAV and clusters, between which VᵀAV (times `weights`) is below 2^target.
+    """Return orthogonal V, VᴴAV and clusters, between which VᴴAV (times `weights`) is below 2^target.
 
     `start` estimates V in float64, and `apart` says where a cluster ends. The step is that of Ogita and
-    Aishima: with R = I − VᵀV and S = VᵀAV, V becomes V(I + E), where Eᵢⱼ = (Sᵢⱼ + λⱼRᵢⱼ) / (λⱼ − λᵢ) between
+    Aishima: with R = I − VᴴV and S = VᴴAV, V becomes V(I + E), where Eᵢⱼ = (Sᵢⱼ + λⱼRᵢⱼ) / (λⱼ − λᵢ) between
     clusters and Rᵢⱼ / 2 within one. It at most doubles the correct digits, so early steps need fewer than `digits`.
     """
     size = len(matrix)
@@ -101,29 +101,29 @@ def _separate(
     ends = np.searchsorted(labels, np.arange(labels[-1] + 2)).tolist()
     full = at(digits)
     half = full.scalar(0.5)
-    operator, vectors, identity = map(in_flint, (matrix, full.array(start), full.eye(size)))
+    operator, vectors, identity = map(full.in_flint, (matrix, full.array(start), full.eye(size)))
     for count in range(10 + digits // 2):
         work = at(min(digits, FIRST_STEP << count))
         with work.context():
-            transposed = vectors.transpose()
+            transposed = full.matrix_adjoint(vectors)
             rotated = from_matrix((transposed * (operator * vectors).mid()).mid())
             defect = from_matrix((identity - transposed * vectors).mid())
             coupling = rotated[between] if weights is None else rotated[between] * weights[between]
             if work == full and _size(coupling, work) < target and _size(defect, work) < 12 - work.bits:
                 return from_matrix(vectors), rotated, [slice(*pair) for pair in pairwise(ends)]
-            values = work.settle(rotated.diagonal() / (1 - defect.diagonal()))
+            values = work.real_part(work.settle(rotated.diagonal() / (1 - defect.diagonal())))
             step = defect * half
             step[between] = (rotated[between] + defect[between] * values[columns]) / (
                 values[columns] - values[rows]
             )
             # The same formula, but this way a small gap cannot magnify rounding into a loss of orthogonality.
-            step[columns, rows] = defect[between] - step[between]
-            vectors = (vectors + vectors * in_flint(step)).mid()
+            step[columns, rows] = work.conjugate(defect[between] - step[between])
+            vectors = (vectors + vectors * work.in_flint(step)).mid()
     raise DivergenceError(f"the eigenvectors of a {size}×{size} matrix did not converge")
 
 
 def svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
-    """Return thin U, σ and Vᵀ, accurate to `digits` relative to the largest singular value.
+    """Return thin U, σ and Vᴴ, accurate to `digits` relative to the largest singular value.
 
     A well-conditioned matrix goes through its Gram matrix with a few more digits. Any other is first reduced
     to A = QR with decreasing rows, so that R Rᵀ determines even its smallest eigenvalues to full precision.
@@ -141,15 +141,15 @@ def svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array
         left, values, right = _gram_svd(matrix, digits + 2 * lost, at)
     else:
         orthonormal, triangle = tall_qr(matrix, lost, digits, at, work, pivoting=True)
-        right, values, rotation = _graded_svd(triangle.T, digits, at)
+        right, values, rotation = _graded_svd(work.adjoint(triangle), digits, at)
         left = work.matmul(orthonormal, rotation)
-    return left, work.ldexp(values, exponent), right.T
+    return left, work.ldexp(values, exponent), work.adjoint(right)
 
 
 def _gram_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
     """Return U, σ and V of a matrix of full rank, given the digits to bear its squared condition number."""
     work = at(digits + GUARD)
-    squares, right = eigh(work.matmul(matrix.T, matrix), digits, at)
+    squares, right = eigh(work.matmul(work.adjoint(matrix), matrix), digits, at)
     return _completed(matrix, squares[::-1], right[:, ::-1], work)
 
 
@@ -169,7 +169,7 @@ def _graded_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Arra
 
     work = at(digits + GUARD)
     scaled, exponents = work.split(matrix, axis=0)
-    if np.ptp(exponents) > FLOAT_RANGE:
+    if np.ptp(exponents) > FLOAT_RANGE or work.is_complex:  # scipy has Jacobi's method only for real matrices
         return _gram_svd(matrix, digits + math.ceil(np.ptp(exponents) * math.log10(4)) + 8, at)
     unit, lengths = work.to_float(scaled), np.ldexp(1.0, exponents)
     estimates, left, _, scales, *_ = dgejsv(unit * lengths, joba=0, jobu=0, jobv=0, jobr=0, jobp=0)

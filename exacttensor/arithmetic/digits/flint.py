@@ -79,23 +79,22 @@ class FastDigits(ArbArithmetic, Digits):
         return matrix.mid()
 
     def _solve(self, matrix: Array, right: Array) -> Array:
-        return from_matrix(self._converted(matrix).solve(self._converted(right), algorithm="approx").mid())
+        return from_matrix(self.in_flint(matrix).solve(self.in_flint(right), algorithm="approx").mid())
 
     def _apply(self, function: str, values: Any) -> Any:
-        method = getattr(arb, function)
         with self.context():
-            return elementwise(lambda value: method(_midpoint(value)).mid(), values)[()]
+            return elementwise(lambda value: getattr(value, function)().mid(), self.settle(values))[()]
 
     def qr(self, matrix: Array) -> tuple[Array, Array]:
-        return orthogonal.qr(matrix, self.digits, FastDigits, self)
+        return orthogonal.qr(matrix, self.digits, type(self), self)
 
     def triangle(self, matrix: Array) -> Array:
         if len(matrix) < matrix.shape[1]:
             return super().triangle(matrix)
-        return orthogonal.triangle(matrix, self.digits, FastDigits)
+        return orthogonal.triangle(matrix, self.digits, type(self))
 
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
-        left, values, right = refinement.svd(self.settle(matrix), self.digits, FastDigits)
+        left, values, right = refinement.svd(self.settle(matrix), self.digits, type(self))
         return (
             orthogonal.rounded(left, self),
             orthogonal.rounded(values, self),
@@ -103,5 +102,5 @@ class FastDigits(ArbArithmetic, Digits):
         )
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        values, vectors = refinement.eigh(self.settle(matrix), self.digits, FastDigits)
+        values, vectors = refinement.eigh(self.settle(matrix), self.digits, type(self))
         return orthogonal.rounded(values, self), orthogonal.rounded(vectors, self)

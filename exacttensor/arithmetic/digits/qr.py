@@ -5,16 +5,15 @@ Each takes the digits that the result needs, and `at`, which returns the arithme
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from flint import arb_mat
 
 from exacttensor.arithmetic.interface import Array, Floating
-from exacttensor.arithmetic.object_arrays import from_matrix, to_matrix
+from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.errors import DivergenceError
 
-Precisions: TypeAlias = Callable[[int], Floating]
+Precisions: TypeAlias = Callable[[int], Any]
 
 GUARD = 6
 """Digits beyond the stated ones to which the factors are accurate; they cover the backend's guard bits."""
@@ -24,11 +23,6 @@ def lost_digits(matrix: Array) -> int | None:
     """Return log₁₀ of the condition number of a tall float64 matrix, or None if float64 cannot tell."""
     values = np.linalg.svd(matrix, compute_uv=False)
     return math.ceil(math.log10(values[0] / values[-1])) if values[-1] > 1e-13 * values[0] else None
-
-
-def in_flint(values: Array) -> arb_mat:
-    """Return the midpoints of a matrix."""
-    return to_matrix(arb_mat, values).mid()
 
 
 def rounded(values: Array, arithmetic: Floating) -> Array:
@@ -43,9 +37,9 @@ def qr(matrix: Array, digits: int, at: Precisions, final: Floating) -> tuple[Arr
     work = at(digits + GUARD)
     if rows < columns:
         orthonormal, upper = qr(matrix[:, :rows], digits, at, work)
-        upper = np.concatenate([upper, work.matmul(orthonormal.T, matrix[:, rows:])], axis=1)
+        upper = np.concatenate([upper, work.matmul(work.adjoint(orthonormal), matrix[:, rows:])], axis=1)
         return rounded(orthonormal, final), rounded(upper, final)
-    floats = matrix.astype(float)
+    floats = matrix.astype(work.machine_type)
     sizes = np.abs(floats).max(axis=0)
     in_range = sizes.min() > 1e-100 and sizes.max() < 1e100
     if in_range and (lost := lost_digits(floats / sizes)) is not None:
@@ -61,11 +55,11 @@ def qr(matrix: Array, digits: int, at: Precisions, final: Floating) -> tuple[Arr
 def triangle(matrix: Array, digits: int, at: Precisions) -> Array:
     """Return the R of a tall matrix at `digits`, as accurate as that of `qr`.
 
-    AᵀA at twice the digits determines each ‖Ax‖. Raising its diagonal by the square of a rounding error keeps it
+    AᴴA at twice the digits determines each ‖Ax‖. Raising its diagonal by the square of a rounding error keeps it
     definite at any rank.
     """
     final, work = at(digits), at(2 * (digits + GUARD) + 2 * len(str(len(matrix))))
-    gram = work.matmul(matrix.T, matrix)
+    gram = work.matmul(work.adjoint(matrix), matrix)
     used = np.flatnonzero(~(gram.diagonal() == 0))
     upper = final.zeros(gram.shape)
     with work.context():
@@ -89,35 +83,35 @@ def tall_qr(
         with work.context():
             matrix = matrix + work.array(noise) * (at(digits).epsilon / 8)
     work = at(digits + GUARD + 2 * lost)
-    # In reverse order RᵀQᵀ = Aᵀ is upper triangular, which leaves flint's elimination nothing to do.
-    columns = in_flint(matrix.T[::-1])
+    # In reverse order RᴴQᴴ = Aᴴ is upper triangular, which leaves flint's elimination nothing to do.
+    columns = work.in_flint(work.adjoint(matrix)[::-1])
     with work.context():
-        gram = from_matrix(columns * columns.transpose())[::-1, ::-1]
+        gram = from_matrix(columns * work.matrix_adjoint(columns))[::-1, ::-1]
         upper, order = _cholesky(gram, work, pivoting)
     if pivoting:
-        columns = in_flint(matrix.T[order[::-1]])
+        columns = work.in_flint(work.adjoint(matrix)[order[::-1]])
     with at(digits + GUARD + lost).context():
-        solved = to_matrix(arb_mat, upper.T[::-1, ::-1]).solve(columns, algorithm="approx")
+        solved = work.in_flint(work.adjoint(upper)[::-1, ::-1]).solve(columns, algorithm="approx")
     with final.context():
-        return from_matrix((solved * 1).mid())[::-1].T, upper[:, np.argsort(order)]
+        return work.adjoint(from_matrix((solved * 1).mid())[::-1]), upper[:, np.argsort(order)]
 
 
 def _cholesky(gram: Array, work: Floating, pivoting: bool = False) -> tuple[Array, Array]:
-    """Return R and the order of rows and columns in which RᵀR is `gram`, which is overwritten; within the context.
+    """Return R and the order of rows and columns in which RᴴR is `gram`, which is overwritten; within the context.
 
     `pivoting` takes the longest remaining column first.
     """
     size = len(gram)
-    upper, order, remaining = work.zeros(gram.shape), np.arange(size), gram.diagonal().copy()
+    upper, order, remaining = work.zeros(gram.shape), np.arange(size), work.real_part(gram.diagonal().copy())
     for k in range(size):
         if pivoting and (best := k + int(np.argmax(work.settle(remaining[k:])))) != k:
             for values in (order, remaining, upper.T, gram, gram.T):
                 values[[k, best]] = values[[best, k]]
-        row = gram[k, k:] - upper[:k, k] @ upper[:k, k:] if k else gram[0]
-        if not (pivot := row[0].mid()) > 0:
+        row = gram[k, k:] - work.conjugate(upper[:k, k]) @ upper[:k, k:] if k else gram[0]
+        if not (pivot := row[0].real.mid()) > 0:
             raise DivergenceError(f"QR of a matrix of {size} columns broke down in {work}")
         scale = pivot.rsqrt().mid()
         upper[k, k:] = [(entry * scale).mid() for entry in row.tolist()]
         if pivoting:
-            remaining[k:] -= upper[k, k:] * upper[k, k:]
+            remaining[k:] -= work.real_part(work.conjugate(upper[k, k:]) * upper[k, k:])
     return upper, order

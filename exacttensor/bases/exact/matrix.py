@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from flint import arb, arb_mat, ctx, fmpq
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, requested
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.arithmetic.rigorous import expressions as constants
 from exacttensor.bases.arguments import exact_constant
@@ -126,18 +126,20 @@ class ExactMatrix(PrintsInFull):
                 sparse.accumulate(total, row, 1)
         return totals
 
-    def rounded(self, arithmetic: Arithmetic = FLOAT64) -> Array:
+    def rounded(self, arithmetic: Arithmetic | None = None, *, digits: int | None = None) -> Array:
         """Return the dense matrix, each entry rounded once; in `Balls`, an enclosure of it.
 
         Entries are computed with `GUARD_BITS` bits to spare, relative to the largest in their row. In
         floating arithmetic, one that cannot be told from zero at that precision is zero.
         """
+        asked = requested(arithmetic, digits)
+        arithmetic = asked.working
         if arithmetic not in self._rounded:
             self._rounded[arithmetic] = self._round(arithmetic)
         places, values = self._rounded[arithmetic]
         result = arithmetic.zeros(self.shape)
         result.reshape(-1)[places] = values
-        return result
+        return asked.from_working(result)
 
     def in_frame(self, vectors: Array, balls: Balls) -> Array:
         """Enclose Vᵀ · matrix · V for a few columns V."""

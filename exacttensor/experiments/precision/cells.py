@@ -87,7 +87,7 @@ def _digits_needed(problem: Problem, size: int, accuracy: float, assembly: str) 
 
 
 def _run(cell: Cell) -> Outcome:
-    problem, assembled = cell.problem, Assembled(cell.assembly, floating(cell.digits, "mpmath"))
+    problem, assembled = cell.problem, Assembled(cell.assembly, floating(cell.digits, "mpmath").working)
     state, losses = minimiser(
         problem, study_bases(problem, cell.size), assembled, cell.rank, cell.steps, cell.seed
     )

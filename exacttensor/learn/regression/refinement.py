@@ -36,7 +36,7 @@ def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> Refinement:
 
     Gauss–Newton steps, with no penalty, go on for as long as they halve the error.
     """
-    arithmetic = floating(whole(digits, "digits", 1))
+    arithmetic = floating(whole(digits, "digits", 1)).working
     points, targets = arithmetic.array(np.asarray(X)), arithmetic.array(np.asarray(y))
     if points.ndim != 2 or points.shape[1] != function.dimension or targets.shape != points.shape[:1]:
         raise MismatchError(
