@@ -52,7 +52,7 @@ def predict(
     kept = {table.find(name): copied_column(table, name) for name in keep or ()}
     if clashes := kept.keys() & columns.keys():
         raise InputError(f"cannot keep the column {clashes.pop()!r}: the output has one of that name")
-    tables.write_rows(kept | columns, output, quiet=json)
+    tables.write_rows(kept | columns, output, quiet=json, copied=list(kept))
     if json:
         listed = [None if value == -math.inf else value for value in values.tolist()]
         print_json(

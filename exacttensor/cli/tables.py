@@ -112,13 +112,15 @@ def named_values(flag: str, texts: Sequence[str], names: Sequence[str]) -> dict[
     return values
 
 
-def write_rows(columns: Mapping[str, Any], output: Path | None, quiet: bool) -> None:
+def write_rows(
+    columns: Mapping[str, Any], output: Path | None, quiet: bool, copied: Sequence[str] = ()
+) -> None:
     """Write columns as CSV to `output`, or else to standard output unless that is taken."""
     from exacttensor.datasets.writing import csv_text
     from exacttensor.storage.atomic import replacing
 
     if output:
         with replacing(output) as file:
-            file.write(csv_text(columns).encode())
+            file.write(csv_text(columns, copied).encode())
     elif not quiet:
-        sys.stdout.write(csv_text(columns))
+        sys.stdout.write(csv_text(columns, copied))

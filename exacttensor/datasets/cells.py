@@ -30,6 +30,16 @@ def looks_numeric(cell: str) -> bool:
     return any(parse_number(cell, decimal) is not None for decimal in _NUMBER)
 
 
+def is_code(cell: str) -> bool:
+    """Return whether `cell` has digits that a float would lose: 007, or more than fifteen."""
+    return bool(re.fullmatch(r"0[0-9]+|[0-9]{16,}", cell))
+
+
+def is_numeral(cell: str) -> bool:
+    """Return whether a spreadsheet reads `cell` as a number of the same value, and evaluates nothing."""
+    return bool(re.fullmatch(r"-?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?", cell)) and not is_code(cell)
+
+
 def is_quantity(cell: str) -> bool:
     """Return whether `cell` starts as a number does: 2 kg, $5, <0.1, a date."""
     return bool(re.match(r"\W*\d", cell))

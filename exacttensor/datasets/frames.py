@@ -1,7 +1,6 @@
 """The rows below a CSV file's header, as a data frame that is indexed by line."""
 
 import io
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,13 +9,16 @@ import pandas as pd
 
 from exacttensor.datasets.cells import unprotect
 from exacttensor.datasets.layout import Layout
+from exacttensor.datasets.records import Body
 from exacttensor.errors import FileFormatError
 
-_SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b.*")
+# From version 3.1 pandas always rounds correctly, and warns of this option.
+_ROUNDS_CORRECTLY = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_CORRECT_ROUNDING = {} if _ROUNDS_CORRECTLY else {"float_precision": "round_trip"}
 
 
 def read_frame(
-    body: bytes, layout: Layout, source: str, rows: int | None = None, decimal: str | None = None
+    body: Body, layout: Layout, source: str, rows: int | None = None, decimal: str | None = None
 ) -> pd.DataFrame:
     """Return the first `rows` lines, or all, without empty ones. An empty cell is NaN.
 
@@ -25,7 +27,7 @@ def read_frame(
     try:
         # Empty lines stand in for the header, so that pandas counts lines as an editor does.
         frame = pd.read_csv(
-            io.BytesIO(b"\n" * layout.header_line + body),
+            io.BytesIO(b"\n" * layout.header_line + body.text),
             sep=layout.separator,
             names=range(len(layout.names) + 1),
             nrows=rows and rows + layout.header_line,
@@ -36,14 +38,14 @@ def read_frame(
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
+            **_CORRECT_ROUNDING,
         )
     except pd.errors.ParserError as error:
         raise FileFormatError(f"{source} does not match its header: {str(error).strip()}") from None
-    frame.index += 1
+    frame.index = body.lines(frame.index.to_numpy() + 1)
     frame = _named(_without_empty_rows(frame), layout.names, source)
     if frame.empty:
         raise FileFormatError(f"{source} has no rows below its header")
-    _refuse_summary(frame.iloc[:, 0], source)
     return frame
 
 
@@ -79,10 +81,3 @@ def _named(frame: pd.DataFrame, header: Sequence[str], source: str) -> pd.DataFr
         if count > 1:
             raise FileFormatError(f"{source} has {count} columns called {name!r}; rename them")
     return frame[list(names)].rename(columns=names)
-
-
-def _refuse_summary(first: pd.Series, source: str) -> None:
-    """Raise if a row of totals ends the table: its numbers would pass for a sample."""
-    for line, cell in zip(first.index[-3:], stripped(first.iloc[-3:]), strict=True):
-        if _SUMMARY.fullmatch(cell) and not any(map(_SUMMARY.fullmatch, stripped(first.iloc[:-3]))):
-            raise FileFormatError(f"{source}, line {line}: {cell!r} starts a summary row; remove it")

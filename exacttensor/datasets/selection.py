@@ -1,13 +1,19 @@
 """Which columns of a table are a model's variables."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from exacttensor.datasets.cells import is_missing, is_quantity, looks_numeric, unprotect
+from exacttensor.datasets.cells import (
+    is_code,
+    is_missing,
+    is_quantity,
+    looks_numeric,
+    parse_number,
+    unprotect,
+)
 from exacttensor.datasets.table import Table
 from exacttensor.errors import InputError
 
@@ -52,7 +58,12 @@ def _has_labels(table: Table, name: str, declared: bool) -> bool:
     """Return whether a column is read as text. One word is enough in `declared` categories: 1, 2, control."""
     if not declared:
         return table.is_text(name)
-    return not all(looks_numeric(cell) or is_missing(cell) for cell in set(table.text(name)))
+    cells = [cell for cell in set(table.text(name)) if not is_missing(cell)]
+    if any(is_code(cell) or not looks_numeric(cell) for cell in cells):
+        return True
+    # As numbers, the sections 1.1 and 1.10 would be one category. But 1 and 1.0 are.
+    fractions = [number for cell in cells if (number := parse_number(cell, ".")) and number % 1]
+    return len(set(fractions)) < len(fractions)
 
 
 def _require_categories(table: Table, name: str, remedy: str) -> None:
@@ -95,9 +106,11 @@ def read_weights(table: Table, name: str) -> np.ndarray:
 
 
 def copied_column(table: Table, name: str) -> np.ndarray:
-    """Return a column to write back: as numbers if that loses nothing, or else as its text."""
-    cells = table.text(name)
-    if not any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in cells):  # 007, or more digits than a float has
-        with suppress(InputError):
-            return table.numbers(name)
-    return np.array([unprotect(cell) for cell in cells], dtype=object)
+    """Return a column to write back: as numbers if each prints as it was typed, or else as its text."""
+    cells = [unprotect(cell) for cell in table.text(name)]
+    for kind in (int, float):
+        with suppress(ValueError, OverflowError):
+            numbers = np.array(cells, object).astype(kind)
+            if np.isfinite(numbers).all() and list(map(repr, numbers.tolist())) == cells:
+                return numbers.astype(object) if not any(map(is_code, cells)) else np.array(cells, object)
+    return np.array(cells, object)

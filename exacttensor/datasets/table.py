@@ -13,6 +13,8 @@ import pandas as pd
 from exacttensor.datasets.cells import is_missing, is_quantity, looks_numeric, parse_number, unprotect
 from exacttensor.datasets.frames import read_frame, stripped
 from exacttensor.datasets.layout import Layout, find_layout
+from exacttensor.datasets.records import Body, read_body
+from exacttensor.datasets.summaries import LAST_ROWS, computed_summary, named_summary
 from exacttensor.errors import FileFormatError, InputError, LimitError
 from exacttensor.tabulation import some
 
@@ -25,14 +27,40 @@ _IDENTIFIER = re.compile(r"(?i)(.*[ _.-])?(id|uuid)|index|idx|row|#|no\.?|nr\.?|
 class Table:
     """The columns of a CSV file. Made by `read_table`."""
 
-    def __init__(self, source: str, body: bytes, layout: Layout, decimal: str | None) -> None:
+    def __init__(self, source: str, body: Body, layout: Layout, decimal: str | None) -> None:
         self.source, self._body, self._layout, self._stated_decimal = source, body, layout, decimal
         self._head = read_frame(body, layout, source, _HEAD)
         self.columns: tuple[str, ...] = tuple(self._head.columns)
 
     @cached_property
     def _values(self) -> pd.DataFrame:
-        return read_frame(self._body, self._layout, self.source, decimal=self._decimal)
+        frame = read_frame(self._body, self._layout, self.source, decimal=self._decimal)
+        self._refuse_added_rows(frame)
+        return frame
+
+    def _refuse_added_rows(self, frame: pd.DataFrame) -> None:
+        """Raise for a row that is no sample: the header again, or a statistic of the other rows."""
+        numbers, ends = [], []
+        for position, (name, column) in enumerate(frame.items()):
+            if column.dtype.kind in "iuf":
+                if not self.is_identifier(name):
+                    numbers.append(column.to_numpy(float))
+                continue
+            labels = stripped(column)
+            if (row := named_summary(labels, position == 0)) is not None:
+                place = f"{self.source}, line {frame.index[row]}"
+                raise FileFormatError(f"{place}: {labels[row]!r} starts a summary row; remove it")
+            for line in frame.index[column == name] if position == 0 and len(self.columns) > 1 else ():
+                if tuple(stripped(frame.loc[line])) == self.columns:
+                    raise FileFormatError(f"{self.source}, line {line} repeats the header; remove it")
+            ends.append(labels[-LAST_ROWS:])
+            if not self.is_text(name) and not self.is_identifier(name):
+                numbers.append(np.array([parse_number(cell, self._decimal) for cell in labels], float))
+        if (row := computed_summary(numbers, ends)) is not None:
+            raise FileFormatError(
+                f"{self.source}, line {frame.index[row]} is a summary row: its numbers are a statistic of the "
+                "rows above. Remove it, or move it up if it is data"
+            )
 
     @cached_property
     def _cells(self) -> pd.DataFrame:
@@ -141,13 +169,22 @@ class Table:
             raise FileFormatError(f"{self.source}, {doubtful}; say which with --decimal . or --decimal ,")
         return "."
 
+    def _is_mostly_numbers(self) -> bool:
+        """Say whether a row of data has several numbers, so that one missing value leaves some."""
+        return sum(not self.is_text(name) for name in self.columns) >= min(len(self.columns), 2) > 1
+
     def refuse(self, name: str, bad: np.ndarray, fault: str) -> None:
         """Raise for the first of the `bad` cells, if any: with this `fault`, unless a plainer one shows."""
         if not bad.any():
             return
         row = int(bad.argmax())
         cell = self.text(name)[row]
-        if is_missing(cell):
+        beside = [one for one in stripped(self._cells.iloc[row]) if not is_missing(one)]
+        if beside and not any(map(looks_numeric, beside)) and self._is_mostly_numbers():
+            kind = "units" if row == 0 else "a note"
+            fault = f"{beside[0][:40]!r} starts a row with no number, which looks like {kind}; remove the row"
+            bad = bad[row : row + 1]
+        elif is_missing(cell):
             fault = f"the value is missing{f' ({cell!r})' if cell else ''}; fill it in or remove the row"
         elif looks_numeric(cell) and parse_number(cell, self._decimal) is None:
             fault = f"{cell!r} does not use the file's decimal mark {self._decimal!r}"
@@ -164,7 +201,7 @@ def read_table(
     encoding: str = "utf-8",
     header: bool | None = None,
 ) -> Table:
-    """Read a CSV file. Title rows, comments above the header, and empty rows and columns are skipped.
+    """Read a CSV file. Title rows, comments, and empty rows and columns are skipped.
 
     `header` says whether the first full row holds the names; without one, the columns are x0, x1, ….
     """
@@ -173,8 +210,7 @@ def read_table(
         raise InputError(f"the decimal mark is '.' or ',', not {decimal!r}")
     text = _read_text(Path(path), encoding)
     layout = find_layout(text, source, header)
-    body = "".join(text.split("\n", layout.header_line)[layout.header_line :])
-    return Table(source, body.encode(), layout, decimal)
+    return Table(source, read_body(text, layout, source), layout, decimal)
 
 
 def _read_text(path: Path, encoding: str) -> str:

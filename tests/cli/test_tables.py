@@ -44,6 +44,15 @@ def test_predict_matches_columns_by_name(call, folder):
     assert call("predict y.npz new.csv --keep id").splitlines()[1].startswith("'007,")
 
 
+@pytest.mark.parametrize("ids", [["1.1", "1.10", "1E5"], ["1.0", "2.0", "-0"], ["+4930123", "+49 30", "=1"]])
+def test_a_kept_column_is_the_text_as_typed(call, folder, ids):
+    (folder / "ids.csv").write_text("id,=a,b\n" + "".join(f"{one},0.5,0\n" for one in ids))
+    assert call("predict y.npz ids.csv --keep id --json")["kept"] == {"id": ids}
+    written = [line.split(",")[0] for line in call("predict y.npz ids.csv --keep id").splitlines()[1:]]
+    assert written == [f"'{one}" if one[0] in "+=" else one for one in ids]
+    assert call("predict y.npz data.csv --keep id --json")["kept"]["id"][:2] == [0, 1]
+
+
 def test_predict_notes_rows_far_outside_the_domain(folder, capsys):
     (folder / "far.csv").write_text("=a,b\n0,1.01\n0,3\n")
     assert run(["predict", f"{folder}/y.npz", f"{folder}/far.csv"]) == 0

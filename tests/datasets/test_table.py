@@ -1,4 +1,7 @@
+from itertools import product
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from exacttensor.datasets.selection import select_columns
@@ -40,6 +43,8 @@ def variables(table, **options):
         '# load "wind speed"\n1250.5 0.5\n-3 12000\n0.25 1e-5\n',
         "#,load,wind speed\n0,1250.5,0.5\n1,-3,12000\n2,0.25,1e-5\n",
         "# exported, unchecked\n" + CLEAN,
+        CLEAN + "# checked, twice, by the lab, on Monday\n",
+        CLEAN.replace("-3", "# gust\n-3"),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace(",", " , "),
@@ -68,6 +73,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("a,b\n1.5,2\n3,1e999\n", "not a finite number"),
         ("a,b\n1.5,2\n3,1_0\n", "'1_0' is not a finite number"),
         ("a,b\nm,kg\n1.5,2\n3,4\n", "line 2, column 'a': 'm'"),
+        ("a,b,c\n-,kg,\n1.5,2,1\n3,4,1\n", "line 2, column 'a'.*looks like units"),
+        ("a,b\n1.5,2\n3,4\nSource: the lab\n", "line 4.*looks like a note"),
+        ("a,b\n1.5,2\n#N/A,#N/A\n3,4\n", "line 3, column 'a': the value is missing"),
+        ("a,b\n1.5,2\n#DIV/0!,\n3,4\n", "line 3"),
+        ("a,b\nx,u\nx,u\na,b\nx,u\n", "line 4 repeats the header"),
+        ('a,b,id\n1.5,2,"two\nlines"\n3,,one\n', "line 4, column 'b': the value is missing"),
+        ('a,id\n1.5,x\n2.5,"y\n3.5,z\n', "line 3: a quote is never closed"),
         ("a,b\n1.5,2\n3,4,5\n6,7\n8,9\n", "line 3: cell 3 has no name"),
         ("a,b\n1.5,2\n3,4,5,6\n6,7\n8,9\n", "line 3"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2"),
@@ -147,3 +159,65 @@ def test_labels_have_one_spelling(read):
         read("x,kind\n1,steel\n2,Steel\n").labels("kind")
     with pytest.raises(InputError, match=r"line 3.*missing"):
         read("x,kind\n1,steel\n2,\n3,iron\n").labels("kind")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize(("opening", "closing", "gap"), [('"recheck', '6" pipe', 20), ('"', '"', 1)])
+def test_a_stray_quote_loses_no_rows(read, separator, place, opening, closing, gap):
+    rows = [["a", "b"], *([f"{row}.5", "7"] for row in range(60))]
+    for number, row in enumerate(rows):
+        row.insert(place, {0: "note", 10: opening, 10 + gap: closing}.get(number, "ok"))
+    with pytest.raises(InputError, match=f"line 11: a quote opens here and closes on line {11 + gap}"):
+        read("\n".join(map(separator.join, rows)))
+
+
+def test_a_quoted_note_may_have_lines_separators_and_comments(read):
+    table = read('a,note\n1.5,"wet, cold\n# and dark"\n2.5,"6"" pipe"\n')
+    assert (table.text("note"), table.lines.tolist()) == (["wet, cold\n# and dark", '6" pipe'], [2, 4])
+
+
+def measured(count=40):
+    return pd.DataFrame(np.random.default_rng(0).gamma(3, size=(count, 3)).round(3), columns=list("abc"))
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda data: data.agg(["mean", "std", "min", "max"]),
+        lambda data: data.describe(),
+        lambda data: data.agg(["min", "max"]),
+        lambda data: data.agg(["max"]),
+        lambda data: data.agg(["mean", "std"]).set_axis(["moyenne", "écart"]).round(3),
+        lambda data: data.agg(["sum"]).set_axis([""]),
+    ],
+)
+@pytest.mark.parametrize("last", [False, True])
+def test_statistics_below_the_data_are_refused_by_line(read, block, last):
+    frame = pd.concat([measured(), block(measured())])
+    text = frame.assign(id=frame.index).to_csv(index=False) if last else frame.to_csv(index_label="id")
+    with pytest.raises(InputError, match=r"line 4[23].*summary row"):
+        variables(read(text))
+
+
+def test_a_subtotal_among_the_rows_is_refused(read):
+    with pytest.raises(InputError, match="line 7: 'Subtotal'"):
+        variables(read(measured().rename(index={5: "Subtotal"}).to_csv(index_label="id")))
+
+
+def test_samples_that_resemble_statistics_are_kept(read):
+    design = pd.DataFrame(
+        [*product([10, 20], [100, 200], [1000, 2000]), (15, 150, 1500)], columns=list("abc")
+    )
+    grades = measured().assign(grade=["good"] * 30 + ["poor"] * 8 + ["average"] * 2)
+    people = measured(4).assign(name=["Ann", "Min", "Eve", "Max"])
+    for frame in (design, design[:-1], grades, grades[:-1], people):
+        assert variables(read(frame.to_csv(index=False)))["a"] == frame["a"].tolist()
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10"], ["007", "7"]])
+def test_declared_codes_stay_apart(read, codes):
+    assert (
+        variables(read("\n".join(["x,code", *(f"1.5,{code}" for code in codes)])), discrete=["code"])["code"]
+        == codes
+    )
