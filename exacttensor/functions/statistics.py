@@ -38,10 +38,12 @@ class SobolIndices(Printable):
 
     first_order: Array
     total: Array
+    names: tuple[str, ...] | None = None
+    """The variables' names, if they have any."""
 
     def table(self) -> Table:
-        pairs = zip(self.first_order, self.total, strict=True)
-        return Table(["variable", "first order", "total"], [(v, *pair) for v, pair in enumerate(pairs)])
+        rows = zip(self.names or range(len(self.total)), self.first_order, self.total, strict=True)
+        return Table(["variable", "first order", "total"], list(rows))
 
     def _parts(self) -> Sequence[Table | str]:
         return [self.table()]

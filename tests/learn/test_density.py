@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.decomposition import PCA
 from sklearn.utils.estimator_checks import check_estimator
 
 import exacttensor as et
 from exacttensor.errors import ExtrapolationWarning, InputError
+from exacttensor.experiments.process import synthetic_curves
 from exacttensor.learn import KarhunenLoeve, TreeDensity
 
 NORMAL = stats.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], seed=0)
@@ -187,3 +189,28 @@ def test_the_tree_alone_keeps_the_mean_of_a_skewed_column_on_a_half_line(seed):
     X = np.random.default_rng(seed).gamma(0.7, size=(200, 1))
     model = TreeDensity(domain=(0, np.inf), max_components=0, random_state=0).fit(X)
     assert model.sample(10_000).mean() == pytest.approx(X.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_skewed_rows_keep_their_deviation_and_their_sign(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.lognormal(0, 1.5, 30), -rng.pareto(2.5, 30), rng.gamma(0.6, size=30) - 0.2]
+    drawn = TreeDensity(max_steps=2, random_state=0).fit(X).sample(20_000)
+    assert np.abs(np.log(drawn.std(axis=0) / X.std(axis=0))).max() < np.log(1.5)
+    assert drawn[:, 0].min() >= 0 >= drawn[:, 1].max()
+
+
+def test_a_domain_allows_the_other_sign():
+    X = np.random.default_rng(0).exponential(size=(60, 1))
+    assert TreeDensity(domain=(-np.inf, np.inf), max_steps=1).fit(X).pdf([[-0.1]]) > 0
+
+
+def test_ranks_go_on_growing_when_a_finer_level_of_wavelets_overfits():
+    scores = PCA(5, whiten=True).fit_transform(synthetic_curves(6000, np.random.default_rng(3)))
+    box = 1.02 * np.quantile(scores, [0, 1], axis=0).T
+    wavelets, polynomials = (
+        float(model.function_.norm()) ** 2 - 2 * model.pdf(scores[750:]).mean()
+        for basis in ("multiwavelet", "legendre")
+        for model in [TreeDensity(loss="l2", basis=basis, domain=box, random_state=3).fit(scores[:750])]
+    )
+    assert wavelets < 0.5 * polynomials < 0

@@ -159,6 +159,7 @@ def test_saving_keeps_predictions_names_and_history(form, tmp_path):
     model.save(tmp_path / "model.npz")
     loaded = et.load(tmp_path / "model.npz")
     assert frame.equals(before)
+    assert loaded.sobol_indices().names == tuple(frame) and "speed" in str(loaded.sobol_indices())
     assert loaded.predict(frame).tolist() == model.predict(frame).tolist() == twin.predict(frame).tolist()
     assert (loaded.history_, loaded.summary()) == (model.history_, model.summary())
     assert {label.get_text() for label in loaded.plot_tree().get_xticklabels()} == set(frame)

@@ -60,7 +60,8 @@ class Density(Learner):
         Like the families of `basis`, it shapes the tree and not the mixtures.
     max_degree : the highest degree that is tried.
     domain : the support: (start, end), or a list or {name: pair} with one for each; an end may be infinite.
-        None is the whole line, up to an atom at an end of the data, or for the L² loss a box just around the data.
+        None is the line, or its half if the column has one sign, up to an atom at an end of the data. For the
+        L² loss it is a box just around the data.
     tree : where the search starts: None joins dependent variables first; or "balanced", "linear",
         "random" (a permuted linear tree), nested lists or a `DimensionTree`.
     adapt_tree : whether the tree may change.

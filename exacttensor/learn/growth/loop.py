@@ -88,8 +88,19 @@ class _Growth:
         self.resolution = 0.0
 
     def __call__(self, tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
+        """Return the next model. A whole level of wavelets can overfit at once, so it is also tried without."""
+        grown = grown_sizes(tensor.shape, self.ladders, 1 + idle)
+        fine = [size + 1 in allowed for size, allowed in zip(tensor.shape, self.ladders, strict=True)]
+        cautious = np.where(fine, grown, tensor.shape).tolist()
+        step = self._step(tensor, score, grown)
+        if cautious == grown or clearly_lower(bold := self.loss.score(step[1]), score):
+            return step
+        other = self._step(tensor, score, cautious)
+        return step if clearly_lower(bold, self.loss.score(other[1])) else other
+
+    def _step(self, tensor: TreeTensor, score: Score, sizes: list[int]) -> tuple[str, TreeTensor]:
         loss, search = self.loss, self.search
-        larger = loss.enrich(resized(tensor, grown_sizes(tensor.shape, self.ladders, 1 + idle)), self.rng)
+        larger = loss.enrich(resized(tensor, sizes), self.rng)
         if tensor.storage > _LARGE and 10 * score.resolution < self.resolution:
             # While the error falls fast, the leaves try alone first: spare inner channels slow a fit most.
             inner = {node: tensor.ranks[node] for node, below in enumerate(tensor.tree.children) if below}

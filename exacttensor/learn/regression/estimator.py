@@ -237,7 +237,8 @@ class Regressor(Learner):
 
     def sobol_indices(self, laws: Any = None) -> SobolIndices:
         """Return each variable's first-order and total index, for the inputs of `mean`."""
-        return SobolIndices(*self._averages(laws).analysis.indices())
+        first_order, total = self._averages(laws).analysis.indices()
+        return SobolIndices(first_order, total, tuple(getattr(self, "feature_names_in_", ())) or None)
 
     def refine(self, X: Any, y: Any, digits: int) -> "Refinement":
         """Return the model refitted at `digits` digits to samples that have that many, in its own ranks."""

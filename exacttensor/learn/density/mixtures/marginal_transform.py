@@ -12,8 +12,6 @@ from exacttensor.optimize.lbfgs import LBFGS
 
 _FAR = 1e100
 _LINE = np.array([-np.inf, np.inf])
-_BEYOND = 3
-"""A pace that grows outwards goes on growing for this many ranges of the data."""
 _STEEPEST = 8
 """The highest pace over the distance from the middle. Around a stray value, the likeliest one has no bound."""
 _RESOLVED = 1e8
@@ -150,13 +148,15 @@ def _eased(
 
 
 def _closed(knots: np.ndarray, paces: np.ndarray, inside: np.ndarray, support: np.ndarray) -> Stretch:
-    """Return the stretch with one more knot on each side: the end of the support, or one far out."""
-    (knots, paces), outer = _eased(knots, paces, inside, support), [0, -1]
-    reach = _BEYOND * max(np.ptp(knots), np.spacing(abs(knots[0])))
-    growth = (np.diff(paces) / np.diff(knots))[outer] * [-1, 1] if len(knots) > 1 else np.zeros(2)
-    bounded = np.isfinite(support)
-    ends = np.where(bounded, support, knots[outer] + [-reach, reach])
-    last = np.where(bounded, 0, paces[outer] + growth.clip(0) * reach)
+    """Return the stretch with one more knot on each side: the end of the support, or one far out.
+
+    Beyond the data the slope stays as it is, so tails are normal there. A tail that went on growing would hold
+    most of the variance of a few skewed rows.
+    """
+    knots, paces = _eased(knots, paces, inside, support)
+    reach, bounded = max(np.ptp(knots), np.spacing(abs(knots[0]))), np.isfinite(support)
+    ends = np.where(bounded, support, knots[[0, -1]] + [-reach, reach])
+    last = np.where(bounded, 0, paces[[0, -1]])
     inner = ((ends + np.array([inside.min(), inside.max()])) / 2).clip(*np.nextafter(support, -_LINE))
     return Stretch(np.r_[ends[0], knots, ends[1]], np.r_[last[0], paces, last[1]], inner)
 

@@ -16,6 +16,8 @@ from exacttensor.storage.archive import Record
 
 CELLS = 4096
 """A continuous variable is drawn uniformly within one of this many cells, which has its own mass."""
+HERMITE_REACH = 14.0
+"""Hermite function 64 keeps 1e-20 of its mass beyond this."""
 _BLOCK = 2**14
 _ROUNDING = 1e-4
 
@@ -184,7 +186,7 @@ class ContinuousAxis(Axis):
         return vectors.T / (1 + step * roots**2) @ vectors
 
     def _reach(self) -> float:
-        return 14.0 if self.family == "hermite" else 1.0  # Hermite function 64 keeps 1e-20 of its mass beyond
+        return HERMITE_REACH if self.family == "hermite" else 1.0
 
     def cells(self, size: int) -> np.ndarray:
         half = self._reach() / CELLS

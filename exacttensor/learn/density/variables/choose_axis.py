@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from exacttensor.learn.density.variables.axes import ContinuousAxis, DiscreteAxis, reference_basis
+from exacttensor.learn.density.variables.axes import (
+    HERMITE_REACH,
+    ContinuousAxis,
+    DiscreteAxis,
+    reference_basis,
+)
 from exacttensor.learn.inputs.transforms import Warp, most_normal_asinh
 
 FAMILIES = ("hermite", "legendre", "multiwavelet")
@@ -130,7 +135,8 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: Space) -> Iterator[tu
             # Values next to the centre of a warp widen z, and the first function would throw samples far out.
             with np.errstate(over="ignore"):
                 width = np.ptp(scaled.inverse(np.array([-2.0, 2])))
-            if zoom == 4 or width < _WIDEST * (np.ptp(x) or np.inf):
+            inside = (np.abs(scaled(support)[0]) > HERMITE_REACH).all()
+            if inside and (zoom == 4 or width < _WIDEST * (np.ptp(x) or np.inf)):
                 yield "hermite", scaled, settings + 1 + zoom.bit_length()
 
 

@@ -62,6 +62,8 @@ def choose_axes(
             ladders.append([levels])
             continue
         families = _families(kind, name, uniform, bool(np.isfinite([start, end]).any()))
+        if interval is None and not uniform and kind != "hermite":  # a column keeps its sign
+            start, end = 0.0 if x.min() >= 0 < x.max() else start, 0.0 if x.max() <= 0 > x.min() else end
         at_atom = np.isin(x, atoms)
         if len(atoms):
             x = x[~at_atom]
@@ -69,8 +71,8 @@ def choose_axes(
                 float(atoms[atoms < x.min()].max(initial=start)),
                 float(atoms[atoms > x.max()].min(initial=end)),
             )
-            if atoms[0] < x.min() or atoms[-1] > x.max():  # the atom ends the support
-                families = tuple(one for one in families if one != "hermite") or ("legendre",)
+            if kind == "hermite" and np.isfinite([start, end]).any():  # the atom ends the support
+                families = ("legendre",)
             gaps[j], stand_ins[j] = at_atom, float(np.quantile(x, 0.5, method="lower"))
             flags.append(np.where(at_atom, points[:, j], stand_ins[j]))
         if not 1e-150 < (np.ptp(x) or 1) < 1e150:
@@ -112,7 +114,7 @@ def _families(kind: str, name: Any, uniform: bool, has_end: bool) -> tuple[str, 
         raise InputError(f"variable {name!r} has a finite end, but Hermite functions need the whole line")
     if kind != "auto":
         return (kind,)
-    return ("legendre",) if uniform else ("legendre", "multiwavelet") if has_end else FAMILIES
+    return ("legendre",) if uniform else FAMILIES
 
 
 def checked_value(axis: Axis, value: Any, name: Any) -> float:
