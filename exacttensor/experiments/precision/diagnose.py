@@ -24,6 +24,7 @@ from exacttensor.eigen.result import EigenResult
 from exacttensor.errors import InputError
 from exacttensor.experiments.precision import reference, user_arrays
 from exacttensor.experiments.precision.diagnosis import (
+    CAUSES,
     DEFAULT_ACCURACY,
     EXTRA_DIGITS,
     Diagnosis,
@@ -33,7 +34,7 @@ from exacttensor.experiments.precision.diagnosis import (
 from exacttensor.experiments.precision.forecast import SAFETY, Forecast
 from exacttensor.experiments.precision.matrices import ASSEMBLIES, Assembled, Matrices, effective_bits
 from exacttensor.experiments.precision.minimisers import product_state, working_loss
-from exacttensor.experiments.precision.quotients import quotients
+from exacttensor.experiments.precision.quotients import quotients, rounding_reach
 from exacttensor.experiments.precision.reference import Level
 from exacttensor.experiments.precision.rounding import Rounding
 from exacttensor.functions.cp import CPFunction
@@ -49,6 +50,10 @@ _MERGED = "No matrices were given, so their errors are counted under the contrac
 _BLAMED = (
     "No matrices were given. The loss is further from the exact quotient than rounding can take it, so the "
     "matrices are blamed; or else the coefficients belong to another basis or another step."
+)
+_UNEXPLAINED = (
+    "The loss is further from the quotient with these matrices than rounding can take it. It may lack a term, "
+    "have been cut to fewer digits, or belong to other coefficients, another basis or another problem."
 )
 
 
@@ -85,7 +90,8 @@ def diagnose(
     function, arithmetic = _read_state(problem, state, bases, digits)
     bits = effective_bits(arithmetic)
     used: Matrices | None = None
-    if loss is None:
+    is_given = loss is not None
+    if not is_given:
         used = Assembled(assembly or "exact", arithmetic)
         if function.arithmetic != arithmetic:
             function = function.astype(arithmetic)
@@ -99,7 +105,7 @@ def diagnose(
     with reading("loss"):
         seen = RATIONALS.scalar(user_arrays.plain(loss))
     untruncated = reference.on_whole_space(problem) if whole_space else None
-    return _diagnosis(problem, untruncated, function, seen, used, bits)
+    return _diagnosis(problem, untruncated, function, seen, used, bits, is_given)
 
 
 def digits_needed(
@@ -146,7 +152,13 @@ def _read_state(problem: Problem, state: Any, bases: Any, digits: int | None) ->
 
 
 def _diagnosis(
-    problem: Problem, untruncated: Problem | None, state: States, loss: fmpq, used: Matrices | None, bits: int
+    problem: Problem,
+    untruncated: Problem | None,
+    state: States,
+    loss: fmpq,
+    used: Matrices | None,
+    bits: int,
+    is_given: bool,
 ) -> Diagnosis:
     shown = working_digits(bits) + EXTRA_DIGITS
     fine = -(-(shown + 5) // 10) * 10  # round numbers let the cells of a sweep share their levels
@@ -159,8 +171,10 @@ def _diagnosis(
 
     notes = [] if true else ["The operator is unbounded below, so it has no true lowest eigenvalue."]
     bound = None if rounding is None or rounding.bound is None else RATIONALS.scalar(rounding.bound)
+    gap = abs(loss - working.value)
+    suspect = is_given and (bound is None or gap > bound)
+    unexplained = suspect and arb(gap) > rounding_reach(problem, state, used, bits, working.value)
     if used is None:
-        unexplained = bound is not None and abs(loss - exact.value) > bound
         working = Level(loss if unexplained else exact.value, None, loss)
         notes.append(_BLAMED if unexplained else _MERGED)
 
@@ -168,14 +182,21 @@ def _diagnosis(
     levels = {"true": true, "domain": own, "basis": minimum, "optimisation": exact, "assembly": working}
     quantum = fmpq(10) ** (_decade(minimum.value, problem) + 1 - fine)
     points = {name: _point(level, quantum, loss) for name, level in levels.items() if level is not None}
-    points["contraction"] = Part(RATIONALS.export(loss), Fraction(0))
+    if unexplained and used is not None:
+        points["contraction"] = Part(points["assembly"].value, None)
+        points["unexplained"] = Part(RATIONALS.export(loss), None)
+        notes.append(_UNEXPLAINED)
+    else:
+        points["contraction"] = Part(RATIONALS.export(loss), Fraction(0))
     parts = {name: _difference(high, low) for (_, low), (name, high) in pairwise(points.items())}
     if true and untruncated is None:
         parts["domain"] = Part(Fraction(0), Fraction(0))
 
     conditions = _conditions(state.bases, rounding)
     below = minimum.exceeds(loss)
-    cause = min(("assembly", "contraction"), key=lambda name: parts[name].value) if below else None
+    cause = (
+        min((name for name in parts if name in CAUSES), key=lambda name: parts[name].value) if below else None
+    )
     if cause == "contraction" and (conditions["cancellation"] or 1) > CANCELLING:
         cause = "cancellation"
     if rounding is None:  # a tree has no bound, so the error seen stands in for the typical one

@@ -28,6 +28,7 @@ CAUSES = {
     "assembly": "the errors in the matrices",
     "contraction": "rounding in the contraction",
     "cancellation": "rounding in the contraction, magnified by terms that cancel",
+    "unexplained": "rounding cannot explain it",
 }
 DEFAULT_ACCURACY = 1e-10
 EXTRA_DIGITS = 8
@@ -104,7 +105,8 @@ class Diagnosis(Printable):
             "below_true": self.below_true,
             "cause": self.cause,
             "parts": {
-                name: text(self.parts[name].value, 17) if name in self.parts else None for name in PARTS
+                **dict.fromkeys(PARTS),
+                **{name: text(part.value, 17) for name, part in self.parts.items()},
             },
             "estimates": {name: text(value, 17) for name, value in rough.items()},
             "conditions": {name: text(value, 3) for name, value in self.conditions.items()},
@@ -136,7 +138,10 @@ class Diagnosis(Printable):
                 status("true_eigenvalue", self.true_eigenvalue),
             ),
         ]
-        parts = [(PARTS[name], signed(part.value), status(name, part)) for name, part in self.parts.items()]
+        parts = [
+            (PARTS.get(name, name), signed(part.value), status(name, part))
+            for name, part in self.parts.items()
+        ]
         total = (
             "loss - true eigenvalue" if self.true_eigenvalue else "loss - minimum",
             signed(self.loss - self.reference),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flint import arb
 
@@ -40,6 +40,24 @@ def quotients(problem: Problem, state: States, used: Matrices | None, bits: int,
     if found is None:
         raise SingularError("the state has norm zero, so it has no Rayleigh quotient")
     return found
+
+
+def rounding_reach(problem: Problem, state: States, used: Matrices | None, bits: int, energy: Any) -> arb:
+    """Return how far rounding can take a contraction with the working matrices from its exact value.
+
+    For a CP state this is a bound. A tree has none, so half of the digits are allowed for.
+    """
+    balls = Balls(math.ceil(bits * math.log10(2)) + 2 * GUARD_DIGITS)
+    with balls.context():
+        if not isinstance(state, CPFunction):
+            return (abs(balls.scalar(energy)) + problem.dimension) * arb(2) ** (-bits // 2)
+        operator = problem.operator(DimensionTree.balanced(problem.dimension))
+        matrices = discretise(operator, state.bases, balls)
+        if used is not None:
+            matrices = working_operator(matrices, operator, state.bases, used)
+        quotient = EnclosedQuotient(matrices, _in_balls(state.tensor.factors, state.arithmetic, balls))
+        bound = quotient.rounding(operator, state.bases, bits, inexact=used is not None).bound
+        return arb.pos_inf() if bound is None else bound
 
 
 def _ever_finer(digits: int) -> Iterator[Balls]:

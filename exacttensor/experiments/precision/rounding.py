@@ -76,12 +76,21 @@ class EnclosedQuotient:
         with self.balls.context():
             return energy / norm
 
-    def rounding(self, operator: TreeOperator, bases: Sequence[Basis], bits: int) -> Rounding:
-        """Return what rounding to `bits` bits can do to the quotient, by the theorem above."""
+    def rounding(
+        self, operator: TreeOperator, bases: Sequence[Basis], bits: int, inexact: bool = False
+    ) -> Rounding:
+        """Return what rounding to `bits` bits can do to the quotient, by the theorem above.
+
+        If the matrices are `inexact`, their entries may exceed the exact pieces', and are added to |M|.
+        """
         balls = self.balls
         with balls.context():
             unit, size = arb(2) ** -bits, abs(self.value)
             envelopes = per_variable(operator, bases, lambda variable, local, basis: _envelope(local, basis))
+            if inexact:
+                envelopes = tuple(
+                    once_each(lambda one, own: one + np.abs(own), envelopes, self.operator.matrices)
+                )
             distinct = {id(stack): stack for stack in envelopes}.values()
             inner = max(stack.shape[-1] + int((~(stack == 0)).sum(axis=-1).max()) for stack in distinct) + 3
             outer = self._roundings()

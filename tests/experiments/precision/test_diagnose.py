@@ -78,17 +78,17 @@ def test_each_part_matches_its_oracle_and_they_add_up_exactly():
     assert (diagnosis.below_minimum, diagnosis.below_true, diagnosis.cause) == (False, False, None)
 
 
-@pytest.mark.parametrize("fault", ["optimisation", "assembly", "contraction", "domain"])
+@pytest.mark.parametrize("fault", ["optimisation", "assembly", "unexplained", "domain"])
 def test_a_planted_fault_moves_only_its_own_part(fault):
     before = parts(OSCILLATOR, GROUND, quotient(GROUND, ROUNDED), matrices=ROUNDED)
     factors = GROUND + 1e-3 * (fault == "optimisation")
     given = ROUNDED | {"x^2": ROUNDED["x^2"] - 1e-6 * (fault == "assembly") * ROUNDED["gram"]}
-    loss = quotient(factors, given) - 1e-6 * (fault == "contraction")
+    loss = quotient(factors, given) - 1e-6 * (fault == "unexplained")
     diagnosis = et.diagnose(OSCILLATOR, factors, loss, matrices=given, whole_space=fault == "domain")
-    assert [name for name, part in diagnosis.parts.items() if abs(part.value - before[name]) > 1e-13] == [
-        fault
-    ]
-    if fault in ("assembly", "contraction"):
+    assert [
+        name for name, part in diagnosis.parts.items() if abs(part.value - before.get(name, 0)) > 1e-13
+    ] == [fault]
+    if fault in ("assembly", "unexplained"):
         assert diagnosis.cause == fault
 
 
@@ -207,3 +207,21 @@ def test_bad_input_is_named(arguments, keywords, message):
 def test_a_zero_state_is_refused():
     with pytest.raises(SingularError, match="norm zero"):
         et.diagnose(OSCILLATOR, 0 * GROUND, 2)
+
+
+@pytest.mark.parametrize("as_tree", [False, True])
+@pytest.mark.parametrize("share", [0.5, 1 - 1e-6, 2])
+def test_rounding_is_not_blamed_for_what_it_cannot_do(as_tree, share):
+    basis = DirichletLegendre(10, (0, 1))
+    gram, stiffness = basis.gram().rounded(), basis.stiffness().rounded()
+    vector = scipy.linalg.eigh(stiffness, gram)[1][:, :1]
+    state = et.CPFunction(et.CPTensor([vector] * 2), basis)
+    loss = 2 * (vector.T @ stiffness @ vector / (vector.T @ gram @ vector)).item()
+    problem, given = et.Problem(2, (0, 1)), {"gram": gram, "stiffness": stiffness}
+    state = state.to_tree() if as_tree else state
+    found = et.diagnose(problem, state, share * loss, matrices=given)
+    assert found.cause == ("unexplained" if share < 1 else None)
+    assert float(found.parts["unexplained"].value) == pytest.approx((share - 1) * loss)
+    assert found.parts["contraction"].value == 0 and "than rounding can take it" in str(found)
+    assert sum(part.value for part in found.parts.values()) == found.loss - found.reference
+    assert "unexplained" not in et.diagnose(problem, state, loss, matrices=given).parts
