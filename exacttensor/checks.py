@@ -1,5 +1,6 @@
 """Checks of the plain arguments that every layer takes: counts, names, lists and seeds."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral
@@ -24,6 +25,23 @@ def whole(value: Any, name: str, least: int, most: int | None = None) -> int:
         raise InputError(f"{name} must be a whole number {span}, not {number}")
     if most is not None and number > most:
         raise LimitError(f"{name} must be a whole number {span}; {number} is past that limit")
+    return number
+
+
+def positive(value: Any, name: str, below: float = math.inf, or_zero: bool = False) -> float:
+    """Return a real number of any type as a float above zero, or from zero on, and under `below`."""
+    span = f"in {'[' if or_zero else '('}0, {below:g})"
+    wanted = "positive" if span == "in (0, inf)" else f"a number {span}"
+    try:
+        number = math.nan if isinstance(value, str | bool | np.complexfloating) else float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    except OverflowError:
+        number = math.inf
+    if number in (0, math.inf) and 0 < value < below:
+        raise LimitError(f"{name} is outside the range of float64")
+    if not (0 < number < below or (or_zero and number == 0)):
+        raise InputError(f"{name} must be {wanted}, not {value!r}")
     return number
 
 

@@ -1,8 +1,10 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 from exacttensor import TreeTensor, fit_cp
-from exacttensor.checks import generator, one_of, whole
+from exacttensor.checks import generator, one_of, positive, whole
 from exacttensor.errors import InputError, LimitError
 
 
@@ -38,3 +40,12 @@ def test_a_bad_seed_is_a_named_error(seed):
         TreeTensor.random([2, 2], 1, seed=seed)
     with pytest.raises(InputError, match="seed"):
         fit_cp(np.eye(2), 1, seed=seed)
+
+
+def test_positive_numbers_of_any_type_are_read():
+    assert positive(Fraction(1, 4), "tol") == 0.25 and positive(0, "dropout", 1, or_zero=True) == 0
+    for value in (0, -1, 1, float("nan"), "0.1", None, True, 0.5j):
+        with pytest.raises(InputError, match="tol"):
+            positive(value, "tol", 1)
+    with pytest.raises(LimitError, match="range"):
+        positive(Fraction(1, 10**400), "tol")

@@ -4,17 +4,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from threading import RLock
 from typing import Any
 
+from exacttensor.arithmetic.precision import locked
+
 _PRINTERS = ("__str__", "__repr__", "latex", "_repr_latex_", "to_json")
-_LOCK = RLock()
 
 
 @contextmanager
 def all_digits() -> Iterator[None]:
     """Lift the limit within a block or a function. It guards the caller's own parsing too, so it is put back."""
-    with _LOCK:
+    with locked():
         limit = sys.get_int_max_str_digits()
         sys.set_int_max_str_digits(0)
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
+from exacttensor.arithmetic import Array, Floating, Scalar, chosen
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
@@ -16,6 +16,7 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser, minimise
+from exacttensor.optimize.driver import real_floating
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle
 from exacttensor.tensors.cp import CPTensor
@@ -47,8 +48,7 @@ def descend(
     interruptible: bool = False,
 ) -> Descent:
     """Run an optimiser on the coefficients of `start` just as they are; `progress` labels a bar."""
-    arithmetic = operator.arithmetic
-    assert isinstance(arithmetic, Floating)
+    arithmetic = real_floating(operator.arithmetic, "a descent")
     quotient = CPQuotient(operator, start.rank, copies, steps)
     with progress_bar(progress or "", steps, progress is not None) as advance:
         found = minimise(
@@ -72,8 +72,9 @@ def minimise_cp(
     rank: int,
     steps: int = 1000,
     method: str = "adam",
-    arithmetic: Floating = FLOAT64,
+    arithmetic: Floating | None = None,
     *,
+    digits: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
     start: CPFunction | None = None,
@@ -86,7 +87,7 @@ def minimise_cp(
     `start` must be on `bases`; it gains small terms if its rank is below `rank`.
     """
     one_of(method, "method", METHODS)
-    dimension = problem.dimension
+    arithmetic, dimension = real_floating(chosen(arithmetic, digits), "a descent"), problem.dimension
     check_entries(
         8 * rank * (rank * dimension + sum(basis.size for basis in bases)), arithmetic, "the CP state"
     )

@@ -85,7 +85,7 @@ class CPQuotient:
         distinct = Copies.none(len(self._sizes), rank)
         self._copies = copies = copies or distinct
         long = steps * rank * sum(min(size, _COUNTED_SIZE) for size in self._sizes) >= COMPILED_WORK
-        compiled = long and self.arithmetic == FLOAT64 and copies == distinct
+        self.is_compiled = compiled = long and self.arithmetic == FLOAT64 and copies == distinct
         self._terms, self._term_places, term_counts = np.unique(
             copies.terms, return_inverse=True, return_counts=True
         )
@@ -154,7 +154,7 @@ def cp_operator(
 ) -> DiscreteOperator:
     """Return the problem's operator on the balanced tree, where CP contraction is shallowest."""
     return discretise(
-        problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic, assemble
+        problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic.working, assemble
     )
 
 

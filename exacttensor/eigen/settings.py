@@ -7,7 +7,7 @@ from typing import Any
 
 from exacttensor.arithmetic import Floating
 from exacttensor.bases.arguments import MAX_SIZE
-from exacttensor.checks import one_of, whole
+from exacttensor.checks import one_of, positive, whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.functions.tree import TreeFunction
@@ -61,12 +61,11 @@ def read_positive(value: Any, name: str) -> float | None:
     if value is None:
         return None
     with reading(name):
-        number = exact_number(value)
-    if not number.is_positive:
-        raise InputError(f"{name} must be positive, not {value}")
-    if not LEAST_TOLERANCE <= float(number) <= 1 / LEAST_TOLERANCE:
+        exact = exact_number(value)
+    number = positive(exact, name)
+    if not LEAST_TOLERANCE <= number <= 1 / LEAST_TOLERANCE:
         raise LimitError(f"{name} is {value}; it must lie between {LEAST_TOLERANCE:g} and its inverse")
-    return float(number)
+    return number
 
 
 def read_sizes(size: Any, dimension: int, states: int) -> tuple[int, ...] | None:

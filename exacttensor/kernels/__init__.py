@@ -1,1 +1,1 @@
-"""All compiled code. Importing one of these modules loads numba."""
+"""All compiled code. Callers import a kernel on first use, since that loads numba."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from exacttensor.kernels.cache import compiled
+from exacttensor.kernels.cache import compiled, entry_point
 from exacttensor.kernels.simd import BYTES, aligned, load, store, total, unfused_sum
 
 LONGEST_TILE = 8
@@ -17,6 +17,7 @@ LONGEST_TILE = 8
 _CACHE_BYTES = 30_000  # of the array that a kernel reads again and again
 
 _compiled = compiled(nogil=True, error_model="numpy")
+_entry_point = entry_point(nogil=True, error_model="numpy")
 
 
 def tiling(array: np.ndarray) -> tuple[tuple[int, ...], int]:
@@ -75,7 +76,7 @@ def _listed(masks: np.ndarray | None, row: int, indices: np.ndarray, spare: np.n
     return spare[:count]
 
 
-@_compiled
+@_entry_point
 def multiply(
     features: np.ndarray,
     coefficients: np.ndarray,
@@ -99,7 +100,7 @@ def multiply(
                 store(products, s * rank + i, product)
 
 
-@_compiled
+@_entry_point
 def pull_back(
     features: np.ndarray,
     coefficients: np.ndarray,

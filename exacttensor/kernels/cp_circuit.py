@@ -7,10 +7,9 @@ moves, and the root's exponent is the sum of all shifts.
 import numpy as np
 
 from exacttensor.arithmetic import Array
-from exacttensor.kernels.cache import compiled
+from exacttensor.kernels.cache import compiled, entry_point
+from exacttensor.kernels.cp_layout import LANES, Circuit
 from exacttensor.kernels.simd import aligned, anywhere, full, load, magnitude, store, where
-from exacttensor.operators.cp.circuit import Circuit
-from exacttensor.operators.cp.overlaps import LANES
 
 _MODERATE = 2.0**60
 """A node whose values all lie within this factor of one is left as it is, and its first scale is `_UNSCALED`."""
@@ -32,7 +31,7 @@ def _add_products(out: Array, target: int, values: Array, left: int, right: int,
         store(out, target + p, load(out, target + p, 1) + term)
 
 
-@compiled()
+@entry_point()
 def _forward(
     nodes: Array, entries: Array, coefficients: Array, values: Array, scales: Array, shifts: Array
 ) -> bool:
@@ -67,7 +66,7 @@ def _forward(
     return scaled
 
 
-@compiled()
+@entry_point()
 def _reverse(
     nodes: Array, entries: Array, coefficients: Array, values: Array, scales: Array, spare: Array
 ) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 
 from exacttensor.arithmetic.interface import Array
 from exacttensor.errors import MismatchError
-from exacttensor.kernels.cache import compiled
+from exacttensor.kernels.cache import compiled, entry_point
+from exacttensor.kernels.cp_layout import LANES, term_pairs
 from exacttensor.kernels.simd import aligned, full, load, store, transpose
-from exacttensor.operators.cp.overlaps import LANES, term_pairs
 
 SHORT, LONG = 5, 10
 """Vectors in a tile. A rank is padded to a multiple of `SHORT`, but ranks one and two go a vector at a time."""
@@ -86,7 +86,7 @@ def _image(work: _Work, factors: Array, block: int) -> None:
     _run(work.imaging, work.images, work.factors, work.band[block % len(work.band)])
 
 
-@compiled()
+@entry_point()
 def _overlaps(fields: Any, factors: Array, out: Array) -> None:
     work = _Work(*fields)
     for block in range(len(factors)):
@@ -97,7 +97,7 @@ def _overlaps(fields: Any, factors: Array, out: Array) -> None:
             transpose(out, start + k * LANES, lanes, work.square, 0, work.packing[k])
 
 
-@compiled()
+@entry_point()
 def _pull_back(fields: Any, factors: Array, adjoints: Array, gradient: Array) -> None:
     work = _Work(*fields)
     for block in range(len(factors)):

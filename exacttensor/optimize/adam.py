@@ -1,52 +1,19 @@
 """Adam (Kingma and Ba, 2014)."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from exacttensor.arithmetic import Array, Floating, Scalar
 from exacttensor.errors import InputError
+from exacttensor.kernels.adam import advance, in_place
 from exacttensor.optimize.driver import Objective
 from exacttensor.optimize.schedules import Rate, rates, setting
 
 COMPILED_SIZE = 40_000
-"""Arrays with this many entries are updated by a compiled loop, which gives the same bits.
-
-Smaller ones never load the compiler, but use it once another kernel has.
-"""
-
-
-def _advance(parameter: Any, gradient: Any, first: Any, second: Any, constants: Any) -> tuple[Any, Any, Any]:
-    """Return the next parameter and moments, of whole arrays or of single entries.
-
-    The moments are kept without their factors 1 − β, which the step size and the guard absorb.
-    """
-    beta1, beta2, size, guard = constants
-    first = first * beta1 + gradient
-    second = second * beta2 + gradient * gradient
-    return parameter - first * size / (np.sqrt(second) + guard), first, second
-
-
-def _advance_entries(parameter: Array, gradient: Array, first: Array, second: Array, constants: Any) -> None:
-    if len(gradient) != len(parameter):  # the loop checks no bounds
-        raise ValueError("a gradient has changed its size")
-    numbers = constants[0], constants[1], constants[2], constants[3]
-    for k in range(len(parameter)):
-        parameter[k], first[k], second[k] = _advance(parameter[k], gradient[k], first[k], second[k], numbers)
-
-
-@cache
-def _compiled() -> Callable[..., None]:
-    from numba.extending import register_jitable
-
-    from exacttensor.kernels.cache import compiled
-
-    register_jitable(error_model="numpy")(_advance)
-    return compiled(error_model="numpy")(_advance_entries)
+"""Entries from which a compiled loop repays loading numba, even if the objective has not loaded it."""
 
 
 @dataclass(frozen=True)
@@ -68,22 +35,24 @@ class Adam:
             raise InputError(f"Adam needs beta1 and beta2 in [0, 1) and no negative epsilon, but got {self}")
         flats, zero = [array.reshape(-1) for array in parameters], arithmetic.scalar(0)
         states = [(one, *np.full((2, one.size), zero, one.dtype)) for one in flats]
+        compiled = getattr(objective, "is_compiled", False) or sum(map(len, flats)) >= COMPILED_SIZE
         for step, rate in enumerate(rates(self.learning_rate, arithmetic), start=1):
             value, gradients = objective(parameters)
             root = arithmetic.sqrt((1 - beta2**step) / (1 - beta2))
             constants = beta1, beta2, rate * root * (1 - beta1) / (1 - beta1**step), epsilon * root
             for state, gradient in zip(states, gradients, strict=True):
-                _update(state, np.asarray(gradient).ravel(), constants, arithmetic)
+                _update(state, np.asarray(gradient).ravel(), constants, arithmetic, compiled)
             yield value
 
 
-def _update(state: tuple[Array, ...], gradient: Array, constants: Any, arithmetic: Floating) -> None:
+def _update(
+    state: tuple[Array, ...], gradient: Array, constants: Any, arithmetic: Floating, compiled: bool
+) -> None:
     parameter, first, second = state
     if parameter.dtype != object:
         constants = np.array(constants, parameter.dtype)
-        worthwhile = parameter.size >= COMPILED_SIZE or "exacttensor.kernels.cache" in sys.modules
-        if worthwhile and parameter.dtype.char in "fd":
-            _compiled()(parameter, gradient, first, second, constants)
+        if compiled and parameter.dtype.char in "fd":
+            in_place()(parameter, gradient, first, second, constants)
             return
-    advanced, first[:], second[:] = _advance(parameter, arithmetic.settle(gradient), first, second, constants)
+    advanced, first[:], second[:] = advance(parameter, arithmetic.settle(gradient), first, second, constants)
     parameter[:] = arithmetic.settle(advanced)

@@ -11,7 +11,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.checks import generator, one_of, whole
+from exacttensor.checks import generator, one_of, positive, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
@@ -222,12 +222,12 @@ class Classifier(Learner):
         plain = Training(
             epochs=whole(usual if self.epochs is None else self.epochs, "epochs", 1),
             batch_size=batch_size,
-            learning_rate=_below(self.learning_rate, "learning_rate", math.inf),
-            noise=_below(self.noise or 0, "noise", 1),
-            dropout=_below(self.dropout or 0, "dropout", 1),
-            sparsity=_below(self.sparsity or 0, "sparsity", math.inf),
-            label_smoothing=_below(self.label_smoothing, "label_smoothing", 1),
-            alpha=_below(self.alpha, "alpha", math.inf),
+            learning_rate=positive(self.learning_rate, "learning_rate", math.inf, or_zero=True),
+            noise=positive(self.noise or 0, "noise", 1, or_zero=True),
+            dropout=positive(self.dropout or 0, "dropout", 1, or_zero=True),
+            sparsity=positive(self.sparsity or 0, "sparsity", math.inf, or_zero=True),
+            label_smoothing=positive(self.label_smoothing, "label_smoothing", 1, or_zero=True),
+            alpha=positive(self.alpha, "alpha", math.inf, or_zero=True),
             verbose=bool(self.verbose),
         )
         candidates = []
@@ -265,9 +265,3 @@ class Classifier(Learner):
         outputs = self.model_.outputs(np.zeros((1, self.one_hot_.width)))[0]
         if outputs.shape != (1, *self.classes_.shape) or np.isnan(outputs).any():
             raise MismatchError("the model does not give a number for each class")
-
-
-def _below(value: Any, name: str, limit: float) -> float:
-    if not (isinstance(value, Real) and 0 <= float(value) < limit):
-        raise InputError(f"{name} must be a number in [0, {limit}), not {value!r}")
-    return float(value)

@@ -5,31 +5,12 @@ terms. Subtrees with equal inputs and equal entries become one node, so d equal 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from exacttensor.arithmetic import Array
 from exacttensor.errors import MismatchError
+from exacttensor.kernels.cp_layout import Circuit
 from exacttensor.operators.discrete import DiscreteOperator
-
-
-class Circuit(NamedTuple):
-    """Nodes are numbered by height, inputs first and the root last.
-
-    Node n owns the table's rows `rows[n]:rows[n+1]` and the entries `entries[n]:entries[n+1]`. Entry e adds
-    coefficients[e] · table[left[e]] · table[right[e]] to table[target[e]], and entries are sorted by target.
-    The nodes of height h are `levels[h]:levels[h+1]`.
-    """
-
-    levels: Array
-    rows: Array
-    entries: Array
-    children: Array
-    target: Array
-    left: Array
-    right: Array
-    coefficients: Array
 
 
 def flatten(operator: DiscreteOperator, inputs: Sequence[int]) -> Circuit:

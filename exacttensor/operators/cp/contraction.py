@@ -11,8 +11,9 @@ import numpy as np
 from exacttensor.arithmetic import Array, Scalar
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import DivergenceError
+from exacttensor.kernels.cp_layout import LANES, term_pairs
 from exacttensor.operators.cp.circuit import flatten
-from exacttensor.operators.cp.overlaps import LANES, pair_numbers, term_pairs
+from exacttensor.operators.cp.overlaps import pair_numbers
 from exacttensor.operators.cp.passes import LevelPasses, Passes
 from exacttensor.operators.discrete import DiscreteOperator
 

@@ -14,12 +14,10 @@ from flint import arb_mat
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import Arithmetic, Array
 from exacttensor.arithmetic.object_arrays import from_matrix, to_matrix
+from exacttensor.kernels.cp_layout import LANES, term_pairs
 
 FLOAT_BLOCK = 48
 """Columns of a banded matrix that one BLAS call takes."""
-
-LANES = 8
-"""The float64 numbers in one vector of the compiled kernels, which pad the pairs to a multiple of it."""
 
 
 class Congruence(Protocol):
@@ -55,12 +53,6 @@ def congruence(
 
             return Lanes(matrices, count, rank)
     return _Stacked(matrices, count, rank, arithmetic, LANES if compiled else 1)
-
-
-def term_pairs(rank: int, multiple: int = 1) -> Array:
-    """Return `numpy.triu_indices(rank)`, with (0, 0) repeated at the end up to a multiple of `multiple` pairs."""
-    pairs = np.array(np.triu_indices(rank))
-    return np.pad(pairs, ((0, 0), (0, -pairs.shape[1] % multiple)))
 
 
 def pair_numbers(rank: int) -> Array:

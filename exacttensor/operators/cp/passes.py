@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.operators.cp.circuit import Circuit
+from exacttensor.kernels.cp_layout import Circuit
 
 
 class Passes(Protocol):
