@@ -29,6 +29,10 @@ class NonFiniteError(InputError):
     """A value is NaN or infinite."""
 
 
+class FunctionError(InputError):
+    """A user's function raised an exception, or returned something that is no real number."""
+
+
 class LimitError(InputError):
     """A size, exponent, nesting depth or digit count is past a stated limit."""
 
