@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from exacttensor.adapt.basis.mesh import FINE, FLOAT_DEPTH, adapted_mesh, plain_mesh, wall_points
+from exacttensor.adapt.basis.mesh import FINE, FLOAT_DEPTH, adapted_mesh, narrow_features, plain_mesh, wall_points
 from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
@@ -95,7 +95,7 @@ def _needs_mesh(well: SurveyedWell, depth: float) -> bool:
         return is_own and any(math.isfinite(end) or profile.kinks for _, end in walls)
     if walls or not well.levels or _suits_plain_family(well, depth):
         return bool(walls)
-    if profile.kinks:  # the plain family has cells too
+    if profile.kinks or narrow_features(well, depth):  # with kinks, the plain family has cells too
         return True
     # The plain families are cheaper to integrate, but some fall behind at depths that float64 cannot see.
     seen = min(depth, FLOAT_DEPTH)

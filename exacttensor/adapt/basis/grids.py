@@ -9,17 +9,19 @@ from exacttensor.adapt.basis.potential_1d import Profile
 from exacttensor.arithmetic import Array
 
 _DISTANCES = 10.0 ** np.arange(-110, 110, 0.05)
+_BESIDE = np.sinh(np.linspace(-5, 5, 61))
 _TROUGH_CELLS = 10_000
 """The short cells, to each side of the well, within which the troughs of a wave are followed."""
 
 
 def local_minima(profile: Profile) -> list[float]:
-    """Return the lowest few local minima, lowest first."""
+    """Return the lowest few local minima, lowest first. The samples are dense about every feature."""
     start, end = profile.ends
     marks = np.array(profile.landmarks)
     waves = profile.wavenumber(marks[0] - 1, marks[0] + 1)
     distances = _DISTANCES[~(_DISTANCES * waves > 30)]  # further out, samples of a wave would only alias
     parts = [marks[:, None] + distances, marks[:, None] - distances]
+    parts += [position + width * _BESIDE for position, width in profile.features]
     if profile.domain.bounded:
         parts.append(np.linspace(start, end, 1001))
     points = np.unique(np.concatenate([part.ravel() for part in parts]))
@@ -73,25 +75,32 @@ def feature_width(profile: Profile, centre: float) -> float:
 
 
 def first_edges(profile: Profile, minima: list[float], width: float, levels: int, widths: float) -> Array:
-    """Return cell edges that are fine near each minimum and landmark, and grow away from them."""
-    start, end = profile.ends
-    marks = np.array(sorted({*minima, *profile.landmarks}))
-    reach = widths * width + np.abs(marks - minima[0]).max()
-    start, end = max(start, minima[0] - reach), min(end, minima[0] + reach)
+    """Return cell edges that are fine near each minimum, landmark and feature, and grow away from them."""
     step = 0.04 / max(1, levels / 20)
+    marks = [(point, width) for point in (*minima, *profile.landmarks)]
+    # Eight cells span a feature, unless those about the other marks are as short there.
+    for position, scale in sorted((at, extent / (8 * step)) for at, extent in profile.features):
+        if scale < min(abs(position - point) + other for point, other in marks) / 2:
+            marks.append((position, scale))
+    points, scales = np.transpose(marks)
+    reach = widths * width + np.abs(points - minima[0]).max()
+    start, end = max(profile.ends[0], minima[0] - reach), min(profile.ends[1], minima[0] + reach)
+    stops = np.unique(np.clip(np.r_[start, points, end], start, end))
+    at_stops = (np.abs(stops[:, None] - points) + scales).min(axis=1)
     edges = [np.array([start])]
-    stops = np.r_[start, marks[(marks > start) & (marks < end)], end]
-    for low, high in pairwise(stops):
-        if high - low < 1e-3 * width:
-            continue
-        fine = [point in marks for point in (low, high)]
-        span = np.arcsinh((high - low) / max(1, sum(fine)) / width)
-        offsets = width * np.sinh(np.linspace(0, span, math.ceil(span / step) + 1))
-        if fine[0]:
-            edges.append(low + offsets[1:])
-        if fine[1] or not fine[0]:
-            edges.append(high - offsets[-2::-1])
-    return np.unique(np.concatenate(edges))
+    for (low, high), (left, right) in zip(pairwise(stops), pairwise(at_stops), strict=True):
+        if high - low >= 1e-3 * min(left, right):
+            middle = np.clip((low + high + right - left) / 2, low, high)
+            edges += [low + _graded(middle - low, left, step), high - _graded(high - middle, right, step)[:-1]]
+            edges.append(np.array([high]))
+    edges = np.unique(np.concatenate(edges))
+    return edges[np.r_[True, np.diff(edges) > 1e-4 * step * scales.min()]]
+
+
+def _graded(length: float, scale: float, step: float) -> Array:
+    """Return offsets from 0 to `length`, each about `step` times its distance from −`scale` past the last."""
+    span = np.arcsinh(length / scale)
+    return scale * np.sinh(np.linspace(0, span, math.ceil(span / step) + 1))
 
 
 def grid_levels(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
+from exacttensor.adapt.basis.features import Feature
 from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.adapt.basis.survey import SurveyedWell, Well, unresolved
 from exacttensor.arithmetic import Array
@@ -169,10 +170,19 @@ def _first_nodes(well: SurveyedWell, depth: float) -> list[Any]:
         dips = [at for at in well.minima if np.interp(at, well.points, well.potential) <= well.level]
         seeds += [(at + side * 8 * well.feature, 4 * well.feature) for at in dips for side in (-1, 1)]
         seeds += [(at, 4 * well.feature) for at in well.minima if left < at < right]
+    seeds += [(at + side * 4 * width, 2 * width) for at, width in narrow_features(well, depth) for side in (-1, 1)]
     for point, room in seeds:
         if min(nodes) < point < max(nodes) and all(abs(point - float(node)) > room for node in nodes):
             nodes.append(simple(point, min(room, well.width)))
     return sorted(nodes, key=float)
+
+
+def narrow_features(well: Well, depth: float) -> list[Feature]:
+    """Return the features among the states that the points of a single cell could miss, narrowest first."""
+    left, right, _ = well.extent(min(depth, FLOAT_DEPTH))
+    inside = [feature for feature in well.profile.features if left < feature.position < right]
+    narrow = [feature for feature in inside if FINE * feature.width < right - left]
+    return sorted(narrow, key=lambda feature: feature.width)[: _MOST_CELLS // 2]
 
 
 def _between(low: Any, high: Any, share: float) -> Any:

@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 import sympy
 
+from exacttensor.adapt.basis.features import Feature, about_centres, features
 from exacttensor.arithmetic import Array
 from exacttensor.bases.interval import Interval
 from exacttensor.formulas.symbols import X, power_of
+
+MAX_ROOTS = 30
+"""The degree up to which the turning points of a polynomial are computed."""
 
 
 @lru_cache(maxsize=4096)
@@ -20,6 +24,7 @@ def sampler(factor: sympy.Expr) -> Callable[[Array], Array]:
     """Return the factor as a function of float64 points. It is NaN where the factor is undefined."""
     if (power := power_of(factor)) is not None:
         return lambda points: points**power
+    factor = about_centres(factor)
     # numpy holds a whole number past 2⁶³ as an object, and refuses it in a function or a choice.
     factor = factor.xreplace({n: sympy.Float(n, 17) for n in factor.atoms(sympy.Integer) if abs(n) > 2**62})
     function = sympy.lambdify(X, factor, ["scipy", "numpy"] if factor.has(sympy.erf, sympy.erfc) else "numpy")
@@ -101,12 +106,17 @@ class Profile:
 
     @cached_property
     def landmarks(self) -> list[float]:
-        """Points near which the potential may have features however narrow."""
-        start, end = self.ends
-        points = {0.0, start, end, self._centred[0], *map(float, self.kinks)}
-        for _, factor in self.others:
-            points.update(_centres(factor))
-        return sorted({min(max(point, start), end) for point in points} - {-math.inf, math.inf})
+        """The ends, the kinks, the origin and the turning points of the polynomial part."""
+        (start, end), (centre, polynomial) = self.ends, self._centred
+        turning = np.roots(np.polyder(polynomial)) if 3 < len(polynomial) <= MAX_ROOTS else np.zeros(1)
+        points = {0.0, start, end, *(centre + turning[turning.imag == 0].real), *map(float, self.kinks)}
+        return sorted({min(max(float(point), start), end) for point in points} - {-math.inf, math.inf})
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        """The flanks and steps of the terms that are no powers, however narrow, but not those of a plain wave."""
+        found = [features(factor, *self.ends) for _, factor in self.others if not _is_wave(factor)]
+        return sorted({feature for some in found for feature in some})
 
     def wavenumber(self, start: float, end: float) -> float:
         """Return the fastest rate at which the argument of a sine or cosine turns between two points."""
@@ -143,8 +153,9 @@ def _kinks(factor: sympy.Expr, domain: Interval) -> list[Any]:
     return [piece.start for piece in segments(factor, domain.start, domain.end)[1:]]
 
 
-@lru_cache(maxsize=1024)
-def _centres(factor: sympy.Expr) -> list[float]:
-    """Return the mean of the roots of each polynomial inside a factor, such as 5 for exp(−(x − 5)²)."""
-    inner = [part.as_poly(X) for part in factor.atoms(sympy.Add) if part.has(X) and part.is_polynomial(X)]
-    return [float(-p.nth(p.degree() - 1) / (p.degree() * p.LC())) for p in inner if p.degree() > 0]
+def _is_wave(factor: sympy.Expr) -> bool:
+    """Tell whether a factor is a product of sines, cosines and powers, whose scale `wavenumber` gives."""
+    bases = (part.base if part.is_Pow and part.exp.is_positive else part for part in sympy.Mul.make_args(factor))
+    return all(
+        base == X or (isinstance(base, sympy.sin | sympy.cos) and base.args[0].is_polynomial(X)) for base in bases
+    )
