@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from exacttensor.adapt.basis.mesh import FINE, FLOAT_DEPTH, adapted_mesh, narrow_features, plain_mesh, wall_points
+from exacttensor.adapt.basis.mesh import (
+    FINE,
+    FLOAT_DEPTH,
+    adapted_mesh,
+    narrow_features,
+    plain_mesh,
+    wall_points,
+)
 from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array

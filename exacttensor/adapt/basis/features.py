@@ -79,7 +79,8 @@ def _resolved_cells(factor: sympy.Expr, start: float, end: float) -> Array:
         points = np.linspace(starts, ends, PARTS + 1, axis=1)
         below, above = (bound.reshape(points.shape) for bound in ranges(factor, *[points.ravel()] * 2))
         lows, highs = (
-            bound.reshape(-1, PARTS) for bound in ranges(factor, points[:, :-1].ravel(), points[:, 1:].ravel())
+            bound.reshape(-1, PARTS)
+            for bound in ranges(factor, points[:, :-1].ravel(), points[:, 1:].ravel())
         )
         rises = np.fmax(np.fmax(below[:, 1:] - above[:, :-1], below[:, :-1] - above[:, 1:]), 0)
         seen = above.max(axis=1) - below.min(axis=1)

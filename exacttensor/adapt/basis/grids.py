@@ -91,7 +91,10 @@ def first_edges(profile: Profile, minima: list[float], width: float, levels: int
     for (low, high), (left, right) in zip(pairwise(stops), pairwise(at_stops), strict=True):
         if high - low >= 1e-3 * min(left, right):
             middle = np.clip((low + high + right - left) / 2, low, high)
-            edges += [low + _graded(middle - low, left, step), high - _graded(high - middle, right, step)[:-1]]
+            edges += [
+                low + _graded(middle - low, left, step),
+                high - _graded(high - middle, right, step)[:-1],
+            ]
             edges.append(np.array([high]))
     edges = np.unique(np.concatenate(edges))
     return edges[np.r_[True, np.diff(edges) > 1e-4 * step * scales.min()]]

@@ -10,11 +10,11 @@ import numpy as np
 import sympy
 
 from exacttensor.adapt.basis.couplings import Couplings
+from exacttensor.adapt.basis.minima import low_minima
 from exacttensor.adapt.basis.potential_1d import Profile, fraction, sampler
 from exacttensor.adapt.basis.survey import Well, find_well, local_well
 from exacttensor.arithmetic import Array
 from exacttensor.certify.boundedness import collapse_point
-from exacttensor.eigen.start.minima import low_minima
 from exacttensor.operators.problem.problem import Problem
 
 ROUNDS = 30

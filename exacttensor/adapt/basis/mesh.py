@@ -170,7 +170,9 @@ def _first_nodes(well: SurveyedWell, depth: float) -> list[Any]:
         dips = [at for at in well.minima if np.interp(at, well.points, well.potential) <= well.level]
         seeds += [(at + side * 8 * well.feature, 4 * well.feature) for at in dips for side in (-1, 1)]
         seeds += [(at, 4 * well.feature) for at in well.minima if left < at < right]
-    seeds += [(at + side * 4 * width, 2 * width) for at, width in narrow_features(well, depth) for side in (-1, 1)]
+    seeds += [
+        (at + side * 4 * width, 2 * width) for at, width in narrow_features(well, depth) for side in (-1, 1)
+    ]
     for point, room in seeds:
         if min(nodes) < point < max(nodes) and all(abs(point - float(node)) > room for node in nodes):
             nodes.append(simple(point, min(room, well.width)))

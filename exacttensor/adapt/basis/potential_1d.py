@@ -155,7 +155,10 @@ def _kinks(factor: sympy.Expr, domain: Interval) -> list[Any]:
 
 def _is_wave(factor: sympy.Expr) -> bool:
     """Tell whether a factor is a product of sines, cosines and powers, whose scale `wavenumber` gives."""
-    bases = (part.base if part.is_Pow and part.exp.is_positive else part for part in sympy.Mul.make_args(factor))
+    bases = (
+        part.base if part.is_Pow and part.exp.is_positive else part for part in sympy.Mul.make_args(factor)
+    )
     return all(
-        base == X or (isinstance(base, sympy.sin | sympy.cos) and base.args[0].is_polynomial(X)) for base in bases
+        base == X or (isinstance(base, sympy.sin | sympy.cos) and base.args[0].is_polynomial(X))
+        for base in bases
     )

@@ -14,10 +14,10 @@ import numpy as np
 
 from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.grids import local_minima
+from exacttensor.adapt.basis.landscape import Landscape
 from exacttensor.adapt.basis.potential_1d import Profile, sampler
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
-from exacttensor.eigen.start.potential import Landscape
 from exacttensor.formulas.symbols import power_of
 
 SPARE = 3
