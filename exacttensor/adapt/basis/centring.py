@@ -24,10 +24,12 @@ FAR = 30
 Offsets = Mapping[int, sympy.Rational]
 
 
-def centred(problem: Problem, levels: int, metastable: bool) -> tuple[Problem, list[Well], Offsets]:
+def centred(
+    problem: Problem, levels: int, metastable: bool, places: Sequence[Mapping[int, float]] = ()
+) -> tuple[Problem, list[Well], Offsets]:
     """Return the problem in the variables x − offset, its wells, and the offsets that are not zero."""
     offsets: dict[int, sympy.Rational] = {}
-    moved, wells = problem, hartree_wells(problem, levels, metastable)
+    moved, wells = problem, hartree_wells(problem, levels, metastable, places)
     for _ in range(12):  # rounding blurs the place of a far well, so look again from nearer
         far = {
             j: offsets.get(j, 0) + simple(well.mean, 100 * well.width)
@@ -38,7 +40,8 @@ def centred(problem: Problem, levels: int, metastable: bool) -> tuple[Problem, l
             break
         offsets |= far
         moved = _translated(problem, offsets)
-        wells = hartree_wells(moved, levels, metastable)
+        nearer = [{j: at - float(offsets.get(j, 0)) for j, at in place.items()} for place in places]
+        wells = hartree_wells(moved, levels, metastable, nearer)
     return moved, wells, offsets
 
 

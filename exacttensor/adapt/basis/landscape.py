@@ -1,11 +1,12 @@
 """A coupled potential as a float64 function of all its variables, with descent to its minima."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import sympy
 
 from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.potential_1d import sampler
@@ -15,24 +16,45 @@ from exacttensor.errors import DivergenceError
 from exacttensor.formulas.symbols import power_of
 from exacttensor.optimize import LBFGS, minimise
 
-_STEP = 1e-3
-"""Of a width, in a difference quotient."""
+_OFFSETS = np.geomspace(1e-6, 16, 100)
+_DEVIATIONS = _OFFSETS[10:-8]
+"""That a Gaussian state at a minimum may have, relative to the width of the well without coupling."""
 
-_PACKETS = np.geomspace(3e-3, 4, 80)
-"""The widths that a Gaussian state at a minimum may have, relative to the well's without coupling."""
+_RATIOS = _OFFSETS / _DEVIATIONS[:, None]
+_GAUSSIAN_MEANS = _RATIOS * np.exp(-(_RATIOS**2) / 2) * (_RATIOS < 4)
+_GAUSSIAN_MEANS /= _GAUSSIAN_MEANS.sum(axis=1, keepdims=True)
+
+
+class Minimum(NamedTuple):
+    """A local minimum, and the `level` and deviations of the best Gaussian state there, in a landscape's units.
+
+    `quantum` is about the lowest excitation energy of that state.
+    """
+
+    energy: float
+    shifts: Array
+    level: float
+    widths: Array
+    quantum: float
 
 
 class Landscape:
-    """The potential as a function of every variable's shift from its well without coupling, in widths."""
+    """The potential as a function of every variable's shift from its well without coupling.
+
+    Shifts are in units of that well's width, and energies in units of the largest kinetic energy over a width.
+    """
 
     def __init__(self, couplings: Couplings, alone: Sequence[Well]) -> None:
         self.couplings = couplings
         self.origin = np.array([well.mean for well in alone])
         self.widths = np.array([getattr(well, "feature", well.width) for well in alone])
-        self.unit = np.array([well.profile.kinetic for well in alone]) / self.widths**2
+        self.kinetic = np.array([well.profile.kinetic for well in alone]) / self.widths**2
+        self.unit = self.kinetic.max()
+        narrowest = [min((one.width for one in well.profile.features), default=np.inf) for well in alone]
+        self.steps = np.clip(narrowest / self.widths / 30, 1e-8, 1e-3)  # of difference quotients
         self.ends = np.array([well.profile.ends for well in alone]).T
-        self.bounds = self.ends + np.outer([2, -2], _STEP * self.widths)
-        uses: dict[Any, list[tuple[int, int, float]]] = defaultdict(list)
+        self.bounds = self.ends + np.outer([2, -2], self.steps * self.widths)
+        uses: dict[sympy.Expr, list[tuple[int, int, float]]] = defaultdict(list)
         for variable, shared in enumerate(couplings.factors):
             numbers, own = {factor: number for number, factor in shared}, couplings.own[variable]
             for factor in {**numbers, **own} if shared else ():
@@ -48,56 +70,57 @@ class Landscape:
     def positions(self, shifts: Array) -> Array:
         return np.clip(self.origin + self.widths * shifts, *self.bounds)
 
+    def shifts(self, positions: Array) -> Array:
+        return (positions - self.origin) / self.widths
+
     def smoothed(self) -> "Landscape":
         """Return the landscape of the polynomial terms alone, which has none of the ripples."""
         smooth = copy(self)
         smooth.uses = {factor: use for factor, use in self.uses.items() if power_of(factor) is not None}
         return smooth
 
-    def _sampled(self, positions: Array, steps: Iterable[float] = (-_STEP, _STEP)) -> tuple[float, Array]:
-        """Return the energy, and its changes when one variable takes one of the steps."""
+    def energies(self, shifts: Array) -> Array:
+        """Return the potential at each row of shifts, and +∞ where it is undefined."""
+        positions, total = self.positions(shifts), np.zeros(len(shifts))
+        shared = np.zeros((len(shifts), len(self.couplings.means) + 1))
+        for factor, (variables, numbers, own) in self.uses.items():
+            shared[:, numbers] = values = sampler(factor)(positions[:, variables])
+            total += values @ own
+        for coefficients, rows in self.couplings.groups:
+            total += shared[:, rows].prod(axis=-1) @ coefficients
+        return np.where(np.isfinite(total), total / self.unit, np.inf)
+
+    def _sections(self, positions: Array, steps: Array) -> tuple[float, Array]:
+        """Return the energy, and its changes (n, d) when one variable at a time takes one of `steps` (n, d)."""
         couplings = self.couplings
-        points = np.clip(positions + np.outer([0, *steps], self.widths), *self.ends)
+        points = np.vstack([positions, np.clip(positions + steps * self.widths, *self.ends)])
         samples = [(sampler(factor)(points[:, use[0]]), *use) for factor, use in self.uses.items()]
         couplings.means[:] = 0
         for values, _, numbers, _ in samples:
             couplings.means[numbers[numbers >= 0]] = values[0, numbers >= 0]
-        energy, field, changes = (
-            couplings.energy(),
-            np.append(couplings.field(), 0),
-            np.zeros(points[1:].shape),
-        )
+        energy, field = couplings.energy(), np.append(couplings.field(), 0)
+        changes = np.zeros(points[1:].shape)
         for values, variables, numbers, own in samples:
             energy += own @ values[0]
             changes[:, variables] += (own + field[numbers]) * (values[1:] - values[0])
-        return energy / self.unit.max(), changes / self.unit.max()
+        return energy / self.unit, changes / self.unit
 
     def __call__(self, parameters: list[Array]) -> tuple[float, list[Array]]:
         positions = self.positions(parameters[0])
-        energy, (down, up) = self._sampled(positions)
-        slopes = (up - down) / (2 * _STEP)
+        energy, (down, up) = self._sections(positions, np.stack([-self.steps, self.steps]))
+        slopes = (up - down) / (2 * self.steps)
         slopes[np.where(slopes > 0, positions <= self.bounds[0], positions >= self.bounds[1])] = 0
         return energy, [slopes]
 
-    def room(self, shifts: Array, levels: int) -> float:
-        """Return how far above a minimum its lowest levels may reach, generously."""
-        curvatures = self._sampled(self.positions(shifts))[1].sum(axis=0) / _STEP**2
-        unit = self.unit / self.unit.max()
-        quanta = np.fmax(np.sqrt(unit * curvatures / 2), unit / 2)
-        return float(quanta.sum() + (2 + 2 * levels) * max(1, quanta.min()))
-
-    def packet(self, shifts: Array) -> tuple[float, Array]:
-        """Return about the energy of the best Gaussian state at a minimum, and its widths.
-
-        The mean potential is taken from the points one width to each side, which is exact for a parabola.
-        """
-        energy, changes = self._sampled(self.positions(shifts), np.r_[-_PACKETS, _PACKETS])
-        rises = np.nan_to_num(changes.reshape(2, len(_PACKETS), -1).mean(axis=0), nan=np.inf)
-        costs = np.fmax.accumulate(rises) + np.outer(1 / (4 * _PACKETS**2), self.unit / self.unit.max())
-        return energy + costs.min(axis=0).sum(), _PACKETS[costs.argmin(axis=0)]
-
-    def shifts(self, positions: Array) -> Array:
-        return (positions - self.origin) / self.widths
+    def minimum(self, shifts: Array) -> Minimum:
+        """Return a minimum with its Gaussian state, for which the potential never falls again along an axis."""
+        energy, changes = self._sections(self.positions(shifts), np.r_[-_OFFSETS, _OFFSETS][:, None])
+        rises = np.fmax.accumulate(np.fmin(changes, 1e100).reshape(2, len(_OFFSETS), -1), axis=1).mean(axis=0)
+        kinetic = np.outer(1 / (4 * _DEVIATIONS**2), self.kinetic / self.unit)
+        costs = _GAUSSIAN_MEANS @ rises + kinetic
+        widths = _DEVIATIONS[costs.argmin(axis=0)]
+        quantum = (self.kinetic / self.unit / widths**2).min()
+        return Minimum(energy, shifts, energy + costs.min(axis=0).sum(), widths, quantum)
 
     def relaxed(self, start: Array, accuracy: float) -> tuple[float, Array]:
         """Return the energy and the shifts of the minimum below a start, or an infinite energy."""

@@ -1,6 +1,6 @@
 """A well for each variable of a problem: its own potential plus the mean of what couples it to the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -15,6 +15,7 @@ from exacttensor.adapt.basis.potential_1d import Profile, fraction, sampler
 from exacttensor.adapt.basis.survey import Well, find_well, local_well
 from exacttensor.arithmetic import Array
 from exacttensor.certify.boundedness import collapse_point
+from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
 
 ROUNDS = 30
@@ -22,11 +23,14 @@ SETTLED = 0.1
 """A well is kept while its potential changes by less than this share of its kinetic energy."""
 
 
-def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> list[Well]:
+def hartree_wells(
+    problem: Problem, levels: int, metastable: bool = False, places: Sequence[Mapping[int, float]] = ()
+) -> list[Well]:
     """Return a well for each variable, from Hartree's self-consistent iteration with rough 1-D solves.
 
     With `metastable`, a variable on an infinite domain gets the harmonic well of the nearest local minimum,
-    and one that collapses into a pole gets a well that fills its box.
+    and one that collapses into a pole gets a well that fills its box. `places` are positions of some of the
+    variables at which to look in any case.
     """
     couplings = Couplings(problem)
     find = cache(lambda profile: find_well(profile, levels))
@@ -41,9 +45,10 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
             problem.domains[variable],
             problem.boundaries[variable],
             frozenset(factor for _, factor in couplings.factors[variable]),
+            tuple(place[variable] for place in places if variable in place),
         )
 
-    def well(variable: int, field: Array, near: Well | None) -> Well:
+    def well(variable: int, field: Array, near: Well | None, minimum: Array | None = None) -> Well:
         along = profile(variable, field)
         if metastable and not along.domain.bounded:
             origin = float(np.clip(0, along.ends[0] + 1, along.ends[1] - 1))
@@ -51,9 +56,9 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
         if metastable and _collapses(along):  # a mesh would only chase the pole
             start, end = along.ends
             return Well.gaussian(along, (start + end) / 2, (end - start) / 12)
-        return find(along)
+        return find(along) if minimum is None else _well_at(along, minimum[variable], find)
 
-    def iterate(alone: list[Well], minimum: Array | None) -> list[Well]:
+    def iterate(alone: list[Well], minimum: Array | None, is_held: bool = False) -> list[Well]:
         wells, used = list(alone), np.zeros(len(couplings.means))
         for variable, found in enumerate(wells):
             density = (found.points, found.weights) if minimum is None else (minimum[[variable]], np.ones(1))
@@ -69,7 +74,7 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
                 if metastable or is_far or _matters(old, change):
                     numbers = [number for number, _ in couplings.factors[variable]]
                     used[numbers] = field[numbers]
-                    new = wells[variable] = well(variable, used, old)
+                    new = wells[variable] = well(variable, used, old, minimum if is_held else None)
                     changed |= not new.is_like(old)
                 if new is not old or is_first:
                     couplings.place(variable, new.points, new.weights)
@@ -81,15 +86,34 @@ def hartree_wells(problem: Problem, levels: int, metastable: bool = False) -> li
         alone = [
             well(variable, np.zeros(len(couplings.means)), None) for variable in range(problem.dimension)
         ]
-        minima = [] if metastable else low_minima(couplings, alone, levels)
+        minima = [] if metastable else low_minima(couplings, alone, levels, places)
         if not minima:
             return iterate(alone, None)
-        found = [iterate(alone, positions) for positions, _ in minima]
+        found = [iterate(alone, positions, len(minima) > 1) for positions, _ in minima]
     seats = np.transpose(minima, (2, 0, 1)).tolist()
     return [
         replace(best, rivals=tuple(rivals), seats=tuple(map(tuple, own)) if rivals else ())
         for own, best, *rivals in zip(seats, *found, strict=True)
     ]
+
+
+def _well_at(profile: Profile, position: float, find: Callable[[Profile], Well]) -> Well:
+    """Return the well of a profile, with a parabola about `position` just strong enough to hold the state there.
+
+    A mean field overrates the level of a narrow well in several variables, so it must not decide to leave one.
+    """
+    well = free = find(profile)
+    distance = abs(free.mean - position)
+    curvature = free.energy / max(distance, free.width) ** 2
+    for _ in range(ROUNDS):
+        if abs(well.mean - position) < max(3 * well.width, distance / 10):
+            break
+        curvature *= 4
+        terms = {factor: coefficient for coefficient, factor in profile.terms}
+        for factor, coefficient in ((X**2, 1), (X, -2 * Fraction(position))):
+            terms[factor] = terms.get(factor, 0) + Fraction(curvature) * coefficient
+        well = find(replace(profile, terms=tuple((c, factor) for factor, c in terms.items())))
+    return well
 
 
 def _collapses(profile: Profile) -> bool:

@@ -1,70 +1,78 @@
-"""The low minima of a coupled potential, in which Hartree's iteration and then the sweeps start.
+"""The low minima of a coupled potential, by descents from many starts.
 
-Both change one variable at a time, so they creep along a narrow valley and never leave a deep minimum.
+Hartree's iteration and the sweeps change one variable at a time, so they never leave a deep minimum. They start
+in each of these.
 """
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
-from itertools import islice, product
-from typing import Any, NamedTuple
+from itertools import islice, pairwise, product
 
 import numpy as np
+import sympy
 
 from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.grids import local_minima
-from exacttensor.adapt.basis.landscape import Landscape
+from exacttensor.adapt.basis.landscape import Landscape, Minimum
 from exacttensor.adapt.basis.potential_1d import Profile, sampler
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
 from exacttensor.formulas.symbols import power_of
 
 SPARE = 3
-"""Minima kept beyond one and a half for each level."""
-RANDOM_STARTS = 3
-"""Each is also tried mirrored."""
+"""Minima kept beyond one and a half for each level, and the deepest that are kept whatever their levels."""
+
 FEW = 12
-"""With at most so many coupled variables, there are also random starts at these `_REACHES`, in widths."""
-_REACHES = (3, 5, 8, 12, 20)
+"""With at most so many coupled variables, random starts and hops also go far."""
+
 HOPS = 24
 """Hops in a row that find nothing new, after which the search ends. Few variables get more, which are cheap."""
-_KICKS = (1.5, 5)
-_MOST_DIPS = 200
-RANDOM_SEATINGS = 24
 
-
-class _Minimum(NamedTuple):
-    level: float  # of the best Gaussian state there
-    energy: float
-    shifts: Array
-    widths: Array
+MAX_COORDINATES = 1_000_000
+"""Of all the points at which the features of the couplings cross."""
 
 
 class _Lowest:
-    """The distinct minima that could hold one of the wanted levels, in the order of their own lowest levels."""
+    """The distinct minima that could hold one of the wanted levels, in the order of their Gaussian states.
+
+    A Gaussian overrates the level of a well narrower than its state, so the deepest minima stay too.
+    """
 
     def __init__(self, landscape: Landscape, levels: int) -> None:
         self.landscape, self.levels, self.most = landscape, levels, SPARE + levels + levels // 2
-        self.minima: list[_Minimum] = []
+        self.minima: list[Minimum] = []
         self.ceiling = np.inf
+
+    def is_new(self, shifts: Array) -> bool:
+        return not any(
+            (np.abs(shifts - one.shifts) < np.minimum(1.5, 3 * one.widths)).all() for one in self.minima
+        )
 
     def admits(self, energy: float, shifts: Array) -> bool:
         """Add a minimum, and say whether it is new and really better than one that it displaces."""
-        if not energy < self.ceiling or any(
-            (np.abs(shifts - one.shifts) < np.minimum(1.5, 3 * one.widths)).all() for one in self.minima
-        ):
+        if not (energy < self.ceiling and self.is_new(shifts)):
             return False
-        self.ceiling = min(self.ceiling, energy + self.landscape.room(shifts, self.levels))
-        level, widths = self.landscape.packet(shifts)
+        new = self.landscape.minimum(shifts)
+        self.ceiling = min(self.ceiling, new.level + (1 + self.levels) * max(2, new.quantum))
         others = [one for one in self.minima if one.energy < self.ceiling]
-        ranked = sorted([*others, _Minimum(level, energy, shifts, widths)], key=lambda one: one.level)
-        self.minima = ranked[: self.most]
-        return len(others) < self.most or level < others[-1].level - 0.01
+        ranked = sorted([*others, new], key=lambda one: one.level)
+        floor = min(one.energy for one in ranked[: self.most])
+        deeper = sorted((one for one in ranked if one.energy < floor), key=lambda one: one.energy)
+        self.minima = ranked[: self.most] + deeper[:SPARE]
+        return len(others) < self.most or new.level < others[self.most - 1].level - 0.01
 
 
-def low_minima(couplings: Couplings, alone: Sequence[Well], levels: int) -> list[tuple[Array, Array]]:
-    """Return the positions and widths of the lowest minima; none if the wells `alone` lie at the only one."""
+def low_minima(
+    couplings: Couplings, alone: Sequence[Well], levels: int, places: Sequence[Mapping[int, float]] = ()
+) -> list[tuple[Array, Array]]:
+    """Return the positions and widths of the lowest minima; none if the wells `alone` lie at the only one.
+
+    The minima below `places`, which give positions for some of the variables, are kept in any case.
+    """
     if not couplings.groups:
         return []
     landscape, rng = Landscape(couplings, alone), np.random.default_rng(0)
@@ -72,12 +80,11 @@ def low_minima(couplings: Couplings, alone: Sequence[Well], levels: int) -> list
     coupled = np.array([bool(factors) for factors in couplings.factors])
     starts, accuracy = [np.zeros(len(alone))], 1e-6
     if not landscape.is_quadratic:
-        jitters = [np.ones(len(alone)), *rng.normal(size=(RANDOM_STARTS, len(alone)))]
-        if coupled.sum() <= FEW:
-            jitters += [reach * rng.normal(size=len(alone)) for reach in _REACHES]
+        reaches = np.array([1, 1, 1, *(3, 5, 8, 12, 20) * int(coupled.sum() <= FEW)])
+        jitters = [np.ones(len(alone)), *reaches[:, None] * rng.normal(size=(len(reaches), len(alone)))]
         starts = [
-            *map(landscape.shifts, _seatings(couplings, alone, lowest.most, rng)),
-            *_dips(landscape, alone)[: 8 * lowest.most],
+            *map(landscape.shifts, _arrangements(couplings, alone, lowest.most, rng)),
+            *_crossings(landscape, alone)[: 8 * lowest.most],
             *(side * jitter * coupled for jitter in jitters for side in (1, -1)),
         ]
         accuracy, smooth = 0.01, landscape.smoothed()
@@ -89,116 +96,143 @@ def low_minima(couplings: Couplings, alone: Sequence[Well], levels: int) -> list
     is_rugged = len({round(energy, 1) for energy, _ in found if energy < np.inf}) > 2
     if lowest.minima and (is_rugged or len(lowest.minima) > 2 - (levels > 2)):
         _hop(lowest, np.flatnonzero(coupled), rng)
+    for place in places:
+        energy, shifts = landscape.relaxed(_shifts_at(landscape, place), accuracy)
+        if energy < np.inf and lowest.is_new(shifts):
+            lowest.minima.append(landscape.minimum(shifts))
     if len(lowest.minima) == 1 and np.abs(lowest.minima[0].shifts).max() < 0.1:
         return []
     return [(landscape.positions(one.shifts), one.widths * landscape.widths) for one in lowest.minima]
 
 
-def _hop(lowest: _Lowest, movers: Array, rng: np.random.Generator) -> None:
+def _hop(lowest: _Lowest, moving: Array, rng: np.random.Generator) -> None:
     """Look for more minima from those known, for as long as that finds any.
 
     A hop kicks a run of variables. With few variables, every other one instead lands anywhere about the minima.
     """
-    idle, is_small = 0, len(movers) <= FEW
+    idle, is_small = 0, len(moving) <= FEW
     for hop in range(2 * HOPS * lowest.most):
         known = np.array([one.shifts for one in lowest.minima])
         start = known[int(min(len(known), lowest.levels) * rng.random())].copy()
         if is_small and hop % 2:
-            low, high = known[:, movers].min(axis=0), known[:, movers].max(axis=0)
-            start[movers] = (low + high) / 2 + (0.75 * (high - low).max() + 3) * rng.uniform(
-                -1, 1, len(movers)
+            low, high = known[:, moving].min(axis=0), known[:, moving].max(axis=0)
+            start[moving] = (low + high) / 2 + (0.75 * (high - low).max() + 3) * rng.uniform(
+                -1, 1, len(moving)
             )
         else:
-            first, last = np.sort(rng.choice(len(movers) + 1, 2, replace=False))
-            start[movers[first:last]] += rng.choice([-1, 1]) * rng.uniform(*_KICKS) ** 2
+            first, last = np.sort(rng.choice(len(moving) + 1, 2, replace=False))
+            start[moving[first:last]] += rng.choice([-1, 1]) * rng.uniform(1.5, 5) ** 2
         idle = 0 if lowest.admits(*lowest.landscape.relaxed(start, 0.01)) else idle + 1
         if idle >= (2 * HOPS + 6 * len(known) if is_small else HOPS):
             break
 
 
-def _dips(landscape: Landscape, alone: Sequence[Well]) -> list[Array]:
-    """Return the points, lowest first, at which all factors of one term peak: a well that no slope need lead to."""
-    couplings, extremes = landscape.couplings, cache(_extremes)
-    peaks = {
-        number: [(variable, at) for at in extremes(factor, replace(alone[variable].profile, terms=()))]
+def _shifts_at(landscape: Landscape, place: Mapping[int, float]) -> Array:
+    positions = landscape.origin + landscape.widths / 10  # off the zero of a power in the same term
+    positions[list(place)] = list(place.values())
+    return landscape.shifts(positions)
+
+
+def _crossings(landscape: Landscape, alone: Sequence[Well]) -> Array:
+    """Return the points, lowest first, where features of several variables meet: wells that no slope leads to."""
+    places = islice(_crossing_places(landscape.couplings, alone), MAX_COORDINATES // (10 * len(alone)))
+    starts = np.array([_shifts_at(landscape, dict(place)) for place in dict.fromkeys(places)])
+    return starts[np.argsort(landscape.energies(starts), kind="stable")] if len(starts) else starts
+
+
+def _crossing_places(couplings: Couplings, alone: Sequence[Well]) -> Iterator[tuple[tuple[int, float], ...]]:
+    """Yield where the factors of each term peak together, then grids for the wells that take several terms."""
+    owners = {
+        number: (variable, factor)
         for variable, factors in enumerate(couplings.factors)
         for number, factor in factors
         if power_of(factor) is None
     }
-    points = dict.fromkeys(
-        point
-        for _, rows in (couplings.groups if peaks else ())
-        for row in rows.tolist()
-        for point in islice(product(*filter(None, map(peaks.get, row))), 8)
-    )
-    starts = []
-    for point in islice(filter(None, points), _MOST_DIPS):
-        positions = landscape.origin + landscape.widths / 10  # off the zero of a power in the same term
-        for variable, position in point:
-            positions[variable] = position
-        starts.append(landscape.shifts(positions))
-    return sorted(starts, key=lambda start: np.nan_to_num(landscape([start])[0], nan=np.inf))
+    extremes = cache(_extremes)
+    bare = {variable: replace(alone[variable].profile, terms=()) for variable, _ in owners.values()}
+    groups: dict[tuple[int, ...], dict[int, set[sympy.Expr]]] = defaultdict(lambda: defaultdict(set))
+    for _, rows in couplings.groups if owners else ():
+        for row in rows.tolist():
+            factors = [owners[number] for number in row if number in owners]
+            peaks = [[(j, at) for at in extremes(factor, bare[j])] for j, factor in factors]
+            yield from filter(None, islice(product(*filter(None, peaks)), 64))
+            for j, factor in factors:
+                groups[tuple(variable for variable, _ in factors)][j].add(factor)
+    for group in groups.values():
+        axes = [[(j, at) for at in _between_features(factors, bare[j])] for j, factors in group.items()]
+        if math.prod(map(len, axes)) * len(alone) < MAX_COORDINATES / 30:
+            yield from filter(None, product(*filter(None, axes)))
 
 
-def _extremes(factor: Any, empty: Profile) -> list[float]:
-    """Return where a factor is most positive and most negative, as far as it has such points."""
-    profiles = [replace(empty, terms=((Fraction(sign), factor),)) for sign in (-1, 1)]
-    lowest = [np.array(local_minima(profile)[:1]) for profile in profiles]
-    return [at[0] for profile, at in zip(profiles, lowest, strict=True) if -1e100 < profile(at)[0] < 0]
+def _extremes(factor: sympy.Expr, bare: Profile) -> list[float]:
+    """Return the places where a factor has its largest positive and negative peaks; one of each for a wave."""
+    found = []
+    for sign in (-1, 1):
+        profile = replace(bare, terms=((Fraction(sign), factor),))
+        points = np.array(local_minima(profile)[: max(1, len(profile.features) // 2)])
+        found += points[(profile(points) < 0) & (profile(points) > -1e100)].tolist()
+    return found
 
 
-def _seatings(
+def _between_features(factors: set[sympy.Expr], bare: Profile) -> list[float]:
+    """Return a point between each two neighbouring features or kinks of some factors."""
+    profile = replace(bare, terms=tuple((Fraction(1), factor) for factor in factors))
+    marks = sorted({*(feature.position for feature in profile.features), *map(float, profile.kinks)})
+    return [(low + high) / 2 for low, high in pairwise(marks)]
+
+
+def _arrangements(
     couplings: Couplings, alone: Sequence[Well], most: int, rng: np.random.Generator
 ) -> list[Array]:
-    """Return promising positions for variables with several wells each, who change wells while that pays."""
-    choosers = {
+    """Return low arrangements of the variables that have several wells each, by descents from well to well."""
+    several = {
         variable: well
         for variable, well in enumerate(alone)
         if isinstance(well, SurveyedWell) and len(well.minima) > 1 and couplings.factors[variable]
     }
-    if not choosers:
+    if not several:
         return []
     for variable, well in enumerate(alone):
         couplings.place(variable, well.points, well.weights)
-    # Equally many seats for all, from left to right, so that the variables can move as arrays.
-    count = max(len(well.minima) for well in choosers.values())
-    seats = np.array([np.sort(np.resize(well.minima, count)) for well in choosers.values()])
-    own = np.array([well.profile(row) for well, row in zip(choosers.values(), seats, strict=True)])
+    # The positions of the wells, (variables, count), ascend and are padded to one length.
+    count = max(len(well.minima) for well in several.values())
+    sites = np.array([np.sort(np.resize(well.minima, count)) for well in several.values()])
+    own = np.array([well.profile(row) for well, row in zip(several.values(), sites, strict=True)])
     factors = [
-        (row, *factor) for row, variable in enumerate(choosers) for factor in couplings.factors[variable]
+        (row, *factor) for row, variable in enumerate(several) for factor in couplings.factors[variable]
     ]
     rows, numbers = np.array([entry[:2] for entry in factors]).T
-    values = np.nan_to_num([sampler(factor)(seats[row]) for row, _, factor in factors])
-    everyone = np.arange(len(seats))
+    values = np.nan_to_num([sampler(factor)(sites[row]) for row, _, factor in factors])
+    indices = np.arange(len(sites))
 
     def energy(choice: Array) -> float:
         couplings.means[numbers] = values[np.arange(len(rows)), choice[rows]]
-        return float(own[everyone, choice].sum() + couplings.energy())
+        return float(own[indices, choice].sum() + couplings.energy())
 
     def descend(choice: Array) -> tuple[float, tuple[int, ...]]:
         for _ in range(60):
             energy(choice)
             costs = own.copy()
             np.add.at(costs, rows, couplings.field()[numbers, None] * values)
-            movers = np.flatnonzero(costs.min(axis=1) < costs[everyone, choice])
-            if not len(movers):
+            moving = np.flatnonzero(costs.min(axis=1) < costs[indices, choice])
+            if not len(moving):
                 break
-            movers = rng.permutation(movers)[
-                : (len(movers) + 1) // 2
+            moving = rng.permutation(moving)[
+                : (len(moving) + 1) // 2
             ]  # all at once, pairs would swap for ever
-            choice[movers] = costs[movers].argmin(axis=1)
+            choice[moving] = costs[moving].argmin(axis=1)
         return energy(choice), tuple(choice.tolist())
 
-    aligned = [(seat,) * len(seats) for seat in range(count)]
-    alternating = [(everyone + parity) % 2 * (count - 1) for parity in (0, 1)]
+    aligned = [(site,) * len(sites) for site in range(count)]
+    alternating = [(indices + parity) % 2 * (count - 1) for parity in (0, 1)]
     starts = [
         own.argmin(axis=1),
         *aligned,
         *alternating,
-        *rng.integers(count, size=(RANDOM_SEATINGS, len(seats))),
+        *rng.integers(count, size=(HOPS, len(sites))),
     ]
     best = [choice for _, choice in sorted({descend(np.array(start)) for start in starts})[:most]]
     choices = list(dict.fromkeys([*best, *aligned]))
     positions = np.tile([well.mean for well in alone], (len(choices), 1))
-    positions[:, list(choosers)] = seats[everyone, np.array(choices)]
+    positions[:, list(several)] = sites[indices, np.array(choices)]
     return list(positions)

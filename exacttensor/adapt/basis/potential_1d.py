@@ -49,7 +49,8 @@ def simple(value: float, unit: float) -> sympy.Rational:
 class Profile:
     """−kinetic d²/dx² + Σ coefficient · factor(x) on a domain, up to a constant.
 
-    The coefficients of the `averaged` factors hold means over other variables.
+    The coefficients of the `averaged` factors hold means over other variables. `marks` are points at which a
+    survey must look.
     """
 
     kinetic: float
@@ -57,6 +58,7 @@ class Profile:
     domain: Interval
     boundary: str
     averaged: frozenset[sympy.Expr] = frozenset()
+    marks: tuple[float, ...] = ()
 
     @cached_property
     def ends(self) -> tuple[float, float]:
@@ -106,10 +108,17 @@ class Profile:
 
     @cached_property
     def landmarks(self) -> list[float]:
-        """The ends, the kinks, the origin and the turning points of the polynomial part."""
+        """The ends, the kinks, the marks, the origin and the turning points of the polynomial part."""
         (start, end), (centre, polynomial) = self.ends, self._centred
         turning = np.roots(np.polyder(polynomial)) if 3 < len(polynomial) <= MAX_ROOTS else np.zeros(1)
-        points = {0.0, start, end, *(centre + turning[turning.imag == 0].real), *map(float, self.kinks)}
+        points = {
+            0.0,
+            start,
+            end,
+            *(centre + turning[turning.imag == 0].real),
+            *map(float, self.kinks),
+            *self.marks,
+        }
         return sorted({min(max(float(point), start), end) for point in points} - {-math.inf, math.inf})
 
     @cached_property
