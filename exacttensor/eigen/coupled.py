@@ -20,8 +20,8 @@ from exacttensor.adapt.basis.choose import (
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.basis_error import Doubt, Tail, estimate_tail
 from exacttensor.adapt.convergence import PATIENCE, RANK_SAFETY, has_stalled, iteration_error
-from exacttensor.adapt.goal import FLOAT_FLOOR, Goal
-from exacttensor.adapt.work import SHARE, Pace
+from exacttensor.adapt.loop import SHARE, Pace
+from exacttensor.adapt.policy import FLOAT_FLOOR, Goal
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen.outcome import Outcome, Step

@@ -7,7 +7,7 @@ from typing import Any
 
 from exacttensor.adapt.basis.choose import choose_basis
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.goal import Goal
+from exacttensor.adapt.policy import Goal
 from exacttensor.adapt.variable_order import coupling_tree
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from exacttensor.adapt.budget import ErrorBudget
 from exacttensor.arithmetic import RATIONALS
 from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.text import decimal, to_decimal
 from exacttensor.certify.certificate import Certificate
-from exacttensor.eigen.budget import ErrorBudget
 from exacttensor.eigen.outcome import Step
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction

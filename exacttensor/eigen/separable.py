@@ -11,8 +11,8 @@ import numpy as np
 from exacttensor.adapt.basis.choose import LARGEST_SIZE, choose_basis, first_size, is_dense, stride
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.basis_error import Tail, estimate_tail
-from exacttensor.adapt.goal import Goal
-from exacttensor.adapt.work import SHARE
+from exacttensor.adapt.loop import SHARE
+from exacttensor.adapt.policy import Goal
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.bases.basis import Basis

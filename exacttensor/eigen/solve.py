@@ -10,14 +10,14 @@ from typing import Any, cast
 
 from exacttensor.adapt.basis.centring import centred, shifted
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.goal import Goal
+from exacttensor.adapt.budget import Contribution, ErrorBudget
+from exacttensor.adapt.policy import Goal
 from exacttensor.arithmetic import FLOAT64, Balls, chosen
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate, certify
 from exacttensor.certify.continuum import continuum
 from exacttensor.certify.free_motion import free_direction
 from exacttensor.checks import one_of, whole
-from exacttensor.eigen.budget import Contribution, ErrorBudget
 from exacttensor.eigen.cost import check_cost
 from exacttensor.eigen.methods import by_descent, by_sweeps
 from exacttensor.eigen.outcome import STOPS, Outcome

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from exacttensor.adapt.basis.mean_field import hartree_wells
-from exacttensor.adapt.goal import DESCENT_DEFAULT
+from exacttensor.adapt.policy import DESCENT_DEFAULT
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.eigen.descent.network_result import NetworkResult
 from exacttensor.eigen.descent.network_training import (

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from exacttensor.adapt.goal import Goal
+from exacttensor.adapt.policy import Goal
 from exacttensor.eigen.sweeps.local_problem import Pass
 
 CHEAP = 5e9
