@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = exports(
         "CPTensor": "tensors.cp",
         "rayleigh_quotient": "eigen.cp_quotient",
         "DimensionTree": "tensors.tree",
+        "Operator": "operators.operator",
         "Problem": "operators.problem.problem",
         "TreeTensor": "tensors.tree_tensor",
         "TreeFunction": "functions.tree",

@@ -9,6 +9,7 @@ from exacttensor.storage import archive
 from exacttensor.storage.atomic import PathLike
 
 _KINDS = {
+    "operator": "operators.operator:Operator",
     "tree-tensor": "tensors.tree_tensor:TreeTensor",
     "tree-function": "functions.tree:TreeFunction",
     "network-function": "functions.network:NetworkFunction",

@@ -153,6 +153,7 @@ def cp_operator(
     problem: Problem, bases: Sequence[Basis], arithmetic: Arithmetic, assemble: Assembler | None = None
 ) -> DiscreteOperator:
     """Return the problem's operator on the balanced tree, where CP contraction is shallowest."""
+    problem.require_schrodinger("the quotient of a CP function")
     return discretise(
         problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic.working, assemble
     )

@@ -81,6 +81,7 @@ def solve(
     """
     began = perf_counter()
     problem = Problem.of(problem)
+    problem.require_schrodinger("solve")
     one_of(method, "method", _NAMES)
     count = whole(states, "states", 1, MAX_STATES)
     settings = Settings(

@@ -8,7 +8,6 @@ touches, so the cost follows the size of the operator, not the dimension times t
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import sympy
@@ -16,18 +15,13 @@ import sympy
 from exacttensor.formulas.rationals import Rational, quotient
 from exacttensor.formulas.sum_of_products import (
     Expansion,
-    Factor,
     collect,
-    factor_expression,
     split_irrational,
 )
 from exacttensor.operators.elimination import Matrix, Outer, Vector, rank_factorisation
 from exacttensor.operators.local import IDENTITY, LocalOperator
 from exacttensor.operators.tree_operator import Transfer, TreeOperator
 from exacttensor.tensors.tree import DimensionTree
-
-KINETIC = "kinetic"
-"""The factor −d²/dx²."""
 
 Rest: TypeAlias = tuple[int, int, Any]
 """A term but for its rational coefficient: finished channels, factors to come, irrational or None."""
@@ -49,7 +43,7 @@ class _Lists:
 
 
 def compress(operator: Expansion, tree: DimensionTree) -> TreeOperator:
-    """Return the operator, whose factors may be `KINETIC`, on a tree. Nothing is dropped or rounded.
+    """Return an operator in normal form on a tree. Nothing is dropped or rounded.
 
     With rational coefficients every bond is the least possible. Irrational ones are opaque symbols.
     """
@@ -145,12 +139,4 @@ def _transfers(children: tuple[int, ...], channels: list[Vector]) -> tuple[Trans
 
 
 def _local(channel: Vector) -> LocalOperator:
-    return _combination(tuple(_coefficients(channel).items()))
-
-
-@lru_cache(maxsize=4096)
-def _combination(coefficients: tuple[tuple[Factor, sympy.Expr], ...]) -> LocalOperator:
-    """Return a sum of factors; None stands for the constant 1."""
-    factors = dict(coefficients)
-    kinetic = factors.pop(KINETIC, sympy.S.Zero)
-    return LocalOperator(kinetic, sympy.Add(*(c * factor_expression(f or 0) for f, c in factors.items())))
+    return LocalOperator.of(_coefficients(channel).items())

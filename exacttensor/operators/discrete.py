@@ -34,7 +34,7 @@ class Transfers:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DiscreteOperator:
-    """`matrices[variable]` has shape (channels, b, b); channel 0 is the Gram matrix.
+    """`matrices[variable]` has shape (channels, b, b); channel 0 is the Gram matrix, under any weight.
 
     Variables with equal channels and bases hold the same array, so it must not be written to.
     """
@@ -66,6 +66,13 @@ def discretise(
     def stacked(channels: tuple[LocalOperator, ...], basis: Basis) -> Array:
         return np.stack([matrix(local, basis) for local in channels])
 
+    return with_matrices(operator, tuple(map(stacked, operator.leaves, bases)), arithmetic)
+
+
+def with_matrices(
+    operator: TreeOperator, matrices: Sequence[Array], arithmetic: Arithmetic
+) -> DiscreteOperator:
+    """Return the operator with given (channels, rows, columns) matrices at its leaves."""
     places: dict[object, int] = {}
     chosen = [[places.setdefault(t.coefficient, len(places)) for t in node] for node in operator.transfers]
     rounded = arithmetic.array(list(places))
@@ -76,5 +83,4 @@ def discretise(
         else at_leaf
         for node, indices in zip(operator.transfers, chosen, strict=True)
     )
-    matrices = tuple(map(stacked, operator.leaves, bases))
-    return DiscreteOperator(operator.tree, matrices, transfers, operator.bond, arithmetic)
+    return DiscreteOperator(operator.tree, tuple(matrices), transfers, operator.bond, arithmetic)

@@ -12,6 +12,7 @@ def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
 
     Outside the form domain a Rayleigh quotient can lie below the lowest level.
     """
+    problem.require_schrodinger("a bound")
     if len(bases) != problem.dimension:
         raise MismatchError(
             f"the problem has {problem.dimension} variables, but there are {len(bases)} bases"

@@ -83,6 +83,7 @@ def diagnose(
         assembly = assembly or (None if matrices else "exact")
     if not isinstance(problem, Problem):
         raise InputError(f"diagnose takes a Problem or the result of a solve, not {type(problem).__name__}")
+    problem.require_schrodinger("diagnose")
     if matrices is not None and (assembly is not None or loss is None):
         raise InputError("with your own matrices, give the loss that you saw, and no assembly")
     if assembly is not None:

@@ -56,6 +56,7 @@ def box_bases(problem: Problem, sizes: Sequence[int]) -> tuple[Basis, ...]:
         raise InputError(
             "the domain is unbounded, so say which functions the coefficients belong to: pass bases"
         )
+    problem.require_schrodinger("the precision study")
     keys = list(zip(problem.boundaries, sizes, problem.domains, strict=True))
     made = {key: _BOX_FAMILIES[key[0]](*key[1:]) for key in set(keys)}
     return tuple(made[key] for key in keys)

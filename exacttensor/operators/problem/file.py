@@ -11,7 +11,7 @@ from exacttensor.checks import suggestion
 from exacttensor.errors import LimitError, ProblemError
 from exacttensor.formulas.limits import MAX_LENGTH
 
-KEYS = ("dimension", "domain", "boundary", "kinetic", "potential", "constants")
+KEYS = ("dimension", "domain", "boundary", "kinetic", "operator", "potential", "weight", "constants")
 REQUIRED = ("dimension", "domain")
 
 
@@ -57,8 +57,17 @@ def check_keys(settings: Mapping[str, Any]) -> None:
     constants = settings.get("constants")
     for key in constants if isinstance(constants, dict) else ():
         # TOML puts every line after a table's header in that table, so this key would be silently lost.
-        if key.lower() in KEYS:
+        if key.lower() in KEYS and not _is_used(key, settings):
             raise ProblemError(f"{key!r} stands under [constants]; move it above that line")
     for key in REQUIRED:
         if key not in settings:
             raise ProblemError(f"the key {key!r} is missing")
+
+
+def _is_used(name: str, settings: Mapping[str, Any]) -> bool:
+    """Return whether a constant called `weight` or `operator` is named in a formula, and so is no stray key."""
+    texts = (
+        [value for key, value in settings.items() if key != "constants"],
+        list(settings["constants"].values()),
+    )
+    return name.lower() in ("operator", "weight") and bool(re.search(rf"\b{name}\b", str(texts)))

@@ -5,16 +5,17 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import sympy
 from flint import arb, ctx
 
 from exacttensor.arithmetic.rigorous.expressions import enclose
-from exacttensor.bases.arguments import BOUNDARIES
+from exacttensor.bases.arguments import MAX_SIZE
+from exacttensor.bases.indicator import Indicator, Levels
 from exacttensor.bases.interval import Interval, each_domain
-from exacttensor.checks import as_list, for_each, one_of
+from exacttensor.checks import as_list, for_each, whole
 from exacttensor.errors import InputError, LimitError, MismatchError, NonFiniteError, ProblemError
 from exacttensor.formulas import values
 from exacttensor.formulas.numbers import exact_end, exact_number, exact_value
@@ -28,6 +29,7 @@ MAX_LIST_DEPTH = 8
 MIN_RELATIVE_WIDTH = 1e-12
 MAX_DECADES = 100
 """Coefficients, ends and kinetic constants stay below 10 to this power, so that float64 can guide a solve."""
+_LEVELS = re.compile(r"levels\s*\((.*)\)", re.IGNORECASE)
 _INDEXED = re.compile(r"x(?:_?(\d+)|\[(\d+)\]|_\{(\d+)\})")
 
 
@@ -69,7 +71,7 @@ def check_widths(domains: tuple[Interval, ...], kinetics: tuple[sympy.Expr, ...]
         for domain, kinetic in zip(domains, kinetics, strict=True)
     }
     for domain, kinetic in pairs.values():
-        if domain.bounded:
+        if domain.bounded and not isinstance(domain, Levels):
             width = _enclosed(domain.length / 2) * 2
             if not width > abs(_enclosed(domain.start)) * MIN_RELATIVE_WIDTH:
                 raise LimitError("an interval is too narrow for its distance from 0; shift the variable")
@@ -97,21 +99,26 @@ def read_constants(constants: Any, dimension: int) -> dict[str, Value]:
         if not name.isidentifier() or keyword.iskeyword(name) or name in RESERVED or name in ("x", "d"):
             raise ProblemError(f"{name!r} cannot be the name of a constant; choose another")
         with reading(name):
-            names[name] = _constant(value, names, 0)
+            names[name] = read_constant(value, names)
     return names
 
 
-def _constant(value: Any, names: Mapping[str, Value], depth: int) -> Value:
+def read_constant(value: Any, names: Mapping[str, Value], depth: int = 0) -> Value:
+    """Return the exact value of a number, or of nested lists of numbers as tuples."""
     entries = as_list(value)
     if entries is None:
         return exact_value(value, names)
     if depth == MAX_LIST_DEPTH:
         raise LimitError(f"lists nest at most {MAX_LIST_DEPTH} deep")
-    return tuple(_constant(entry, names, depth + 1) for entry in entries)
+    return tuple(read_constant(entry, names, depth + 1) for entry in entries)
 
 
 def as_text(value: Any) -> Any:
     """Return a checked parameter as text or nested lists of texts. A formula stays a formula."""
+    if isinstance(value, Levels):
+        if value != _levels(len(value.points)):
+            raise ProblemError(f"the levels of a discrete variable are 0, 1, …, not {value}")
+        return f"levels({len(value.points)})"
     if isinstance(value, Interval):
         return value.to_record()
     if (entries := as_list(value)) is not None:
@@ -122,8 +129,20 @@ def as_text(value: Any) -> Any:
 
 
 def read_domains(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
-    """Return the interval of each variable."""
+    """Return the interval or the levels of each variable."""
+
+    def levels(entry: Any) -> Any:
+        if not (isinstance(entry, str) and (match := _LEVELS.fullmatch(entry.strip()))):
+            return entry
+        return _levels(whole(exact_value(match[1], names), "the number of levels", 1, MAX_SIZE))
+
+    value = [levels(entry) for entry in value] if isinstance(value, list | tuple) else levels(value)
     return tuple(each_domain(value, dimension, partial(Interval.of, read_end=partial(_end, names=names))))
+
+
+@cache
+def _levels(count: int) -> Levels:
+    return Indicator(count).domain
 
 
 def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
@@ -131,19 +150,6 @@ def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
     if number not in (sympy.oo, -sympy.oo):
         _enclosed(number)
     return number
-
-
-def _boundary(value: Any) -> str:
-    return one_of(str(value).strip().lower()[:60], "condition", BOUNDARIES)
-
-
-def read_boundaries(value: Any, domains: tuple[Interval, ...]) -> tuple[str, ...]:
-    """Return the boundary condition of each variable."""
-    boundaries = tuple(for_each(value, len(domains), _boundary))
-    for variable, (boundary, domain) in enumerate(zip(boundaries, domains, strict=True)):
-        if boundary == "periodic" and not domain.bounded:
-            raise ProblemError(f"x[{variable}] is periodic, so its domain must be bounded")
-    return boundaries
 
 
 def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[sympy.Expr, ...]:
@@ -158,6 +164,15 @@ def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tup
             fault = f"below 1e-{MAX_DECADES}" if _enclosed(kinetic) > 0 else "not positive"
             raise ProblemError(f"{to_text(kinetic)[:60]} is {fault}, for x[{kinetics.index(kinetic)}]")
     return kinetics
+
+
+def read_function(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[str, Expansion]:
+    """Return a function of the variables as a formula and as a sum of products."""
+    text = formula_text(value, dimension, names)
+    formula = Formula(text)
+    terms = values.to_expansion(formula.evaluate({**names, **formula.variables(dimension, names)}))
+    check_coefficients(terms)
+    return text, terms
 
 
 def formula_text(value: Any, dimension: int, names: Mapping[str, Value]) -> str:

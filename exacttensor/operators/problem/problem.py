@@ -1,23 +1,26 @@
-"""An eigenvalue problem for H = −Σᵢ kineticᵢ ∂²/∂xᵢ² + potential on a product of intervals."""
+"""An eigenvalue problem Hu = λwu on a product of intervals and finite sets."""
 
 from collections.abc import Mapping
 from copy import deepcopy
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import sympy
 
-from exacttensor.errors import InputError, MismatchError
-from exacttensor.formulas import sum_of_products as expansion
-from exacttensor.formulas import values
-from exacttensor.formulas.reader import Formula
-from exacttensor.formulas.sum_of_products import Expansion
+from exacttensor.bases.indicator import Levels
+from exacttensor.errors import InputError, MismatchError, ProblemError
+from exacttensor.formulas import sum_of_products as sums
+from exacttensor.formulas.sum_of_products import Expansion, Factor, Monomial
 from exacttensor.formulas.syntax import collector_paused
-from exacttensor.operators.compression import KINETIC, compress
-from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem import parameters
+from exacttensor.operators.compression import compress
+from exacttensor.operators.factors import KINETIC, ONE, Derivative, Noncommuting
+from exacttensor.operators.formula import read_operator, write_operator
+from exacttensor.operators.local import ZERO, LocalOperator
+from exacttensor.operators.operator import Operator
+from exacttensor.operators.problem import ends, parameters, validity, weights
 from exacttensor.operators.problem.file import check_keys, read_settings
 from exacttensor.operators.problem.parameters import reading
 from exacttensor.operators.tree_operator import TreeOperator
@@ -31,12 +34,25 @@ class Term(NamedTuple):
     factors: tuple[tuple[int, sympy.Expr], ...]
 
 
-class Problem:
-    """H = −Σᵢ kineticᵢ ∂²/∂xᵢ² + potential, held exactly: a float such as 0.1 means that decimal.
+class Coupling(NamedTuple):
+    """An exact constant times operators (variable, operator) on two or more variables, ascending."""
 
-    `domain` is (start, end), "line" or "half-line"; `boundary` is "dirichlet", "neumann" or "periodic";
-    `kinetic` is a positive number or a formula in `i`. Each may also be a list with one entry a variable.
-    `potential` is a formula in x[0] … x[d-1], or a sympy expression. `constants` names numbers and lists.
+    coefficient: sympy.Expr
+    factors: tuple[tuple[int, LocalOperator], ...]
+
+
+class Problem:
+    """Hu = λ · weight · u, held exactly: a float such as 0.1 means that decimal.
+
+    H is −Σᵢ kineticᵢ ∂²/∂xᵢ² + potential, or else `operator` + potential. `domain` is (start, end), "line",
+    "half-line" or "levels(n)"; `boundary` is "dirichlet", "neumann", "periodic" or "robin(c)"; `kinetic` is a
+    positive number or a formula in `i`. Each may also be a list with one entry a variable, and an entry of
+    `boundary` may be a pair with one condition for each end. `potential` and `weight` are formulas in
+    x[0] … x[d-1], or sympy expressions. `operator` is an `Operator` or its formula. `constants` names numbers
+    and lists.
+
+    H = Σⱼ one_dimensional(j) + constant + Σ couplings, where each summand is multiplied by `weights[k]` in
+    every variable k on which it does not act.
     """
 
     def __init__(
@@ -44,9 +60,12 @@ class Problem:
         dimension: int,
         domain: Any,
         boundary: Any = "dirichlet",
-        kinetic: Any = 1,
+        kinetic: Any = None,
         potential: Any = 0,
         constants: Mapping[str, Any] | None = None,
+        *,
+        operator: Operator | str | None = None,
+        weight: str | float | sympy.Expr | None = None,
     ) -> None:
         with reading("dimension"):
             self.dimension = parameters.read_dimension(dimension)
@@ -55,29 +74,69 @@ class Problem:
         with reading("domain"):
             self.domains = parameters.read_domains(domain, self.dimension, names)
         with reading("boundary"):
-            self.boundaries = parameters.read_boundaries(boundary, self.domains)
-        with reading("kinetic"):
-            self.kinetics = parameters.read_kinetics(kinetic, self.dimension, names)
-        with reading("domain"):
-            parameters.check_widths(self.domains, self.kinetics)
-        with reading("potential"), collector_paused():
-            self.potential = parameters.formula_text(potential, self.dimension, names)
-            formula = Formula(self.potential)
-            value = formula.evaluate(names | formula.variables(self.dimension, names))
-            self._expansion = values.to_expansion(value)
-            parameters.check_coefficients(self._expansion)
-        self._operator: TreeOperator | None = None
-        self._record = {
+            self._stated = ends.read_ends(boundary, self.domains, names)
+        self._record: dict[str, Any] = {
             "dimension": self.dimension,
             "domain": parameters.as_text(domain),
             "boundary": parameters.as_text(boundary),
-            "kinetic": parameters.as_text(kinetic),
-            "potential": self.potential,
-            "constants": {str(name): parameters.as_text(value) for name, value in (constants or {}).items()},
+        }
+        if operator is None:
+            self._kinetic = self._read_kinetic(1 if kinetic is None else kinetic, names)
+        elif kinetic is not None:
+            raise ProblemError("operator stands in place of kinetic; give only one of the two")
+        with reading("potential"), collector_paused():
+            text, self._potential = parameters.read_function(potential, self.dimension, names)
+        self._moved = False
+        if operator is not None:
+            with reading("operator"):
+                self._read_operator(operator, names)
+        self._record["potential"] = text
+        with reading("weight"):
+            if weight is None:
+                self.weights: tuple[sympy.Expr, ...] = (ONE,) * self.dimension
+            else:
+                self._record["weight"], product = parameters.read_function(weight, self.dimension, names)
+                self.weights = weights.factorised(product, self.domains)
+        self._record["constants"] = {str(k): parameters.as_text(v) for k, v in (constants or {}).items()}
+        self._operator: TreeOperator | None = None
+
+    def _read_kinetic(self, kinetic: Any, names: Mapping[str, Any]) -> Expansion:
+        """Return −Σ kineticᵢ ∂ᵢ² over the continuous variables, and settle the conditions at their ends."""
+        with reading("kinetic"):
+            kinetics = parameters.read_kinetics(kinetic, self.dimension, names)
+        with reading("domain"):
+            parameters.check_widths(self.domains, kinetics)
+        self._record["kinetic"] = parameters.as_text(kinetic)
+        self.ends = ends.settle_all(self._stated, self.domains, {})
+        parts = {value: sums.from_expression(value) for value in set(kinetics)}
+        return {
+            (*constant, (variable, KINETIC)): rational
+            for variable, value in enumerate(kinetics)
+            if not isinstance(self.domains[variable], Levels)
+            for constant, rational in parts[value].items()
         }
 
+    def _read_operator(self, operator: Operator | str, names: Mapping[str, Any]) -> None:
+        """Check an operator, settle the conditions at the ends, and move its functions to the potential."""
+        if not isinstance(operator, Operator | str):
+            raise ProblemError(f"give a formula in quotes or an Operator, not {type(operator).__name__}")
+        if isinstance(operator, Operator) and operator.dimension != self.dimension:
+            raise MismatchError(f"it has {operator.dimension} variables, the problem {self.dimension}")
+        self._record["operator"] = text = str(operator)
+        whole = read_operator(text, self.dimension, names if isinstance(operator, str) else {})
+        parameters.check_coefficients(whole)
+        whole = validity.symmetric(whole, self.domains)
+        validity.check_elliptic(whole, self.domains)
+        self.ends = ends.settle_all(self._stated, self.domains, validity.leading_coefficients(whole))
+        validity.check_ends(whole, self.domains, self.ends)
+        functions = {monomial: value for monomial, value in whole.items() if _multiplies(monomial)}
+        self._kinetic = {monomial: value for monomial, value in whole.items() if monomial not in functions}
+        self._potential, self._moved = sums.add([self._potential, functions]), bool(functions)
+        with reading("domain"):
+            parameters.check_widths(self.domains, self._constant_kinetics or (ONE,) * self.dimension)
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self.__dict__ and not name.startswith("_"):
+        if not name.startswith("_") and (name in self.__dict__ or hasattr(Problem, name)):
             raise AttributeError(f"a Problem cannot be changed; make a new one with another {name}")
         super().__setattr__(name, value)
 
@@ -108,69 +167,163 @@ class Problem:
 
     def replace(self, **changes: Any) -> "Problem":
         """Return the problem with some keys changed, and every formula read afresh."""
-        return Problem.from_record(self._record | changes)
+        displaced = {"operator": "kinetic", "kinetic": "operator"}
+        dropped = {displaced[key] for key in changes.keys() & displaced.keys()}
+        return Problem.from_record({k: v for k, v in self._record.items() if k not in dropped} | changes)
+
+    @cached_property
+    def potential(self) -> str:
+        """The potential as a formula, with the terms of `operator` that only multiply."""
+        return write_operator(self._potential) if self._moved else self._record["potential"]
+
+    @cached_property
+    def boundaries(self) -> tuple[str | tuple[str, str], ...]:
+        """The condition of each variable as text, or a pair of texts where its finite ends differ."""
+        return tuple(map(ends.described, self.ends, self._stated))
+
+    @cached_property
+    def kinetic_matrix(self) -> dict[tuple[int, int], sympy.Expr] | None:
+        """The entries {(i, j): Kᵢⱼ} if H = −Σ Kᵢⱼ ∂ᵢ∂ⱼ + potential with K constant and no weight; or None."""
+        if self.is_weighted or any(pair[0].kind == "discrete" for pair in self.ends):
+            return None
+        entries = {}
+        for monomial, coefficient in sums.coefficients(self._kinetic).items():
+            if not all(isinstance(factor, Derivative) and factor.weight is ONE for _, factor in monomial):
+                return None
+            i, j = monomial[0][0], monomial[-1][0]
+            entries[i, j] = entries[j, i] = coefficient if i == j else -coefficient / 2
+        return entries
+
+    @cached_property
+    def _constant_kinetics(self) -> tuple[sympy.Expr, ...] | None:
+        found = {
+            monomial[0][0]: coefficient
+            for monomial, coefficient in sums.coefficients(self._kinetic).items()
+            if len(monomial) == 1 and monomial[0][1] == KINETIC
+        }
+        return tuple(found[j] for j in range(self.dimension)) if len(found) == self.dimension else None
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether the weight is other than 1."""
+        return any(weight is not ONE for weight in self.weights)
+
+    @cached_property
+    def is_schrodinger(self) -> bool:
+        """Whether H = −Σ kineticᵢ ∂ᵢ² + potential, with no weight and one plain condition for each variable."""
+        plain = set(self.boundaries) <= {"dirichlet", "neumann", "periodic"}
+        return plain and len(self.kinetic_matrix or ()) == self.dimension
+
+    def require_schrodinger(self, what: str) -> None:
+        """Raise unless the problem is of Schrödinger form, which `what` needs."""
+        if not self.is_schrodinger:
+            raise ProblemError(
+                f"{what} needs a problem of Schrödinger form: constant kinetic terms with no cross term, no "
+                "weight, no discrete variable, and the same plain condition at both ends"
+            )
+
+    @property
+    def kinetics(self) -> tuple[sympy.Expr, ...]:
+        """The coefficient of each −∂²/∂xᵢ². Only a problem of Schrödinger form has them."""
+        self.require_schrodinger("`kinetics`")
+        assert self._constant_kinetics is not None
+        return self._constant_kinetics
+
+    @cached_property
+    def hamiltonian(self) -> Operator:
+        """H as an `Operator`, which knows no domain and no boundary condition."""
+        return Operator.from_terms(self._kinetic | self._potential, self.dimension, self.domains)
+
+    @cached_property
+    def mass(self) -> Operator:
+        """Multiplication by the weight, as an `Operator`."""
+        factors = [sums.single_term(weight, j) for j, weight in enumerate(self.weights) if weight is not ONE]
+        return Operator.from_terms(sums.multiply(factors), self.dimension, self.domains)
+
+    @cached_property
+    def _relative(self) -> Expansion:
+        return weights.relative_to(self._kinetic | self._potential, self.weights)
+
+    @cached_property
+    def _coefficients(self) -> dict[Monomial, sympy.Expr]:
+        return sums.coefficients(self._relative)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        """The potential as a sum of products, like terms merged. A constant term has no factors."""
+        """The terms of H that only multiply, like terms merged. A constant term has no factors."""
         return tuple(
-            Term(coefficient, tuple([(v, expansion.factor_expression(f)) for v, f in monomial]))
-            for monomial, coefficient in expansion.coefficients(self._expansion).items()
+            Term(coefficient, tuple([(v, sums.factor_expression(f)) for v, f in monomial]))
+            for monomial, coefficient in self._coefficients.items()
+            if _multiplies(monomial)
         )
 
     @cached_property
     def coupled_terms(self) -> tuple[Term, ...]:
-        """The terms in two or more variables."""
+        """Those of `terms` in two or more variables."""
         return tuple(term for term in self.terms if len(term.factors) > 1)
 
-    @property
-    def is_separable(self) -> bool:
-        """Whether no term couples two variables."""
-        return not self.coupled_terms
+    @cached_property
+    def couplings(self) -> tuple[Coupling, ...]:
+        """All terms of H in two or more variables, those with derivatives and matrices too."""
+        return tuple(
+            Coupling(coefficient, tuple([(v, self._local(v, ((f, ONE),))) for v, f in monomial]))
+            for monomial, coefficient in self._coefficients.items()
+            if len(monomial) > 1
+        )
 
     @cached_property
+    def is_separable(self) -> bool:
+        """Whether no term couples two variables."""
+        return all(len(monomial) < 2 for monomial in self._coefficients)
+
+    @property
     def constant(self) -> sympy.Expr:
-        """The constant term of the potential."""
-        return next((term.coefficient for term in self.terms if not term.factors), sympy.S.Zero)
+        """The constant term of H, or with a weight its multiple of that."""
+        return self._coefficients.get((), ZERO)
 
     def one_dimensional(self, variable: int) -> LocalOperator:
-        """Return the kinetic term of a variable plus the terms in that variable alone, without `constant`."""
+        """Return the terms of H in one variable alone, without `constant`."""
         return self._one_dimensional[variable]
 
     @cached_property
     def _one_dimensional(self) -> tuple[LocalOperator, ...]:
-        own: list[list[tuple[sympy.Expr, sympy.Expr]]] = [[] for _ in range(self.dimension)]
-        for coefficient, factors in self.terms:
-            if len(factors) == 1:
-                own[factors[0][0]].append((coefficient, factors[0][1]))
+        own: list[list[tuple[Factor, sympy.Expr]]] = [[] for _ in range(self.dimension)]
+        for monomial, coefficient in self._coefficients.items():
+            if len(monomial) == 1:
+                own[monomial[0][0]].append((monomial[0][1], coefficient))
+        return tuple(map(self._local, range(self.dimension), map(tuple, own)))
 
-        @cache
-        def local(kinetic: sympy.Expr, terms: tuple[tuple[sympy.Expr, sympy.Expr], ...]) -> LocalOperator:
-            return LocalOperator(kinetic, sympy.Add(*(coefficient * factor for coefficient, factor in terms)))
-
-        return tuple(map(local, self.kinetics, map(tuple, own)))
+    def _local(self, variable: int, terms: tuple[tuple[Factor, sympy.Expr], ...]) -> LocalOperator:
+        return ends.with_robin_terms(LocalOperator.of(terms), self.ends[variable], self.domains[variable])
 
     def operator(self, tree: DimensionTree | None = None) -> TreeOperator:
-        """Return H, exact and compressed, on a tree (linear by default). The last result is kept."""
+        """Return the weight (channel 0) and the weak form of H, exact and compressed, on a tree.
+
+        The tree is linear by default. The last result is kept.
+        """
         tree = DimensionTree.linear(self.dimension) if tree is None else tree
         if tree.dimension != self.dimension:
             raise MismatchError(f"the tree has {tree.dimension} variables, the problem {self.dimension}")
         if self._operator is None or self._operator.tree != tree:
-            parts = {kinetic: expansion.from_expression(kinetic) for kinetic in set(self.kinetics)}
-            kinetic_terms: Expansion = {
-                (*constant, (variable, KINETIC)): value
-                for variable, kinetic in enumerate(self.kinetics)
-                for constant, value in parts[kinetic].items()
-            }
-            self._operator = compress(kinetic_terms | self._expansion, tree)
+            self._operator = compress(self._relative, tree)
+            if not self.is_schrodinger:
+                places = zip(self._operator.leaves, self.weights, self.ends, self.domains, strict=True)
+                leaves = tuple(
+                    (
+                        LocalOperator(ZERO, weight),
+                        *(ends.with_robin_terms(one, *place) for one in channels[1:]),
+                    )
+                    for channels, weight, *place in places
+                )
+                self._operator = replace(self._operator, leaves=leaves)
         return self._operator
 
     def __eq__(self, other: object) -> bool:
-        fields = ("domains", "boundaries", "kinetics", "_expansion")
+        fields = ("domains", "boundaries", "weights", "_kinetic", "_potential")
         return isinstance(other, Problem) and all(getattr(self, f) == getattr(other, f) for f in fields)
 
     def __hash__(self) -> int:
-        return hash((self.dimension, self.domains[0], self.kinetics[0], len(self._expansion)))
+        return hash((self.dimension, self.domains[0], len(self._kinetic), len(self._potential)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Problem.from_record, (self.to_record(),)
@@ -181,3 +334,7 @@ class Problem:
             return text if len(text) <= 100 else text[:97] + "..."
 
         return f"Problem({', '.join(f'{key}={short(value)}' for key, value in self.to_record().items())})"
+
+
+def _multiplies(monomial: Monomial) -> bool:
+    return not any(isinstance(factor, Noncommuting) for _, factor in monomial)
