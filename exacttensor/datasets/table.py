@@ -179,7 +179,7 @@ class Table:
             return
         row = int(bad.argmax())
         cell = self.text(name)[row]
-        beside = [one for one in stripped(self._cells.iloc[row]) if not is_missing(one)]
+        beside = [one for one in stripped(self._cells.iloc[row]) if one == "-" or not is_missing(one)]
         if beside and not any(map(looks_numeric, beside)) and self._is_mostly_numbers():
             kind = "units" if row == 0 else "a note"
             fault = f"{beside[0][:40]!r} starts a row with no number, which looks like {kind}; remove the row"

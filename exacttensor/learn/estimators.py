@@ -2,14 +2,25 @@
 
 from typing import Any
 
-from sklearn.base import ClassifierMixin, DensityMixin, RegressorMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from exacttensor.learn.classification.estimator import Classifier
 from exacttensor.learn.curves import Curves
 from exacttensor.learn.density.estimator import Density
+from exacttensor.learn.learner import Learner
 from exacttensor.learn.regression.estimator import Regressor
-from exacttensor.learn.saved_estimator import SavedEstimator
+
+
+class SavedEstimator(BaseEstimator, Learner):
+    """A learner that takes whatever scikit-learn takes as data, and checks it."""
+
+    def _validated(self, X: Any, *y: Any, reset: bool = True, **checks: Any) -> Any:
+        return validate_data(self, X, *y, reset=reset, **checks)
+
+    def _check_fitted(self, attribute: str | None = None) -> None:
+        check_is_fitted(self, attribute)
 
 
 class LowRankClassifier(ClassifierMixin, SavedEstimator, Classifier):

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from exacttensor.errors import MismatchError
+from exacttensor.learn.inputs.columns import coded, find_labels
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors.tree import DimensionTree
 
@@ -26,6 +27,18 @@ class Learner(Saveable):
                 self.feature_names_in_ = np.array(X.columns, object)
         rows = np.asarray(X, float)
         return (rows, np.asarray(*y)) if y else rows
+
+    def _training_rows(self, X: Any, *y: Any, **checks: Any) -> Any:
+        """Return X, or X and y, as arrays with codes in the place of text, and note the columns' `labels_`."""
+        labels = find_labels(X)
+        arrays = self._validated(coded(X, labels), *y, **checks)
+        self.labels_: list[list[str] | None] = labels or [None] * self.n_features_in_
+        return arrays
+
+    def _new_rows(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
+        """Return rows for the fitted model, coded as its training rows were."""
+        self._check_fitted()
+        return self._validated(coded(X, self.labels_), dtype=dtype, reset=False)
 
     def _check_fitted(self, attribute: str | None = None) -> None:
         """In an estimator, raise scikit-learn's error unless `fit` has set this attribute."""

@@ -73,6 +73,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("a,b\n1.5,2\n3,1e999\n", "not a finite number"),
         ("a,b\n1.5,2\n3,1_0\n", "'1_0' is not a finite number"),
         ("a,b\nm,kg\n1.5,2\n3,4\n", "line 2, column 'a': 'm'"),
+        ("a,b,c\n-,-,\n1.5,2,1\n3,4,1\n", "line 2, column 'a'.*looks like units"),
         ("a,b,c\n-,kg,\n1.5,2,1\n3,4,1\n", "line 2, column 'a'.*looks like units"),
         ("a,b\n1.5,2\n3,4\nSource: the lab\n", "line 4.*looks like a note"),
         ("a,b\n1.5,2\n#N/A,#N/A\n3,4\n", "line 3, column 'a': the value is missing"),

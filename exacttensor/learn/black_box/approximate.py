@@ -19,8 +19,9 @@ from exacttensor.learn.black_box.error_estimate import FEWEST_TESTS, Tests
 from exacttensor.learn.black_box.evaluations import Evaluations, OutOfCalls
 from exacttensor.learn.black_box.pca import PrincipalComponents
 from exacttensor.learn.inputs.polynomials import MAX_DEGREE, MAX_VARIABLES, float_ends, legendre_scales
-from exacttensor.learn.inputs.settings import given_domains, starting_tree
+from exacttensor.learn.inputs.settings import given_domains
 from exacttensor.optimize.progress import progress_bar
+from exacttensor.tensors import arguments
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _SCOUTING = (1e-2, 1e-3, 1e-4, 1e-5, 1e-7)
@@ -77,7 +78,7 @@ def approximate(
     if not (isinstance(tol, Real) and 0 < tol < 1):
         raise InputError(f"tol must lie between 0 and 1, not {tol!r}")
     rng = generator(random_state)
-    shape = starting_tree(tree, dimension, rng)
+    shape = arguments.tree(tree, dimension, rng)
     limits = whole(max_degree, "max_degree", 0, MAX_DEGREE) + 1, whole(max_rank, "max_rank", 1, 1000)
     evaluations = Evaluations(function, ends, vectorised, whole(max_calls, "max_calls", 1))
     # The arcsine law visits the corners, where the last channels of a function live.

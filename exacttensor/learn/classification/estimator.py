@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
@@ -17,11 +18,11 @@ from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.training import Training, train
 from exacttensor.learn.classification.tuning import LEAST_ROWS, Choice, best_choice
-from exacttensor.learn.inputs.columns import coded, find_labels
+from exacttensor.learn.inputs.columns import categorical_flags
 from exacttensor.learn.inputs.feature_box import SURVEYED_ROWS, FeatureBox
 from exacttensor.learn.inputs.labelled_rows import LabelledRows
 from exacttensor.learn.inputs.one_hot import OneHot
-from exacttensor.learn.inputs.rows import categorical_flags
+from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
 
@@ -31,6 +32,7 @@ MAX_RANK = 10_000
 _TRIED_DEGREE, _TRIED_COEFFICIENTS = 15, 2048
 
 
+@dataclass(eq=False, repr=False)
 class Classifier(Learner):
     """Class probabilities softmax(u(x)), with uₗ(x) = Σᵢ wᵢₗ Πⱼ φᵢⱼ(xⱼ): a sum of `rank` products.
 
@@ -74,59 +76,35 @@ class Classifier(Learner):
 
     kind: ClassVar[str] = "low-rank-classifier"
 
-    def __init__(
-        self,
-        rank: int = 128,
-        *,
-        factors: str = "polynomial",
-        degree: int | None = None,
-        hidden: tuple[int, ...] = (4,),
-        domain: Any = None,
-        categorical: Any = None,
-        epochs: int | None = None,
-        batch_size: int = 128,
-        learning_rate: float = 0.03,
-        noise: float | None = None,
-        dropout: float | None = None,
-        sparsity: float | None = None,
-        label_smoothing: float = 0.1,
-        alpha: float = 0.1,
-        linear: bool = True,
-        class_weight: Any = None,
-        dtype: str = "float32",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.rank = rank
-        self.factors = factors
-        self.degree = degree
-        self.hidden = hidden
-        self.domain = domain
-        self.categorical = categorical
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.noise = noise
-        self.dropout = dropout
-        self.sparsity = sparsity
-        self.label_smoothing = label_smoothing
-        self.alpha = alpha
-        self.linear = linear
-        self.class_weight = class_weight
-        self.dtype = dtype
-        self.random_state = random_state
-        self.verbose = verbose
+    rank: int = 128
+    _: KW_ONLY
+    factors: str = "polynomial"
+    degree: int | None = None
+    hidden: tuple[int, ...] = (4,)
+    domain: Domains = None
+    categorical: ColumnChoice = None
+    epochs: int | None = None
+    batch_size: int = 128
+    learning_rate: float = 0.03
+    noise: float | None = None
+    dropout: float | None = None
+    sparsity: float | None = None
+    label_smoothing: float = 0.1
+    alpha: float = 0.1
+    linear: bool = True
+    class_weight: str | Mapping[Any, float] | None = None
+    dtype: str = "float32"
+    random_state: Seed = None
+    verbose: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows X (n, d) and their n labels, which may be text. Only the ratios of weights matter."""
-        frame, labels = X, find_labels(X)
-        X, y = self._validated(coded(X, labels), y, dtype="numeric")
-        names, self.labels_ = self.variable_names(), labels or [None] * X.shape[1]
-        rows = LabelledRows.of(X, y, sample_weight)
-        nominal = categorical_flags(frame, self.labels_, self.categorical, names)
-        self.one_hot_ = OneHot.of(rows.X, nominal, names)
-        rows = replace(rows, X=self.one_hot_.features(rows.X, names))
-        rows = (rows.without_copies() if is_moderate(rows) else rows).normalised()
+        rows = LabelledRows.of(*self._training_rows(X, y, dtype="numeric"), sample_weight)
+        names = self.variable_names()
+        self.one_hot_ = OneHot.of(rows.X, categorical_flags(X, self.labels_, self.categorical, names), names)
+        if is_moderate(rows, self.one_hot_.width):
+            rows = rows.without_copies()
+        rows = replace(rows, X=self.one_hot_.features(rows.X, names)).normalised()
         X, classes, odds = rows.X, rows.classes, self._log_class_weights(rows)
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise InputError(f"dtype must be 'float32' or 'float64', not {self.dtype!r}")
@@ -148,27 +126,27 @@ class Classifier(Learner):
         counts = len(boxes), len(widths), min(map(len, trainings))
         start, self.training_ = run_of(best_choice(run_of, counts, rows, rng))
         model, self.loss_curve_ = train(start, rows, self.training_, rng)
-        if self.linear and is_moderate(rows):
+        if self.linear and is_moderate(rows, X.shape[1]):
             model = pooled(model, start, self.training_, boxes, rows, rng)
         self.model_, self.classes_ = replace(model, offsets=model.offsets + odds), classes
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable label of each row."""
         rows = self._rows(X)
         mantissas, _ = self.model_.outputs(rows)
         return self.classes_[mantissas.argmax(axis=1)]
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the (n, classes) logarithms of the probabilities."""
         rows = self._rows(X)
         return self.model_.log_probabilities(rows)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the (n, classes) probabilities."""
         return np.exp(self.predict_log_proba(X))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return u(x), of shape (n, classes); for two classes, u₁ − u₀. Past float64, raise `RangeError`."""
         rows = self._rows(X)
         mantissas, exponents = self.model_.outputs(rows)
@@ -176,9 +154,9 @@ class Classifier(Learner):
             return Scaled(mantissas[:, 1] - mantissas[:, 0], exponents[:, 0]).to_float()
         return Scaled(mantissas, exponents).to_float()
 
-    def _rows(self, X: Any) -> np.ndarray:
+    def _rows(self, X: ArrayLike) -> np.ndarray:
         self._check_fitted("model_")
-        rows = self._validated(coded(X, self.labels_), dtype="numeric", reset=False)
+        rows = self._new_rows(X, "numeric")
         return self.one_hot_.features(rows, self.variable_names())
 
     def _log_class_weights(self, rows: LabelledRows) -> np.ndarray:

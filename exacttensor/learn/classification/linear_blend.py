@@ -31,9 +31,9 @@ _LEAST_DEVIATION = 0.01  # in coordinates, so that a feature that is almost alwa
 _CONSTANT = 3.0  # as a feature; a large one is penalised little
 
 
-def is_moderate(rows: LabelledRows) -> bool:
+def is_moderate(rows: LabelledRows, features: int) -> bool:
     """Say whether the rows are few enough for `pooled`."""
-    return rows.X.size * max(len(rows.classes), 16) <= MOST_WORK
+    return len(rows) * features * max(len(rows.classes), 16) <= MOST_WORK
 
 
 def pooled(

@@ -12,7 +12,7 @@ import numpy as np
 
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.training import Training, train
-from exacttensor.learn.growth.significance import clear_gain
+from exacttensor.learn.growth.loss import clear_gain
 from exacttensor.learn.inputs.labelled_rows import LabelledRows
 from exacttensor.learn.inputs.settings import split_rows
 

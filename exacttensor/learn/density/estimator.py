@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exacttensor.checks import generator, one_of, whole
 from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError
@@ -28,10 +29,12 @@ from exacttensor.learn.density.variables.read import checked_value, choose_axes
 from exacttensor.learn.growth.history import History
 from exacttensor.learn.growth.loop import Search
 from exacttensor.learn.inputs import columns
-from exacttensor.learn.inputs.settings import starting_tree
+from exacttensor.learn.inputs.settings import Domains, Seed
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
+from exacttensor.tensors import arguments
+from exacttensor.tensors.arguments import TreeLike
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -43,6 +46,7 @@ MAX_DRAWN = 2**28
 _LOSSES: dict[str, type[DensityLoss]] = {"likelihood": Likelihood, "l2": LeastSquares}
 
 
+@dataclass(eq=False, repr=False)
 class Density(Learner):
     """A density whose tree, ranks and degrees are chosen on held-out rows.
 
@@ -77,46 +81,31 @@ class Density(Learner):
     tensor_ : the coefficients of the tree function; `tree_`, `ranks_` and `storage_` are its own.
     axes_ : each variable's functions.
     atoms_ : {position: the values that this continuous variable takes with a positive chance}.
+    labels_ : for each column of text, its labels in the order of their codes; None for the others.
     history_ : the models tried, with their training and held-out risks.
     function_ : for the L² loss, the estimate as a `TreeFunction`.
     """
 
     kind: ClassVar[str] = "tree-density"
 
-    def __init__(
-        self,
-        *,
-        loss: str = "likelihood",
-        basis: Any = "auto",
-        degree: int | None = None,
-        max_degree: int = 50,
-        domain: Any = None,
-        tree: Any = None,
-        adapt_tree: bool = True,
-        max_rank: int = 32,
-        max_components: int = 64,
-        max_steps: int = 40,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.loss = loss
-        self.basis = basis
-        self.degree = degree
-        self.max_degree = max_degree
-        self.domain = domain
-        self.tree = tree
-        self.adapt_tree = adapt_tree
-        self.max_rank = max_rank
-        self.max_components = max_components
-        self.max_steps = max_steps
-        self.random_state = random_state
-        self.verbose = verbose
+    _: KW_ONLY
+    loss: str = "likelihood"
+    basis: str | Sequence[str] | Mapping[str | int, str] = "auto"
+    degree: int | None = None
+    max_degree: int = 50
+    domain: Domains = None
+    tree: TreeLike = None
+    adapt_tree: bool = True
+    max_rank: int = 32
+    max_components: int = 64
+    max_steps: int = 40
+    random_state: Seed = None
+    verbose: bool = False
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn from samples X of shape (n, d). A data frame may have text columns."""
         self._check_settings()
-        labels = columns.find_labels(X)
-        given = self._validated(columns.coded(X, labels), dtype=np.float64)
+        given = self._training_rows(X, dtype=np.float64)
         if len(given) < 2:
             raise InputError("a density needs more than 1 sample")
         dimension = given.shape[1]
@@ -126,7 +115,7 @@ class Density(Learner):
         axes, ladders, points, self._stand_ins = choose_axes(
             given,
             self._names(),
-            labels or [None] * dimension,
+            self.labels_,
             basis=self.basis,
             degree=self.degree,
             max_degree=self.max_degree,
@@ -137,7 +126,7 @@ class Density(Learner):
         if self.tree is None:
             tree = dependence_tree(points, rng)
         else:
-            tree = with_flags(starting_tree(self.tree, dimension, rng), list(self._stand_ins))
+            tree = with_flags(arguments.tree(self.tree, dimension, rng), list(self._stand_ins))
         search = Search(
             max_steps=self.max_steps,
             patience=3,
@@ -173,21 +162,21 @@ class Density(Learner):
         whole(self.max_components, "max_components", 0, MAX_COMPONENTS)
         whole(self.max_steps, "max_steps", 0)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Return the log density of each row: by Lebesgue measure, but by counting at levels and at atoms."""
         points = self._points(X)
         return self.model_.log_density(points)
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the mean log density."""
         return float(self.score_samples(X).mean())
 
-    def pdf(self, X: Any) -> np.ndarray:
+    def pdf(self, X: ArrayLike) -> np.ndarray:
         """Return the density at each row; with the L² loss, its negative values too."""
         points = self._points(X)
         return self.model_.density(points)
 
-    def sample(self, n_samples: int = 1, random_state: Any = None, *, as_frame: bool = False) -> Any:
+    def sample(self, n_samples: int = 1, random_state: Seed = None, *, as_frame: bool = False) -> Any:
         """Return (n_samples, d) draws. Labels come as their positions in `labels_`, unless `as_frame`.
 
         Without a `random_state` the estimator's own is used, so a seeded estimator repeats its draws.
@@ -262,11 +251,6 @@ class Density(Learner):
         return self._law().atoms if self._stand_ins else {}
 
     @property
-    def labels_(self) -> list[list[str] | None]:
-        """For each variable that was text, its labels in the order of their codes."""
-        return [axis.labels if isinstance(axis, DiscreteAxis) else None for axis in self.axes_]
-
-    @property
     def function_(self) -> TreeFunction:
         if not isinstance(self.model_, SignedDensity):
             raise AttributeError("only a fit with loss='l2' is a tree function")
@@ -324,11 +308,12 @@ class Density(Learner):
         point = np.column_stack([axis.within(np.zeros(1, int), generator(0)) for axis in visible])
         if not all(0 <= share <= 1 for share in shares) or np.isnan(self.model_.log_density(point)).any():
             raise MismatchError("the stored parts do not make a density")
+        self.labels_ = [axis.labels if isinstance(axis, DiscreteAxis) else None for axis in self.axes_]
         self.history_ = History.from_record(record["history"])
 
-    def _points(self, X: Any) -> np.ndarray:
+    def _points(self, X: ArrayLike) -> np.ndarray:
         self._check_fitted("model_")
-        points = self._validated(columns.coded(X, self.labels_), dtype=np.float64, reset=False)
+        points = self._new_rows(X)
         return self._law().inner(points) if self._stand_ins else points
 
     def _law(self, wanted: str = "atoms") -> Law:
@@ -358,6 +343,7 @@ class Density(Learner):
     def _derived(self, law: Law, kept: list[int]) -> Self:
         result = copy(self)
         result.model_, result._stand_ins, result.n_features_in_ = law.blend, law.stand_ins, len(kept)
+        result.labels_ = [self.labels_[position] for position in kept]
         if hasattr(self, "feature_names_in_"):
             result.feature_names_in_ = self.feature_names_in_[kept]
         return result

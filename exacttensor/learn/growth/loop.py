@@ -14,9 +14,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from exacttensor.learn.growth.history import History, Step
-from exacttensor.learn.growth.loss import Loss, Score
+from exacttensor.learn.growth.loss import Loss, Score, clear_gain
 from exacttensor.learn.growth.ranks import Ladders, Worth, grown_sizes, resized
-from exacttensor.learn.growth.significance import clear_gain
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -48,8 +47,6 @@ class Search:
     """Stop once the held-out risk is this low."""
     share: float = 0.1
     """An addition is kept if it is worth this share of the best one, and more than noise would give it."""
-    certain: float = np.inf
-    """Whatever the best addition is worth, a part worth this many times the noise is kept."""
     futile: Callable[[list[Step]], bool] = lambda _: False
     """Stop once this says so of the steps taken."""
     progress: bool = False
@@ -116,8 +113,7 @@ class _Growth:
             share, floor = share / 10, _DOUBTFUL * judged.doubt
             if judged.risk <= search.target:  # there is no next step to win back what is pruned now
                 gain = min(gain, search.target / larger.storage)
-        threshold = min(share * gain, search.certain * (score.resolution or np.inf))
-        threshold = max(min(gain, max(threshold, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
+        threshold = max(min(gain, max(share * gain, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
         moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
         result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
         if result.storage > _LARGE:

@@ -42,3 +42,8 @@ class Loss(Protocol):
 
     def score(self, tensor: TreeTensor) -> Score:
         """Return the training and held-out losses."""
+
+
+def clear_gain(gains: np.ndarray, standard_errors: float, margin: float = 0.0) -> bool:
+    """Say whether the mean of held-out rows' gains passes `margin` by so many of its standard errors."""
+    return bool(gains.mean() > margin + standard_errors * gains.std() / np.sqrt(len(gains)))

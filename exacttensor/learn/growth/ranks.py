@@ -22,21 +22,10 @@ def padded(tensor: TreeTensor, rng: np.random.Generator, scale: float = 1e-3) ->
     return (tensor + term * (scale * tensor.norm())).truncate()
 
 
-def filled(tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
-    """Return the same function, to rounding, with full rank at the leaves that lack one channel.
-
-    A full leaf has no direction left to find, which spares its fit a slow escape from a saddle point.
-    """
-    tree = tensor.tree
-    cores, shift = orthogonalise(tree, tensor.cores)
-    for node in tree.leaf:
-        if node != tree.root and len(cores[node]) == cores[node].shape[1] + 1:
-            upper = tree.parent[node]
-            axis = tree.children[upper].index(node)
-            channel = rng.standard_normal(cores[upper].take([0], axis).shape)
-            cores[upper] = np.concatenate([cores[upper], 1e-16 * np.abs(cores[upper]).max() * channel], axis)
-            cores[node] = np.column_stack([cores[node], rng.standard_normal(len(cores[node]))])
-    return tensor.with_cores(cores, shift)
+def centred_cores(tensor: TreeTensor) -> list[np.ndarray]:
+    """Return cores that are isometries towards the root, which holds the tensor's whole scale."""
+    cores, shift = orthogonalise(tensor.tree, tensor.cores)
+    return [*cores[:-1], np.ldexp(cores[-1], shift + tensor.exponent)]
 
 
 def resized(tensor: TreeTensor, sizes: Sequence[int]) -> TreeTensor:
@@ -70,9 +59,7 @@ class Worth:
 
     @classmethod
     def of(cls, tensor: TreeTensor, ladders: Ladders) -> "Worth":
-        tree = tensor.tree
-        cores, shift = orthogonalise(tree, tensor.cores)
-        cores[-1] = np.ldexp(cores[-1], shift + tensor.exponent)
+        tree, cores = tensor.tree, centred_cores(tensor)
         spectra = [spectrum**2 for spectrum in truncation.singular_values(tree, cores)[:-1]]
         channels = []
         for node, spectrum in enumerate(spectra):

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from exacttensor.errors import InputError, LimitError
+from exacttensor.checks import as_list
+from exacttensor.errors import InputError, LimitError, MismatchError
 
 MAX_LEVELS = 256
+_FEW_CODES = 5
 
 Labels = Sequence[list[str] | None]
 """For each column, its labels in the order of their codes; None for a column of numbers."""
@@ -68,3 +70,32 @@ def as_data_frame(points: np.ndarray, names: Sequence[Any], labels: Labels) -> A
 
     columns = zip(names, points.T, labels, strict=True)
     return pd.DataFrame({name: np.array(texts)[x.astype(int)] if texts else x for name, x, texts in columns})
+
+
+def categorical_flags(data: Any, labels: Labels, declared: Any, names: Sequence[str]) -> list[bool]:
+    """Flag the columns that hold text, have pandas's categorical type, or are `declared`, also by a mask."""
+    listed = [] if declared is None else as_list(declared)
+    listed = [declared] if listed is None else listed
+    if any(isinstance(one, bool | np.bool_) for one in listed):
+        if len(listed) != len(names):
+            raise MismatchError(f"categorical has {len(listed)} flags, but there are {len(names)} columns")
+        listed = list(np.flatnonzero(listed))
+    chosen = {position_of(one, names) for one in listed}
+    if hasattr(data, "iloc"):
+        chosen |= {j for j, kind in enumerate(data.dtypes) if kind.name == "category"}
+    for j, texts in enumerate(labels):
+        if texts and j not in chosen:
+            _refuse_numbers(texts, names[j])
+    return [bool(texts) or j in chosen for j, texts in enumerate(labels)]
+
+
+def _refuse_numbers(texts: list[str], name: str) -> None:
+    """Raise if most labels are numbers: one cell such as "<0.1" makes pandas read measurements as text."""
+    import pandas as pd
+
+    words = np.isnan(pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce"))
+    if np.count_nonzero(~words) > max(len(texts) / 2, _FEW_CODES):
+        example = texts[words.argmax()]
+        raise InputError(
+            f"{name!r} holds numbers as text, such as {example!r}; convert it, or name it in categorical"
+        )

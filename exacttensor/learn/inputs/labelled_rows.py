@@ -8,6 +8,7 @@ import numpy as np
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import InputError
+from exacttensor.learn.inputs.copies import copy_groups
 
 FOLDS = 4
 ENOUGH_HELD_OUT = 300
@@ -45,20 +46,11 @@ class LabelledRows:
         return replace(self, weights=self.weights / self.weights.mean())
 
     def without_copies(self) -> "LabelledRows":
-        """Return each set of copies as one row of their total weight, or each would vouch for the others.
-
-        Equal rows count as copies only if two columns tell nearly all other rows apart. In discrete data they
-        are separate observations.
-        """
-        order = np.lexsort([self.labels, *self.X.T])
-        rows = self[order]
-        firsts = np.flatnonzero(
-            np.r_[True, (rows.X[1:] != rows.X[:-1]).any(axis=1) | (np.diff(rows.labels) != 0)]
-        )
-        columns = np.sort(rows.X[firsts], axis=0)
-        values = 1 + np.count_nonzero(columns[1:] != columns[:-1], axis=0)
-        if np.count_nonzero(values > 0.9 * len(firsts)) < 2:
-            return self
+        """Return the rows in sorted order, with each set of copies as one row of their total weight."""
+        rows = self[np.lexsort([self.labels, *self.X.T])]
+        if (groups := copy_groups(rows.X)) is None:
+            return rows
+        firsts = np.flatnonzero(np.diff(groups, prepend=-1) | np.diff(rows.labels, prepend=-1))
         return replace(rows[firsts], weights=np.add.reduceat(rows.weights, firsts))
 
     def shares(self) -> np.ndarray:

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from exacttensor.bases.interval import Interval
-from exacttensor.checks import as_list, row_weights
-from exacttensor.errors import InputError, LimitError, MismatchError
+from exacttensor.checks import row_weights
+from exacttensor.errors import LimitError
 from exacttensor.learn.inputs.categories import Categories
-from exacttensor.learn.inputs.columns import Labels, checked_levels, position_of
+from exacttensor.learn.inputs.columns import checked_levels
+from exacttensor.learn.inputs.copies import copy_groups
 from exacttensor.learn.inputs.polynomials import Column
 
 MAX_VALUE = 1e300
 _LIGHTEST = 1e-30
-_SPARSENESS = 10
-_FEW_CODES = 5
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,10 @@ class Sample:
 
 
 def _replicates(X: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """Number the distinct points, since replicates would vouch for each other when one is held out.
-
-    Rows stay apart if the columns have so few values that a new row is likely to repeat a point too. So they
-    do in a design of two levels, where their scatter is what tells effects from noise.
-    """
-    if len(np.unique(y)) == len(np.unique(X[:, 0])) == len(y):
-        return None
-    rows = np.ascontiguousarray(X + 0.0).view(f"V{X.itemsize * X.shape[1]}").ravel()  # −0 is 0
-    _, first, groups = np.unique(rows, return_index=True, return_inverse=True)
-    levels, copies = [len(np.unique(x)) for x in X.T], (y == y[first][groups]).all()
-    sparse = np.log(levels).sum() > np.log(_SPARSENESS * len(first))
-    return groups if sparse and (copies or max(levels) > 2) else None
+    """Number the groups of replicates. In a design of two levels they stay apart: only they show the noise."""
+    if (groups := copy_groups(X)) is None or any(len(np.unique(x)) > 2 for x in X.T):
+        return groups
+    return groups if len(np.unique(np.c_[groups, y], axis=0)) == groups.max() + 1 else None
 
 
 def _capped(weights: np.ndarray) -> np.ndarray:
@@ -89,35 +80,6 @@ def one_at_a_time(X: np.ndarray) -> bool:
         if moved.max() > 1:
             return False
     return varying > 1
-
-
-def categorical_flags(data: Any, labels: Labels, declared: Any, names: Sequence[str]) -> list[bool]:
-    """Flag the columns that hold text, have pandas's categorical type, or are `declared`, also by a mask."""
-    listed = [] if declared is None else as_list(declared)
-    listed = [declared] if listed is None else listed
-    if any(isinstance(one, bool | np.bool_) for one in listed):
-        if len(listed) != len(names):
-            raise MismatchError(f"categorical has {len(listed)} flags, but there are {len(names)} columns")
-        listed = list(np.flatnonzero(listed))
-    chosen = {position_of(one, names) for one in listed}
-    if hasattr(data, "iloc"):
-        chosen |= {j for j, kind in enumerate(data.dtypes) if kind.name == "category"}
-    for j, texts in enumerate(labels):
-        if texts and j not in chosen:
-            _refuse_numbers(texts, names[j])
-    return [bool(texts) or j in chosen for j, texts in enumerate(labels)]
-
-
-def _refuse_numbers(texts: list[str], name: str) -> None:
-    """Raise if most labels are numbers: one cell such as "<0.1" makes pandas read measurements as text."""
-    import pandas as pd
-
-    words = np.isnan(pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce"))
-    if np.count_nonzero(~words) > max(len(texts) / 2, _FEW_CODES):
-        example = texts[words.argmax()]
-        raise InputError(
-            f"{name!r} holds numbers as text, such as {example!r}; convert it, or name it in categorical"
-        )
 
 
 def read_columns(

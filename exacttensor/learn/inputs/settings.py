@@ -1,28 +1,22 @@
-"""Reading the settings that the tree estimators share: the starting tree, the domain and held-out rows."""
+"""Reading the settings that the tree estimators share: the domain and held-out rows."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from exacttensor.bases.interval import Interval, each_domain
-from exacttensor.errors import InputError, LimitError
+from exacttensor.errors import LimitError
 from exacttensor.learn.inputs.columns import in_order
-from exacttensor.tensors import arguments
-from exacttensor.tensors.tree import DimensionTree
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Domains: TypeAlias = Interval | str | Sequence[Any] | Mapping[Any, Any] | np.ndarray | None
+"""One interval for all columns, or a list or {name or position: interval} in which None is "from the data"."""
+ColumnChoice: TypeAlias = str | int | Sequence[str | int | bool] | None
+"""Names or positions of columns, or a flag for each."""
 
 MAX_END = 1e307
 """So that the length of a domain is a float."""
-
-
-def starting_tree(tree: Any, dimension: int, rng: np.random.Generator) -> DimensionTree:
-    """Return the tree meant by "balanced", "linear", "random" (a permuted linear one) or nested lists."""
-    if tree is None or isinstance(tree, str):
-        if tree not in ("balanced", "linear", "random"):
-            raise InputError(f"tree must be 'balanced', 'linear', 'random' or nested lists, not {tree!r}")
-        order = rng.permutation(dimension).tolist() if tree == "random" else None
-        return (DimensionTree.balanced if tree == "balanced" else DimensionTree.linear)(dimension, order)
-    return arguments.tree(tree, dimension)
 
 
 def given_domains(domain: Any, names: Sequence[Any]) -> list[Interval | None]:

@@ -1,121 +1,151 @@
-"""Cached contractions of a tree tensor with samples, for fitting one core at a time.
+"""The least-squares problem of each core of a tree tensor, on the alternating sweep.
 
-Seen from one core, the function is linear: its value at sample s is Σ core[i, j, …] a[s, i] b[s, j] ⋯,
-with one factor a, b, … per axis. Moving to the next core recomputes one factor and keeps the rest.
+Two passes lead to the centre: the samples, and the prior norm. Each edge is rotated until that norm is
+diagonal on it, so every core sees a plain ridge regression.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from exacttensor.tensors.cores.evaluate import contract_samples
-from exacttensor.tensors.cores.gauge import edge_axis, move_centre, orthogonalise, path
+from exacttensor.arithmetic import FLOAT64
+from exacttensor.learn.growth.ranks import centred_cores
+from exacttensor.learn.regression.prior import Prior
+from exacttensor.learn.regression.ridge_solver import HEAVIEST, CoreProblem, values
+from exacttensor.tensors.cores.modes import fold, mode_product, unfold
+from exacttensor.tensors.messages import MessagePass, Samples
+from exacttensor.tensors.sweep import LocalUpdate, Split, Sweep
+from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_BLOCK_ENTRIES = 2**17
+Moments = tuple[np.ndarray, np.ndarray]
+"""For each of some functions, its squared prior norm and its mean."""
 
 
-class Messages:
-    """The cores of a scalar float64 tensor, and for each edge its far side evaluated at the samples.
+class _LeanSamples(Samples):
+    """A leaf sends its core, and is evaluated when its parent needs it: leaves hold most of the memory."""
 
-    `features[j]` holds the basis of variable j at the n samples: (n, at least the tensor's size), fastest
-    in Fortran order. All cores but `cores[centre]` are isometries, and only that one may be replaced.
-    """
+    def __init__(self, tree: DimensionTree, features: Sequence[np.ndarray]) -> None:
+        super().__init__(tree, features)
+        self._evaluated: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def __init__(self, tensor: TreeTensor, features: Sequence[np.ndarray]) -> None:
-        self.tree, self.features, self.centre = tensor.tree, features, tensor.tree.root
-        self.cores, shift = orthogonalise(tensor.tree, tensor.cores)
-        self.cores[-1] = np.ldexp(self.cores[-1], shift + tensor.exponent)
+    def message(self, node: int, leg: int, core: np.ndarray, environments: Sequence[Any]) -> np.ndarray:
+        deferred = node != self.tree.root and not self.tree.children[node]
+        return core if deferred else super().message(node, leg, core, environments)
+
+    def environments(self, node: int, up: Sequence[Any], above: Any) -> list[Any]:
+        children = self.tree.children[node]
+        if not children:
+            return super().environments(node, up, above)
+        known = {child: self._evaluated[child] for child in children if child in self._evaluated}
+        for child in children:
+            if not self.tree.children[child] and known.get(child, (None,))[0] is not up[child]:
+                leaf = super().environments(child, up, None)
+                known[child] = up[child], super().message(child, 1, up[child], leaf)
+        self._evaluated = known
+        return [*(known[child][1] if child in known else up[child] for child in children), above]
+
+
+def tree_values(tensor: TreeTensor, features: Sequence[np.ndarray]) -> np.ndarray:
+    """Return a scalar tensor at n samples; `features[j]` is (n, at least its size), in Fortran order."""
+    return _LeanSamples(tensor.tree, features).upward(centred_cores(tensor), rescale=False)[0][-1][:, 0]
+
+
+class _PriorNorm(MessagePass):
+    """The `Moments` of an edge's channels. They are the whole norm if the channels are orthogonal in it."""
+
+    def __init__(self, tensor: TreeTensor, prior: Prior, rows: int) -> None:
+        self.tree, self.arithmetic, self.sizes = tensor.tree, FLOAT64, tensor.shape
+        self.prior, self.rows, self.strength = prior, rows, prior.strength(rows)
+
+    def leaf(self, variable: int) -> Moments:
+        size = self.sizes[variable]
+        return self.prior.weights(variable, size, self.rows), np.eye(1, size)[0]
+
+    def top(self) -> Moments:
+        return np.ones(1), np.ones(1)
+
+    def joined(self, legs: Sequence[Moments]) -> Moments:
+        """Return the moments of the products of some legs' channels, with an axis for each leg."""
+        norms, means = (reduce(np.multiply.outer, part) for part in zip(*legs, strict=True))
+        return np.minimum(norms, HEAVIEST / self.strength if self.strength else 1.0), means
+
+    def message(self, node: int, leg: int, core: np.ndarray, environments: Sequence[Moments]) -> Moments:
+        return self.diagonalised(core, leg, environments).messages[self]
+
+    def diagonalised(self, isometry: np.ndarray, leg: int, environments: Sequence[Moments]) -> Split:
+        """Return the isometry with the channels along `leg` rotated to be orthogonal in the prior norm."""
+        norms, means = self.joined([*environments[:leg], *environments[leg + 1 :]])
+        frame = unfold(isometry, leg)
+        # Singular values of the root keep the small norms right beside ones 1e30 times larger.
+        _, roots, rotation = FLOAT64.svd(np.sqrt(norms).reshape(-1, 1) * frame)
+        frame = frame @ rotation.T
+        return Split(fold(frame, isometry.shape, leg), rotation, {self: (roots**2, means.ravel() @ frame)})
+
+
+class TreeProblems(LocalUpdate):
+    """A scalar float64 tensor at samples. Only the core of the problem in hand may be replaced in `cores`."""
+
+    def __init__(self, tensor: TreeTensor, features: Sequence[np.ndarray], prior: Prior) -> None:
+        tree = self.tree = tensor.tree
+        self.prior = prior
         self._empty = tensor.with_cores((), -tensor.exponent)
-        self._edges: dict[int, np.ndarray] = {}
-        for node in range(self.tree.root):
-            self._send(node, self.tree.parent[node])
+        self.norm, self._samples = _PriorNorm(tensor, prior, len(features[0])), _LeanSamples(tree, features)
+        cores, up = centred_cores(tensor), list[Any]()
+        for node, upper in enumerate(tree.parent[:-1]):
+            split = self.norm.diagonalised(
+                cores[node], cores[node].ndim - 1, self.norm.environments(node, up, None)
+            )
+            cores[node] = split.isometry
+            cores[upper] = mode_product(cores[upper], split.weights, tree.children[upper].index(node))
+            up.append(split.messages[self.norm])
+        self._sweep = Sweep(tree, cores, FLOAT64, [self._samples, self.norm], known={self.norm: [*up, None]})
+        self.cores = self._sweep.cores
+
+    def split(self, sweep: Sweep, leg: int) -> Split:
+        plain = super().split(sweep, leg)
+        rotated = self.norm.diagonalised(plain.isometry, leg, self.moments())
+        return Split(rotated.isometry, rotated.weights @ plain.weights, rotated.messages)
 
     def tensor(self) -> TreeTensor:
         """Return the present tensor."""
         return self._empty.with_cores(self.cores)
 
-    def sweep(self) -> Iterator[int]:
-        """Make each node the centre in turn, parents first; O(d) moves in all."""
-        for node in reversed(range(len(self.tree))):
-            for source, target in pairwise(path(self.tree, self.centre, node)):
-                move_centre(self.tree, self.cores, source, target)
-                self._send(source, target)
-            self.centre = node
-            yield node
-
-    def factors(self) -> list[np.ndarray]:
-        """Return an (n, length) factor for each axis of the centre's core."""
-        return [self._factor(self.centre, axis) for axis in range(self.cores[self.centre].ndim)]
-
     def values(self) -> np.ndarray:
         """Return the function at the samples."""
-        return values(self.factors(), self.cores[self.centre])
+        return values(self._factors(), self._sweep.core)
 
-    def _factor(self, node: int, axis: int) -> np.ndarray:
-        tree = self.tree
-        if axis == self.cores[node].ndim - 1:
-            return np.ones((len(self.features[0]), 1)) if node == tree.root else self._edges[node]
-        variable = tree.variable[node]
-        if variable is not None:
-            return self.features[variable][:, : len(self.cores[node])]
-        child = tree.children[node][axis]
-        if child not in self._edges:
-            self._edges[child] = contract_samples(self.cores[child], [self._factor(child, 0)])
-        return self._edges[child]
+    def moments(self) -> list[Moments]:
+        """Return the moments along each leg of the centre."""
+        return self._sweep.environments(self.norm)
 
-    def _send(self, source: int, target: int) -> None:
-        """Renew the message from the isometry `source` to its neighbour `target`."""
-        tree, core = self.tree, self.cores[source]
-        if not tree.children[source]:
-            self._edges.pop(source, None)
-            return
-        axis = edge_axis(tree, source, target) % core.ndim
-        others = [other for other in range(core.ndim) if other != axis]
-        message = contract_samples(core.transpose(*others, axis), [self._factor(source, a) for a in others])
-        if tree.children[target]:
-            # Leaves hold most of the ranks and their messages are quickly made again.
-            for child in tree.children[source]:
-                if not tree.children[child]:
-                    self._edges.pop(child, None)
-        self._edges[source if target == tree.parent[source] else target] = message
+    def problems(self, faint: float = 0.0) -> Iterator[CoreProblem]:
+        """Yield the problem of each core, parents first.
+
+        The function's prior norm about a constant m is Σ norms · core² − 2 m Σ means · core + m².
+        Channels whose coefficients have a mean square near `faint` are shrunk as well.
+        """
+        for node in self._sweep.visit(reversed(range(len(self.tree))), self):
+            norms, means = self.norm.joined(self.moments())
+            penalty, pull = self.norm.strength * norms, self.norm.strength * self.prior.mean * means
+            core, variable = self.cores[node], self.tree.variable[node]
+            axes = [axis for axis in range(variable is not None, core.ndim) if faint and core.shape[axis] > 1]
+            shrinkers = {axis: _shrinker(unfold(core, axis), faint) for axis in axes}
+            yield CoreProblem(node, variable, self._factors(), penalty, pull, shrinkers)
+
+    def _factors(self) -> list[np.ndarray]:
+        pairs = zip(self._sweep.environments(self._samples), self._sweep.core.shape, strict=True)
+        return [factor[:, :length] for factor, length in pairs]
 
 
-def design(factors: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the (n, core size) matrix whose product with the flattened core is `values`."""
-    outer = factors[0].T
-    for factor in factors[1:]:
-        outer = (outer[:, None] * factor.T).reshape(-1, len(factor))
-    return outer.T
+def _shrinker(unfolding: np.ndarray, faint: float) -> np.ndarray:
+    """Return the penalty faint / (faint + σ²/m) on the singular directions of an (m, rank) unfolding.
 
-
-def values(factors: Sequence[np.ndarray], core: np.ndarray) -> np.ndarray:
-    """Return Σ core[i, j, …] · factors[0][s, i] · factors[1][s, j] ⋯ for each sample s."""
-    result = np.empty(len(factors[0]))
-    for block in _blocks(factors):
-        partial = core.reshape(len(core), -1).T @ factors[0][block].T
-        for factor in factors[1:]:
-            rows = factor[block].T
-            partial = np.einsum("iks,is->ks", partial.reshape(len(rows), -1, rows.shape[1]), rows)
-        result[block] = partial[0]
-    return result
-
-
-def gradient(factors: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """Return Σₛ weights[s] · factors[0][s] ⊗ factors[1][s] ⊗ ⋯, the adjoint of `values`."""
-    total = sum(
-        factors[0][block].T @ design([weights[block, None], *(factor[block] for factor in factors[:0:-1])])
-        for block in _blocks(factors)
-    )
-    backwards = np.reshape(total, (-1, *(factor.shape[1] for factor in factors[:0:-1])))
-    return backwards.transpose(0, *range(len(factors) - 1, 0, -1))
-
-
-def _blocks(factors: Sequence[np.ndarray]) -> list[slice]:
-    """Split the samples so that temporary arrays stay in cache."""
-    width = 1
-    for factor in factors[1:]:
-        width *= factor.shape[1]
-    step = max(_BLOCK_ENTRIES // max(width, 8), 64)
-    return [slice(start, start + step) for start in range(0, len(factors[0]), step)]
+    It is one reweighting of a log-determinant penalty, akin to Grasedyck and Krämer's stable ALS: a small
+    singular value is the prior scale of its channel, which then cannot swell to fit a few odd rows.
+    """
+    _, spectrum, directions = FLOAT64.svd(unfolding)
+    kept = spectrum**2 / (spectrum**2 + faint * len(unfolding))
+    return np.eye(unfolding.shape[1]) - (directions.T * kept) @ directions

@@ -19,7 +19,7 @@ def random_product(sizes: Sequence[int], rng: np.random.Generator, spread: float
 
 
 class Products:
-    """The factors of a CP tensor at samples, with the interface of `PenalisedMessages`.
+    """The factors of a CP tensor at samples, with the interface of `TreeProblems`.
 
     Each term pays its own prior norm, the first one about the prior's mean, so that terms gain nothing by
     cancelling. The scale travels with the factor in hand, and products of the others never divide.

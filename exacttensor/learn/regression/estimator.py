@@ -2,11 +2,13 @@
 
 import math
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from exacttensor.bases.legendre import Legendre
@@ -24,16 +26,18 @@ from exacttensor.functions.statistics import SobolIndices
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.growth.history import History
 from exacttensor.learn.growth.loop import Search
-from exacttensor.learn.inputs.columns import coded, find_labels
+from exacttensor.learn.inputs.columns import categorical_flags
 from exacttensor.learn.inputs.polynomials import MAX_DEGREE, MAX_VARIABLES
-from exacttensor.learn.inputs.rows import categorical_flags, one_at_a_time, read_columns, weighted_rows
-from exacttensor.learn.inputs.settings import given_domains, starting_tree
+from exacttensor.learn.inputs.rows import one_at_a_time, read_columns, weighted_rows
+from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed, given_domains
 from exacttensor.learn.learner import Learner
 from exacttensor.learn.regression.design_levels import Expansion, expanded
 from exacttensor.learn.regression.fitted_inputs import Input, marginal_of
 from exacttensor.learn.regression.prediction import Averages, Surrogate
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import some
+from exacttensor.tensors import arguments
+from exacttensor.tensors.arguments import TreeLike
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -55,6 +59,7 @@ _EXACT = 1e-9
 """A model with a smaller error has found the formula, and may be trusted between the rows."""
 
 
+@dataclass(eq=False, repr=False)
 class Regressor(Learner):
     """A polynomial in a tree tensor format, whose ranks, degrees and tree adapt to the data.
 
@@ -93,60 +98,38 @@ class Regressor(Learner):
 
     kind: ClassVar[str] = "tree-regressor"
 
-    def __init__(
-        self,
-        degree: Any = None,
-        *,
-        max_degree: int = 30,
-        domain: Any = None,
-        categorical: Any = None,
-        robust: bool = False,
-        format: str = "tree",
-        tree: Any = "balanced",
-        adapt_tree: bool = True,
-        max_rank: int | None = None,
-        tol: float | None = None,
-        selection: str = "auto",
-        validation_fraction: float = 0.1,
-        regularise: bool = True,
-        max_steps: int = 60,
-        patience: int = 4,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.degree = degree
-        self.max_degree = max_degree
-        self.domain = domain
-        self.categorical = categorical
-        self.robust = robust
-        self.format = format
-        self.tree = tree
-        self.adapt_tree = adapt_tree
-        self.max_rank = max_rank
-        self.tol = tol
-        self.selection = selection
-        self.validation_fraction = validation_fraction
-        self.regularise = regularise
-        self.max_steps = max_steps
-        self.patience = patience
-        self.random_state = random_state
-        self.verbose = verbose
+    degree: int | Sequence[int] | None = None
+    _: KW_ONLY
+    max_degree: int = 30
+    domain: Domains = None
+    categorical: ColumnChoice = None
+    robust: bool = False
+    format: str = "tree"
+    tree: TreeLike = "balanced"
+    adapt_tree: bool = True
+    max_rank: int | None = None
+    tol: float | None = None
+    selection: str = "auto"
+    validation_fraction: float = 0.1
+    regularise: bool = True
+    max_steps: int = 60
+    patience: int = 4
+    random_state: Seed = None
+    verbose: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows X of shape (n, d) and their n values y. A weight is one over a row's variance."""
         # These bring scipy, which a prediction does not need, and whose BLAS must be loaded to be limited.
         from exacttensor.learn.regression.fit import Plan
         from exacttensor.learn.regression.outliers import dominant_rows, far_rows, without_outliers
         from exacttensor.learn.regression.refits import regress_on_best_columns
 
-        labels, frame = find_labels(X), X
-        X, y = self._validated(coded(X, labels), y, dtype=np.float64, y_numeric=True)
-        names, d = self.variable_names(), X.shape[1]
+        rows, values = self._training_rows(X, y, dtype=np.float64, y_numeric=True)
+        names, labels, d = self.variable_names(), self.labels_, rows.shape[1]
         if d > MAX_VARIABLES:
             raise LimitError(f"X has {d:,} columns; the limit is {MAX_VARIABLES:,}")
-        labels = labels or [None] * d
-        nominal = categorical_flags(frame, labels, self.categorical, names)
-        sample, used = weighted_rows(X, np.asarray(y, float), sample_weight)
+        nominal = categorical_flags(X, labels, self.categorical, names)
+        sample, used = weighted_rows(rows, np.asarray(values, float), sample_weight)
         points = sample.merged()[0].X
         adaptive, domains = self.degree is None, given_domains(self.domain, names)
         setting = "max_degree" if adaptive else "degree"
@@ -155,7 +138,7 @@ class Regressor(Learner):
         undeclared = [adaptive and domains[j] is None and not nominal[j] for j in range(d)]
         one_of(self.format, "format", ("tree", "cp"))
         rng = generator(self.random_state)
-        tree = starting_tree(self.tree, d, rng) if self.format == "tree" else None
+        tree = arguments.tree(self.tree, d, rng) if self.format == "tree" else None
         plan = Plan(tree, self._search(), self._held_out(len(points)), bool(self.regularise), undeclared)
 
         def fit_to(kept: np.ndarray) -> "Fit":
@@ -207,9 +190,9 @@ class Regressor(Learner):
             model = TreeTensor.from_cp(model, DimensionTree.balanced(model.dimension))
         return TreeFunction(model.apply(dict(enumerate(changes))), bases)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the value at each row. Outside the domain the trend at its edge goes on, then levels off."""
-        return self._surrogate()(self._validated(coded(X, self.labels_), dtype=np.float64, reset=False))
+        return self._surrogate()(self._new_rows(X))
 
     @property
     def function_(self) -> TreeFunction:
@@ -218,10 +201,6 @@ class Regressor(Learner):
     @property
     def domain_(self) -> np.ndarray:
         return np.array([one.ends for one in self._surrogate().inputs])
-
-    @property
-    def labels_(self) -> list[list[str] | None]:
-        return [one.labels for one in self._surrogate().inputs]
 
     def mean(self, laws: Any = None) -> float:
         """Return the model's mean for independent inputs.
@@ -240,7 +219,7 @@ class Regressor(Learner):
         first_order, total = self._averages(laws).analysis.indices()
         return SobolIndices(first_order, total, tuple(getattr(self, "feature_names_in_", ())) or None)
 
-    def refine(self, X: Any, y: Any, digits: int) -> "Refinement":
+    def refine(self, X: ArrayLike, y: ArrayLike, digits: int) -> "Refinement":
         """Return the model refitted at `digits` digits to samples that have that many, in its own ranks."""
         from exacttensor.learn.regression.refinement import refine
 
@@ -284,6 +263,7 @@ class Regressor(Learner):
 
     def _restore(self, record: Record) -> None:
         self.surrogate_ = Surrogate.from_record(record["surrogate"], self.variable_names())
+        self.labels_ = [one.labels for one in self.surrogate_.inputs]
         self.cp_ = record["cp"] and CPFunction.from_record(record["cp"])
         self.history_ = History.from_record(record["history"])
         step = self.history_[self.history_.selected]
@@ -323,7 +303,6 @@ class Regressor(Learner):
             max_rank=None if self.max_rank is None else whole(self.max_rank, "max_rank", 1),
             adapt_tree=bool(self.adapt_tree),
             target=(self.tol or _ROUNDING_LEVEL) ** 2,
-            certain=6,
             progress=bool(self.verbose),
         )
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.learn.regression.penalised import PenalisedMessages
+from exacttensor.learn.regression.core_problems import TreeProblems
 from exacttensor.learn.regression.ridge_solver import CoreProblem
 from exacttensor.tensors.cores.evaluate import contract_samples
 from exacttensor.tensors.cores.modes import unfold
@@ -26,7 +26,7 @@ class Tangent:
     the gauge, and leaves the penalty of the joint problem diagonal.
     """
 
-    def __init__(self, state: PenalisedMessages, faint: float = 0.0) -> None:
+    def __init__(self, state: TreeProblems, faint: float = 0.0) -> None:
         """Linearise a state that is centred at the root; its centre moves."""
         self.tensor = state.tensor()
         self.problems: list[CoreProblem] = []
@@ -38,7 +38,7 @@ class Tangent:
             if node == state.tree.root:
                 free, penalty, back = np.eye(len(frame)), unfold(problem.penalty, -1), np.eye(1)
             elif frame.shape[0] > frame.shape[1]:
-                free, penalty = _complement(state, node, frame)
+                free, penalty = _complement(state, frame)
                 back = np.linalg.pinv(frame.T @ unfold(core, -1))
             else:
                 continue
@@ -80,10 +80,10 @@ class Tangent:
         return self.tensor.with_cores(cores)
 
 
-def _complement(state: PenalisedMessages, node: int, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _complement(state: TreeProblems, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return orthonormal directions that are prior-orthogonal to `frame` and each other, and their penalty."""
-    last = state.cores[node].ndim - 1
-    roots = np.sqrt(state.strength * state.moments(node, range(last))[0] + _SLIGHT).reshape(-1, 1)
+    *inward, outward = state.moments()
+    roots = np.sqrt(state.norm.strength * state.norm.joined(inward)[0] + _SLIGHT).reshape(-1, 1)
     white = np.linalg.qr(roots * frame, mode="complete")[0][:, frame.shape[1] :]
     free, lengths, _ = FLOAT64.svd(white / roots)
-    return free, np.outer(np.maximum(lengths**-2 - _SLIGHT, 0), state.moments(node, [last])[0])
+    return free, np.outer(np.maximum(lengths**-2 - _SLIGHT, 0), state.norm.joined([outward])[0])

@@ -9,11 +9,9 @@ import numpy as np
 
 from exacttensor.learn.growth.loop import Model
 from exacttensor.learn.growth.loss import Score
-from exacttensor.learn.growth.ranks import filled
-from exacttensor.learn.regression.core_problems import Messages
+from exacttensor.learn.regression.core_problems import TreeProblems, tree_values
 from exacttensor.learn.regression.cp_problems import Products, random_product
 from exacttensor.learn.regression.gauss_newton import Tangent
-from exacttensor.learn.regression.penalised import PenalisedMessages
 from exacttensor.learn.regression.prior import Prior, flat_prior
 from exacttensor.learn.regression.ridge_solver import improve, joint_steps, leverage_complements
 from exacttensor.learn.regression.screening import significant_terms
@@ -59,7 +57,7 @@ class SquaredLoss:
             tensor, done = alternate(tensor, self.rows, self.prior, 2, settled, self._firmness)
             if done:
                 break
-            state = PenalisedMessages(tensor, self.rows.features, self.prior)
+            state = TreeProblems(tensor, self.rows.features, self.prior)
             residual = self.rows.targets - state.values()
             previous, error = error, np.mean(residual**2)
             if error > (0.9 if rounds > 3 else 1 - 2 * settled) * previous:
@@ -68,7 +66,7 @@ class SquaredLoss:
             self._firmness = max(0.7 * self._firmness, _FIRMNESS * min(tensor.storage / count, 1) ** 2)
         return tensor
 
-    def _newton(self, state: PenalisedMessages, residual: np.ndarray) -> TreeTensor:
+    def _newton(self, state: TreeProblems, residual: np.ndarray) -> TreeTensor:
         """Return the tensor after a damped Gauss–Newton step, shortened if it would do real harm."""
         error = np.mean(residual**2)
         tangent = Tangent(state, _faint(residual, self._firmness))
@@ -91,7 +89,7 @@ class SquaredLoss:
         term = alternate(term, rest, replace(deepcopy(self.prior), mean=0.0), 3, 0.0)[0]
         if isinstance(tensor, CPTensor):
             return tensor + term
-        return filled(tensor + TreeTensor.from_cp(term, tensor.tree), rng)
+        return tensor + TreeTensor.from_cp(term, tensor.tree)
 
     def score(self, tensor: Model) -> Score:
         """Return the squared errors, and take note of the noise that they show."""
@@ -124,7 +122,7 @@ def residuals(tensor: Model, rows: Rows) -> np.ndarray:
     """Return the targets less the model's values."""
     if isinstance(tensor, CPTensor):
         return rows.targets - Products(tensor, rows.features, flat_prior(tensor.shape)).values()
-    return rows.targets - Messages(tensor, rows.features).values()
+    return rows.targets - tree_values(tensor, rows.features)
 
 
 def alternate(
@@ -154,4 +152,4 @@ def _faint(residual: np.ndarray, firmness: float) -> float:
 
 
 def _state(tensor: Model, rows: Rows, prior: Prior) -> Any:
-    return (Products if isinstance(tensor, CPTensor) else PenalisedMessages)(tensor, rows.features, prior)
+    return (Products if isinstance(tensor, CPTensor) else TreeProblems)(tensor, rows.features, prior)

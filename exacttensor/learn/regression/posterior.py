@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.learn.regression.core_problems import design
 from exacttensor.learn.regression.prior import Prior
+from exacttensor.learn.regression.ridge_solver import design
 from exacttensor.tensors.cores.ranks import choose_rank
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree

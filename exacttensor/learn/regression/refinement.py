@@ -10,8 +10,8 @@ from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.inputs.polynomials import legendre_scales
+from exacttensor.learn.regression.core_problems import TreeProblems
 from exacttensor.learn.regression.gauss_newton import Tangent
-from exacttensor.learn.regression.penalised import PenalisedMessages
 from exacttensor.learn.regression.prior import flat_prior
 from exacttensor.learn.regression.ridge_solver import joint_steps
 
@@ -61,7 +61,7 @@ def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> Refinement:
         errors = [error]
         while errors[-1] > arithmetic.export(100 * arithmetic.epsilon):
             rough = current.tensor.astype(FLOAT64).apply({j: np.linalg.inv(s) for j, s in scales.items()})
-            tangent = Tangent(PenalisedMessages(rough, features, flat_prior(rough.shape)))
+            tangent = Tangent(TreeProblems(rough, features, flat_prior(rough.shape)))
             unknowns = sum(problem.penalty.size for problem in tangent.problems)
             if len(targets) <= unknowns:
                 raise InputError(

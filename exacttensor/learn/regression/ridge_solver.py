@@ -1,4 +1,8 @@
-"""Penalised least squares for one core, and for all cores at once."""
+"""Penalised least squares for one core, and for all cores at once.
+
+Seen from one core, the function is linear: its value at sample s is Σ core[i, j, …] a[s, i] b[s, j] ⋯,
+with one factor a, b, … per axis.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +11,11 @@ from math import prod
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from exacttensor.learn.regression.core_problems import design, gradient, values
 from exacttensor.tensors.cores.modes import mode_product
 
 HEAVIEST = 1e4
 """A penalty this many times the data's weight silences a coefficient; a larger one only costs digits."""
+_BLOCK_ENTRIES = 2**17
 _ROWS_PER_UNKNOWN = 6
 _LARGEST_FACTORISED = 1500
 
@@ -152,3 +156,42 @@ def leverage_complements(problems: Iterable[CoreProblem]) -> np.ndarray:
     if dual:
         return (lapack.dtrtri(cholesky, lower=True)[0] ** 2).sum(axis=0)
     return np.maximum(1 - (blas.dtrsm(1.0, cholesky, white.T, lower=True) ** 2).sum(axis=0), 1e-12)
+
+
+def design(factors: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the (n, core size) matrix whose product with the flattened core is `values`."""
+    outer = factors[0].T
+    for factor in factors[1:]:
+        outer = (outer[:, None] * factor.T).reshape(-1, len(factor))
+    return outer.T
+
+
+def values(factors: Sequence[np.ndarray], core: np.ndarray) -> np.ndarray:
+    """Return Σ core[i, j, …] · factors[0][s, i] · factors[1][s, j] ⋯ for each sample s."""
+    result = np.empty(len(factors[0]))
+    for block in _blocks(factors):
+        partial = core.reshape(len(core), -1).T @ factors[0][block].T
+        for factor in factors[1:]:
+            rows = factor[block].T
+            partial = np.einsum("iks,is->ks", partial.reshape(len(rows), -1, rows.shape[1]), rows)
+        result[block] = partial[0]
+    return result
+
+
+def gradient(factors: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Return Σₛ weights[s] · factors[0][s] ⊗ factors[1][s] ⊗ ⋯, the adjoint of `values`."""
+    total = sum(
+        factors[0][block].T @ design([weights[block, None], *(factor[block] for factor in factors[:0:-1])])
+        for block in _blocks(factors)
+    )
+    backwards = np.reshape(total, (-1, *(factor.shape[1] for factor in factors[:0:-1])))
+    return backwards.transpose(0, *range(len(factors) - 1, 0, -1))
+
+
+def _blocks(factors: Sequence[np.ndarray]) -> list[slice]:
+    """Split the samples so that temporary arrays stay in cache."""
+    width = 1
+    for factor in factors[1:]:
+        width *= factor.shape[1]
+    step = max(_BLOCK_ENTRIES // max(width, 8), 64)
+    return [slice(start, start + step) for start in range(0, len(factors[0]), step)]

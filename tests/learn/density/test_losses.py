@@ -3,7 +3,7 @@ import pytest
 
 from exacttensor.learn.density.tree import samples
 from exacttensor.learn.density.tree.losses import LeastSquares, Likelihood, background_share
-from exacttensor.learn.density.tree.passes import NormSweep, SampleSweep
+from exacttensor.learn.density.tree.passes import SampleValues, SquaredNorm
 from exacttensor.learn.density.tree.samples import Samples
 from exacttensor.learn.density.variables.choose_axis import discrete_axis
 from exacttensor.tensors.tree import DimensionTree
@@ -74,5 +74,5 @@ def test_features_that_are_not_stored_give_the_same_score(monkeypatch):
 
 def test_sweeps_of_one_variable():
     tree, core = DimensionTree.linear(1), np.array([[3.0], [4.0]])
-    assert NormSweep(tree, [core]).value == 25
-    assert SampleSweep(tree, [core], [np.eye(3)]).values.tolist() == [3, 4, 0]
+    assert SquaredNorm(tree, [core]).value == 25
+    assert SampleValues(tree, [core], [np.eye(3)]).values.tolist() == [3, 4, 0]

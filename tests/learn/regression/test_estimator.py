@@ -174,7 +174,7 @@ def test_saving_keeps_predictions_names_and_history(form, tmp_path):
         ({"domain": [(-1, 1)] * 3}, "not of 3"),
         ({"degree": -1}, "degree"),
         ({"degree": [1, 2, 3]}, "not of 3"),
-        ({"tree": "bushy"}, "tree must be"),
+        ({"tree": "bushy"}, "unknown tree"),
         ({"tree": [0, 1, 2]}, "3 variables"),
         ({"format": "tt"}, "format"),
         ({"tol": 0}, "tol"),

@@ -7,14 +7,21 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from exacttensor import DimensionTree, TreeTensor
-from exacttensor.learn.growth.ranks import Worth, filled, resized
+from exacttensor.learn.growth.ranks import Worth, resized
 from exacttensor.learn.regression import prior as priors
-from exacttensor.learn.regression.core_problems import Messages, design, gradient, values
+from exacttensor.learn.regression.core_problems import TreeProblems, tree_values
 from exacttensor.learn.regression.gauss_newton import Tangent
 from exacttensor.learn.regression.least_squares import Rows, alternate
-from exacttensor.learn.regression.penalised import PenalisedMessages
 from exacttensor.learn.regression.posterior import posterior_mean
-from exacttensor.learn.regression.ridge_solver import CoreProblem, improve, joint_steps, leverage_complements
+from exacttensor.learn.regression.ridge_solver import (
+    CoreProblem,
+    design,
+    gradient,
+    improve,
+    joint_steps,
+    leverage_complements,
+    values,
+)
 from exacttensor.learn.regression.screening import significant_terms
 
 SHAPE = (3, 4, 2, 3)
@@ -37,13 +44,13 @@ def test_every_core_sees_the_same_function_and_prior_norm(tree):
     tensor, prior = TreeTensor.random(SHAPE, 3, tree) * 1e3, some_prior()
     entries = tensor.to_dense().ravel()
     norm = entries**2 @ (1 / reduce(np.kron, prior.variances))
-    state = PenalisedMessages(tensor, features, prior)
+    state = TreeProblems(tensor, features, prior)
     for problem in state.problems():
         core = state.cores[problem.place]
         assert values(problem.factors, core) == pytest.approx(dense @ entries)
         assert gradient(problem.factors, weights).ravel() == pytest.approx(weights @ design(problem.factors))
-        assert np.sum(problem.penalty * core**2) == pytest.approx(state.strength * norm)
-        assert np.sum(problem.pull * core) == pytest.approx(state.strength * prior.mean * entries[0])
+        assert np.sum(problem.penalty * core**2) == pytest.approx(prior.strength(30) * norm)
+        assert np.sum(problem.pull * core) == pytest.approx(prior.strength(30) * prior.mean * entries[0])
 
 
 def test_at_full_rank_sweeps_and_the_first_model_are_the_dense_ridge_solution():
@@ -65,7 +72,7 @@ def test_gauss_newton_converges_quadratically(tree):
     true = TreeTensor.random(SHAPE, 2, tree)
     tensor = (true + TreeTensor.random(SHAPE, 1, tree, seed=1) * 1e-3).truncate(0, true.ranks)
     for _ in range(3):
-        state = PenalisedMessages(tensor, features, priors.flat_prior(SHAPE))
+        state = TreeProblems(tensor, features, priors.flat_prior(SHAPE))
         residual = dense @ true.to_dense().ravel() - state.values()
         tangent = Tangent(state)
         tensor = tangent.moved(joint_steps(tangent.problems, residual, np.float64)).truncate(0, true.ranks)
@@ -102,8 +109,7 @@ def test_screening_finds_a_planted_pair_and_nothing_in_noise():
 def test_growing_keeps_the_function_and_pruning_undoes_it():
     features, _, _ = samples(10)
     small = TreeTensor.random((2, 3, 2, 3), 2, TREES[0])
-    large = filled(resized(small, SHAPE), np.random.default_rng(0))
-    assert large.storage > resized(small, SHAPE).storage
-    assert Messages(large, features).values() == pytest.approx(Messages(small, features).values())
+    large = resized(small, SHAPE)
+    assert tree_values(large, features) == pytest.approx(tree_values(small, features))
     pruned = Worth.of(large, [range(1, 5)] * 4).pruned(1e-20, None)
     assert (pruned.shape, pruned.ranks) == (small.shape, small.ranks)

@@ -12,7 +12,7 @@ from exacttensor.learn.density.mixtures.marginal_transform import fit_stretches
 from exacttensor.learn.density.mixtures.ordinal import fit_ordinal
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
 from exacttensor.learn.density.variables.choose_axis import TAILED_ROWS
-from exacttensor.learn.growth.significance import clear_gain
+from exacttensor.learn.growth.loss import clear_gain
 
 MAX_COMPONENTS = 256
 NEGLIGIBLE = 1e-3

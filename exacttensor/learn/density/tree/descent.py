@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exacttensor.learn.density.tree.passes import NormSweep, plain_cores
+from exacttensor.learn.density.tree.passes import SquaredNorm, plain_cores
 from exacttensor.optimize.driver import minimise
 from exacttensor.optimize.lbfgs import LBFGS
 from exacttensor.tensors.tree import DimensionTree
@@ -39,7 +39,7 @@ def descend(risk: Risk, tensor: TreeTensor, noise: float) -> TreeTensor:
 def _descend_in_one_gauge(risk: Risk, tensor: TreeTensor, tolerance: float) -> tuple[TreeTensor, bool]:
     tree = tensor.tree
     start = plain_cores(tensor)
-    norm = NormSweep(tree, start)
+    norm = SquaredNorm(tree, start)
     # Weak channels are damped: steps that are large for them multiply along the tree.
     scalings = [_inverse_root(gram, _DAMPING * norm.value) for gram in norm.environments[:-1]] + [np.eye(1)]
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from exacttensor.learn.density.tree.descent import descend
-from exacttensor.learn.density.tree.passes import NormSweep, plain_cores
+from exacttensor.learn.density.tree.passes import SquaredNorm, plain_cores
 from exacttensor.learn.density.tree.rank_growth import MAX_FUNCTIONS, PairResidual
 from exacttensor.learn.density.tree.samples import Samples
 from exacttensor.learn.growth.loss import Score
@@ -40,7 +40,7 @@ class DensityLoss(ABC):
 
     def risk(self, tree: DimensionTree, cores: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
         """Return the training risk, up to a constant, and its gradient in every core: one sweep."""
-        norm = NormSweep(tree, cores)
+        norm = SquaredNorm(tree, cores)
         gradients = [np.zeros_like(core) for core in cores]
         total = norm_slope = 0.0
         for sweep in self.training.sweeps(tree, cores):
@@ -59,7 +59,7 @@ class DensityLoss(ABC):
         if sum(tensor.shape) > MAX_FUNCTIONS:
             return padded(tensor, rng, _RANDOM_SHARE)
         tree, cores, count = tensor.tree, plain_cores(tensor), len(self.training)
-        norm = NormSweep(tree, cores)
+        norm = SquaredNorm(tree, cores)
         residual, norm_slope = PairResidual(tree, cores, norm), 0.0
         for sweep in self.training.sweeps(tree, cores):
             _, slopes, in_norm = self._terms(sweep.values, norm.value)
@@ -75,7 +75,7 @@ class DensityLoss(ABC):
 
     def _losses(self, tensor: TreeTensor, samples: Samples) -> np.ndarray:
         cores = plain_cores(tensor)
-        norm = NormSweep(tensor.tree, cores).value
+        norm = SquaredNorm(tensor.tree, cores).value
         sweeps = samples.sweeps(tensor.tree, cores)
         return np.concatenate([self._terms(sweep.values, norm)[0] for sweep in sweeps])
 
@@ -118,9 +118,9 @@ class LeastSquares(DensityLoss):
     def _resolution(self, tensor: TreeTensor) -> float:
         """A coefficient is the sample mean of a unit function φ, so its variance is about E[φ²]/n."""
         cores = tensor.orthogonalised().cores
-        environments = NormSweep(tensor.tree, cores).environments
+        environments = SquaredNorm(tensor.tree, cores).environments
         sweep, total = next(self.training.sweeps(tensor.tree, cores)), 0.0
-        for node, message in sweep.downward(np.ones(len(sweep.values))):
+        for node, message in enumerate(sweep.down(np.ones(len(sweep.values)))):
             outside = (message * (np.linalg.pinv(environments[node], 1e-10, True) @ message)).sum(axis=0)
-            total += np.mean(outside * (sweep.products[node][-1] ** 2).sum(axis=0))
+            total += np.mean(outside * (sweep.products[node] ** 2).sum(axis=0))
         return float(total / tensor.storage / len(self.training))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exacttensor.learn.density.tree.passes import NormSweep, SampleSweep
+from exacttensor.learn.density.tree.passes import SampleValues, SquaredNorm
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -21,7 +21,7 @@ _TERMS_AT_ONCE = 8
 class PairResidual:
     """The matrices of all pairs, as the blocks of one."""
 
-    def __init__(self, tree: DimensionTree, cores: Sequence[np.ndarray], norm: NormSweep) -> None:
+    def __init__(self, tree: DimensionTree, cores: Sequence[np.ndarray], norm: SquaredNorm) -> None:
         self.tree, self.cores = tree, cores
         self.leading = [
             np.linalg.eigh(cores[node] @ norm.environments[node] @ cores[node].T)[1][:, -1]
@@ -31,7 +31,7 @@ class PairResidual:
         self.blocks = [slice(end - len(vector), end) for end, vector in zip(ends, self.leading, strict=True)]
         self.matrix = np.zeros((ends[-1], ends[-1]))
 
-    def add_samples(self, sweep: SampleSweep, weights: np.ndarray) -> None:
+    def add_samples(self, sweep: SampleValues, weights: np.ndarray) -> None:
         """Add the gradient of Σᵢ weightsᵢ · t(xᵢ)."""
         ratios, dtype = [], sweep.cores[-1].dtype
         for vector, part in zip(self.leading, sweep.features, strict=True):
@@ -47,8 +47,8 @@ class PairResidual:
         probes = [np.repeat(vector[:, None], len(self.matrix), axis=1) for vector in self.leading]
         for probe, block in zip(probes, self.blocks, strict=True):
             probe[:, block] = np.eye(len(probe))
-        sweep = SampleSweep(self.tree, self.cores, probes)
-        for node, message in sweep.downward(np.full(len(self.matrix), 2 * weight)):
+        sweep = SampleValues(self.tree, self.cores, probes)
+        for node, message in enumerate(sweep.down(np.full(len(self.matrix), 2 * weight))):
             if (variable := self.tree.variable[node]) is not None:
                 self.matrix[self.blocks[variable]] += self.cores[node] @ message
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from exacttensor.learn.density.tree.passes import SampleSweep
+from exacttensor.learn.density.tree.passes import SampleValues
 from exacttensor.learn.density.variables.axes import Axis
 from exacttensor.tensors.tree import DimensionTree
 
@@ -30,7 +30,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.points)
 
-    def sweeps(self, tree: DimensionTree, cores: Sequence[np.ndarray]) -> Iterator[SampleSweep]:
+    def sweeps(self, tree: DimensionTree, cores: Sequence[np.ndarray]) -> Iterator[SampleValues]:
         """Yield the sweep of each block of rows; a block's messages fit in the processor's cache."""
         height = sum(core[..., 0].size for core in cores)
         width = _ROWS // min(-(-_ROWS * height // _CACHED_ENTRIES), 20) + 1
@@ -40,7 +40,7 @@ class Samples:
             fits = sum(self._bounds[start, j] for j in range(tree.dimension)) < np.log(_LARGEST)
             for first in range(0, features[0].shape[1], width):
                 block = [part[:, first : first + width] for part in features]
-                yield SampleSweep(tree, single if fits else cores, block)
+                yield SampleValues(tree, single if fits else cores, block)
 
     def _features(self, start: int, variable: int, size: int) -> np.ndarray:
         key, rows = (start, variable), slice(start, start + _ROWS)
