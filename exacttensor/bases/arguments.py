@@ -7,11 +7,10 @@ from typing import Any
 
 import sympy
 
+from exacttensor.bases.parameters import Exact, Symbols, constant, may_precede, symbolic
 from exacttensor.checks import one_of, whole
-from exacttensor.errors import FormulaError, InputError, LimitError, NonFiniteError
-from exacttensor.formulas.numbers import exact_number
+from exacttensor.errors import InputError, LimitError
 from exacttensor.formulas.symbols import X
-from exacttensor.formulas.text import from_text
 
 MAX_SIZE = 2000
 MAX_POWER = 256
@@ -19,20 +18,27 @@ MAX_DERIVATIVE = 16
 MAX_BAND_WORK = 10**7
 """The largest size · degree² of a matrix with a polynomial weight."""
 
+Orders = tuple[int, int]
+"""The orders of the derivatives of the two functions in an integral."""
+
 BOUNDARIES = ("dirichlet", "neumann", "periodic")
 
 
-def exact_constant(value: Any) -> sympy.Expr:
-    """Return a real constant exactly; a sympy constant that is exact already is kept as it is."""
-    exact = isinstance(value, sympy.Expr) and value.is_number and not value.has(sympy.Float) and value.is_real
-    return value if exact else exact_number(value)
-
-
-def positive(value: Any, what: str) -> sympy.Expr:
-    """Return an exact positive constant."""
-    number = exact_number(value)
-    if not number.is_positive:
+def positive(value: Exact, what: str) -> sympy.Expr:
+    """Return an exact positive constant, or an expression in parameters that is taken to be positive."""
+    number = constant(value)
+    if not may_precede(sympy.S.Zero, number):
         raise InputError(f"{what} must be positive, not {number}")
+    return number
+
+
+def exponent(value: Exact, what: str, above: sympy.Rational = -sympy.S.One) -> sympy.Rational:
+    """Return the exponent of a classical weight: a rational number above a limit."""
+    number = constant(value)
+    if not (number.is_Rational and above < number <= MAX_POWER):
+        raise InputError(
+            f"{what} must be a rational number above {above} and at most {MAX_POWER}, not {number}"
+        )
     return number
 
 
@@ -60,22 +66,13 @@ def degree(expression: sympy.Expr) -> int:
     return sum(degrees) if expression.is_Mul else max(degrees, default=int(expression == X))
 
 
-def x_expression(value: Any, size: int = 1) -> sympy.Expr:
-    """Return a number, text or sympy expression of one variable as an exact expression in `X`."""
-    expression = from_text(value) if isinstance(value, str) else value
-    return _checked(expression, size) if isinstance(expression, sympy.Expr) else exact_number(expression)
+def x_expression(value: Exact, size: int = 1, known: Symbols = frozenset()) -> sympy.Expr:
+    """Return a weight for a basis of some size, whose parameters are `known`, as an exact expression in `X`."""
+    return _checked(symbolic(value, known), size)
 
 
 @lru_cache(maxsize=1024)
 def _checked(expression: sympy.Expr, size: int) -> sympy.Expr:
-    if len(expression.free_symbols) > 1:
-        raise FormulaError(f"{expression} depends on more than one variable")
-    if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
-        raise NonFiniteError(f"{expression} is not finite")
-    if expression.has(sympy.I):
-        raise InputError(f"{expression} is complex; bases and weights are real")
-    exact = {number: exact_number(number) for number in expression.atoms(sympy.Float)}
-    expression = expression.xreplace(exact | {symbol: X for symbol in expression.free_symbols if symbol != X})
     power = whole(degree(expression), "the degree of a weight", 0, MAX_POWER)
     if size * power**2 > MAX_BAND_WORK:
         raise LimitError(f"size {size} with degree {power} is past the limit size·degree² ≤ {MAX_BAND_WORK}")

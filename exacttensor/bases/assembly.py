@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 from flint import arb, ctx, fmpq
 
-from exacttensor.arithmetic import Array, Balls, Floating
+from exacttensor.arithmetic import Array, Balls, Floating, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import x_expression
 from exacttensor.bases.basis import Basis, Orders
@@ -20,6 +20,7 @@ from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import RecurrenceSystem, polynomial_table
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.parameters import Exact
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, RangeError
 from exacttensor.formulas.rationals import to_sympy
@@ -29,7 +30,7 @@ METHODS = ("exact", "gauss", "monomial")
 
 
 def assemble(
-    basis: Basis, arithmetic: Floating, method: str = "exact", weight: Any = 1, derivatives: Orders = (0, 0)
+    basis: Basis, arithmetic: Floating, method: str = "exact", weight: Exact = 1, derivatives: Orders = (0, 0)
 ) -> Array:
     """Return ∫ weight · φᵢ⁽ᵖ⁾ φⱼ⁽ᵠ⁾ dx in a floating arithmetic.
 
@@ -63,7 +64,7 @@ def _by_quadrature(basis: Basis, arithmetic: Floating, weight: sympy.Expr, deriv
     if not isinstance(basis.raw, CellBasis):
         raise InputError(f"there is no Gauss rule for a {basis.raw.name} basis")
     nodes, weights = [], []
-    with ctx.workprec(arithmetic.bits + 64):
+    with precision(arithmetic.bits + 64):
         for cell in basis.raw.cells:
             if weight.is_polynomial(X) and isinstance(cell.system, RecurrenceSystem):
                 degree = sum(cell.derivative(order).count - 1 for order in derivatives)
@@ -95,13 +96,13 @@ def _gauss_rule(cell: Cell, count: int) -> list[tuple[arb, arb]]:
         return [(middle + half * node, half * share) for node, share in rule]
     system = cell.system
     assert isinstance(system, RecurrenceSystem)
-    with ctx.workprec(ctx.prec + 4 * count):
+    with precision(ctx.prec + 4 * count):
         roots = [root.real for root, _ in polynomial_table(system, count + 1)[count].numer().complex_roots()]
         squares = system.squares(count) or [1] * count
         norms = np.array([arb(system.norm(fmpq(n)) * squares[n]) for n in range(count)], dtype=object)
         values = system.values(np.array(roots, dtype=object), count)
         kernel = ((values * values).T / norms).sum(axis=1)
-        christoffel = enclose(system.norm_constant * abs(cell.scale)) / kernel
+        christoffel = enclose(system.norm_constant * cell.jacobian) / kernel
         return [
             (enclose(cell.origin) + enclose(cell.scale) * t, w)
             for t, w in zip(roots, christoffel, strict=True)
@@ -141,7 +142,7 @@ def _by_monomials(basis: Basis, arithmetic: Floating, weight: sympy.Expr, deriva
         raise InputError(f"monomial assembly needs a polynomial, not {weight}")
     left, right = (monomial_coefficients(basis, cell.derivative(n)).rounded(arithmetic) for n in derivatives)
     powers = np.add.outer(np.arange(left.shape[1]), np.arange(right.shape[1]))
-    mapped = sympy.Poly(abs(cell.scale) * weight.subs(X, cell.origin + cell.scale * X), X).all_coeffs()[::-1]
+    mapped = sympy.Poly(cell.jacobian * weight.subs(X, cell.origin + cell.scale * X), X).all_coeffs()[::-1]
     plain = arithmetic.array(_moments(cell.system, powers.max() + len(mapped)))
     shifted = np.lib.stride_tricks.sliding_window_view(plain, powers.max() + 1)
     weighted = _product(arithmetic.array([mapped]), shifted, arithmetic)[0]
@@ -158,6 +159,6 @@ def monomial_condition(basis: Basis) -> arb | None:
     if cell is None:
         return None
     with balls.context():
-        norms = balls.sqrt(balls.array(_moments(cell.system, 2 * cell.count)[::2]) * enclose(abs(cell.scale)))
+        norms = balls.sqrt(balls.array(_moments(cell.system, 2 * cell.count)[::2]) * enclose(cell.jacobian))
         sizes = np.abs(monomial_coefficients(basis, cell).rounded(balls)) @ norms
         return max(ratio.mid() for ratio in sizes * sizes / basis.gram().rounded(balls).diagonal())

@@ -1,51 +1,68 @@
-"""What every basis of one variable offers."""
+"""What every basis of one variable offers, and its normalised and orthonormal forms."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from math import comb, prod
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import Arithmetic, Array, requested
+from exacttensor.arithmetic import SYMBOLIC, Arithmetic, Array, requested
+from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.printing import PrintsInFull
-from exacttensor.bases.arguments import MAX_DERIVATIVE, MAX_POWER, MAX_SIZE, boundary_name, x_expression
+from exacttensor.bases.arguments import (
+    MAX_DERIVATIVE,
+    MAX_POWER,
+    MAX_SIZE,
+    Orders,
+    x_expression,
+)
+from exacttensor.bases.boundary import BoundaryValues
+from exacttensor.bases.cells.bands import Band, is_diagonal, normalised_bands
+from exacttensor.bases.exact.blocks import stacked
 from exacttensor.bases.exact.cache import IN_USE, cached
-from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.bases.exact.symmetric import ExactTensor, ascending
+from exacttensor.bases.gram_factor import GramFactor
 from exacttensor.bases.interval import Interval
+from exacttensor.bases.parameters import (
+    PLAIN_X,
+    Exact,
+    parameters_of,
+    refuse_parameters,
+    symbolic_end,
+)
+from exacttensor.bases.records import Described
+from exacttensor.bases.views import Functions, Integrals
 from exacttensor.checks import whole
-from exacttensor.errors import InputError, MismatchError, NonFiniteError, NotExactError
+from exacttensor.errors import InputError, LimitError, MismatchError, NotExactError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
-if TYPE_CHECKING:
-    from exacttensor.bases.views import Integrals
+Points: TypeAlias = ArrayLike | Sequence[Exact]
 
-Orders = tuple[int, int]
+MAX_PRODUCTS = 5_000_000
+"""The most entries of the unfolding in which triple or quadruple products are derived."""
 
 
-class Basis(PrintsInFull, ABC):
-    """Functions φ₀ … φ_{size−1} of `X` on `domain`. Frozen and hashable; a smaller size is a leading part."""
+class Basis(Described, BoundaryValues, PrintsInFull):
+    """Functions φ₀ … φ_{size−1} of x on `domain`. Frozen and hashable; a smaller size is a leading part.
 
-    name: ClassVar[str]
+    A family is a frozen dataclass of its arguments, which `_settle` stores. Its private methods work in `X`.
+    """
+
     max_size: ClassVar[int] = MAX_SIZE
+    is_composite: ClassVar[bool] = False
+    """Whether the functions are made of those of other bases, to which their integrals are then passed on."""
     size: int
-    domain: Interval
 
     @abstractmethod
     def _expression(self, i: int) -> sympy.Expr: ...
-
-    @property
-    @abstractmethod
-    def smoothness(self) -> float:
-        """The number of continuous derivatives that every function has: −1 with a jump, inf if analytic."""
-
-    @abstractmethod
-    def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:
-        """Return the columns of a derivative's values at the start and at the end (limits at infinite ends)."""
 
     @abstractmethod
     def differentiation(self) -> tuple["Basis", ExactMatrix]:
@@ -61,54 +78,89 @@ class Basis(PrintsInFull, ABC):
     def _integrals(self, weight: sympy.Expr) -> ExactMatrix: ...
 
     @abstractmethod
-    def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
+    def _evaluate(
+        self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
+    ) -> Array:
         """Return the values of a derivative of change · φ at a flat array of points."""
 
+    def _products(self, order: int, weight: sympy.Expr, change: ExactMatrix | None) -> ExactTensor:
+        """Return the products of change · φ, here by taking all factors but one into the weight."""
+        functions = self.expressions(X)
+        heads = (prod(functions[i] for i in head) for head in ascending(self.size, order - 1))
+        tensor = ExactTensor(
+            self.size, order, order - 1, stacked([self.integrals(weight * f).T for f in heads])
+        )
+        return tensor if change is None else tensor.changed(change)
+
+    def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
+        """Return the closed forms of a matrix in its indices."""
+        raise InputError(f"no closed form in the indices is derived for a {self.name} basis")
+
     def _settle(self, **values: Any) -> None:
-        """Store the checked fields of a frozen dataclass."""
+        """Store the fields of a frozen dataclass. The size and the domain are checked here."""
+        if "domain" in values:
+            values["domain"] = Interval.of(values["domain"], symbolic_end)
         for field, value in values.items():
             object.__setattr__(self, field, value)
         object.__setattr__(self, "size", whole(self.size, "the size of this basis", 1, self.max_size))
 
-    def expression(self, i: int) -> sympy.Expr:
-        """Return φᵢ as a sympy expression in `X`."""
-        return self._expression(whole(i, "the index of a function", 0, self.size - 1))
+    @property
+    def title(self) -> str:
+        """The form, the family, the size and the domain, in words."""
+        form = "" if self.raw is self else f"{self.name} "
+        return f"{form}{self.raw.name} basis of size {self.size} on {self.domain}"
+
+    def expression(self, i: int, x: sympy.Expr = PLAIN_X) -> sympy.Expr:
+        """Return φᵢ as a sympy expression in `Symbol("x")`, or in another symbol `x`."""
+        function = self._expression(whole(i, "the index of a function", 0, self.size - 1))
+        return function if x == X else function.xreplace({X: x})
 
     def _combination(self, weights: dict[int, sympy.Expr]) -> sympy.Expr:
         """Return Σ weights[i] · φᵢ."""
-        return sympy.Add(*(weight * self.expression(i) for i, weight in weights.items()))
+        return sympy.Add(*(weight * self._expression(i) for i, weight in weights.items()))
 
-    def expressions(self) -> tuple[sympy.Expr, ...]:
-        """Return the functions as sympy expressions in `X`."""
-        return tuple(self.expression(i) for i in range(self.size))
+    def expressions(self, x: sympy.Expr = PLAIN_X) -> tuple[sympy.Expr, ...]:
+        """Return the functions as sympy expressions in `Symbol("x")`, or in another symbol `x`."""
+        return tuple(self.expression(i, x) for i in range(self.size))
 
     def evaluate(
         self,
-        points: Any,
+        points: Points,
         arithmetic: Arithmetic | None = None,
         derivative: int = 0,
         *,
         digits: int | None = None,
     ) -> Array:
-        """Return φᵢ⁽ᵈᵉʳⁱᵛᵃᵗⁱᵛᵉ⁾ at n points, with shape (n, size).
+        """Return φᵢ⁽ᵈᵉʳⁱᵛᵃᵗⁱᵛᵉ⁾ at n points, with shape (n, size); by default in float64.
 
         Outside the domain the nearest cell's formula goes on; at a breakpoint the cell to the right counts.
         """
         order = whole(derivative, "a derivative order", 0, MAX_DERIVATIVE)
+        asked = requested(arithmetic, digits)
         if np.ndim(points) > 1:
             raise MismatchError(f"a basis takes a flat array of points, not one of shape {np.shape(points)}")
-        asked = requested(arithmetic, digits)
-        return asked.from_working(
-            self._evaluate(points if np.ndim(points) else [points], asked.working, order, None)
-        )
+        points = points if np.ndim(points) else [points]
+        if asked == SYMBOLIC:
+            functions = [function.diff(X, order) for function in self.expressions(X)]
+            table = [
+                [sympy.factor(function.xreplace({X: point})) for function in functions]
+                for point in SYMBOLIC.array(points)
+            ]
+            return SYMBOLIC.array(table).reshape(-1, self.size)
+        refuse_parameters(self, "this basis")
+        return asked.from_working(self._evaluate(points, asked.working, order, None))
 
+    def _weight_of(self, weight: Exact) -> sympy.Expr:
+        return x_expression(weight, self.size, self.parameters)
+
+    @isolated
     def matrix(
-        self, weight: Any = 1, derivatives: Orders = (0, 0), other: "Basis | None" = None
+        self, weight: Exact = 1, derivatives: Orders = (0, 0), other: "Basis | None" = None
     ) -> ExactMatrix:
         """Return ∫ weight · φᵢ⁽ᵖ⁾ · ψⱼ⁽ᵠ⁾ dx for derivatives (p, q), where ψ is `other` or else φ again.
 
-        The weight is a number, an expression in `X`, or its text. A derivative that is no function, such as
-        the second of a hat, is refused: integrating it cell by cell would drop its point masses.
+        The weight is a number, a sympy expression or its text, in x and any parameters. A derivative that is no
+        function, such as the second of a hat, is refused: integrating it cell by cell would drop its point masses.
         """
         other = self if other is None else other
         if np.shape(derivatives) != (2,):
@@ -122,11 +174,27 @@ class Basis(PrintsInFull, ABC):
                     f"derivative {order} of a {basis.raw.name} basis with smoothness {basis.smoothness} is no "
                     "function; choose a smoother basis"
                 )
-        return _remembered(self, x_expression(weight, self.size), (p, q), other)
+        return _remembered(self, self._weight_of(weight), (p, q), other)
 
-    def integrals(self, weight: Any = 1) -> ExactMatrix:
+    @isolated
+    def integrals(self, weight: Exact = 1) -> ExactMatrix:
         """Return the column ∫ weight · φᵢ dx."""
-        return _remembered(self, x_expression(weight, self.size), None, self)
+        return _remembered(self, self._weight_of(weight), None, self)
+
+    @isolated
+    def products(self, order: int = 3, weight: Exact = 1) -> ExactTensor:
+        """Return the symmetric tensor ∫ weight · φᵢ φⱼ φₖ dx, or for `order` 4 that of four functions.
+
+        The products φᵢ φⱼ are expanded exactly, at a cost of size³ for three functions and size⁵ for four.
+        """
+        order = whole(order, "the number of functions in a product", 2, 4)
+        if order == 2:
+            return ExactTensor(self.size, 2, 1, self.matrix(weight))
+        if comb(self.size + 1, 2) * comb(self.size + order - 3, order - 2) > MAX_PRODUCTS:
+            raise LimitError(
+                f"products of {order} functions out of {self.size} have over {MAX_PRODUCTS:,} entries"
+            )
+        return _products(self, order, self._weight_of(weight))
 
     def gram(self) -> ExactMatrix:
         """Return ∫ φᵢ φⱼ dx."""
@@ -141,19 +209,17 @@ class Basis(PrintsInFull, ABC):
         return self.matrix(X ** whole(power, "the power of a moment", 0, MAX_POWER))
 
     def inspect(
-        self, weight: Any = 1, derivatives: Orders = (0, 0), digits: int | None = None
-    ) -> "Integrals":
+        self, weight: Exact = 1, derivatives: Orders = (0, 0), digits: int | None = None
+    ) -> Integrals:
         """Return a view of `matrix(weight, derivatives)` with its integrands and closed forms.
 
         It shows exact entries, or decimals of `digits` digits.
         """
-        from exacttensor.bases.views import Integrals
-
-        return Integrals(self, x_expression(weight, self.size), derivatives, digits)
+        return Integrals(self, self._weight_of(weight), derivatives, digits)
 
     def resized(self, size: int) -> Self:
         """Return the same family with another number of functions."""
-        return self if size == self.size else replace(self, size=size)  # type: ignore[type-var]
+        return self if size == self.size else replace(self, size=size)
 
     @property
     def raw(self) -> "Basis":
@@ -162,14 +228,10 @@ class Basis(PrintsInFull, ABC):
 
     def normalised(self) -> "Basis":
         """Return the basis of the same functions, each divided by its L² norm."""
-        from exacttensor.bases.orthonormal import Normalised
-
         return Normalised(self)
 
     def orthonormal(self) -> "Basis":
         """Return the basis that Gram–Schmidt makes of the functions in order; its Gram matrix is exactly I."""
-        from exacttensor.bases.orthonormal import Orthonormal
-
         return Orthonormal(self)
 
     def embedding(self, larger: "Basis") -> ExactMatrix:
@@ -177,8 +239,6 @@ class Basis(PrintsInFull, ABC):
 
         `larger` is this family at this size or above, raw, normalised or orthonormal.
         """
-        from exacttensor.bases.orthonormal import from_orthonormal
-
         if larger.size < self.size or larger.resized(self.size).orthonormal() != self.orthonormal():
             raise MismatchError(f"{larger!r} is not known to contain {self!r}")
         padding, leading = ExactMatrix.identity(larger.size, self.size), larger.resized(self.size)
@@ -186,58 +246,149 @@ class Basis(PrintsInFull, ABC):
             return padding
         return padding @ (from_orthonormal(leading) @ self.orthonormal().matrix(other=self))
 
-    def satisfies(self, boundary: str) -> bool:
-        """Return whether every function meets the condition exactly, judged from its stored form.
-
-        Dirichlet asks for zero values, Neumann for zero slopes, periodic for equal values and slopes at the
-        ends; equal slopes only of a basis that is C¹.
-        """
-        kind = boundary_name(boundary)
-        if kind == "periodic":
-            return self._meets(kind, 0) and (self.smoothness < 1 or self._meets(kind, 1))
-        return self._meets(kind, int(kind == "neumann"))
-
-    def _meets(self, kind: str, derivative: int) -> bool:
-        try:
-            start, end = self.raw.end_values(derivative)
-        except NonFiniteError:
-            return False
-        if kind == "periodic":
-            return self.domain.bounded and (start - end).terms == ()
-        return start.terms == () == end.terms
-
-    def in_form_domain(self, boundary: str) -> bool:
-        """Return whether the functions are in H¹ with the essential conditions met, as an upper bound needs."""
-        kind = boundary_name(boundary)
-        return self.smoothness >= 0 and (kind == "neumann" or self._meets(kind, 0))
-
-    def in_operator_domain(self, boundary: str) -> bool:
-        """Return whether the functions are in H² with every condition met, as a Temple bound needs.
-
-        That V·φ is square integrable is a fact about V: `matrix(V**2)` raises an error if it is not.
-        """
-        return self.smoothness >= 1 and self.satisfies(boundary)
-
-    def to_record(self) -> dict[str, Any]:
-        """Return the basis as JSON data, which `catalogue.basis_from_record` reads back."""
-        given = (field.name for field in fields(self) if field.init)  # type: ignore[arg-type]
-        return {"family": self.name} | {name: _recorded(getattr(self, name)) for name in given}
-
     def _repr_latex_(self) -> str | None:
-        from exacttensor.bases.views import Functions
-
         try:
             return Functions(self)._repr_latex_()
         except NotExactError:  # Jupyter then shows the plain repr
             return None
 
 
-def _recorded(value: Any) -> Any:
-    if isinstance(value, Interval):
-        return value.to_record()
-    if isinstance(value, tuple):
-        return [_recorded(item) for item in value]
-    return to_text(value) if isinstance(value, sympy.Basic) else value
+@dataclass(frozen=True, repr=False)
+class ChangedBasis(Basis):
+    """The functions ψ = change · φ, where φ is the `parent` basis."""
+
+    parent: Basis
+
+    is_composite = True
+
+    @property
+    @abstractmethod
+    def _factor(self) -> GramFactor: ...
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.parent.size
+
+    @property
+    def domain(self) -> Interval:  # type: ignore[override]
+        return self.parent.domain
+
+    @property
+    def raw(self) -> Basis:
+        return self.parent
+
+    @property
+    def smoothness(self) -> float:
+        return self.parent.smoothness
+
+    @property
+    def change(self) -> ExactMatrix:
+        """The lower triangular matrix whose row i holds ψᵢ's coefficients on the parent's functions."""
+        return self._factor.change
+
+    def _expression(self, i: int) -> sympy.Expr:
+        if self.size > (enough := max(64, 1 << i.bit_length())):  # the whole change can take minutes
+            return self.resized(enough)._expression(i)
+        if not self.change.has_closed_form:
+            raise NotExactError(
+                f"the {self.name} functions can be evaluated, but have no closed form: "
+                "their Gram matrix is no multiple of a rational one"
+            )
+        factors = [self.change.entry(i, j) for j in range(i + 1)]
+        combined = self.parent._combination({j: c / factors[i] for j, c in enumerate(factors) if c})
+        return factors[i] * sympy.piecewise_fold(combined).expand(power_exp=False)
+
+    def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:
+        start, end = self.parent.end_values(derivative)
+        return self._factor.apply(start), self._factor.apply(end)
+
+    def differentiation(self) -> tuple[Basis, ExactMatrix]:
+        target, matrix = self.parent.differentiation()
+        return target, self._factor.apply(matrix.T).T
+
+    def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
+        if other == self:
+            return self._factor.around(_derived(self.parent, weight, orders, self.parent))
+        return self._factor.apply(_derived(self.parent, weight, orders, other))
+
+    def _products(self, order: int, weight: sympy.Expr, change: ExactMatrix | None) -> ExactTensor:
+        return self.parent._products(order, weight, self.change)
+
+    def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
+        gram = self.parent._bands(sympy.S.One, (0, 0))
+        if isinstance(self, Orthonormal) and not is_diagonal(gram):
+            raise InputError(
+                f"no closed form in the indices is derived for an orthonormal {self.raw.name} basis"
+            )
+        return normalised_bands(self.parent._bands(weight, orders), gram)
+
+    def _meets(self, kind: str, derivative: int) -> bool:
+        return self.parent._meets(kind, derivative)
+
+    def _integrals(self, weight: sympy.Expr) -> ExactMatrix:
+        return self._factor.apply(self.parent.integrals(weight))
+
+    def _evaluate(
+        self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
+    ) -> Array:
+        return self.parent._evaluate(points, arithmetic, order, self.change)
+
+    def resized(self, size: int) -> Self:
+        return replace(self, parent=self.parent.resized(size))
+
+    def normalised(self) -> Basis:
+        return self
+
+    def orthonormal(self) -> Basis:
+        return self.parent.orthonormal()
+
+    def to_record(self) -> dict[str, Any]:
+        return self.parent.to_record() | {"form": self.name}
+
+    def __repr__(self) -> str:
+        return f"{self.parent!r}.{self.name}()"
+
+
+class Normalised(ChangedBasis):
+    """The functions of `parent`, each divided by its L² norm."""
+
+    name = "normalised"
+
+    @property
+    def _factor(self) -> GramFactor:
+        return gram_factor(self.parent, True)
+
+
+class Orthonormal(ChangedBasis):
+    """What Gram–Schmidt makes of the functions of `parent`, in order."""
+
+    name = "orthonormal"
+
+    @property
+    def _factor(self) -> GramFactor:
+        return gram_factor(self.parent, False)
+
+    def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
+        if weight == 1 and orders == (0, 0) and other == self:
+            return ExactMatrix.identity(self.size)
+        return super()._matrix(weight, orders, other)
+
+
+@lru_cache(maxsize=256)
+def gram_factor(basis: Basis, diagonal: bool) -> GramFactor:
+    """Return the factor of a basis's Gram matrix, built once."""
+    return GramFactor(_derived(basis, sympy.S.One, (0, 0), basis), diagonal)
+
+
+def from_orthonormal(basis: Basis) -> ExactMatrix:
+    """Return the matrix that takes coefficients in `basis.orthonormal()` to coefficients in `basis`."""
+    if basis == basis.orthonormal():
+        return ExactMatrix.identity(basis.size)
+    to_raw = gram_factor(basis.raw, False).change.T
+    if basis.raw is basis:
+        return to_raw
+    # The norms are T · diag(G), where T holds their inverses.
+    return gram_factor(basis.raw, True).apply(basis.raw.gram()).diagonal() @ to_raw
 
 
 @contextmanager
@@ -251,16 +402,44 @@ def derived_afresh() -> Iterator[None]:
         IN_USE.reset(token)
 
 
+def _derived(basis: Basis, weight: sympy.Expr, orders: Orders | None, other: Basis) -> ExactMatrix:
+    """Return the family's own matrix, or without orders its column of integrals."""
+    if orders is None:
+        matrix = basis._integrals(weight)
+    elif other.is_composite and not basis.is_composite:
+        matrix = other._matrix(weight, orders[::-1], basis).T
+    else:
+        matrix = basis._matrix(weight, orders, other)
+    return _made_by(matrix, _derived, basis, weight, orders, other)
+
+
+def _made_by(matrix: ExactMatrix, function: Callable[..., ExactMatrix], *arguments: Any) -> ExactMatrix:
+    """Return a matrix that `subs` and pickles derive again by this call, whatever it was put together from."""
+    matrix.origin = function, arguments
+    return matrix
+
+
 @lru_cache(maxsize=512)
 def _remembered(basis: Basis, weight: sympy.Expr, orders: Orders | None, other: Basis) -> ExactMatrix:
+    shape = basis.size, 1 if orders is None else other.size
     if weight == 0:
-        return ExactMatrix.of((basis.size, 1 if orders is None else other.size), ())
-    if orders is None:
-        return basis._integrals(weight)
+        return ExactMatrix.of(shape, ())
     constant, rest = weight.as_independent(X, as_Add=False)
     if constant != 1:
         return _remembered(basis, rest, orders, other) * constant
-    if not weight.is_polynomial(X):
-        return basis._matrix(weight, orders, other)
+    if parameters_of(weight) and weight.is_Add and not weight.is_polynomial(X):
+        return total([_remembered(basis, addend, orders, other) for addend in weight.args], shape)
+    if orders is None or parameters_of(basis, weight, other) or not weight.is_polynomial(X):
+        return _derived(basis, weight, orders, other)
     key = [basis.to_record(), other.to_record(), to_text(weight), orders]
-    return cached(key, lambda: basis._matrix(weight, orders, other))
+    return cached(key, lambda: _derived(basis, weight, orders, other))
+
+
+@lru_cache(maxsize=16)
+def _products(basis: Basis, order: int, weight: sympy.Expr) -> ExactTensor:
+    tensor = basis._products(order, weight, None)
+    return replace(tensor, unfolding=_made_by(tensor.unfolding, _unfolded_products, basis, order, weight))
+
+
+def _unfolded_products(basis: Basis, order: int, weight: sympy.Expr) -> ExactMatrix:
+    return _products(basis, order, weight).unfolding

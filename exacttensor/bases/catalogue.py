@@ -1,45 +1,47 @@
-"""The families by name, and bases from their records."""
+"""The families by name, and bases from their records. A class that states a `name` is found by itself."""
 
+import pkgutil
 from collections.abc import Mapping
-from dataclasses import fields
+from importlib import import_module
+from inspect import signature
+from pathlib import Path
 from typing import Any
 
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.chebyshev import Chebyshev
-from exacttensor.bases.fourier import Cosine, Fourier, Sine
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.indicator import Indicator
-from exacttensor.bases.interval import Interval
-from exacttensor.bases.joined import Joined
-from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
-from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
-from exacttensor.bases.multiwavelet import Multiwavelet
-from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1, PiecewiseLegendre
+from exacttensor.bases.interval import Domain, Interval
+from exacttensor.bases.parameters import symbolic_end
+from exacttensor.bases.records import NAMED
 from exacttensor.checks import one_of
 from exacttensor.errors import FileFormatError, InputError
 
-FAMILIES: dict[str, Any] = {
-    family.name: family
-    for family in (
-        *(Legendre, DirichletLegendre, NeumannLegendre, Chebyshev, Fourier, Sine, Cosine),
-        *(Hermite, Laguerre, DirichletLaguerre, NeumannLaguerre),
-        *(PiecewiseLegendre, PiecewiseC0, PiecewiseC1, Multiwavelet, Indicator),
-    )
-}
 FORMS = ("raw", "normalised", "orthonormal")
 
+for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    import_module(f"{__package__}.{_module.name}")
 
-def make_basis(name: str, size: int, domain: Any = None, form: str = "raw", **options: Any) -> Basis:
+
+def families() -> dict[str, type[Basis]]:
+    """Return the classes that `make_basis` builds, by name: those that take a size."""
+    return {name: family for name, family in sorted(NAMED.items()) if "size" in signature(family).parameters}
+
+
+def make_basis(
+    name: str, size: int, domain: Domain | None = None, form: str = "raw", **options: Any
+) -> Basis:
     """Return `size` functions of a family, on `domain` or its own default, in one of `FORMS`."""
-    family = FAMILIES[one_of(name, "basis", FAMILIES)]
-    known = [field.name for field in fields(family) if field.init]
+    family = NAMED.get(name) if isinstance(name, str) else None
+    known = signature(family).parameters if family else {}
+    if family is None or "size" not in known:
+        family = NAMED[one_of(name, "basis", families())]
     if unknown := sorted(options.keys() - known):
         raise InputError(f"a {name} basis has no option {unknown[0]!r}; it takes {', '.join(known)}")
     if domain is not None and "domain" in known:
         options["domain"] = domain
     basis: Basis = family(size=size, **options)
-    if domain is not None and "domain" not in known and Interval.of(domain) != basis.domain:
-        raise InputError(f"a {name} basis lives on {basis.domain}, not on {Interval.of(domain)}")
+    if domain is not None and "domain" not in known and Interval.of(domain, symbolic_end) != basis.domain:
+        raise InputError(
+            f"a {name} basis lives on {basis.domain}, not on {Interval.of(domain, symbolic_end)}"
+        )
     return in_form(basis, form)
 
 
@@ -51,13 +53,14 @@ def in_form(basis: Basis, form: str) -> Basis:
 def basis_from_record(record: Mapping[str, Any]) -> Basis:
     """Return the basis that `Basis.to_record` described."""
     try:
-        if record["family"] == Joined.name:
-            return Joined(tuple(map(basis_from_record, record["parts"])))
-        options = dict(record)
-        if options["family"] == "custom":
-            from exacttensor.bases.custom import CustomBasis
-
-            return in_form(CustomBasis(options["functions"], options["domain"]), options.get("form", "raw"))
-        return make_basis(options.pop("family"), **options)
-    except (KeyError, TypeError, ValueError) as error:
+        arguments = {name: _restored(value) for name, value in record.items()}
+        family, form = NAMED[one_of(arguments.pop("family"), "basis", NAMED)], arguments.pop("form", "raw")
+        return in_form(family(**arguments), form)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FileFormatError(f"a stored basis cannot be read: {error}") from error
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    return basis_from_record(value) if isinstance(value, Mapping) else value

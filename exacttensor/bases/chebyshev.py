@@ -1,28 +1,32 @@
-"""Chebyshev polynomials on an interval."""
+"""Chebyshev polynomials of both kinds on an interval. Integrals are in dx, as for every basis."""
 
+import sympy
 from flint import fmpq
 
-from exacttensor.bases.basis import Basis
-from exacttensor.bases.exact import sparse
-from exacttensor.bases.legendre import LEGENDRE, IntervalBasis, Legendre
+from exacttensor.bases.basis import Orders
+from exacttensor.bases.cells.bands import Band, chebyshev_bands
+from exacttensor.bases.jacobi import JacobiBasis
+from exacttensor.bases.legendre import IntervalBasis
 
 
-class Chebyshev(IntervalBasis):
-    """φₖ = Tₖ(t), where t maps the interval onto [−1, 1].
-
-    Integrals are in dx, as for every basis; the weight 1/√(1 − t²) makes the functions orthogonal.
-    """
+class Chebyshev(JacobiBasis, IntervalBasis):
+    """φₖ = Tₖ(t), where t maps the interval onto [−1, 1]. The `weight` is 1/√(1 − t²)."""
 
     name = "chebyshev"
-    system = LEGENDRE
-    max_size = 512  # its matrices are dense products of long rationals
+    alpha = beta = -sympy.S.Half
 
-    def _rows(self) -> sparse.Rows:
-        rows = [{0: fmpq(1)}, {1: fmpq(1)}]
-        while len(rows) < self.size:
-            rows.append(sparse.accumulate(LEGENDRE.multiply(rows[-1], [0, 2]), rows[-2], -1))
-        return rows[: self.size]
+    def _growth(self, k: int) -> fmpq:
+        return fmpq(2 * k + 2, 2 * k + 1)
 
-    def orthonormal(self) -> Basis:
-        """Gram–Schmidt gives the same functions from any polynomials of rising degree."""
-        return Legendre(self.size, self.domain).orthonormal()
+    def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
+        return chebyshev_bands(self.cells[0], weight, orders)
+
+
+class ChebyshevU(JacobiBasis, IntervalBasis):
+    """φₖ = Uₖ(t), the polynomials of the second kind. The `weight` is √(1 − t²)."""
+
+    name = "chebyshev-u"
+    alpha = beta = sympy.S.Half
+
+    def _growth(self, k: int) -> fmpq:
+        return fmpq(2 * k + 4, 2 * k + 3)

@@ -1,6 +1,7 @@
 """A basis from the user's own expressions."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import inf
@@ -8,27 +9,29 @@ from typing import Any, Self
 
 import numpy as np
 import sympy
-from flint import arb, ctx
+from flint import arb
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
-from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.cell_basis import CellBasis
+from exacttensor.bases.basis import Basis, Orders, Points, gram_factor
+from exacttensor.bases.cell_basis import CellBasis, by_columns
 from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.classical import in_reference
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import UNITY
+from exacttensor.bases.exact.blocks import stacked
 from exacttensor.bases.exact.guard_bits import GUARD_BITS
 from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.exact.symmetric import ExactTensor
 from exacttensor.bases.exact.terms import Term
-from exacttensor.bases.integrals.between_bases import by_columns, derivative_of, side_by_side
-from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles, segments
-from exacttensor.bases.integrals.dispatch import cell_integrals, in_reference
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles, derivative_of, segments
+from exacttensor.bases.integrals.dispatch import cell_integrals
+from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import LEGENDRE, Legendre
-from exacttensor.bases.orthonormal import gram_factor
+from exacttensor.bases.parameters import Exact, is_infinite, names, parameters_of, symbolic_end
 from exacttensor.checks import whole
-from exacttensor.errors import NonFiniteError
+from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas.symbols import X
 
 MAX_FUNCTIONS = 64
@@ -41,6 +44,8 @@ def _integral(integrand: sympy.Expr, domain: Interval) -> ExactMatrix:
     if domain.bounded:
         return Legendre(1, domain).integrals(integrand)
     one = Cell(UNITY, sympy.S.Zero, sympy.S.One, ()).unity()
+    if is_infinite(domain.start) and is_infinite(domain.end):
+        return cell_integrals(one, one, integrand)
     return cell_integrals(
         one, one, sympy.Piecewise((integrand, (domain.start < X) & (domain.end > X)), (0, True))
     )
@@ -70,21 +75,24 @@ class _Polynomials(CellBasis):
         return Legendre(count, self.domain)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class CustomBasis(Basis):
     """Linearly independent functions of one variable, as sympy expressions or as text in x."""
 
-    functions: Any
-    domain: Any = (-1, 1)
-    size: int = field(init=False, repr=False)
+    functions: tuple[sympy.Expr, ...]
+    domain: Interval
 
     name = "custom"
 
-    def __post_init__(self) -> None:
-        given = listed(self.functions, "functions of a custom basis", 1, MAX_FUNCTIONS)
-        self._settle(
-            functions=tuple(map(x_expression, given)), domain=Interval.of(self.domain), size=len(given)
-        )
+    def __init__(self, functions: Iterable[Exact], domain: Domain = (-1, 1)) -> None:
+        domain = Interval.of(domain, symbolic_end)
+        given = listed(functions, "functions of a custom basis", 1, MAX_FUNCTIONS)
+        read = tuple(x_expression(function, known=domain.parameters) for function in given)
+        if len(read) > 1 and parameters_of(read) and not any(function.has(X) for function in read):
+            raise InputError(
+                f"the functions of a basis are written in x; these hold only {names(parameters_of(read))}"
+            )
+        self._settle(functions=read, domain=domain, size=len(read))
 
     @cached_property
     def _polynomials(self) -> _Polynomials | None:
@@ -95,6 +103,8 @@ class CustomBasis(Basis):
     def _parts(self) -> list[list[Segment]]:
         """For each function, its formulas from left to right."""
         pieces = (segments(function, self.domain.start, self.domain.end) for function in self.functions)
+        if self.parameters:
+            return list(map(list, pieces))
         return [[part for segment in piece for part in cut_at_poles(segment)] for piece in pieces]
 
     def _derivatives(self, order: int) -> list[sympy.Expr]:
@@ -109,14 +119,16 @@ class CustomBasis(Basis):
         )
 
     def orthonormal(self) -> Basis:
-        gram_factor(self, False).change.rounded()  # raises if the functions are dependent
+        if not self.parameters:
+            gram_factor(self, False).change.rounded()  # raises if the functions are dependent
         return super().orthonormal()
 
     @cached_property
     def smoothness(self) -> float:
         """Count the derivatives that are shown to be continuous, up to a few."""
-        with ctx.workprec(32):
-            for function in self.functions:  # quadrature proves each part analytic inside, or raises
+        with precision(32):
+            # Quadrature proves each part analytic inside, or raises.
+            for function in () if self.parameters else self.functions:
                 _integral(function * sympy.exp(-(X**2)), self.domain).enclosure()
         joints = [pair for parts in self._parts for pair in pairwise(parts)]
         for order in range(_CHECKED_DERIVATIVES + 1):
@@ -156,16 +168,21 @@ class CustomBasis(Basis):
             return other._matrix(weight, orders[::-1], self._polynomials or self).T
         if self._polynomials and other._polynomials:
             return self._polynomials._matrix(weight, orders, other._polynomials)
-        return by_columns(self, weight, orders, other)
+        return by_columns(self._integrals, weight, orders, other)
 
     def _integrals(self, weight: sympy.Expr, order: int = 0) -> ExactMatrix:
         if self._polynomials:
             return self._polynomials._integrals(weight, order)
-        return side_by_side(
-            [_integral(weight * factor, self.domain) for factor in self._derivatives(order)]
-        ).T
+        return stacked([_integral(weight * factor, self.domain) for factor in self._derivatives(order)])
 
-    def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
+    def _products(self, order: int, weight: sympy.Expr, change: ExactMatrix | None) -> ExactTensor:
+        if self._polynomials:
+            return self._polynomials._products(order, weight, change)
+        return super()._products(order, weight, change)
+
+    def _evaluate(
+        self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
+    ) -> Array:
         if self._polynomials:
             return self._polynomials._evaluate(points, arithmetic, order, change)
         functions, change = self._derivatives(order), change or ExactMatrix.identity(self.size)
@@ -211,5 +228,7 @@ def _compiled(functions: tuple[sympy.Expr, ...]) -> Any:
 def _limit(function: sympy.Expr, point: sympy.Expr, side: str) -> sympy.Expr | None:
     """Return a one-sided limit if it is a finite real number."""
     value = sympy.simplify(sympy.limit(function, X, point, side))
-    is_real = value.is_number and value.is_real and not value.has(sympy.AccumBounds, sympy.Limit)
+    is_real = (value.is_real or parameters_of(value)) and not value.has(
+        sympy.AccumBounds, sympy.Limit, sympy.oo, -sympy.oo, sympy.zoo, X
+    )
     return value if is_real else None

@@ -8,13 +8,13 @@ import numpy as np
 import sympy
 from flint import arb, arb_mat, ctx
 
-from exacttensor.arithmetic import Array, Balls
+from exacttensor.arithmetic import Array, Balls, precision
 from exacttensor.arithmetic.object_arrays import from_matrix
-from exacttensor.bases.arguments import exact_constant
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS
-from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.bases.exact.matrix import ExactMatrix, repeatable, total
 from exacttensor.bases.exact.terms import Term, exact_root
+from exacttensor.bases.parameters import Symbols, Values
 from exacttensor.errors import LimitError, SingularError
 
 MAX_BALL_SIZE = 1024
@@ -28,6 +28,7 @@ class GramFactor:
     """The matrix T = D^(−1/2) L⁻¹ of a Gram matrix L D Lᵀ; or, if `diagonal`, T from its diagonal alone."""
 
     def __init__(self, gram: ExactMatrix, diagonal: bool) -> None:
+        self._arguments = gram, diagonal
         self.gram = gram.diagonal() if diagonal else gram
         terms = () if gram.is_deferred else self.gram.terms or ()
         self.is_narrow = len(terms) == 1 and max(map(len, terms[0].rows)) <= _NARROW
@@ -36,12 +37,23 @@ class GramFactor:
         self.change = ExactMatrix(
             gram.shape, lambda: self._terms(identity), None if self.is_narrow else self._balls
         )
+        self.change.origin = getattr, (self, "change")
+
+    def __reduce__(self) -> tuple[type["GramFactor"], tuple[ExactMatrix, bool]]:
+        return GramFactor, self._arguments
+
+    @property
+    def parameters(self) -> Symbols:
+        return self.gram.parameters
+
+    def subs(self, values: Values) -> "GramFactor":
+        return GramFactor(self._arguments[0].subs(values), self._arguments[1])
 
     @cached_property
     def _exact(self) -> tuple[sympy.Expr, sparse.Rows, list[Any]] | None:
         if not self.gram.terms or len(self.gram.terms) > 1 or (gram := self.gram.terms[0]).left:
             return None
-        sign = int(sympy.sign(gram.constant))
+        sign = -1 if gram.rows[0].get(0, 0) < 0 else 1
         lower, pivots = sparse.ldl([sparse.accumulate({}, row, sign) for row in gram.rows], self._work)
         return 1 / exact_root(sign * gram.constant), lower, [1 / pivot for pivot in pivots]
 
@@ -65,7 +77,7 @@ class GramFactor:
             )
         extra = 128
         for _ in range(ROUNDS):
-            with ctx.workprec(wanted + extra):
+            with precision(wanted + extra):
                 try:
                     factor = _inverse_cholesky(from_matrix(self.gram.enclosure()), 0)
                 except SingularError:
@@ -79,6 +91,7 @@ class GramFactor:
             extra += wanted - accuracy + 32
         return arb_mat(factor.tolist()) * 1  # which rounds
 
+    @repeatable
     def apply(self, matrix: ExactMatrix) -> ExactMatrix:
         """Return T · matrix. Banded substitution keeps exact entries cheap, and bands as bands."""
         if self.is_narrow and not matrix.is_deferred and (terms := self._terms(matrix)) is not None:
@@ -87,6 +100,7 @@ class GramFactor:
             matrix.shape, lambda: self._terms(matrix), lambda: self.change.enclosure() * matrix.enclosure()
         )
 
+    @repeatable
     def around(self, matrix: ExactMatrix) -> ExactMatrix:
         """Return T · matrix · Tᵀ."""
         if self.is_narrow and not matrix.is_deferred:
@@ -107,23 +121,20 @@ class _Congruent(ExactMatrix):
         super().__init__(
             factor.gram.shape, lambda: factor.apply(factor.apply(self._inside().T).T).terms, enclose
         )
+        self.origin = _congruent, (factor, summands)
 
     def _inside(self) -> ExactMatrix:
         return total([matrix * constant for constant, matrix in self.summands], self.shape)
 
     def in_frame(self, vectors: Array, balls: Balls) -> Array:
-        with ctx.workprec(balls.bits + GUARD_BITS + 32):
+        with precision(balls.bits + GUARD_BITS + 32):
             rows = arb_mat(balls.array(vectors).T.tolist()) * self.factor.change.enclosure()
             return from_matrix(rows * self._inside().enclosure() * rows.transpose())
 
-    def __mul__(self, factor: Any) -> ExactMatrix:
-        constant = exact_constant(factor)
-        return _congruent(self.factor, tuple((constant * c, matrix) for c, matrix in self.summands))
+    def scaled(self, factor: sympy.Expr) -> ExactMatrix:
+        return _congruent(self.factor, tuple((factor * c, matrix) for c, matrix in self.summands))
 
-    __rmul__ = __mul__
-
-    @cached_property
-    def T(self) -> ExactMatrix:
+    def transposed(self) -> ExactMatrix:
         return _congruent(self.factor, tuple((c, matrix.T) for c, matrix in self.summands))
 
     def absorbing(self, other: ExactMatrix) -> ExactMatrix | None:
@@ -131,7 +142,14 @@ class _Congruent(ExactMatrix):
         return _congruent(self.factor, self.summands + other.summands) if is_like else None  # type: ignore[attr-defined]
 
 
-_congruent = lru_cache(maxsize=128)(_Congruent)
+def _congruent(factor: GramFactor, summands: Summands) -> ExactMatrix:
+    return _shared(factor, tuple(id(matrix) for _, matrix in summands), summands)
+
+
+@lru_cache(maxsize=128)
+def _shared(factor: GramFactor, identities: tuple[int, ...], summands: Summands) -> ExactMatrix:
+    """The identities come first in the key, so that matrices are never compared by value."""
+    return _Congruent(factor, summands)
 
 
 def _inverse_cholesky(gram: Array, first: int) -> Array:

@@ -1,6 +1,6 @@
 """Hermite functions on the line."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,7 +16,7 @@ from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.exact.terms import Squares, Term, exact_root
 from exacttensor.bases.interval import Interval
-from exacttensor.formulas.numbers import exact_number
+from exacttensor.bases.parameters import Exact, constant
 
 
 class HermiteSystem(RecurrenceSystem):
@@ -63,7 +63,7 @@ class HermiteSystem(RecurrenceSystem):
         return 2 * count
 
 
-HERMITE = HermiteSystem()
+HERMITE = HermiteSystem(multiplies=True)
 
 
 @cache
@@ -71,26 +71,29 @@ def _inverse_norms(count: int) -> list[fmpq]:
     return [1 / HERMITE.norm(fmpq(n)) for n in range(count)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Hermite(SingleCellBasis):
     """The orthonormal functions φₖ = Hₖ(t) exp(−t²/2) / √(2ᵏ k! √π · scale), with t = (x − centre)/scale."""
 
     size: int
-    scale: Any = 1
-    centre: Any = 0
-    domain: Interval = field(default=Interval.of("line"), init=False, repr=False)
+    scale: sympy.Expr
+    centre: sympy.Expr
 
     name = "hermite"
     system = HERMITE
+    domain = Interval.of("line")
 
-    def __post_init__(self) -> None:
-        self._settle(scale=positive(self.scale, "the scale of a basis"), centre=exact_number(self.centre))
+    def __init__(self, size: int, scale: Exact = 1, centre: Exact = 0) -> None:
+        self._settle(size=size, scale=positive(scale, "the scale of a basis"), centre=constant(centre))
+
+    def _place(self) -> Cell:
+        return Cell(HERMITE, self.centre, self.scale, ())
 
     def _cells(self) -> list[Cell]:
         functions = Term(
             1 / exact_root(self.scale * HERMITE.norm_constant), self._rows(), HERMITE.squares(self.size)
         )
-        return [Cell(HERMITE, self.centre, self.scale, (functions,))]
+        return [replace(self._place(), parts=(functions,))]
 
     def _frame(self, count: int) -> CellBasis:
         return self.resized(count)

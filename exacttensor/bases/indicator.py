@@ -1,40 +1,23 @@
 """The indicator functions of a finite set, with the counting measure."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.bases.arguments import MAX_SIZE, listed
-from exacttensor.bases.basis import Basis, Orders
+from exacttensor.bases.basis import Basis, Orders, Points
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Domain, Interval, Levels
+from exacttensor.bases.parameters import Exact, parameters_of
 from exacttensor.errors import InputError, MismatchError, NonFiniteError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X
 
 
-@dataclass(frozen=True)
-class Levels(Interval):
-    """A finite set as a domain. `start` and `end` are its least and greatest points."""
-
-    points: tuple[sympy.Expr, ...]
-
-    def __post_init__(self) -> None:
-        if len(set(self.points)) < len(self.points):
-            raise InputError(f"the levels {self} are not distinct")
-
-    @property
-    def length(self) -> sympy.Expr:
-        return sympy.Integer(len(self.points))
-
-    def __str__(self) -> str:
-        return "{" + ", ".join(map(str, self.points[:8])) + (", …}" if len(self.points) > 8 else "}")
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Indicator(Basis):
     """φₖ is 1 at levels[k] and 0 at the other levels; an integral is a sum over the levels.
 
@@ -42,17 +25,20 @@ class Indicator(Basis):
     """
 
     size: int
-    domain: Any = None
-    levels: Any = None
+    domain: Levels
+    levels: tuple[sympy.Expr, ...]
 
     name = "indicator"
 
-    def __post_init__(self) -> None:
-        self._settle()
-        levels = range(self.size) if self.levels is None else self.levels
-        if self.levels is None and self.domain is not None:
-            span = Interval.of(self.domain)
-            levels = [span.start + (span.end - span.start) * k / max(self.size - 1, 1) for k in levels]
+    def __init__(
+        self, size: int, domain: Domain | None = None, levels: Iterable[Exact] | None = None
+    ) -> None:
+        self._settle(size=size)
+        if levels is None:
+            span = Interval.of((0, max(self.size - 1, 1)) if domain is None else domain)
+            levels = [
+                span.start + (span.end - span.start) * k / max(self.size - 1, 1) for k in range(self.size)
+            ]
         points = tuple(map(exact_number, listed(levels, "levels", self.size, MAX_SIZE)))
         self._settle(levels=points, domain=Levels(min(points), max(points), points))
 
@@ -80,7 +66,7 @@ class Indicator(Basis):
 
     def _entries(self, weight: sympy.Expr, count: int) -> list[sympy.Expr]:
         values = [weight.subs(X, level) for level in self.levels[:count]]
-        if not all(value.is_real for value in values):
+        if not all(value.is_real or parameters_of(value) for value in values):
             raise NonFiniteError(f"the weight {weight} is not a finite real number at every level")
         return values
 
@@ -94,7 +80,9 @@ class Indicator(Basis):
         values = self._entries(weight, self.size)
         return ExactMatrix.from_entries((self.size, 1), {(i, 0): v for i, v in enumerate(values)})
 
-    def _evaluate(self, points: Any, arithmetic: Arithmetic, order: int, change: ExactMatrix | None) -> Array:
+    def _evaluate(
+        self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
+    ) -> Array:
         if order:
             self.differentiation()
         given, levels = arithmetic.to_float(arithmetic.array(points)), FLOAT64.array(self.levels)

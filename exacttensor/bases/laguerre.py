@@ -1,17 +1,23 @@
 """Laguerre functions on a half-line, and their combinations for Dirichlet and Neumann conditions."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import sympy
 from flint import arb, fmpq
 
-from exacttensor.bases.arguments import positive
-from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
-from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem
+from exacttensor.bases.arguments import exponent, positive
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis, WeightedBasis
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem, ThreeTermSystem
 from exacttensor.bases.exact.sparse import Series
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.exact.terms import to_fmpq
+from exacttensor.bases.interval import Domain, Interval
+from exacttensor.bases.parameters import Exact, is_infinite
 from exacttensor.errors import InputError
+from exacttensor.formulas.symbols import X
 
 
 class LaguerreSystem(RecurrenceSystem):
@@ -65,28 +71,49 @@ class LaguerreSystem(RecurrenceSystem):
         return 4 * count
 
 
-LAGUERRE = LaguerreSystem()
+LAGUERRE = LaguerreSystem(multiplies=True)
 
 
-@dataclass(frozen=True)
+class _GeneralisedSystem(ThreeTermSystem):
+    """Lₙ^(α)(t) exp(−t/2), whose derivatives follow the rule of α = 0."""
+
+    lower, upper, envelope = LAGUERRE.lower, LAGUERRE.upper, LAGUERRE.envelope
+
+    def __init__(self, alpha: fmpq) -> None:
+        self.alpha = alpha
+
+    def jacobi(self, n: Any) -> tuple[Any, Any, Any]:
+        return -(n + 1), 2 * n + 1 + self.alpha, -(n + self.alpha)
+
+    def differentiate(self, series: Series) -> Series:
+        return LAGUERRE.differentiate(series)
+
+
+_generalised = cache(_GeneralisedSystem)
+
+
+def half_line_cell(start: sympy.Expr, end: sympy.Expr, scale: sympy.Expr) -> Cell:
+    """Return the cell, without functions, in which t is the distance from the finite end over the scale."""
+    return Cell(LAGUERRE, end, -scale, (), True) if is_infinite(start) else Cell(LAGUERRE, start, scale, ())
+
+
+@dataclass(frozen=True, init=False)
 class HalfLineBasis(SingleCellBasis):
     """A family in t = (distance from the finite end)/scale."""
 
     size: int
-    domain: Any = "half-line"
-    scale: Any = 1
+    domain: Interval
+    scale: sympy.Expr
 
     system = LAGUERRE
 
-    def __post_init__(self) -> None:
-        self._settle(domain=Interval.of(self.domain), scale=positive(self.scale, "the scale of a basis"))
-        self._placement()
+    def __init__(self, size: int, domain: Domain = "half-line", scale: Exact = 1) -> None:
+        self._settle(size=size, domain=domain, scale=positive(scale, "the scale of a basis"))
 
-    def _placement(self) -> tuple[sympy.Expr, sympy.Expr]:
-        start, end = self.domain.start, self.domain.end
-        if start.is_finite == end.is_finite:
+    def _place(self) -> Cell:
+        if is_infinite(self.domain.start) == is_infinite(self.domain.end):
             raise InputError(f"a {self.name} basis needs a half-line, not {self.domain}")
-        return (start, self.scale) if start.is_finite else (end, -self.scale)
+        return half_line_cell(self.domain.start, self.domain.end, self.scale)
 
     def _frame(self, count: int) -> CellBasis:
         return Laguerre(count, self.domain, self.scale)
@@ -96,6 +123,41 @@ class Laguerre(HalfLineBasis):
     """φₖ = Lₖ(t) exp(−t/2). Every function is 1 at the finite end."""
 
     name = "laguerre"
+
+
+@dataclass(frozen=True, init=False)
+class GeneralisedLaguerre(WeightedBasis):
+    """φₖ = Lₖ^(α)(t) exp(−t/2), for a rational α > −1. The `weight` is t^α."""
+
+    size: int
+    alpha: sympy.Rational
+    domain: Interval
+    scale: sympy.Expr
+
+    name = "generalised-laguerre"
+    system = LAGUERRE
+
+    def __init__(self, size: int, alpha: Exact = 0, domain: Domain = "half-line", scale: Exact = 1) -> None:
+        plain = Laguerre(size, domain, scale)
+        self._settle(size=size, alpha=exponent(alpha, "alpha"), domain=plain.domain, scale=plain.scale)
+
+    def _place(self) -> Cell:
+        return self._frame(1)._place()
+
+    def _frame(self, count: int) -> Laguerre:
+        return Laguerre(count, self.domain, self.scale)
+
+    @property
+    def _own_system(self) -> ThreeTermSystem:
+        return _generalised(to_fmpq(self.alpha))
+
+    def _weight(self) -> sympy.Expr:
+        place = self._place()
+        return ((X - place.origin) / place.scale) ** self.alpha
+
+    def orthonormal(self) -> Basis:
+        """Gram–Schmidt in dx gives the same functions from any polynomials of rising degree."""
+        return self._frame(self.size).orthonormal()
 
 
 class DirichletLaguerre(HalfLineBasis):

@@ -1,6 +1,9 @@
 """Legendre polynomials on an interval, and their combinations for Dirichlet and Neumann conditions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from math import comb
 from typing import Any
 
 import sympy
@@ -8,8 +11,9 @@ from flint import arb, fmpq, fmpq_poly
 
 from exacttensor.bases.cell_basis import CellBasis, SingleCellBasis
 from exacttensor.bases.cells.recurrences import Index, RecurrenceSystem
+from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact.sparse import Series
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Domain, Interval
 
 
 class LegendreSystem(RecurrenceSystem):
@@ -39,6 +43,9 @@ class LegendreSystem(RecurrenceSystem):
         value = sympy.prod((n + k) * (n + 1 - k) / sympy.Integer(2 * k) for k in range(1, order + 1))
         return value if side else (-1) ** (n + order) * value
 
+    def product_formula(self, other: System) -> Callable[[int, int], Series]:
+        return _adams
+
     def from_polynomial(self, polynomial: fmpq_poly) -> Series:
         """Return the series of a polynomial in t."""
         return self.multiply({0: fmpq(1)}, polynomial.coeffs())
@@ -53,19 +60,37 @@ class LegendreSystem(RecurrenceSystem):
         return 2 * count
 
 
-LEGENDRE = LegendreSystem()
+@cache
+def _central(k: int) -> fmpq:
+    return fmpq(comb(2 * k, k), 4**k)
 
 
-@dataclass(frozen=True)
+def _adams(m: int, n: int) -> Series:
+    """Return Pₘ Pₙ by the formula of Adams and Neumann."""
+    a = _central
+    return {
+        m + n - 2 * k: a(m - k)
+        * a(k)
+        * a(n - k)
+        / a(m + n - k)
+        * (2 * (m + n - 2 * k) + 1)
+        / (2 * (m + n - k) + 1)
+        for k in range(min(m, n) + 1)
+    }
+
+
+LEGENDRE = LegendreSystem(multiplies=True)
+
+
+@dataclass(frozen=True, init=False)
 class IntervalBasis(SingleCellBasis):
     """A family that a size and a bounded interval determine."""
 
     size: int
-    domain: Any = (-1, 1)
+    domain: Interval
 
-    def __post_init__(self) -> None:
-        self._settle(domain=Interval.of(self.domain))
-        self._placement()
+    def __init__(self, size: int, domain: Domain = (-1, 1)) -> None:
+        self._settle(size=size, domain=domain)
 
     def _frame(self, count: int) -> CellBasis:
         return Legendre(count, self.domain)

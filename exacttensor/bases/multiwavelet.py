@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import sympy
 from flint import fmpq, fmpq_poly
@@ -12,7 +11,7 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.exact.terms import Term
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import LEGENDRE
 from exacttensor.bases.piecewise import MAX_BREAKPOINTS, PiecewiseLegendre
 from exacttensor.checks import whole
@@ -51,7 +50,7 @@ def _mothers(order: int) -> list[list[Series]]:
     ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Multiwavelet(CellBasis):
     """Alpert's orthogonal basis: P₀ … P_degree, then degree + 1 wavelets for each dyadic interval, coarse first.
 
@@ -60,13 +59,13 @@ class Multiwavelet(CellBasis):
     """
 
     size: int
-    domain: Any = (-1, 1)
-    degree: int = 2
+    domain: Interval
+    degree: int
 
     name = "multiwavelet"
 
-    def __post_init__(self) -> None:
-        self._settle(domain=Interval.of(self.domain), degree=whole(self.degree, "the degree", 0, MAX_DEGREE))
+    def __init__(self, size: int, domain: Domain = (-1, 1), degree: int = 2) -> None:
+        self._settle(size=size, domain=domain, degree=whole(degree, "the degree", 0, MAX_DEGREE))
         whole(self.size, f"the size at degree {self.degree}", 1, (MAX_BREAKPOINTS + 1) * (self.degree + 1))
         if not self.domain.bounded:
             raise InputError(f"a multiwavelet basis needs a bounded interval, not {self.domain}")

@@ -1,10 +1,10 @@
 """Piecewise polynomials on given breakpoints, with Laguerre functions on a cell that reaches infinity."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cmp_to_key
 from itertools import chain, count, islice, pairwise
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import sympy
 from flint import fmpq
@@ -15,12 +15,19 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact.sparse import Series, accumulate
 from exacttensor.bases.exact.terms import Term, to_fmpq
-from exacttensor.bases.interval import Interval
-from exacttensor.bases.laguerre import LAGUERRE
+from exacttensor.bases.interval import Domain, Interval
+from exacttensor.bases.laguerre import LAGUERRE, half_line_cell
 from exacttensor.bases.legendre import LEGENDRE
+from exacttensor.bases.parameters import (
+    Exact,
+    constant,
+    is_infinite,
+    may_precede,
+    parameters_of,
+    symbolic_end,
+)
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
-from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.signs import compare
 
 MAX_BREAKPOINTS = 255
@@ -58,11 +65,12 @@ def _bubble(system: System, continuity: int, k: int) -> Series:
     return shifted(stencils[continuity + 1], k)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class PiecewiseBasis(CellBasis):
     """First the functions that belong to the nodes, then one bubble for each cell, degree by degree.
 
     `breakpoints` lie inside the domain. `boundary` removes or joins the functions of the two end nodes.
+    Breakpoints that hold parameters are given in ascending order.
     An infinite cell holds polynomials times exp(−distance/(2·scale)).
 
     `lead` gives each cell so many bubbles, dealt out in proportion, before they go round one by one. On a cell
@@ -70,34 +78,47 @@ class PiecewiseBasis(CellBasis):
     """
 
     size: int
-    domain: Any = (-1, 1)
-    breakpoints: Any = ()
-    boundary: str | None = None
-    scale: Any = 1
-    lead: Any = ()
+    domain: Interval
+    breakpoints: tuple[sympy.Expr, ...]
+    boundary: str | None
+    scale: sympy.Expr
+    lead: tuple[int | None, ...]
 
     continuity: ClassVar[int]
 
-    def __post_init__(self) -> None:
-        domain = Interval.of(self.domain)
-        given = listed(self.breakpoints, "breakpoints", 0, MAX_BREAKPOINTS)
-        points = sorted(set(map(exact_number, given)) - {domain.start, domain.end}, key=cmp_to_key(compare))
-        if points and not compare(domain.start, points[0]) < 0 < compare(domain.end, points[-1]):
-            raise InputError(f"the breakpoints {points} do not all lie in {domain}")
-        if not (points or domain.start.is_finite or domain.end.is_finite):
+    def __init__(
+        self,
+        size: int,
+        domain: Domain = (-1, 1),
+        breakpoints: Iterable[Exact] = (),
+        boundary: str | None = None,
+        scale: Exact = 1,
+        lead: Iterable[int | None] = (),
+    ) -> None:
+        domain = Interval.of(domain, symbolic_end)
+        given = dict.fromkeys(map(constant, listed(breakpoints, "breakpoints", 0, MAX_BREAKPOINTS)))
+        points = [point for point in given if point not in (domain.start, domain.end)]
+        if not parameters_of(points):
+            points.sort(key=cmp_to_key(compare))
+        if not all(may_precede(*ends) for ends in pairwise([domain.start, *points, domain.end])):
+            order = " in ascending order" if parameters_of(points) else ""
+            raise InputError(f"the breakpoints {points} do not all lie in {domain}{order}")
+        if not points and is_infinite(domain.start) and is_infinite(domain.end):
             raise InputError("a piecewise basis on the line needs a breakpoint")
-        if self.boundary is not None and boundary_name(self.boundary) and self.continuity < 0:
+        if boundary is not None and boundary_name(boundary) and self.continuity < 0:
             raise InputError("a discontinuous basis takes no boundary condition")
-        if self.boundary == "periodic" and not domain.bounded:
+        if boundary == "periodic" and not domain.bounded:
             raise InputError(f"a periodic basis needs a bounded interval, not {domain}")
         lead = tuple(
             None if entry is None else whole(entry, "a cell's lead", 0, MAX_SIZE)
-            for entry in listed(self.lead, "lead", 0, MAX_BREAKPOINTS + 1)
+            for entry in listed(lead, "lead", 0, MAX_BREAKPOINTS + 1)
         )
         if lead and (len(lead) != len(points) + 1 or set(lead) == {None}):
             raise InputError(f"lead needs an entry for each of the {len(points) + 1} cells, not all None")
-        scale = positive(self.scale, "the scale of a basis")
-        self._settle(domain=domain, breakpoints=tuple(points), scale=scale, lead=lead)
+        scale = positive(scale, "the scale of a basis")
+        self._settle(
+            size=size, domain=domain, breakpoints=tuple(points), boundary=boundary, scale=scale, lead=lead
+        )
 
     @property
     def leads(self) -> dict[int, int]:
@@ -116,22 +137,19 @@ class PiecewiseBasis(CellBasis):
         return self.resized(len(self._nodal(self._places())) + sum(bubbles + n for n in self.leads.values()))
 
     def _places(self) -> list[Cell]:
-        places = []
-        for start, end in pairwise([self.domain.start, *self.breakpoints, self.domain.end]):
-            if start.is_finite and end.is_finite:
-                places.append(Cell(LEGENDRE, (start + end) / 2, (end - start) / 2, ()))
-            else:
-                places.append(
-                    Cell(LAGUERRE, *((start, self.scale) if start.is_finite else (end, -self.scale)), ())
-                )
-        return places
+        return [
+            half_line_cell(start, end, self.scale)
+            if is_infinite(start) or is_infinite(end)
+            else Cell(LEGENDRE, (start + end) / 2, (end - start) / 2, ())
+            for start, end in pairwise([self.domain.start, *self.breakpoints, self.domain.end])
+        ]
 
     def _nodal(self, places: list[Cell]) -> list[Shape]:
         """Return a function for each node and derivative. Slopes are in units of the first cell's scale."""
         nodes: list[list[tuple[int, int]]] = [[] for _ in range(len(places) + 1)]
         for position, cell in enumerate(places):
             for step, (end, side) in enumerate(zip(cell.ends, cell.sides, strict=True)):
-                if end.is_finite:
+                if not is_infinite(end):
                     nodes[position + step].append((position, side))
         if self.boundary == "periodic":
             nodes[0] += nodes.pop()
@@ -141,7 +159,9 @@ class PiecewiseBasis(CellBasis):
             [
                 (
                     position,
-                    (places[position].scale / abs(places[0].scale)) ** order,
+                    sympy.cancel(places[position].scale / places[0].jacobian) ** order
+                    if order
+                    else sympy.S.One,
                     _NODAL[places[position].system, self.continuity][side][order],
                 )
                 for position, side in node
@@ -163,13 +183,13 @@ class PiecewiseBasis(CellBasis):
         places = self._places()
         parts: list[dict[sympy.Expr, list[Series]]] = [{sympy.S.One: self._empty()} for _ in places]
         for i, shape in enumerate(islice(self._shapes(places), self.size)):
-            for position, constant, series in shape:
-                rational, rest = constant.as_coeff_Mul()
+            for position, factor, series in shape:
+                rational, rest = factor.as_coeff_Mul()
                 if rest not in parts[position]:
                     parts[position][rest] = self._empty()
                 accumulate(parts[position][rest][i], series, to_fmpq(rational))
         return [
-            Cell(cell.system, cell.origin, cell.scale, tuple(map(Term, part, part.values())))
+            replace(cell, parts=tuple(map(Term, part, part.values())))
             for cell, part in zip(places, parts, strict=True)
         ]
 

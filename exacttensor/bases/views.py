@@ -1,15 +1,17 @@
 """Views of a basis and its integrals that print as text, LaTeX or JSON, and render in Jupyter."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import sympy
+from flint import arb
 
 from exacttensor.arithmetic.choice import checked_digits
 from exacttensor.arithmetic.printing import PrintsInFull
-from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.cells.bands import COLUMN, ROW, Band, derive_bands
+from exacttensor.bases.arguments import Orders
+from exacttensor.bases.cells.bands import COLUMN, ROW, Band
 from exacttensor.bases.exact.display import (
     CORNER,
     check_length,
@@ -20,9 +22,28 @@ from exacttensor.bases.exact.display import (
     written,
 )
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.integrals.between_bases import derivative_of
+from exacttensor.bases.exact.symmetric import ExactTensor
+from exacttensor.bases.integrals.breakpoints import derivative_of
+from exacttensor.bases.interval import Interval, Levels
+from exacttensor.bases.parameters import PLAIN_X
 from exacttensor.formulas.symbols import X
+
+_PLAIN_I, _PLAIN_J = sympy.symbols("i j")
+
+
+class Shown(Protocol):
+    """What the views need of a `Basis`."""
+
+    size: int
+    domain: Interval
+
+    @property
+    def title(self) -> str: ...
+    def expression(self, i: int, x: sympy.Expr) -> sympy.Expr: ...
+    def matrix(self, weight: sympy.Expr, derivatives: Orders) -> ExactMatrix: ...
+    def products(self, order: int, weight: sympy.Expr) -> ExactTensor: ...
+    def to_record(self) -> dict[str, Any]: ...
+    def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]: ...
 
 
 class View(PrintsInFull, ABC):
@@ -47,23 +68,76 @@ def _aligned(lines: list[str]) -> str:
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
-def _title(basis: Basis) -> str:
-    form = "" if basis.raw is basis else f"{basis.name} "
-    return f"{form}{basis.raw.name} basis of size {basis.size} on {basis.domain}"
+@dataclass(frozen=True, repr=False)
+class Families(View):
+    """The names of the families, each with the first line of its docstring."""
+
+    classes: Mapping[str, type]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: (family.__doc__ or "").partition("\n")[0] for name, family in self.classes.items()}
+
+    def __str__(self) -> str:
+        width = max(map(len, self.classes))
+        return "\n".join(f"{name:{width}}  {summary}" for name, summary in self.to_json().items())
+
+    def latex(self) -> str:
+        return _aligned([rf"&\texttt{{{name}}}" for name in self.classes])
+
+
+@dataclass(frozen=True, repr=False)
+class Products(View):
+    """The integrals of products of `order` functions that are not zero, with their indices ascending."""
+
+    basis: Shown
+    weight: sympy.Expr
+    order: int
+    digits: int | None = None
+
+    def _written(self, latex: bool = False) -> dict[tuple[int, ...], str]:
+        tensor = self.basis.products(self.order, self.weight)
+        grid = entries(tensor.unfolding, *map(range, tensor.unfolding.shape), self.digits, latex)
+        return {indices: grid[i][j] for indices, i, j in tensor.support()}
+
+    def __str__(self) -> str:
+        weight = "" if self.weight == 1 else f"({self.weight}) "
+        factors = " ".join(f"φ{index}" for index in "ijkl"[: self.order])
+        lines = (f"{' '.join(map(str, indices))}:  {value}" for indices, value in self._written().items())
+        return "\n".join(
+            [f"∫ {weight}{factors} dx for the {self.basis.title}", *lines, "otherwise:  0, or by symmetry"]
+        )
+
+    def latex(self) -> str:
+        relation = "=" if self.digits is None else r"\approx"
+        return _aligned(
+            [
+                f"I_{{{','.join(map(str, at))}}} &{relation} {value}"
+                for at, value in self._written(True).items()
+            ]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        listed = [{"indices": list(indices), "value": value} for indices, value in self._written().items()]
+        return {
+            "basis": self.basis.to_record(),
+            "weight": str(self.weight),
+            "digits": self.digits,
+            "entries": listed,
+        }
 
 
 @dataclass(frozen=True, repr=False)
 class Functions(View):
     """The functions of a basis, exact or with coefficients of `digits` digits."""
 
-    basis: Basis
+    basis: Shown
     digits: int | None = None
 
     def _written(self, count: int, latex: bool = False) -> list[str]:
         count = min(count, self.basis.size)
         functions, terms = [], 0
         for i in range(count):
-            functions.append(self.basis.expression(i))
+            functions.append(self.basis.expression(i, X))
             own = sum(len(part.args) for part in functions[-1].atoms(sympy.Add)) or 1
             terms += own
             least = terms + own * (count - 1 - i)  # later functions are no shorter
@@ -74,7 +148,7 @@ class Functions(View):
 
     def __str__(self) -> str:
         lines = (f"φ{i} = {function}" for i, function in enumerate(self._written(self.basis.size)))
-        return "\n".join([f"The {_title(self.basis)}", *lines])
+        return "\n".join([f"The {self.basis.title}", *lines])
 
     def latex(self, count: int | None = None) -> str:
         functions = self._written(count or self.basis.size, latex=True)
@@ -92,7 +166,7 @@ class Functions(View):
 class Integrals(View):
     """The matrix ∫ weight · φᵢ⁽ᵖ⁾ φⱼ⁽ᵠ⁾ dx of a basis, exact or as decimals of `digits` digits."""
 
-    basis: Basis
+    basis: Shown
     weight: sympy.Expr
     derivatives: Orders = (0, 0)
     digits: int | None = None
@@ -114,12 +188,12 @@ class Integrals(View):
 
     def bands(self) -> "Bands":
         """Return the closed form of each band or entry in its indices, valid at every size."""
-        return Bands(self, tuple(derive_bands(self.basis, self.weight, self.derivatives)))
+        return Bands(self, tuple(self.basis._bands(self.weight, self.derivatives)))
 
     def _heading(self, with_kind: bool = True) -> str:
         marks = ["′" * order if order < 3 else f"^({order})" for order in self.derivatives]
         weight = "" if self.weight == 1 else f"({self.weight}) "
-        heading = f"∫ {weight}φi{marks[0]} φj{marks[1]} dx for the {_title(self.basis)}"
+        heading = f"∫ {weight}φi{marks[0]} φj{marks[1]} dx for the {self.basis.title}"
         notes = {
             "balls": "rigorous balls, as no closed form is known",
             "decimals": f"rounded to {self.digits} digits",
@@ -171,14 +245,14 @@ class Entry(View):
 
     @property
     def integrand(self) -> sympy.Expr:
-        """The weight times the two functions' derivatives."""
+        """The weight times the two functions' derivatives, in `Symbol("x")`."""
         basis, (p, q) = self.integrals.basis, self.integrals.derivatives
-        functions = [(basis.expression(self.i), p), (basis.expression(self.j), q)]
+        functions = [(basis.expression(self.i, X), p), (basis.expression(self.j, X), q)]
         factors = [derivative_of(f, basis.domain, order) if order else f for f, order in functions]
-        return sympy.Mul(self.integrals.weight, *factors)
+        return sympy.Mul(self.integrals.weight, *factors).xreplace({X: PLAIN_X})
 
     @property
-    def value(self) -> Any:
+    def value(self) -> sympy.Expr | arb:
         """A sympy constant, or a ball where there is no closed form."""
         return self.integrals.matrix.entry(self.i, self.j)
 
@@ -199,7 +273,7 @@ class Entry(View):
         if isinstance(domain, Levels):
             left = rf"\sum_x {written(self.integrand, latex=True)}"
         else:
-            left = written(sympy.Integral(self.integrand, (X, domain.start, domain.end)), latex=True)
+            left = written(sympy.Integral(self.integrand, (PLAIN_X, domain.start, domain.end)), latex=True)
         relation = "=" if self.integrals.digits is None else r"\approx"
         return f"{left} {relation} {self._value(latex=True)}"
 
@@ -239,6 +313,18 @@ class Bands(View):
         indices = dict(zip((ROW, COLUMN), sorted((i, j)) if self.symmetric else (i, j), strict=True))
         met = (formula for tests, formula in self.cases if all(test.subs(indices) for test in tests))
         return next(met, sympy.S.Zero).subs(indices).doit()
+
+    def to_sympy(self, i: sympy.Expr = _PLAIN_I, j: sympy.Expr = _PLAIN_J) -> sympy.Expr:
+        """Return the entry (i, j) as one `Piecewise` expression, by default in `Symbol("i")` and `Symbol("j")`."""
+        cases = [*self.cases, *(band.transposed() for band in self.cases if self.symmetric)]
+        pieces = dict.fromkeys((formula, sympy.And(*tests)) for tests, formula in cases)
+        return sympy.Piecewise(*pieces, (0, True)).xreplace({ROW: sympy.S(i), COLUMN: sympy.S(j)})
+
+    def band(self, offset: int = 0, i: sympy.Expr = _PLAIN_I) -> sympy.Expr:
+        """Return the entry (i, i + offset) as a sympy expression, by default in `Symbol("i")`."""
+        first = max(-offset, 0)  # of the rows that reach this band
+        formula = self.to_sympy(ROW + first, ROW + first + offset)
+        return sympy.factor_terms(formula.xreplace({ROW: sympy.S(i) - first}))
 
     def __str__(self) -> str:
         lines = [f"{_conditions(band)}:  {band.formula}" for band in self.cases]

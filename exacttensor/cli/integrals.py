@@ -1,12 +1,4 @@
-"""`exacttensor integrals`: show a basis, its matrices, one entry, or the closed forms of the bands.
-
-\b
-gram       ∫ φi φj dx
-stiffness  ∫ φi′ φj′ dx
-moment     ∫ x^P φi φj dx, with --power P
-matrix     any --weight and --derivatives
-functions  the φi themselves
-"""
+"""`exacttensor integrals`: show a basis, its matrices, one entry, or the closed forms of the bands."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -22,25 +14,23 @@ class Kind(StrEnum):
     stiffness = "stiffness"
     moment = "moment"
     matrix = "matrix"
+    products = "products"
     functions = "functions"
-
-
-_FAMILIES = (
-    "legendre, dirichlet-legendre, neumann-legendre, chebyshev, fourier, sine, cosine, hermite, laguerre, "
-    "dirichlet-laguerre, neumann-laguerre, piecewise-legendre, piecewise-c0, piecewise-c1, multiwavelet, indicator"
-)
+    families = "families"
 
 
 def integrals(
     kind: Annotated[Kind, typer.Argument(help="What to show.")],
-    basis: Annotated[str | None, option("NAME", _FAMILIES)] = None,
+    basis: Annotated[str | None, option("NAME", "A family, such as legendre; 'families' lists them.")] = None,
     size: Annotated[int | None, option("B", "Number of functions.")] = None,
     domain: Annotated[
         tuple[str, str] | None,
-        option("S T", "Ends, such as 0 pi/2 or 0 oo. [default: -1 1, or the family's]"),
+        option("S T", "Ends, such as 0 pi/2, 0 oo or s t. [default: -1 1, or the family's]"),
     ] = None,
     power: Annotated[int | None, option("P", "Power of x in a moment. [default: 2]")] = None,
-    weight: Annotated[str | None, option("FORMULA", "Weight of a 'matrix', in x.")] = None,
+    weight: Annotated[
+        str | None, option("FORMULA", "Weight of a 'matrix' or of 'products', in x; 'own' is the family's.")
+    ] = None,
     derivatives: Annotated[tuple[int, int] | None, option("P Q", "Derivative orders of a 'matrix'.")] = None,
     entry: Annotated[
         tuple[int, int] | None, option("I J", "Show one entry, from 0, with its integrand.")
@@ -54,6 +44,13 @@ def integrals(
     ] = None,
     boundary: Annotated[str | None, option("NAME", "Boundary condition of a piecewise basis.")] = None,
     degree: Annotated[int | None, option("P", "Degree of multiwavelets.")] = None,
+    alpha: Annotated[str | None, option("A", "α of Jacobi or generalised Laguerre polynomials.")] = None,
+    beta: Annotated[str | None, option("B", "β of Jacobi polynomials.")] = None,
+    order: Annotated[str | None, option("L", "λ of Gegenbauer polynomials.")] = None,
+    factors: Annotated[int | None, option("N", "Functions in each of the 'products'. [default: 3]")] = None,
+    positive: Annotated[
+        list[str] | None, option("NAME", "A parameter that is positive: repeat for each.")
+    ] = None,
     function: Annotated[
         list[str] | None, option("FORMULA", "Your own basis: repeat for each function.")
     ] = None,
@@ -68,42 +65,84 @@ def integrals(
     stiffness  ∫ φi′ φj′ dx
     moment     ∫ x^P φi φj dx, with --power P
     matrix     any --weight and --derivatives
+    products   ∫ φi φj φk dx, or of four functions with --factors 4
     functions  the φi themselves
+    families   the names that --basis takes
+
+    Any name but x in the ends, the scale or the weight is a parameter.
     """
     refuse(
         (power is not None and kind != Kind.moment, "--power goes with 'moment'"),
-        (bool(weight or derivatives) and kind != Kind.matrix, "--weight and --derivatives go with 'matrix'"),
-        (bool(entry or bands) and kind == Kind.functions, "--entry and --bands go with a matrix"),
+        (factors is not None and kind != Kind.products, "--factors goes with 'products'"),
+        (
+            bool(weight) and kind not in (Kind.matrix, Kind.products),
+            "--weight goes with 'matrix' or 'products'",
+        ),
+        (bool(derivatives) and kind != Kind.matrix, "--derivatives goes with 'matrix'"),
+        (
+            bool(entry or bands) and kind in (Kind.products, Kind.functions),
+            "--entry and --bands go with a matrix",
+        ),
         (bands and (entry, digits) != (None, None), "--bands goes with neither --entry nor --digits"),
         (latex and as_json, "choose one of --latex and --json"),
-        (not function and None in (basis, size), "give --basis and --size, or --function"),
+        (
+            not function and None in (basis, size) and kind != Kind.families,
+            "give --basis and --size, or --function",
+        ),
     )
+    import sympy
+
     from exacttensor.arithmetic.choice import checked_digits
     from exacttensor.bases.arguments import MAX_POWER
-    from exacttensor.bases.catalogue import in_form, make_basis
+    from exacttensor.bases.basis import Basis
+    from exacttensor.bases.catalogue import families, in_form, make_basis
     from exacttensor.bases.custom import CustomBasis
-    from exacttensor.bases.views import Functions, View
+    from exacttensor.bases.parameters import symbolic
+    from exacttensor.bases.views import Families, Functions, Products, View
     from exacttensor.checks import whole
     from exacttensor.optimize.progress import progress_bar
 
     digits = None if digits is None else checked_digits(digits)
-    options = given(scale=scale, centre=centre, boundary=boundary, degree=degree)
-    if breakpoints is not None:
-        options["breakpoints"] = [point.strip() for point in ",".join(breakpoints).split(",")]
-    if function:
-        refuse(
-            (bool(options) or (basis, size) != (None, None), "--function replaces --basis and its options")
-        )
-        chosen = in_form(CustomBasis(function, domain or (-1, 1)), form)
-    else:
-        chosen = make_basis(basis or "", size or 0, domain, form, **options)
+    signed = frozenset(sympy.Symbol(name, positive=True) for name in positive or ())
 
-    view: View = Functions(chosen, digits)
-    if kind != Kind.functions:
+    def chosen() -> Basis:
+        options = given(scale=scale, centre=centre, boundary=boundary, degree=degree)
+        options |= given(alpha=alpha, beta=beta, order=order)
+        if breakpoints is not None:
+            options["breakpoints"] = [point.strip() for point in ",".join(breakpoints).split(",")]
+        if function:
+            refuse(
+                (
+                    bool(options) or (basis, size) != (None, None),
+                    "--function replaces --basis and its options",
+                )
+            )
+        built = (
+            CustomBasis(function, domain or (-1, 1))
+            if function
+            else make_basis(basis or "", size or 0, domain, **options)
+        )
+        return in_form(built.subs({symbol: symbol for symbol in signed}), form)
+
+    def weight_of(basis: Basis, formula: str | None) -> sympy.Expr:
+        if formula == "own":
+            return symbolic(getattr(basis.raw, "weight", 1))
+        return symbolic(1 if formula is None else formula, signed | basis.parameters)
+
+    view: View
+    if kind == Kind.families:
+        view = Families(families())
+    elif kind == Kind.functions:
+        view = Functions(chosen(), digits)
+    elif kind == Kind.products:
+        view = Products(
+            shown := chosen(), weight_of(shown, weight), 3 if factors is None else factors, digits
+        )
+    else:
         if kind == Kind.moment:
             weight = f"x^{whole(2 if power is None else power, 'the power of a moment', 0, MAX_POWER)}"
-        matrix = chosen.inspect(
-            1 if weight is None else weight,
+        matrix = (shown := chosen()).inspect(
+            weight_of(shown, weight),
             (1, 1) if kind == Kind.stiffness else derivatives or (0, 0),
             digits,
         )

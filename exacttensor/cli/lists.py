@@ -9,7 +9,7 @@ _ANY = r"(?!--|-h$|.*\.toml$).+"
 LISTS = {
     "solve": {"--size": _NUMBERS} | dict.fromkeys(("--domain", "--boundary", "--kinetic"), _ANY),
     "study": dict.fromkeys(("--sizes", "--digits", "--assembly", "--dimensions"), _ANY),
-    "integrals": {"--breakpoints": r"(?!(gram|stiffness|moment|matrix|functions)$)" + _ANY},
+    "integrals": {"--breakpoints": r"(?!(gram|stiffness|moment|matrix|products|functions)$)" + _ANY},
 }
 """For each command and flag, what a further value looks like."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.indicator import Levels
+from exacttensor.bases.interval import Levels
 
 _SPREADS = 1.5
 """On an unbounded domain, show this many standard deviations of the widest basis function about its mean."""

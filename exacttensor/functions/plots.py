@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.bases.indicator import Levels
+from exacttensor.bases.interval import Levels
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.functions.extent import spanning_points

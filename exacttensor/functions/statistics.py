@@ -19,8 +19,7 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.arithmetic.wide_range import checked, guarded, rescaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.rationals import to_sympy

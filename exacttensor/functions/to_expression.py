@@ -68,7 +68,7 @@ def expressions(
 def _basis_terms(basis: Basis, digits: int | None) -> tuple[list[sympy.Expr], Array]:
     """Return the distinct terms of the expanded basis functions, and their (terms, size) coefficients."""
     functions = (
-        function.evalf(2 * digits + basis.size) if digits else function for function in basis.expressions()
+        function.evalf(2 * digits + basis.size) if digits else function for function in basis.expressions(X)
     )
     expanded = [function.expand(power_exp=False).as_coefficients_dict() for function in functions]
     terms = list(dict.fromkeys(term for function in expanded for term in function))

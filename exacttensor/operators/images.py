@@ -12,11 +12,10 @@ import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array, Balls, Floating
 from exacttensor.bases.arguments import degree
-from exacttensor.bases.basis import Basis
+from exacttensor.bases.basis import Basis, from_orthonormal
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
-from exacttensor.bases.orthonormal import from_orthonormal
 from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.factors import Derivative, has_jumps, slope

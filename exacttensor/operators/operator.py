@@ -8,8 +8,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import Array, Scalar
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.checks import as_list, whole
 from exacttensor.errors import FormulaError, InputError, MismatchError
 from exacttensor.formulas import sum_of_products as sums

@@ -1,10 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 import sympy
 
 from exacttensor.arithmetic import FLOAT64, Balls, floating
 from exacttensor.bases import DirichletLegendre, Hermite, Legendre, PiecewiseC1, Sine
-from exacttensor.errors import MismatchError, RangeError
+from exacttensor.errors import InputError, MismatchError, RangeError
 
 
 @pytest.mark.parametrize(
@@ -49,3 +51,35 @@ def test_faults_are_named():
         Legendre(2).gram() + Legendre(3).gram()
     with pytest.raises(RangeError):
         Legendre(2, (0, 10**100)).moment(8).rounded()
+
+
+MATRICES = [
+    lambda: DirichletLegendre(4, (0, "pi")).stiffness(),
+    lambda: Hermite(3).matrix("exp(-x^2)"),
+    lambda: Hermite(3).matrix("sech(x)") * 2 + Hermite(3).gram(),
+    lambda: PiecewiseC1(9, (0, "pi"), [1]).orthonormal().moment(1) * 3,
+    lambda: PiecewiseC1(9, (0, 2), [1]).orthonormal().stiffness().T,
+]
+
+
+@pytest.mark.parametrize("build", MATRICES)
+def test_matrices_compare_by_value_and_pickle(build):
+    matrix = build()
+    assert matrix == matrix.T == pickle.loads(pickle.dumps(matrix)) and hash(matrix) == hash(matrix.T)
+    assert matrix - matrix.T == 0 and matrix != "text" and matrix != matrix[:2, :2]
+    assert matrix != matrix * (1 + sympy.Rational(1, 10**40))
+
+
+def test_changes_of_basis_pickle():
+    basis = PiecewiseC1(7, (0, "pi"), [1]).orthonormal()
+    for matrix in (basis.differentiation()[1], basis.end_values()[0], basis.raw.embedding(basis)):
+        assert (pickle.loads(pickle.dumps(matrix)).rounded() == matrix.rounded()).all()
+
+
+def test_matrices_take_indices():
+    gram = DirichletLegendre(4, (0, 1)).gram()
+    assert gram[0, 2] == gram[np.int64(-2), 0] == sympy.Rational(-1, 5)
+    assert gram[1:, ::2] == gram.to_sympy()[1:, ::2] and Legendre(2).integrals()[0] == 2
+    for place in ((0, 4), (0.5, 0), 1, (0, 0, 0)):
+        with pytest.raises(InputError):
+            gram[place]

@@ -43,14 +43,14 @@ FOURTH_FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FOURTH_FUNCTIONS)
 def test_symbolic_forms(name):
-    assert sympy.expand(make_basis(name, 4).expressions()[3] - FOURTH_FUNCTIONS[name]) == 0
+    assert sympy.expand(make_basis(name, 4).expressions(X)[3] - FOURTH_FUNCTIONS[name]) == 0
 
 
 @pytest.mark.parametrize("name", ALL)
 @pytest.mark.parametrize("derivative", [0, 1])
 def test_evaluation_in_every_arithmetic(name, derivative):
     basis, points = example(name, 8).orthonormal(), [-0.375, 0.25, 1.125]
-    function = basis.expression(7).diff(X, derivative)
+    function = basis.expression(7, X).diff(X, derivative)
     expected = [function.subs(X, sympy.Rational(point)).evalf(60) for point in points]
     assert basis.evaluate(points, FLOAT64, derivative)[:, 7] == pytest.approx(
         np.array(expected, float), abs=1e-12
@@ -158,7 +158,7 @@ def test_indicator():
 
 
 def test_custom_bases():
-    y = sympy.Symbol("y")
+    y = sympy.Symbol("x")
     assert CustomBasis([y**k for k in range(4)], (0, 1)).gram().entry(2, 3) == sympy.Rational(1, 6)
     basis = CustomBasis(["exp(-x^2/2)", "x*exp(-x^2/2)", "x^2*exp(-x^2/2)"], "line").orthonormal()
     points = np.linspace(-2, 2, 5)

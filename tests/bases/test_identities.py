@@ -94,7 +94,7 @@ def test_entries_against_direct_integration(name, data):
     p, q = (data.draw(st.integers(0, int(min(2, basis.smoothness + 1)))) for _ in range(2))
     expected = 0
     for start, end in (cell.ends for cell in basis.cells):
-        f, g = (basis.expression(k) for k in (i, j))
+        f, g = (basis.expression(k, X) for k in (i, j))
         f, g = (
             next(e for e, c in h.args if c.subs(X, (start + end) / 2)) if h.is_Piecewise else h
             for h in (f, g)

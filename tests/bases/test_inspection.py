@@ -45,7 +45,7 @@ def test_missing_closed_forms_are_named(basis):
 
 def test_an_entry_shows_its_integrand():
     entry = DirichletLegendre(4, (0, 1)).inspect(X**2, (1, 0)).entry(1, 2)
-    assert sympy.integrate(entry.integrand, (X, 0, 1)) == entry.value != 0
+    assert sympy.integrate(entry.integrand, (sympy.Symbol("x"), 0, 1)) == entry.value != 0
     assert str(entry.value) in str(entry) and r"\int" in entry._repr_latex_()
 
 

@@ -70,7 +70,9 @@ def test_closed_forms_lie_in_the_quadrature_balls(basis, weight):
 @pytest.mark.parametrize(("basis", "weight", "points"), OPEN)
 def test_balls_against_mpmath(basis, weight, points):
     basis = basis.orthonormal()
-    integrand = sympy.lambdify(X, from_text(weight) * basis.expression(2) * basis.expression(4), "mpmath")
+    integrand = sympy.lambdify(
+        X, from_text(weight) * basis.expression(2, X) * basis.expression(4, X), "mpmath"
+    )
     with mpmath.workdps(30):
         expected = mpmath.quad(integrand, [mpmath.mpmathify(sympy.N(point, 30)) for point in points])
     matrix = basis.matrix(weight)

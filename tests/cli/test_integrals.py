@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from exacttensor.bases.catalogue import FAMILIES
+from exacttensor.bases.catalogue import families
 from exacttensor.cli.app import run
 
 PAPER = "--basis dirichlet-legendre --size 4 --domain 0 1"
@@ -40,10 +40,27 @@ def test_other_views(output):
     assert output(hats)["matrix"] == [["2"]]
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+def test_parameters(output):
+    paper = "--basis dirichlet-legendre --size 2 --domain s t --json"
+    assert output(f"gram {paper}")["matrix"][0] == ["6*(-s + t)/5", "0"]
+    assert output(f"stiffness {paper} --bands")["bands"][0]["formula"] == "-4*(2*i + 3)/(s - t)"
+    assert output("matrix --basis laguerre --size 1 --weight exp(-a*x) --positive a --json")["matrix"] == [
+        ["1/(a + 1)"]
+    ]
+
+
+def test_products_and_own_weights(output):
+    assert output("products --basis legendre --size 2 --json")["entries"] == [
+        {"indices": [0, 0, 0], "value": "2"},
+        {"indices": [0, 1, 1], "value": "2/3"},
+    ]
+    assert "1 1 1 1:  3*pi/8" in output("products --basis chebyshev --size 2 --factors 4 --weight own")
+
+
+@pytest.mark.parametrize("name", families())
 def test_every_family_is_offered(output, name):
     assert len(output(f"moment --basis {name} --size 3 --json")["matrix"]) == 3
-    assert name in output("--help").replace("-\n", "-").replace(" ", "")
+    assert name in output("families --json")
 
 
 @pytest.mark.parametrize(
@@ -60,7 +77,10 @@ def test_every_family_is_offered(output, name):
         ("gram --basis legendre --size 3 --entry 3 0", "outside"),
         ("moment --basis legendre --size 3 --power 100000", "power"),
         ("moment --basis legendre --size 2000 --power 200", "limit"),
-        ("matrix --basis legendre --size 3 --weight y", "y"),
+        ("matrix --basis legendre --size 3 --weight y --digits 5", "parameter y"),
+        ("gram --basis legendre --size 3 --domain s+1 s", "parameter s"),
+        ("gram --basis legendre --size 3 --domain a 0 --positive a", "parameter a"),
+        ("gram --basis jacobi --size 3 --alpha -1", "alpha"),
     ],
 )
 def test_bad_input_gets_one_line(capsys, line, cause):

@@ -39,7 +39,7 @@ def test_quotient_and_gradient_equal_symbolic_integration_and_differentiation(st
     factors = [sympy.Matrix(RATIONALS.export(factor)) for factor in state.tensor.factors]
     direction = [np.arange(factor.size).reshape(factor.shape) % 3 - 1 for factor in state.tensor.factors]
     rows = [
-        sympy.Matrix([basis.expressions()]).subs(X, symbol) * (factor + t * sympy.Matrix(step))
+        sympy.Matrix([basis.expressions(X)]).subs(X, symbol) * (factor + t * sympy.Matrix(step))
         for basis, symbol, factor, step in zip(state.bases, x, factors, direction, strict=True)
     ]
     u = sum(sympy.prod(sympy.Poly(row[i], t, *x) for row in rows) for i in range(state.rank))

@@ -21,7 +21,7 @@ POLYNOMIAL = [
 def symbolic(terms):
     return sum(
         sympy.prod(
-            np.dot(basis.expressions(), c).subs(X, s) for (basis, c), s in zip(term, (x, y), strict=True)
+            np.dot(basis.expressions(X), c).subs(X, s) for (basis, c), s in zip(term, (x, y), strict=True)
         )
         for term in terms
     )
@@ -39,7 +39,7 @@ def test_terms_with_their_own_bases_are_exact():
 
 def test_a_polynomial_and_a_sine_term_share_a_variable():
     terms = [[(DirichletLegendre(1, (0, 1)), [1])], [(Sine(2, (0, 1)), [1, 2])]]
-    u = sum(np.dot(basis.expressions(), c) for [(basis, c)] in terms)
+    u = sum(np.dot(basis.expressions(X), c) for [(basis, c)] in terms)
     energy, norm = (sympy.Integral(f**2, (X, 0, 1)).evalf(20) for f in (u.diff(X), u))
     loss, _ = et.rayleigh_quotient(et.Problem(1, (0, 1)), et.CPFunction.from_terms(terms))
     assert loss == pytest.approx(float(energy / norm), rel=1e-14)

@@ -127,7 +127,7 @@ def test_the_discrete_operator_is_the_galerkin_matrix():
     entries = [t for t in discrete.transfers[-1] if t.channel == 1]
     matrix = sum(np.kron(first[i], second[j]) * coefficient for _, (i, j), coefficient in entries)
     functions = [
-        f.subs(X, x[0]) * g.subs(X, x[1]) for f in bases[0].expressions() for g in bases[1].expressions()
+        f.subs(X, x[0]) * g.subs(X, x[1]) for f in bases[0].expressions(X) for g in bases[1].expressions(X)
     ]
     potential = x[0] * x[1] + 3 * x[1] ** 2 / 10 + 2
     for (i, j), entry in np.ndenumerate(matrix):

@@ -1,17 +1,19 @@
 """Closed forms of a matrix's entries in their indices i and j, derived symbolically and not fitted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import sympy
 
-from exacttensor.bases.arguments import degree
-from exacttensor.bases.basis import Basis, Orders
-from exacttensor.bases.cell_basis import SingleCellBasis
+from exacttensor.bases.arguments import Orders, degree
+from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.recurrences import RecurrenceSystem
-from exacttensor.bases.cells.trigonometric import COSINES, FULL, SINES, Waves
-from exacttensor.bases.chebyshev import Chebyshev
+from exacttensor.bases.cells.system import System
+from exacttensor.bases.cells.trigonometric import COSINES, FULL, SINES
+from exacttensor.bases.exact.sparse import Series
+from exacttensor.bases.parameters import parameters_of
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
@@ -19,7 +21,7 @@ from exacttensor.formulas.symbols import X
 MAX_DEGREE = 12
 
 ROW, COLUMN = sympy.symbols("i j", integer=True, nonnegative=True)
-_T = sympy.Symbol("t", real=True)
+_T = sympy.Dummy("t", real=True)
 _FIELD, _N = sympy.field([ROW], sympy.QQ)  # rational functions of the row, always in lowest terms
 
 
@@ -38,39 +40,56 @@ def _parity(value: sympy.Expr, remainder: int) -> sympy.Basic:
     return sympy.Eq(sympy.Mod(value, 2), remainder)
 
 
-def derive_bands(basis: Basis, weight: sympy.Expr, orders: Orders) -> list[Band]:
+Stencil = Callable[[Any], Series]
+"""Gives the coefficients of function k on the reference functions, by their offset from k."""
+
+Derivation = Callable[[sympy.Poly, Orders, int], Iterator[Band]]
+
+
+def stencil_bands(cell: Cell, stencil: Stencil, weight: sympy.Expr, orders: Orders) -> list[Band]:
     """Return disjoint cases that hold at every size. Entries that no case covers are zero.
 
     Of a symmetric matrix (equal orders), only the entries with j ≥ i are described.
     """
-    raw = basis.raw
-    if not isinstance(raw, SingleCellBasis) or not weight.is_polynomial(X):
-        raise InputError(
-            "closed forms in the indices need a polynomial weight and a family without breakpoints"
-        )
-    whole(degree(weight), "the degree of a weight whose bands are derived", 0, MAX_DEGREE)
-    (cell,) = raw.cells
-    reference = sympy.Poly(weight.subs(X, cell.origin + cell.scale * _T), _T)
-    factor = abs(cell.scale) * cell.parts[0].constant ** 2 / cell.scale ** sum(orders)
-    derive = (
-        _chebyshev if isinstance(raw, Chebyshev) else _waves if isinstance(raw.system, Waves) else _recurrence
-    )
-    bands = list(derive(raw, reference, orders, 0))
-    if orders[0] != orders[1]:
-        bands += [band.transposed() for band in derive(raw, reference, orders[::-1], 1)]
+    if isinstance(cell.system, RecurrenceSystem):
+        return _derived(cell, partial(_recurrence, cell.system, stencil), weight, orders, sympy.factor)
     # Waves and Chebyshev polynomials read better as partial fractions.
-    tidy = sympy.factor if derive is _recurrence else sympy.factor_terms
+    return _derived(cell, partial(_waves, cell.system), weight, orders, sympy.factor_terms)
+
+
+def chebyshev_bands(cell: Cell, weight: sympy.Expr, orders: Orders) -> list[Band]:
+    """Return the cases of `stencil_bands` for Chebyshev polynomials of the first kind."""
+    return _derived(cell, _chebyshev, weight, orders, sympy.factor_terms)
+
+
+def _derived(
+    cell: Cell,
+    derive: Derivation,
+    weight: sympy.Expr,
+    orders: Orders,
+    tidy: Callable[[sympy.Expr], sympy.Expr],
+) -> list[Band]:
+    if not weight.is_polynomial(X):
+        raise InputError("closed forms in the indices need a polynomial weight")
+    if clashes := {str(ROW), str(COLUMN)} & set(map(str, parameters_of(weight, cell.origin, cell.scale))):
+        raise InputError(f"closed forms are written in i and j, so rename the parameter {min(clashes)}")
+    whole(degree(weight), "the degree of a weight whose bands are derived", 0, MAX_DEGREE)
+    reference = sympy.Poly(weight.subs(X, cell.origin + cell.scale * _T), _T)
+    factor = cell.jacobian * cell.parts[0].constant ** 2 / cell.scale ** sum(orders)
+    bands = list(derive(reference, orders, 0))
+    if orders[0] != orders[1]:
+        bands += [band.transposed() for band in derive(reference, orders[::-1], 1)]
     bands = [Band(tests, tidy(factor * formula)) for tests, formula in bands]
-    bands = [band for band in bands if band.formula != 0]
-    return bands if basis is raw else _normalised(basis, bands)
+    return [band for band in bands if band.formula != 0]
 
 
-def _normalised(basis: Basis, bands: list[Band]) -> list[Band]:
-    gram = derive_bands(basis.raw, sympy.S.One, (0, 0))
-    if basis.name == "orthonormal" and not all(sympy.Eq(COLUMN, ROW) in band.conditions for band in gram):
-        raise InputError(
-            f"no closed form in the indices is derived for an orthonormal {basis.raw.name} basis"
-        )
+def is_diagonal(bands: list[Band]) -> bool:
+    """Return whether every case lies on the diagonal."""
+    return all(sympy.Eq(COLUMN, ROW) in band.conditions for band in bands)
+
+
+def normalised_bands(bands: list[Band], gram: list[Band]) -> list[Band]:
+    """Return the cases for the functions divided by their norms, given those of the Gram matrix."""
     cases = [(formula, sympy.And(*tests)) for tests, formula in gram]
     norm = sympy.Piecewise(*cases).subs(COLUMN, ROW)
 
@@ -82,16 +101,17 @@ def _normalised(basis: Basis, bands: list[Band]) -> list[Band]:
     return [Band(band.conditions, scaled(band)) for band in bands]
 
 
-def _recurrence(basis: SingleCellBasis, weight: sympy.Poly, orders: Orders, first: int) -> Iterator[Band]:
+def _recurrence(
+    system: RecurrenceSystem, stencil: Stencil, weight: sympy.Poly, orders: Orders, first: int
+) -> Iterator[Band]:
     """Yield the entries with j − i ≥ first.
 
     Integration by parts moves every derivative onto φᵢ, where the family's recurrences run on a symbolic index.
     Orthogonality leaves a few bands of that integral, and beyond them only the terms from the ends.
     """
-    system, (p, q) = basis.system, orders
-    assert isinstance(system, RecurrenceSystem)
+    p, q = orders
     index, floor = _N.__add__, -weight.degree() - q - 2
-    differentiated = basis.stencil(_N)
+    differentiated = stencil(_N)
     for _ in range(p):
         differentiated = system.differentiate(differentiated, index, floor)
     moved: dict[int, sympy.Expr] = {}
@@ -102,11 +122,11 @@ def _recurrence(basis: SingleCellBasis, weight: sympy.Poly, orders: Orders, firs
         for key, value in series.items():
             moved[key] = moved.get(key, 0) + (-1) ** q * coefficient * _FIELD(value).as_expr()
 
-    far = [_end_terms(basis, weight, orders, parity) for parity in (0, 1)]
+    far = [_end_terms(system, stencil, weight, orders, parity) for parity in (0, 1)]
     near = []
     for offset in range(first, max(moved, default=0) + 1):
-        stencil = basis.stencil(ROW + offset).items()
-        inner = sum(moved.get(offset + m, 0) * c * _norm(system, offset + m) for m, c in stencil)
+        column = stencil(ROW + offset).items()
+        inner = sum(moved.get(offset + m, 0) * c * _norm(system, offset + m) for m, c in column)
         near.append(sympy.factor(inner * system.norm_constant))
     while near and near[-1] == 0:
         near.pop()
@@ -128,12 +148,14 @@ def _norm(system: RecurrenceSystem, offset: int) -> sympy.Expr:
     )
 
 
-def _end_terms(basis: Any, weight: sympy.Poly, orders: Orders, parity: int) -> sympy.Expr:
+def _end_terms(
+    system: RecurrenceSystem, stencil: Stencil, weight: sympy.Poly, orders: Orders, parity: int
+) -> sympy.Expr:
     """Return Σ (−1)ʳ [(w φᵢ⁽ᵖ⁾)⁽ʳ⁾ φⱼ⁽ᵠ⁻¹⁻ʳ⁾] over r < q, for a parity of i + j."""
-    system, (p, q) = basis.system, orders
+    p, q = orders
 
     def at_end(k: sympy.Symbol, order: int, side: int) -> sympy.Expr:
-        return sum(c * system.end_derivative(k + m, order, side) for m, c in basis.stencil(k).items())
+        return sum(c * system.end_derivative(k + m, order, side) for m, c in stencil(k).items())
 
     total = sympy.S.Zero
     for (side, end), r in product(enumerate((system.lower, system.upper)), range(q)):
@@ -147,9 +169,8 @@ def _end_terms(basis: Any, weight: sympy.Poly, orders: Orders, parity: int) -> s
     return sympy.factor(total.xreplace({node: node.subs({ROW: 0, COLUMN: parity}) for node in signs}))
 
 
-def _waves(basis: Any, weight: sympy.Poly, orders: Orders, first: int) -> Iterator[Band]:
+def _waves(system: System, weight: sympy.Poly, orders: Orders, first: int) -> Iterator[Band]:
     """Yield the entries with j − i ≥ first, from the product-to-sum formulas."""
-    system = basis.system
 
     def classes(k: sympy.Symbol) -> list[tuple[tuple[sympy.Basic, ...], sympy.Expr, int]]:
         """Return the conditions, the frequency, and the phase in quarter turns behind a cosine."""
@@ -184,7 +205,7 @@ def _waves(basis: Any, weight: sympy.Poly, orders: Orders, first: int) -> Iterat
             yield Band((*row_tests, *column_tests, *tests), a ** orders[0] * other ** orders[1] * value / 2)
 
 
-def _chebyshev(basis: Any, weight: sympy.Poly, orders: Orders, first: int) -> Iterator[Band]:
+def _chebyshev(weight: sympy.Poly, orders: Orders, first: int) -> Iterator[Band]:
     """Yield the entries with j ≥ i, from 2 TₘTₙ = Tₘ₊ₙ + Tₘ₋ₙ, Tₙ′ = n Uₙ₋₁, and the integrals of T and U."""
     upper = sympy.Ge(COLUMN, ROW)
     if orders == (1, 1) and weight.degree() == 0:

@@ -12,18 +12,22 @@ from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.exact.terms import Term, exact_root, to_fmpq
+from exacttensor.bases.parameters import is_infinite
 from exacttensor.formulas.rationals import to_sympy
-from exacttensor.formulas.signs import compare
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """Functions φᵢ(origin + scale·t) = Σ over parts of constant · √left[i] · Σₙ rows[i][n] fₙ(t)."""
+    """Functions φᵢ(origin + scale·t) = Σ over parts of constant · √left[i] · Σₙ rows[i][n] fₙ(t).
+
+    The scale is negative if the cell is `mirrored`, and else positive.
+    """
 
     system: System
     origin: sympy.Expr
     scale: sympy.Expr
     parts: tuple[Term, ...]
+    mirrored: bool = False
 
     @property
     def size(self) -> int:
@@ -55,17 +59,22 @@ class Cell:
         )
         return self if len(kept) == self.size else replace(self, parts=tuple(parts))
 
-    @cached_property
+    @property
+    def jacobian(self) -> sympy.Expr:
+        """|dx/dt|."""
+        return -self.scale if self.mirrored else self.scale
+
+    @property
     def sides(self) -> tuple[int, int]:
         """The sides of the reference interval that map to the start and to the end of the cell."""
-        return (0, 1) if compare(self.scale, sympy.S.Zero) > 0 else (1, 0)
+        return (1, 0) if self.mirrored else (0, 1)
 
     @cached_property
     def ends(self) -> tuple[sympy.Expr, sympy.Expr]:
         """The start and the end of the cell."""
         reference = self.system.lower, self.system.upper
         start, end = (
-            sympy.expand(self.origin + self.scale * t) if t.is_finite else t * sympy.sign(self.scale)
+            sympy.expand(self.origin + self.scale * t) if t.is_finite else -t if self.mirrored else t
             for t in (reference[side] for side in self.sides)
         )
         return start, end
@@ -73,7 +82,7 @@ class Cell:
     def reference_ends(self, start: sympy.Expr, end: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
         """Return the lower and the upper value of t on a part of the cell."""
         ends = [
-            sympy.cancel((x - self.origin) / self.scale) if x.is_finite else x * sympy.sign(self.scale)
+            (-x if self.mirrored else x) if is_infinite(x) else sympy.cancel((x - self.origin) / self.scale)
             for x in (start, end)
         ]
         return ends[self.sides[0]], ends[self.sides[1]]

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import sympy
-from flint import arb, arb_mat, ctx, fmpq_mat
+from flint import arb, arb_mat, fmpq_mat
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact.guard_bits import GUARD_BITS
@@ -32,7 +32,7 @@ class Evaluator:
         if arithmetic == RATIONALS:
             return self._exactly(RATIONALS.array(points), RATIONALS.scalar, _rational_product)
         # Balls lose up to two bits a step in a recurrence whose values lose none.
-        with ctx.workprec(arithmetic.bits + GUARD_BITS + 2 * max(cell.count for cell in self.cells)):
+        with precision(arithmetic.bits + GUARD_BITS + 2 * max(cell.count for cell in self.cells)):
             return arithmetic.array(self._exactly(as_balls(points, arithmetic), enclose, _ball_product))
 
     def _exactly(self, points: Array, convert: Any, product: Any) -> Array:

@@ -11,7 +11,7 @@ import sympy
 from flint import arb, fmpq, fmpq_poly
 
 from exacttensor.arithmetic import Array
-from exacttensor.bases.cells.system import System, power_sums
+from exacttensor.bases.cells.system import ReferenceFunctions, System, power_sums, reference_variable
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Rows, Series
 from exacttensor.bases.exact.terms import to_fmpq
@@ -29,76 +29,12 @@ _FAR = 1e6  # every function with an envelope underflows beyond this
 _UNDERFLOW = -600.0
 
 
-class RecurrenceSystem(System):
-    """Orthogonal polynomials times the envelope, with t·fₙ = up·fₙ₊₁ + middle·fₙ + down·fₙ₋₁ and f₀ the envelope.
-
-    The formulas take a rational or a sympy symbol for n, so the same code gives the closed forms of bands.
-    """
-
-    norm_constant: sympy.Expr = sympy.S.One
-
-    def __init__(self) -> None:
-        self.derived = self
-        self.unity = self if self.is_polynomial else UNITY
+class ThreeTermSystem(ReferenceFunctions):
+    """Polynomials times the envelope, with t·fₙ = up·fₙ₊₁ + middle·fₙ + down·fₙ₋₁ and f₀ the envelope."""
 
     @abstractmethod
     def jacobi(self, n: Any) -> tuple[Any, Any, Any]:
         """Return (up, middle, down)."""
-
-    @abstractmethod
-    def norm(self, n: Any) -> Any:
-        """Return ∫ fₙ² dt / norm_constant."""
-
-    @abstractmethod
-    def differentiate(self, series: Series, index: Index = fmpq, floor: int = 0) -> Series:
-        """Return the derivative in t, down to the key `floor`."""
-
-    def end_derivative(self, n: Any, order: int, side: int) -> sympy.Expr:
-        """Return a derivative of fₙ at an end, for symbolic n."""
-        return sympy.S.Zero
-
-    def end_value(self, n: int, side: int) -> Any:
-        return fmpq(int(self.end_derivative(n, 0, side)))
-
-    def multiply(self, series: Series, weight: list[Any], index: Index = fmpq) -> Series:
-        """Return polynomial · series by Horner's rule, with no truncation."""
-        result: Series = {}
-        for coefficient in reversed(weight):
-            shifted: Series = {}
-            for key, value in result.items():
-                sparse.accumulate(shifted, _neighbours(self, key, index), value)
-            result = sparse.accumulate(shifted, series, coefficient) if coefficient else shifted
-        return result
-
-    def pairing(
-        self, left: Rows, other: System, right: Rows, weight: list[fmpq]
-    ) -> list[tuple[sympy.Expr, Rows]] | None:
-        if other is not self:
-            return None
-        count = sparse.width(right)
-        norms = [self.norm(fmpq(n)) for n in range(count)]
-        weighted = [
-            {n: value * norms[n] for n, value in self.multiply(row, weight).items() if n < count}
-            if row
-            else row
-            for row in left
-        ]
-        return [(self.norm_constant, sparse.product(weighted, sparse.transpose(right, count), len(right)))]
-
-    def polynomial(self, series: Series) -> fmpq_poly:
-        """Return a series, without its envelope, as a polynomial in t."""
-        table = polynomial_table(self, 1 << max(series, default=0).bit_length())
-        return sum((value * table[n] for n, value in series.items()), fmpq_poly())
-
-    def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
-        t, in_t = (X - origin) / scale, self.polynomial(series)
-        if origin.is_Rational and scale.is_Rational:
-            variable, in_t = X, in_t(fmpq_poly([-to_fmpq(origin), 1]) / to_fmpq(scale))
-        else:
-            variable = t
-        polynomial = sympy.Add(*(to_sympy(value) * variable**k for k, value in enumerate(in_t.coeffs())))
-        quadratic, linear = map(to_sympy, self.envelope)
-        return polynomial * sympy.exp(-quadratic * t**2 - linear * t)
 
     def values(self, t: Array, count: int) -> Array:
         steps = _steps(self, count)
@@ -150,6 +86,77 @@ class RecurrenceSystem(System):
                 np.ldexp(following, -shift, out=following)
                 previous = np.ldexp(current, -shift)
         return table if exponents is None else np.ldexp(table, np.maximum(exponents, -2000))
+
+
+class RecurrenceSystem(ThreeTermSystem, System):
+    """A three-term system that is orthogonal in dt.
+
+    The formulas take a rational or a sympy symbol for n, so the same code gives the closed forms of bands.
+    """
+
+    norm_constant: sympy.Expr = sympy.S.One
+
+    def __init__(self, multiplies: bool = False) -> None:
+        self.unity = self if self.is_polynomial else UNITY
+        self.multiplies = multiplies
+        self.is_classical = multiplies and self.lower.is_finite
+
+    @abstractmethod
+    def norm(self, n: Any) -> Any:
+        """Return ∫ fₙ² dt / norm_constant."""
+
+    @abstractmethod
+    def differentiate(self, series: Series, index: Index = fmpq, floor: int = 0) -> Series:
+        """Return the derivative in t, down to the key `floor`."""
+
+    def end_derivative(self, n: Any, order: int, side: int) -> sympy.Expr:
+        """Return a derivative of fₙ at an end, for symbolic n."""
+        return sympy.S.Zero
+
+    def end_value(self, n: int, side: int) -> Any:
+        return fmpq(int(self.end_derivative(n, 0, side)))
+
+    def multiply(self, series: Series, weight: list[Any], index: Index = fmpq) -> Series:
+        """Return polynomial · series by Horner's rule, with no truncation."""
+        if weight == [1]:
+            return dict(series)
+        result: Series = {}
+        for coefficient in reversed(weight):
+            shifted: Series = {}
+            for key, value in result.items():
+                sparse.accumulate(shifted, _neighbours(self, key, index), value)
+            result = sparse.accumulate(shifted, series, coefficient) if coefficient else shifted
+        return result
+
+    def pairing(
+        self, left: Rows, other: System, right: Rows, weight: list[fmpq]
+    ) -> list[tuple[sympy.Expr, Rows]] | None:
+        if other is not self:
+            return None
+        count = sparse.width(right)
+        norms = [self.norm(fmpq(n)) for n in range(count)]
+        weighted = [
+            {n: value * norms[n] for n, value in self.multiply(row, weight).items() if n < count}
+            if row
+            else row
+            for row in left
+        ]
+        return [(self.norm_constant, sparse.product(weighted, sparse.transpose(right, count), len(right)))]
+
+    def polynomial(self, series: Series) -> fmpq_poly:
+        """Return a series, without its envelope, as a polynomial in t."""
+        table = polynomial_table(self, 1 << max(series, default=0).bit_length())
+        return sum((value * table[n] for n, value in series.items()), fmpq_poly())
+
+    def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
+        t, in_t = reference_variable(origin, scale), self.polynomial(series)
+        if origin.is_Rational and scale.is_Rational:
+            variable, in_t = X, in_t(fmpq_poly([-to_fmpq(origin), 1]) / to_fmpq(scale))
+        else:
+            variable = t
+        polynomial = sympy.Add(*(to_sympy(value) * variable**k for k, value in enumerate(in_t.coeffs())))
+        quadratic, linear = map(to_sympy, self.envelope)
+        return polynomial * sympy.exp(-quadratic * t**2 - linear * t)
 
     def moments(self, nodes: list[arb], weights: list[arb], other: System, shape: tuple[int, int]) -> Array:
         quadratic, linear = (a + b for a, b in zip(self.envelope, other.envelope, strict=True))
@@ -213,7 +220,7 @@ def polynomial_table(system: RecurrenceSystem, count: int) -> list[fmpq_poly]:
 
 
 @cache
-def _steps(system: RecurrenceSystem, count: int) -> Array:
+def _steps(system: ThreeTermSystem, count: int) -> Array:
     """Return rows (a, b, c, d) with d·f̂ₙ₊₁ = (a t + b)·f̂ₙ − c·f̂ₙ₋₁: integers, or else with d = 1."""
     squares, steps = system.squares(count), []
     for n in range(count - 1):

@@ -1,8 +1,9 @@
 """Orthogonal systems on a reference interval, in which every family expands its functions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from math import isqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sympy
@@ -11,9 +12,11 @@ from flint import acb, acb_mat, arb, arb_mat, fmpq
 from exacttensor.arithmetic import Array
 from exacttensor.bases.exact.sparse import Rows, Series
 from exacttensor.bases.exact.terms import Squares
+from exacttensor.bases.parameters import parameters_of
+from exacttensor.formulas.symbols import X
 
 
-class System(ABC):
+class ReferenceFunctions(ABC):
     """Entire functions f₀, f₁, … of t in [lower, upper]. A series maps indices to rational coefficients.
 
     Numerical work uses the scaled functions f̂ₙ = fₙ · √squares[n], which stay within float range.
@@ -24,30 +27,46 @@ class System(ABC):
     is_polynomial = False
     envelope = (fmpq(0), fmpq(0))
     """(a, b) such that every function carries the factor exp(−a t² − b t)."""
-    derived: "System"
-    """The system that holds the derivatives."""
-    unity: "System"
-    """A system that pairs with this one and whose first function is 1."""
+
+    @property
+    def derived(self) -> Self:
+        """The system that holds the derivatives."""
+        return self
 
     def squares(self, count: int) -> Squares:
         """Return the squares of the scale factors, or None if they are all 1."""
         return None
 
     @abstractmethod
-    def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
-        """Return a series as a sympy expression in X = origin + scale·t."""
-
-    @abstractmethod
     def differentiate(self, series: Series) -> Series:
         """Return the derivative in t, as a series of `derived`."""
+
+    @abstractmethod
+    def values(self, t: Array, count: int) -> Array:
+        """Return f̂ₙ(t) with shape (count, points), for an array of floats, balls or rationals."""
+
+
+class System(ReferenceFunctions):
+    """Reference functions that are orthogonal in dt, with all that their integrals need."""
+
+    unity: "System"
+    """A system that pairs with this one and whose first function is 1."""
+    multiplies = False
+    """Whether this is one of the systems whose pointwise products `cells.products` expands."""
+    is_classical = False
+    """Whether the functions are polynomials on [−1, 1], or polynomials times exp(−t/2) on [0, ∞)."""
+
+    @abstractmethod
+    def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
+        """Return a series as a sympy expression in X = origin + scale·t."""
 
     @abstractmethod
     def end_value(self, n: int, side: int) -> Any:
         """Return the rational value of fₙ at the lower (side 0) or upper (side 1) end."""
 
-    @abstractmethod
-    def values(self, t: Array, count: int) -> Array:
-        """Return f̂ₙ(t) with shape (count, points), for an array of floats, balls or rationals."""
+    def product_formula(self, other: "System") -> Callable[[int, int], Series] | None:
+        """Return the function that gives a new series of fₘ · gₙ, with gₙ in `other`, if there is a short one."""
+        return None
 
     @abstractmethod
     def pairing(
@@ -81,6 +100,12 @@ class System(ABC):
     @abstractmethod
     def products(self, moments: Array, other: "System", shape: tuple[int, int]) -> Array:
         """Return the integrals of fᵢ · gⱼ, with gⱼ in `other`, from balls or rational moments."""
+
+
+def reference_variable(origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
+    """Return t = (X − origin)/scale; with parameters, over one denominator."""
+    t = (X - origin) / scale
+    return sympy.together(t) if parameters_of(t) else t
 
 
 def power_sums(points: list[Any], weights: list[arb], count: int) -> list[Any]:

@@ -8,12 +8,11 @@ import sympy
 from flint import acb, arb, fmpq, fmpq_poly
 
 from exacttensor.arithmetic import Array
-from exacttensor.bases.cells.system import System, power_sums
+from exacttensor.bases.cells.system import System, power_sums, reference_variable
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Rows, Series
 from exacttensor.errors import LimitError, NotExactError
 from exacttensor.formulas.rationals import to_sympy
-from exacttensor.formulas.symbols import X
 
 MAX_DENSE = 2**21
 
@@ -25,7 +24,7 @@ class Waves(System):
     """Functions cos kt and sin kt on [0, half_turns · π]. Moments are ∫ w cos kt, ∫ w sin kt, interleaved."""
 
     lower = sympy.S.Zero
-    derived: "Waves"
+    multiplies = True
     unity: "Waves"
 
     def __init__(
@@ -34,8 +33,33 @@ class Waves(System):
         self.half_turns, self.mode, self.index = half_turns, mode, index
         self.upper = half_turns * sympy.pi
 
+    @property
+    def derived(self) -> "Waves":
+        return {SINES: COSINES, COSINES: SINES}.get(self, self)
+
+    def holding_products(self, other: System) -> "Waves":
+        """Return the system of the products with the functions of another on the same interval."""
+        return self.unity if other is self else SINES
+
+    def product_formula(self, other: Any) -> Callable[[int, int], Series]:
+        index, half = self.holding_products(other).index, fmpq(1, 2)
+
+        def formula(m: int, n: int) -> Series:
+            (a, first), (b, second) = self.mode(m), other.mode(n)
+            kind, series = first ^ second, {}
+            for k, value in (
+                (a + b, -half if first & second else half),
+                (a - b, -half if kind & second else half),
+            ):
+                if k or not kind:
+                    place = max(index(abs(k), kind), 0)
+                    series = sparse.accumulate(series, {place: value}, -1 if kind and k < 0 else 1)
+            return series
+
+        return formula
+
     def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
-        t = (X - origin) / scale
+        t = reference_variable(origin, scale)
         modes = {self.mode(n): to_sympy(value) for n, value in series.items()}
         return sympy.Add(*(value * (sympy.cos, sympy.sin)[kind](k * t) for (k, kind), value in modes.items()))
 
@@ -125,6 +149,5 @@ class Waves(System):
 FULL = Waves(2, lambda n: ((n + 1) // 2, int(n > 0 and n % 2 == 0)), lambda k, kind: 2 * k - 1 + kind)
 SINES = Waves(1, lambda n: (n + 1, 1), lambda k, kind: k - 1)
 COSINES = Waves(1, lambda n: (n, 0), lambda k, kind: k)
-FULL.derived = FULL.unity = FULL
-SINES.derived = SINES.unity = COSINES.unity = COSINES
-COSINES.derived = SINES
+FULL.unity = FULL
+SINES.unity = COSINES.unity = COSINES

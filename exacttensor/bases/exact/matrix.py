@@ -4,23 +4,72 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache, wraps
+from numbers import Integral
+from typing import Any, ParamSpec
 
 import numpy as np
 import sympy
 from flint import arb, arb_mat, ctx, fmpq
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, requested
+from exacttensor.arithmetic import (
+    FLOAT64,
+    RATIONALS,
+    SYMBOLIC,
+    Arithmetic,
+    Array,
+    Balls,
+    precision,
+    requested,
+)
 from exacttensor.arithmetic.printing import PrintsInFull
-from exacttensor.arithmetic.rigorous import expressions as constants
-from exacttensor.bases.arguments import exact_constant
 from exacttensor.bases.exact import sparse
+from exacttensor.bases.exact.display import corner, grid_latex, grid_text
 from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS, SPARE_BITS, missing_bits
-from exacttensor.bases.exact.terms import Term, merged, rational_parts, to_fmpq
+from exacttensor.bases.exact.terms import Term, enclosed, merged, rational_parts, to_fmpq
+from exacttensor.bases.parameters import (
+    Exact,
+    Symbols,
+    Values,
+    constant,
+    parameters_of,
+    refuse_parameters,
+    replacements,
+    substituted,
+)
 from exacttensor.errors import DivergenceError, InputError, MismatchError, NotExactError
 
 Terms = tuple[Term, ...]
+Arguments = ParamSpec("Arguments")
+
+COMPARED_DIGITS = 60
+"""Entries that are only known as balls count as equal if they agree to so many digits."""
+
+
+def repeatable(function: Callable[Arguments, "ExactMatrix"]) -> Callable[Arguments, "ExactMatrix"]:
+    """Let a new matrix remember the call that made it, which a pickle stores and `subs` makes again."""
+
+    @wraps(function)
+    def remembering(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> "ExactMatrix":
+        matrix = function(*arguments, **keywords)
+        if matrix.origin is None and not _holds(arguments, matrix):
+            matrix.origin = remembering, arguments
+        return matrix
+
+    return remembering
+
+
+def _holds(arguments: Any, matrix: "ExactMatrix") -> bool:
+    return arguments is matrix or (
+        isinstance(arguments, tuple | list) and any(_holds(a, matrix) for a in arguments)
+    )
+
+
+def position(index: int, length: int) -> int:
+    """Return an index of an axis as a number from 0; a negative one counts from the end."""
+    if isinstance(index, bool) or not isinstance(index, Integral) or not -length <= index < length:
+        raise InputError(f"the index {index!r} is outside an axis of length {length}; indices start at 0")
+    return int(index) % length
 
 
 class ExactMatrix(PrintsInFull):
@@ -29,6 +78,9 @@ class ExactMatrix(PrintsInFull):
     It is a sum of `Term`s, or it is deferred: then `enclose` returns balls that tighten as flint's working
     precision rises, and `derive` returns the terms when they are asked for, or None without a closed form.
     """
+
+    origin: tuple[Callable[..., "ExactMatrix"], tuple[Any, ...]] | None = None
+    """A call that gives this matrix."""
 
     def __init__(
         self,
@@ -53,8 +105,8 @@ class ExactMatrix(PrintsInFull):
         """Return the matrix with the given sympy constants at the given places."""
         parts: dict[sympy.Expr, sparse.Rows] = defaultdict(lambda: [{} for _ in range(shape[0])])
         for (i, j), entry in entries.items():
-            for constant, value in rational_parts(entry).items():
-                parts[constant][i][j] = value
+            for unit, value in rational_parts(entry).items():
+                parts[unit][i][j] = value
         return ExactMatrix.of(shape, map(Term, parts, parts.values()))
 
     @staticmethod
@@ -63,6 +115,12 @@ class ExactMatrix(PrintsInFull):
         shape = rows, columns or rows
         ones = [{i: fmpq(1)} if i < shape[1] else {} for i in range(rows)]
         return ExactMatrix.of(shape, [Term(sympy.S.One, ones)])
+
+    @staticmethod
+    def selection(places: Iterable[int], columns: int) -> "ExactMatrix":
+        """Return the matrix whose row i is the unit vector places[i]."""
+        rows = [{place: fmpq(1)} for place in places]
+        return ExactMatrix.of((len(rows), columns), [Term(sympy.S.One, rows)])
 
     @cached_property
     def terms(self) -> Terms | None:
@@ -79,6 +137,38 @@ class ExactMatrix(PrintsInFull):
     def has_closed_form(self) -> bool:
         """Whether `entry` gives sympy constants. If not, the entries are rigorous balls."""
         return self.terms is not None
+
+    def closed_form(self) -> Terms:
+        """Return the terms, or raise if only balls are known."""
+        if self.terms is None:
+            raise NotExactError("these integrals have no closed form; round them to floats or balls")
+        return self.terms
+
+    @cached_property
+    def parameters(self) -> Symbols:
+        """The free symbols of the entries."""
+        if self.is_deferred:
+            return parameters_of(self.origin and self.origin[1])
+        return parameters_of([term.constant for term in self.closed_form()])
+
+    def subs(self, values: Values | None = None, /, **by_name: Exact) -> "ExactMatrix":
+        """Return the matrix with values for parameters, as in `subs({s: 0, t: 1})` or `subs(s=0, t=1)`.
+
+        The integrals are derived again, so they are right also where their general formula is 0/0.
+        """
+        if not self.parameters:
+            return self
+        if self.origin:
+            function, arguments = self.origin
+            return function(*substituted(arguments, replacements(parameters_of(arguments), values, by_name)))
+        given = replacements(self.parameters, values, by_name)
+        terms = [replace(term, constant=substituted(term.constant, given)) for term in self.closed_form()]
+        return ExactMatrix.of(self.shape, terms)
+
+    def __reduce__(self) -> tuple[Callable[..., "ExactMatrix"], tuple[Any, ...]]:
+        if self.origin and (self.is_deferred or self.parameters):
+            return self.origin
+        return ExactMatrix.of, (self.shape, self.closed_form())
 
     def enclosure(self) -> arb_mat:
         """Return balls that contain the entries, computed at flint's working precision or above."""
@@ -97,25 +187,23 @@ class ExactMatrix(PrintsInFull):
 
     def _tight_rows(self, bits: int, spare: int) -> sparse.Rows:
         """Return balls good to `bits` bits and a guard, raising the precision past any cancellation."""
-        precision = bits + GUARD_BITS + 32 + spare
+        working = bits + GUARD_BITS + 32 + spare
         for attempt in range(ROUNDS):
-            with ctx.workprec(precision):
+            with precision(working):
                 rows = self._ball_rows()
             if not self.is_deferred and len(self.terms or ()) < 2:
                 return rows
             missing = missing_bits(rows, bits + GUARD_BITS)
             if missing <= 0 or (attempt > 1 and all(v.contains(0) for row in rows for v in row.values())):
                 return rows
-            precision += missing + 32
-        raise DivergenceError(f"a matrix of integrals is still short of {bits} bits at {precision} bits")
+            working += missing + 32
+        raise DivergenceError(f"a matrix of integrals is still short of {bits} bits at {working} bits")
 
     def _rational_rows(self) -> sparse.Rows:
-        if self.terms is None:
-            raise NotExactError("these integrals have no closed form; round them to floats or balls")
-        parts = [term.rational_rows() for term in self.terms]
+        parts = [term.rational_rows() for term in self.closed_form()]
         totals: sparse.Rows = [{} for _ in range(self.shape[0])]
         if None in parts:  # irrational parts may still cancel between terms
-            for i, j in self._positions():
+            for i, j in self.support():
                 value = sympy.expand(self.entry(i, j))
                 if not value.is_Rational:
                     raise NotExactError(f"entry ({i}, {j}) is {value}, which rationals cannot hold")
@@ -134,6 +222,10 @@ class ExactMatrix(PrintsInFull):
         """
         asked = requested(arithmetic, digits)
         arithmetic = asked.working
+        if arithmetic == SYMBOLIC:
+            return SYMBOLIC.array(self.to_sympy().tolist())
+        if arithmetic.is_complex:
+            return asked.from_working(arithmetic.array(self.rounded(arithmetic.real)))
         if arithmetic not in self._rounded:
             self._rounded[arithmetic] = self._round(arithmetic)
         places, values = self._rounded[arithmetic]
@@ -147,6 +239,7 @@ class ExactMatrix(PrintsInFull):
 
     def _round(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
         """Return the flat positions and the values of the entries that are not zero."""
+        refuse_parameters(self, "this matrix")
         rows: sparse.Rows | None = None
         if arithmetic == RATIONALS:
             rows = self._rational_rows()
@@ -173,22 +266,69 @@ class ExactMatrix(PrintsInFull):
         self.check_indices(i, j)
         if self.terms is None:
             return self.rounded(Balls(digits))[i, j]
-        return sympy.Add(*(term.entry(i, j) for term in self.terms))
+        value = sympy.Add(*(term.entry(i, j) for term in self.terms))
+        return _factored(value) if self.parameters else value
 
-    def _positions(self) -> list[tuple[int, int]]:
-        parts = [self._ball_rows()] if self.terms is None else [term.rows for term in self.terms]
+    def __getitem__(self, place: tuple[int | slice, int | slice] | int) -> "sympy.Expr | arb | ExactMatrix":
+        """Return the entry [i, j], or [i] of a column; with a slice, that part as a matrix."""
+        indices = place if isinstance(place, tuple) else (place, 0)[: 1 + (self.shape[1] == 1)]
+        if len(indices) != 2:
+            raise InputError(f"a matrix takes two indices, as in [i, j], not {place!r}")
+        rows, columns = (
+            range(length)[index] if isinstance(index, slice) else [position(index, length)]
+            for index, length in zip(indices, self.shape, strict=True)
+        )
+        if not any(isinstance(index, slice) for index in indices):
+            return self.entry(rows[0], columns[0])
+        return (
+            ExactMatrix.selection(rows, self.shape[0])
+            @ self
+            @ ExactMatrix.selection(columns, self.shape[1]).T
+        )
+
+    __iter__ = None
+
+    def support(self) -> list[tuple[int, int]]:
+        """Return the places of the entries that are not known to be zero, row by row."""
+        parts = [term.rows for term in self.terms] if self.terms is not None else [self._tight_rows(53, 0)]
         return sorted({(i, j) for rows in parts for i, row in enumerate(rows) for j in row})
+
+    def __eq__(self, other: object) -> bool:
+        """Compare by value, also with a sympy matrix, or with 0.
+
+        False is proved. True is exact where like terms cancel. Otherwise it means that the entries agree to
+        `COMPARED_DIGITS` digits of the largest, and with parameters that sympy simplifies the differences to 0.
+        """
+        if isinstance(other, sympy.MatrixBase):
+            other = ExactMatrix.from_entries(other.shape, {k: constant(v) for k, v in other.todok().items()})
+        elif isinstance(other, Integral) and other == 0:
+            other = ExactMatrix.of(self.shape, ())
+        if not isinstance(other, ExactMatrix):
+            return NotImplemented
+        if self is other or self.shape != other.shape:
+            return self is other
+        difference = self - other
+        if not difference.is_deferred and not difference.terms:
+            return True
+        if difference.parameters:
+            difference.closed_form()
+            return all(sympy.simplify(difference.entry(*place)) == 0 for place in difference.support())
+        if not difference.is_deferred and len(difference.closed_form()) == 1:
+            return difference.closed_form()[0].constant.equals(0) is True
+        return all(ball.contains(0) for ball in difference.rounded(Balls(COMPARED_DIGITS)).flat)
+
+    def __hash__(self) -> int:
+        return hash(self.shape)
 
     @cached_property
     def bandwidth(self) -> int:
         """The distance from the diagonal past which every entry is known to be zero."""
-        return max((abs(i - j) for i, j in self._positions()), default=0)
+        return max((abs(i - j) for i, j in self.support()), default=0)
 
     def to_sympy(self) -> sympy.Matrix:
         """Return the closed form as a sympy matrix."""
-        if self.terms is None:
-            raise NotExactError("these integrals have no closed form; round them to floats or balls")
-        return sympy.Matrix(*self.shape, lambda i, j: self.entry(int(i), int(j)))
+        self.closed_form()
+        return sympy.Matrix.from_dok(*self.shape, {place: self.entry(*place) for place in self.support()})
 
     def __add__(self, other: "ExactMatrix") -> "ExactMatrix":
         if self.shape != other.shape:
@@ -208,19 +348,27 @@ class ExactMatrix(PrintsInFull):
     def __neg__(self) -> "ExactMatrix":
         return self * -1
 
-    def __mul__(self, factor: Any) -> "ExactMatrix":
-        constant = exact_constant(factor)
-        if constant == 1:
-            return self
+    def __mul__(self, factor: Exact) -> "ExactMatrix":
+        if isinstance(factor, ExactMatrix):
+            raise InputError("matrices are multiplied with @; * takes a constant")
+        return self if (exact := constant(factor)) == 1 else self.scaled(exact)
+
+    def __truediv__(self, divisor: Exact) -> "ExactMatrix":
+        return self * (1 / constant(divisor))
+
+    @repeatable
+    def scaled(self, factor: sympy.Expr) -> "ExactMatrix":
+        """Return the multiple by an exact constant."""
         return ExactMatrix(
             self.shape,
-            lambda: self.terms and [replace(term, constant=constant * term.constant) for term in self.terms],
-            (lambda: self.enclosure() * constants.enclose(constant)) if self.is_deferred else None,
+            lambda: self.terms and [replace(term, constant=factor * term.constant) for term in self.terms],
+            (lambda: self.enclosure() * enclosed(factor)) if self.is_deferred else None,
         )
 
     __rmul__ = __mul__
     _op_priority = 100.0  # sympy constants on the left defer to __rmul__
 
+    @repeatable
     def __matmul__(self, other: "ExactMatrix") -> "ExactMatrix":
         if self.shape[1] != other.shape[0]:
             raise MismatchError(f"cannot multiply matrices of shapes {self.shape} and {other.shape}")
@@ -239,12 +387,18 @@ class ExactMatrix(PrintsInFull):
     @cached_property
     def T(self) -> "ExactMatrix":
         """The transpose."""
+        return self.transposed()
+
+    @repeatable
+    def transposed(self) -> "ExactMatrix":
+        """Return the transpose."""
         return ExactMatrix(
             self.shape[::-1],
             lambda: self.terms and [term.transposed(self.shape[1]) for term in self.terms],
             (lambda: self.enclosure().transpose()) if self.is_deferred else None,
         )
 
+    @repeatable
     def diagonal(self) -> "ExactMatrix":
         """Return the matrix with every entry off the diagonal set to zero."""
 
@@ -260,16 +414,13 @@ class ExactMatrix(PrintsInFull):
         )
 
     def __repr__(self) -> str:
-        from exacttensor.bases.exact.display import corner, grid_text
-
         return grid_text(corner(self))
 
     def _repr_latex_(self) -> str:
-        from exacttensor.bases.exact.display import corner, grid_latex
-
         return f"$${grid_latex(corner(self, latex=True))}$$"
 
 
+@repeatable
 def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
     """Return the sum of any number of matrices of one shape."""
     matrices: list[ExactMatrix] = []
@@ -292,25 +443,10 @@ def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
     return ExactMatrix(shape, derive, enclose if any(matrix.is_deferred for matrix in matrices) else None)
 
 
-def scattered(blocks: list[tuple[ExactMatrix, list[int], list[int]]], shape: tuple[int, int]) -> ExactMatrix:
-    """Return the sum of blocks, each placed on the given rows and columns."""
-    if len(blocks) == 1 and blocks[0][0].shape == shape:
-        return blocks[0][0]
-
-    def derive() -> list[Term] | None:
-        if any(block.terms is None for block, _, _ in blocks):
-            return None
-        return [
-            term.placed(rows, columns, shape) for block, rows, columns in blocks for term in block.terms or ()
-        ]
-
-    def enclose() -> arb_mat:
-        table = np.full(shape, arb(0))
-        for block, rows, columns in blocks:
-            table[np.ix_(rows, columns)] += block.enclosure().tolist()
-        return arb_mat(table.tolist())
-
-    return ExactMatrix(shape, derive, enclose if any(block.is_deferred for block, _, _ in blocks) else None)
+@lru_cache(maxsize=4096)
+def _factored(entry: sympy.Expr) -> sympy.Expr:
+    """Return an entry with parameters as tables print it, such as 6(t − s)/5."""
+    return sympy.factor_terms(entry)
 
 
 def _floats(values: list[Any]) -> Array:

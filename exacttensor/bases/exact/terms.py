@@ -11,6 +11,7 @@ from flint import arb, fmpq, fmpz
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Rows, Series
+from exacttensor.bases.parameters import refuse_parameters
 from exacttensor.errors import LimitError
 from exacttensor.formulas.limits import MAX_ROOT_DIGITS
 from exacttensor.formulas.rationals import to_sympy
@@ -45,6 +46,12 @@ def exact_root(square: sympy.Expr) -> sympy.Expr:
                 "shorten the scale, ends or breakpoints of the basis"
             )
     return sympy.sqrt(square)
+
+
+def enclosed(constant: sympy.Expr) -> arb:
+    """Return a ball around a constant of a matrix, at the working precision."""
+    refuse_parameters(constant, "this matrix")
+    return enclose(constant)
 
 
 def _is_rough(square: fmpq) -> bool:
@@ -103,7 +110,7 @@ class Term:
 
     def add_balls_to(self, totals: Rows) -> None:
         """Add enclosures of the entries, at the working precision, to sparse rows."""
-        constant = enclose(self.constant)
+        constant = enclosed(self.constant)
         right = self.right and [arb(square).sqrt() for square in self.right]
         for i, (total, row) in enumerate(zip(totals, self.rows, strict=True)):
             if row:
@@ -116,10 +123,10 @@ class Term:
         """Return the transpose."""
         return Term(self.constant, sparse.transpose(self.rows, columns), self.right, self.left)
 
-    def placed(self, rows: list[int], columns: list[int], shape: tuple[int, int]) -> "Term":
+    def placed(self, rows: Sequence[int], columns: Sequence[int], shape: tuple[int, int]) -> "Term":
         """Return the term on these rows and columns of a larger matrix."""
 
-        def spread(values: Any, places: list[int], size: int, filler: Any) -> Any:
+        def spread(values: Any, places: Sequence[int], size: int, filler: Any) -> Any:
             given = dict(zip(places, values, strict=True))
             return [given.get(place, filler) for place in range(size)]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import sympy
 
+from exacttensor.bases.interval import Interval
 from exacttensor.errors import FormulaError, LimitError
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
@@ -50,6 +51,13 @@ def segments(weight: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> tuple[Se
             done.append(segment)
         _check_count(len(done) + len(pending))
     return tuple(done)
+
+
+def derivative_of(function: sympy.Expr, domain: Interval, order: int) -> sympy.Expr:
+    """Return a derivative, segment by segment."""
+    *inner, last = segments(function, domain.start, domain.end)
+    branches = [(segment.weight.diff(X, order), segment.end > X) for segment in inner]
+    return sympy.Piecewise(*branches, (last.weight.diff(X, order), True))
 
 
 def cut_at_poles(segment: Segment) -> list[Segment]:

@@ -1,49 +1,17 @@
 """The integrals over one cell: banded and rational for polynomial weights, closed forms or balls otherwise."""
 
-from functools import lru_cache, partial
+from functools import partial
 from math import log
 
 import sympy
-from flint import fmpq, fmpq_poly
 
 from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.classical import classical_integrals
 from exacttensor.bases.exact.matrix import ExactMatrix, total
-from exacttensor.bases.exact.terms import Term, rational_parts, to_fmpq
+from exacttensor.bases.parameters import parameters_of
 from exacttensor.errors import LimitError
 from exacttensor.formulas.limits import MAX_DIGITS
 from exacttensor.formulas.symbols import X
-
-
-@lru_cache(maxsize=1024)
-def in_reference(weight: sympy.Expr, origin: sympy.Expr, scale: sympy.Expr) -> dict[sympy.Expr, fmpq_poly]:
-    """Return the polynomial weight(origin + scale·t) as a rational polynomial in t for each irrational part."""
-    if weight.is_Rational:
-        return {sympy.S.One: fmpq_poly([to_fmpq(weight)])}
-    rational_map = origin.is_Rational and scale.is_Rational
-    parts: dict[sympy.Expr, fmpq_poly] = {}
-    for monomial, value in rational_parts(
-        weight if rational_map else weight.subs(X, origin + scale * X)
-    ).items():
-        constant, power = monomial.as_coeff_exponent(X)
-        parts[constant] = parts.get(constant, fmpq_poly()) + fmpq_poly([value]).left_shift(int(power))
-    if not rational_map:
-        return parts
-    line = fmpq_poly([to_fmpq(origin), to_fmpq(scale)])
-    return {constant: polynomial(line) for constant, polynomial in parts.items()}
-
-
-def _polynomial_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:
-    terms = []
-    for factor, polynomial in in_reference(weight, left.origin, left.scale).items():
-        coefficients: list[fmpq] = polynomial.coeffs()
-        for a in left.parts:
-            for b in right.parts:
-                paired = left.system.pairing(a.rows, right.system, b.rows, coefficients)
-                if paired is None:
-                    return None
-                outside = factor * abs(left.scale) * a.constant * b.constant
-                terms += [Term(outside * constant, rows, a.left, b.left) for constant, rows in paired]
-    return terms
 
 
 def _check_powers(weight: sympy.Expr, cell: Cell, ends: list[sympy.Expr]) -> None:
@@ -62,8 +30,11 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     shape = left.size, right.size
     if left.is_empty or right.is_empty:
         return total([], shape)
-    if weight.is_polynomial(X) and (terms := _polynomial_integrals(left, right, weight)) is not None:
+    if (terms := classical_integrals(left, right, weight)) is not None:
         return ExactMatrix.of(shape, terms)
+
+    if parameters_of(weight, left.origin, left.scale):
+        return _with_parameters(left, right, weight)
 
     from exacttensor.bases.integrals.breakpoints import segments
     from exacttensor.bases.integrals.closed_forms import closed_products
@@ -81,4 +52,21 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     reference = ExactMatrix(
         (left.count, right.count), partial(closed_products, left, right, pieces), quadrature.products
     )
-    return left.coefficients @ reference @ right.coefficients.T * abs(left.scale)
+    return left.coefficients @ reference @ right.coefficients.T * left.jacobian
+
+
+def _with_parameters(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
+    from exacttensor.bases.integrals.with_parameters import (
+        in_reference_variable,
+        on_reference_cell,
+        reference_products,
+    )
+
+    cells = on_reference_cell(left), on_reference_cell(right)
+    constant, mapped = in_reference_variable(weight, left).as_independent(X, as_Add=False)
+    if not parameters_of(mapped):
+        return cell_integrals(*cells, mapped) * (constant * left.jacobian)
+    terms, sample = reference_products(left, right, mapped)
+    cell_integrals(*cells, sample)  # raises at a pole that the functions do not cancel
+    reference = ExactMatrix.of((left.count, right.count), terms)
+    return left.coefficients @ reference @ right.coefficients.T * (constant * left.jacobian)

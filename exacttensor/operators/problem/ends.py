@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sympy
 
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.checks import as_list, for_each, one_of
 from exacttensor.errors import ProblemError
 from exacttensor.formulas.numbers import exact_number

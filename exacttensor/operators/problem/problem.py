@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from exacttensor.bases.indicator import Levels
+from exacttensor.bases.interval import Levels
 from exacttensor.errors import InputError, MismatchError, ProblemError
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.sum_of_products import Expansion, Factor, Monomial

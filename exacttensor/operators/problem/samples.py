@@ -6,8 +6,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Array
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.factors import at_level

@@ -7,8 +7,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Array
-from exacttensor.bases.indicator import Levels
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.errors import ProblemError
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.rationals import quotient

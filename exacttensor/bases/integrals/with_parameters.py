@@ -1,0 +1,53 @@
+"""Closed forms over a cell when the weight is no polynomial, and it or the cell holds parameters."""
+
+from dataclasses import replace
+
+import sympy
+
+from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.integrals.breakpoints import segments
+from exacttensor.bases.integrals.closed_forms import closed_products
+from exacttensor.bases.parameters import names, parameters_of, real_stand_ins
+from exacttensor.errors import InputError, NotExactError
+from exacttensor.formulas.symbols import X
+
+
+def on_reference_cell(cell: Cell) -> Cell:
+    """Return the cell with x = t."""
+    return replace(cell, origin=sympy.S.Zero, scale=sympy.S.One, mirrored=False)
+
+
+def in_reference_variable(weight: sympy.Expr, cell: Cell) -> sympy.Expr:
+    """Return weight(origin + scale·x), with the parameters cancelled wherever the map makes them cancel."""
+
+    def cancelled(node: sympy.Expr) -> sympy.Expr:
+        return node.func(*(sympy.expand(sympy.cancel(argument)) for argument in node.args))
+
+    mapped = weight.xreplace({X: cell.origin + cell.scale * X})
+    return mapped.replace(lambda node: node.is_Pow or (node.is_Function and not node.is_Piecewise), cancelled)
+
+
+def reference_products(left: Cell, right: Cell, weight: sympy.Expr) -> tuple[list[Term], sympy.Expr]:
+    """Return the terms of `closed_products` for a weight in t, and that weight at sample values of its parameters.
+
+    The terms hold where the integrals converge, which the sample lets the caller check.
+    """
+    free = parameters_of(weight)
+    real = real_stand_ins(free)
+    if (length := left.jacobian.as_coeff_Mul()[1]) in free:
+        real[length] = sympy.Dummy(str(length), positive=True)
+    left, right = on_reference_cell(left), on_reference_cell(right)
+    try:
+        pieces = [piece for piece in segments(weight.xreplace(real), *left.ends) if piece.weight != 0]
+    except (InputError, TypeError):
+        raise InputError(f"the breakpoints of a weight cannot be placed without {names(free)}") from None
+    terms = closed_products(left, right, pieces)
+    if terms is None:
+        raise NotExactError(
+            f"no closed form is known for this weight with {names(free)}; give values, "
+            "or state the signs that convergence needs, as in Symbol('a', positive=True)"
+        )
+    back = {stand_in: symbol for symbol, stand_in in real.items()}
+    samples = {symbol: -2 if symbol.is_nonpositive else 2 for symbol in free}
+    return [replace(term, constant=term.constant.xreplace(back)) for term in terms], weight.xreplace(samples)
