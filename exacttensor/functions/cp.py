@@ -46,8 +46,8 @@ class CPFunction(TensorFunction[CPTensor]):
 
     def scaled(self, points: Any, extrapolate: bool = False) -> Scaled:
         rows, batch = self._read(points, extrapolate)
-        values = basis_values(self.bases, rows, self.arithmetic)
-        return self.tensor.contract(
+        values = basis_values(self.bases, rows, self.arithmetic.real)
+        return self.tensor.contract_rows(
             values(variable).reshape(*batch, basis.size) for variable, basis in enumerate(self.bases)
         )
 

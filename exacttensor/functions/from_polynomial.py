@@ -92,7 +92,7 @@ def _on_bases(monomials: TreeTensor, bases: Sequence[Basis]) -> TreeTensor:
         gram = powers[np.add.outer(np.arange(count), np.arange(count))]
         return arithmetic.solve(basis.gram().rounded(arithmetic), mixed), mixed, gram
 
-    cores = list(monomials.cores)
+    cores = list(monomials.arrays)
     with arithmetic.context():
         for variable, (node, basis) in enumerate(zip(monomials.tree.leaf, bases, strict=True)):
             leaf = cores[node]
@@ -187,13 +187,13 @@ class _Monomials:
             sums[variable] = lefts[variable] + rights[variable]
 
         def spread(tensor: TreeTensor, rows: dict[int, Array]) -> TreeTensor:
-            pairs = zip(tensor.cores, self.tree.variable, strict=True)
+            pairs = zip(tensor.arrays, self.tree.variable, strict=True)
             return tensor.with_cores(core if v is None else core[rows[v]] for core, v in pairs)
 
         pairs = spread(left, lefts) * spread(right, rights)
-        cores = list(pairs.cores)
+        cores = list(pairs.arrays)
         with self.arithmetic.context():
             for node, degrees in zip(self.tree.leaf, sums.values(), strict=True):
                 cores[node] = self.arithmetic.zeros((degrees[-1] + 1, cores[node].shape[1]))
-                np.add.at(cores[node], degrees, pairs.cores[node])
+                np.add.at(cores[node], degrees, pairs.arrays[node])
         return pairs.with_cores(cores).truncate()

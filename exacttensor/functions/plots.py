@@ -1,7 +1,7 @@
 """Pictures of one- and two-dimensional slices of a function."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,12 +15,9 @@ from exacttensor.functions.extent import spanning_points
 from exacttensor.functions.points import read_points
 from exacttensor.tensors.plots import new_axes
 
-if TYPE_CHECKING:
-    from exacttensor.functions.tree import TreeFunction
-
 
 def plot_slice(
-    function: "TreeFunction",
+    function: Any,
     variables: Sequence[int],
     at: Any = None,
     *,
@@ -75,4 +72,4 @@ def _drawable(values: Scaled) -> tuple[Array, str]:
     """Return floats, over a power of ten if they need one, and the axis label."""
     logs = values.log() / np.log(10)
     power = int(logs.max()) if 250 < abs(logs.max()) < np.inf else 0
-    return np.sign(values.mantissa) * 10 ** (logs - power), f"$f\\,/\\,10^{{{power}}}$" if power else "$f$"
+    return np.sign(values.working) * 10 ** (logs - power), f"$f\\,/\\,10^{{{power}}}$" if power else "$f$"

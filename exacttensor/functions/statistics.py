@@ -8,7 +8,7 @@ a mean m, a covariance C and a second moment S = C + m mᵀ; those of a parent f
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.arithmetic.wide_range import checked, guarded, rescaled
+from exacttensor.arithmetic.wide_range import RESCALING, Scaling, in_range
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.interval import Interval, Levels
@@ -28,6 +28,8 @@ from exacttensor.functions.extent import spanning_points
 from exacttensor.tabulation import Printable, Table
 from exacttensor.tensors.cores.gauge import absorb, require_floating
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product, unfold
+from exacttensor.tensors.messages import MessagePass
+from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
@@ -118,10 +120,9 @@ class Analysis:
 
     def __init__(self, tensor: TreeTensor, leaves: Sequence[Moments]) -> None:
         self.tensor, self.arithmetic, self._leaves = tensor, tensor.arithmetic, leaves
-        guarded(
-            lambda careful: self._ascend_orthonormal() if careful else self._ascend(tensor, True),
-            self.arithmetic,
-        )
+        if self.arithmetic.is_complex:
+            raise InputError("a variance needs a real function; take its real or imaginary part")
+        in_range(partial(self._ascend, tensor), self.arithmetic, self._ascend_orthonormal)
 
     def _parts(self, node: int) -> list[Moments]:
         tree = self.tensor.tree
@@ -129,15 +130,15 @@ class Analysis:
             self._leaves[tree.variable[node] or 0]
         ]
 
-    def _ascend(self, tensor: TreeTensor, guard: bool) -> None:
+    def _ascend(self, tensor: TreeTensor, scaling: Scaling) -> None:
         """Find the moments, on cores scaled so that each second moment is of moderate size."""
         arithmetic = self.arithmetic
         self.moments: list[Moments] = []
         self.cores: list[Array] = []
         self.exponent = tensor.exponent
-        for node, core in enumerate(tensor.cores):
+        for node, core in enumerate(tensor.arrays):
             parts = self._parts(node)
-            if guard and len(parts) == 1 and node and is_identity(core):
+            if len(parts) == 1 and node and is_identity(core):
                 self.cores.append(core)
                 self.moments.append(parts[0])
                 continue
@@ -150,8 +151,8 @@ class Analysis:
                 for k, part in enumerate(parts)
             )
             mean = absorb(core, rows, arithmetic).reshape(1, -1)
-            second = checked(covariance + mean.T * mean, core, *seconds)
-            if half := rescaled(second, arithmetic, guard=guard)[1] // 2:
+            second = covariance + mean.T * mean
+            if half := scaling.rescaled(second, core, core, *seconds)[1] // 2:
                 core, mean = np.ldexp(core, -half), np.ldexp(mean, -half)
                 covariance, second = np.ldexp(covariance, -2 * half), np.ldexp(second, -2 * half)
                 self.exponent += half
@@ -172,7 +173,7 @@ class Analysis:
             )
         tensor = self.tensor.apply({variable: roots[id(one)] for variable, one in enumerate(self._leaves)})
         self._leaves = [leaves[id(one)] for one in self._leaves]
-        self._ascend(tensor.orthogonalised(), guard=False)
+        self._ascend(tensor.orthogonalised(), RESCALING)
 
     def variance(self) -> Scaled:
         return Scaled(self.moments[-1].covariance[0, 0], 2 * self.exponent, self.arithmetic)
@@ -189,47 +190,74 @@ class Analysis:
     def indices(self) -> Array:
         """Return the rows of all first-order and all total indices, by one descent, in time linear in d."""
         arithmetic, tree = self.arithmetic, self.tensor.tree
-        first_order, total = arithmetic.zeros(tree.dimension), arithmetic.zeros(tree.dimension)
-        outside = {tree.root: (arithmetic.ones((1, 1)), arithmetic.ones((1, 1)))}
+        outside = _Outside(tree, arithmetic)
         with arithmetic.context():
-            for node in reversed(range(len(tree))):
-                mean, second = outside.pop(node)
-                parts = self._parts(node)
-                if not tree.children[node]:
-                    covariance = self.moments[node].covariance
-                    first_order[tree.variable[node]] = (covariance * (mean.T * mean)).sum()
-                    total[tree.variable[node]] = (covariance * second).sum()
-                for axis, child in enumerate(tree.children[node]):
-                    others = parts[:axis] + parts[axis + 1 :]
-                    core = self.cores[node].transpose(*range(axis), *range(axis + 1, len(parts) + 1), axis)
-                    outside[child] = (
-                        absorb(core, [*(part.mean for part in others), mean], arithmetic).reshape(1, -1),
-                        _congruence(core, [*(part.second for part in others), second], arithmetic),
-                    )
-            return self._share(np.stack([first_order, total]))
+            inside = [(one.mean, one.second) for one in self.moments]
+            down = outside.downward(self.cores, inside, [0] * len(tree), outside.top())
+            pairs = [(self.moments[node].covariance, *down[node]) for node in tree.leaf]
+            first_order = [(covariance * (mean.T * mean)).sum() for covariance, mean, _ in pairs]
+            total = [(covariance * second).sum() for covariance, _, second in pairs]
+            return self._share(np.array([first_order, total], arithmetic.dtype))
 
     def index(self, variables: Collection[int], kind: str) -> Any:
         """Return the "closed", "total" or "interaction" index of a group of variables."""
-        arithmetic, tree = self.arithmetic, self.tensor.tree
-        # Per node: the second moment that the index leaves out, and the part that it counts.
-        pending: dict[int, tuple[Any, Any]] = {}
-        with arithmetic.context():
-            for node, children in enumerate(tree.children):
-                if not children:
-                    own = self.moments[node]
-                    square, none = own.mean.T * own.mean, arithmetic.zeros(own.second.shape)
-                    if tree.variable[node] not in variables:
-                        pending[node] = own.second if kind == "total" else square, none
-                    else:
-                        pending[node] = (
-                            (own.covariance, none) if kind == "interaction" else (square, own.covariance)
-                        )
-                    continue
-                rest, counted = zip(*(pending.pop(child) for child in children), strict=True)
-                both = [one + other for one, other in zip(rest, counted, strict=True)]
-                terms = ([*both[:k], counted[k], *rest[k + 1 :]] for k in range(len(children)))
-                pending[node] = (
-                    _congruence(self.cores[node], rest, arithmetic),
-                    sum(_congruence(self.cores[node], term, arithmetic) for term in terms),
-                )
-            return self._share(pending[tree.root][kind != "interaction"][0, 0])
+        tree, leaves = self.tensor.tree, []
+        with self.arithmetic.context():
+            for variable, node in enumerate(tree.leaf):
+                own = self.moments[node]
+                square, none = own.mean.T * own.mean, self.arithmetic.zeros(own.second.shape)
+                if variable not in variables:
+                    leaves.append((own.second if kind == "total" else square, none))
+                else:
+                    leaves.append(
+                        (own.covariance, none) if kind == "interaction" else (square, own.covariance)
+                    )
+            parts = _Shares(tree, self.arithmetic, leaves).at_root(self.cores)
+            return self._share(parts[kind != "interaction"][0, 0])
+
+
+@dataclass(eq=False)
+class _Outside(MessagePass):
+    """A message is the mean, as a row, and the second moment of the functions on one side of an edge."""
+
+    tree: DimensionTree
+    arithmetic: Arithmetic
+
+    def leaf(self, variable: int) -> None:
+        return None
+
+    def top(self) -> tuple[Array, Array]:
+        return self.arithmetic.ones((1, 1)), self.arithmetic.ones((1, 1))
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> tuple[Array, Array]:
+        others = [other for other in range(core.ndim) if other != leg]
+        means, seconds = zip(*(environments[other] for other in others), strict=True)
+        core = core.transpose(*others, leg)
+        return absorb(core, means, self.arithmetic).reshape(1, -1), _congruence(
+            core, seconds, self.arithmetic
+        )
+
+
+@dataclass(eq=False)
+class _Shares(MessagePass):
+    """An upward message is the part of the second moment that an index leaves out, and the part that it counts."""
+
+    tree: DimensionTree
+    arithmetic: Arithmetic
+    leaves: Sequence[tuple[Array, Array]]
+
+    def leaf(self, variable: int) -> tuple[Array, Array]:
+        return self.leaves[variable]
+
+    def top(self) -> None:
+        return None
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> tuple[Array, Any]:
+        if not self.tree.children[node]:
+            return environments[0]
+        rest, counted = zip(*environments[:-1], strict=True)
+        both = [one + other for one, other in zip(rest, counted, strict=True)]
+        terms = ([*both[:k], counted[k], *rest[k + 1 :]] for k in range(leg))
+        return _congruence(core, rest, self.arithmetic), sum(
+            _congruence(core, t, self.arithmetic) for t in terms
+        )

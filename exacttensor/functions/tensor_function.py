@@ -90,7 +90,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         return self._on(self.tensor.astype(arithmetic))
 
     def _read(self, points: Any, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:
-        return read_points(points, [basis.domain for basis in self.bases], self.arithmetic, extrapolate)
+        return read_points(points, [basis.domain for basis in self.bases], self.arithmetic.real, extrapolate)
 
     def __call__(self, points: Any, extrapolate: bool = False) -> Any:
         """Return the values at points of shape (…, d). Points outside the domain are refused by default."""
@@ -120,10 +120,10 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         for _ in range(whole(order, "the order", 0, MAX_DERIVATIVE)):
             bases[variable], step = bases[variable].differentiation()
             change = step @ change
-        return type(self)(self.tensor.apply({variable: change.rounded(self.arithmetic)}), bases)
+        return type(self)(self.tensor.apply({variable: change.rounded(self.arithmetic.real)}), bases)
 
     def _integrals(self, pairs: Iterable[tuple[Basis, sympy.Expr]]) -> list[Array]:
-        return by_runs(lambda pair: _integrals(*pair, self.tensor.arithmetic), pairs)
+        return by_runs(lambda pair: _integrals(*pair, self.arithmetic.real), pairs)
 
     def scaled_integral(self, weights: Any = None) -> Scaled:
         """Return the integral over the whole domain, as a mantissa and an exponent."""
@@ -138,7 +138,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def with_bases(self, bases: Basis | Iterable[Basis]) -> Self:
         """Return the same function on larger, normalised, orthonormal or raw bases of the same families."""
         new = one_each(bases, self.dimension)
-        change = cache(lambda pair: None if pair[0] == pair[1] else _embedding(*pair, self.arithmetic))
+        change = cache(lambda pair: None if pair[0] == pair[1] else _embedding(*pair, self.arithmetic.real))
         matrices = enumerate(by_runs(change, zip(self.bases, new, strict=True)))
         return type(self)(self.tensor.apply({v: matrix for v, matrix in matrices if matrix is not None}), new)
 
@@ -152,7 +152,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
             raise MismatchError(
                 f"expected a {type(self).__name__} of {self.dimension} variables, got {other!r}"
             )
-        gram = cache(lambda key: key[0].matrix(key[1], other=key[2]).rounded(other.arithmetic))
+        gram = cache(lambda key: key[0].matrix(key[1], other=key[2]).rounded(other.arithmetic.real))
         matrices = by_runs(gram, zip(self.bases, self._weights(weights), other.bases, strict=True))
         return self.tensor.scaled_inner(other.tensor.apply(dict(enumerate(matrices))))
 

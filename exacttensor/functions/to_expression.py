@@ -51,7 +51,7 @@ def expressions(
             parts = [([(function.xreplace({X: symbols[index]}),) for function in functions], matrix)]
         if prod(len(terms) for terms, _ in parts) > MAX_TERMS:
             raise LimitError(f"multiplying the function out would take more than {MAX_TERMS:,} terms")
-        matrix = unfold(absorb(tensor.cores[node], [matrix for _, matrix in parts], RATIONALS), -1)
+        matrix = unfold(absorb(tensor.arrays[node], [matrix for _, matrix in parts], RATIONALS), -1)
         used = (matrix != 0).any(axis=1)
         used[0] |= not used.any()
         choices = zip(product(*(terms for terms, _ in parts)), used, strict=True)

@@ -9,7 +9,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.arithmetic.wide_range import THREADED, lifted
+from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, MismatchError
@@ -82,21 +82,21 @@ class TreeFunction(TensorFunction[TreeTensor]):
 
         @lru_cache(maxsize=1)
         def features(start: int, stop: int) -> Callable[[int], Array]:
-            return basis_values(self.bases, rows[start:stop], arithmetic, order)
+            return basis_values(self.bases, rows[start:stop], arithmetic.real, order)
 
-        def values(node: int, block: slice, wide: bool) -> Array:
+        def values(node: int, block: slice, scaling: Scaling) -> Array:
             table = features(block.start, block.stop)(variables[node] or 0)
             if is_identity(cores[node]) and (arithmetic is not FLOAT64 or table.shape[1] > _QUICK_TRANSPOSE):
                 return np.asfortranarray(table)
-            core = samples.watched_core(cores[node]) if table.size > THREADED and not wide else cores[node]
-            return product(lifted(core, wide).T, table.T, arithmetic).T
+            core = cores[node]
+            return scaling.checked(product(scaling.lift(core).T, table.T, arithmetic).T, core, table)
 
         return values
 
     def scaled(self, points: Any, extrapolate: bool = False) -> Scaled:
         """Return the values at points of shape (…, d), as mantissas and exponents."""
         rows, batch = self._read(points, extrapolate)
-        cores = self.tensor.cores
+        cores = self.tensor.arrays
         values = samples.evaluate(
             self.tree, cores, self.arithmetic, len(rows), self._leaf_values(cores, rows)
         )
@@ -107,10 +107,10 @@ class TreeFunction(TensorFunction[TreeTensor]):
         rows, batch = self._read(points, extrapolate)
         parts = []
         for k in range(self.outputs):
-            cores = self.tensor.output(k).cores
+            cores = self.tensor.output(k).arrays
             leaves = (self._leaf_values(cores, rows, order) for order in (0, 1))
             parts.append(samples.gradient(self.tree, cores, self.arithmetic, len(rows), *leaves))
-        mantissas = np.stack([part.mantissa for part in parts], axis=-1).reshape(-1, self.outputs)
+        mantissas = np.stack([part.working for part in parts], axis=-1).reshape(-1, self.outputs)
         exponents = np.stack([part.exponent for part in parts], axis=-1).reshape(-1, self.outputs)
         values = Scaled(mantissas, exponents, self.arithmetic)
         return samples.shaped(values, self.tensor.exponent, (*batch, self.dimension))
@@ -129,10 +129,10 @@ class TreeFunction(TensorFunction[TreeTensor]):
         vectors = {}
         for variable in self._variables(values):
             basis = self.bases[variable]
-            point, _ = read_points(values[variable], [basis.domain], self.arithmetic)
+            point, _ = read_points(values[variable], [basis.domain], self.arithmetic.real)
             if len(point) != 1:
                 raise MismatchError(f"variable {variable} takes one value, not {len(point)}")
-            vectors[variable] = basis.evaluate(point[0], self.arithmetic)[0]
+            vectors[variable] = basis.evaluate(point[0], self.arithmetic.real)[0]
         return self._without(vectors)
 
     def integrate(self, variables: int | Iterable[int], weights: Any = None) -> Any:
@@ -147,7 +147,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
 
     def _moments(self, weights: Any) -> list[Moments]:
         pairs = zip(self.bases, self._weights(weights), strict=True)
-        return by_runs(lambda pair: basis_moments(*pair, self.arithmetic), pairs)
+        return by_runs(lambda pair: basis_moments(*pair, self.arithmetic.real), pairs)
 
     def mean(self, weights: Any = None) -> Any:
         """Return the mean for independent variables with densities proportional to `weights` (uniform)."""
@@ -179,7 +179,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
         if self.arithmetic != RATIONALS:
             return self.orthonormal().tensor.scaled_norm()
         square = self.scaled_inner(self)
-        diagonal = np.atleast_2d(RATIONALS.ldexp(square.mantissa, square.exponent)).trace()
+        diagonal = np.atleast_2d(RATIONALS.ldexp(square.working, square.exponent)).trace()
         return norm_from_square(Scaled(diagonal, 0, RATIONALS))
 
     def _in_l2(self, operation: Callable[[TreeTensor], TreeTensor]) -> Self:

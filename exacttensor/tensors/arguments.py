@@ -1,34 +1,56 @@
 """Reading the arguments of tensor operations, with errors that name what is wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import frexp, prod
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from numbers import Integral, Number
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, floating
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Floating
 from exacttensor.arithmetic.conversion import nearest
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
 
-if TYPE_CHECKING:
-    from exacttensor.tensors.tree_tensor import TreeTensor
-
 Ranks: TypeAlias = int | Sequence[int] | Mapping[int, int] | None
 TreeLike: TypeAlias = DimensionTree | str | Sequence[Any] | None
+Variables: TypeAlias = int | Iterable[int]
+Pairs: TypeAlias = Variables | Mapping[int, int]
 
 
-def arithmetic(chosen: Arithmetic | None, digits: int | None) -> Arithmetic:
-    """Return the arithmetic that either argument names, float64 if neither does."""
-    if chosen is not None and digits is not None:
-        raise InputError("give either an arithmetic or digits, not both")
-    if chosen is not None and not isinstance(chosen, Arithmetic):
-        raise InputError(f"an arithmetic is FLOAT64, RATIONALS or floating(digits), not {chosen!r}")
-    return chosen or floating(digits)
+def handed_out(arrays: Sequence[Array], arithmetic: Arithmetic) -> tuple[Array, ...]:
+    """Return cores or factors as users get them: at N digits, of numbers that carry their precision."""
+    rounds = isinstance(arithmetic, Floating) and arithmetic.digits
+    return tuple(once_each(arithmetic.export, arrays) if rounds else arrays)
+
+
+def is_number(value: Any) -> bool:
+    """Say whether an operand stands for one number, in any arithmetic."""
+    kinds = ("is_commutative", "_mpf_", "_mpc_", "denominator")
+    return isinstance(value, Number | str | Scaled) or any(hasattr(value, name) for name in kinds)
+
+
+def variables(given: Variables, dimension: int) -> list[int]:
+    """Return distinct variables in ascending order, from one or from several."""
+    listed = given if isinstance(given, Iterable) else [given]
+    return sorted({whole(variable, "a variable", 0, dimension - 1) for variable in listed})
+
+
+def pairs(given: Pairs, left: Sequence[int], right: Sequence[int]) -> dict[int, int]:
+    """Return {variable of one tensor: variable of another}, which must agree in size, for these shapes."""
+    if not isinstance(given, Mapping):
+        given = {variable: variable for variable in variables(given, len(left))}
+    for mine, theirs in given.items():
+        if _size(mine, left) != _size(theirs, right):
+            raise MismatchError(f"variable {mine} has size {left[mine]}, but its partner has {right[theirs]}")
+    if len(set(given.values())) < len(given):
+        raise InputError("a variable can be contracted only once")
+    return {int(mine): int(theirs) for mine, theirs in given.items()}
 
 
 def exponent(value: Any) -> int:
@@ -64,25 +86,6 @@ def check_cores(tree: DimensionTree, cores: Sequence[Array]) -> None:
         if not core.size or (core.shape[:-1] != wanted if children else core.ndim != 2):
             layout = ", ".join(map(str, wanted)) or "size"
             raise MismatchError(f"the core of node {node} has shape {core.shape}, but needs ({layout}, rank)")
-
-
-def check_alike(left: "TreeTensor", right: "TreeTensor", outputs: bool) -> None:
-    """Raise unless two tensors share their shape, tree, arithmetic and, if asked, number of outputs."""
-    if not isinstance(right, type(left)):
-        raise MismatchError(f"expected a tree tensor, got {type(right).__name__}")
-    if left.shape != right.shape:
-        if left.dimension != right.dimension:
-            raise MismatchError(f"the tensors have {left.dimension} and {right.dimension} variables")
-        variable = next(v for v, size in enumerate(left.shape) if size != right.shape[v])
-        raise MismatchError(
-            f"the shapes differ: variable {variable} has sizes {left.shape[variable]} and {right.shape[variable]}"
-        )
-    if left.tree is not right.tree and left.tree != right.tree:
-        raise MismatchError("the trees differ; move one tensor with to_tree(other.tree)")
-    if left.arithmetic != right.arithmetic:
-        raise MismatchError(f"the arithmetics differ, {left.arithmetic} and {right.arithmetic}; use astype")
-    if outputs and left.outputs != right.outputs:
-        raise MismatchError(f"the tensors have {left.outputs} and {right.outputs} outputs")
 
 
 def rank_limits(ranks: Ranks, tree: DimensionTree) -> list[int | None]:
@@ -144,20 +147,28 @@ def cp_factors(factors: Sequence[Any], weights: Any, arithmetic: Arithmetic) -> 
     matrices = [matrix[:, None] if matrix.ndim == 1 else matrix for matrix in matrices]
     if not matrices or any(m.ndim != 2 or not m.size or m.shape[1] != matrices[0].shape[1] for m in matrices):
         raise MismatchError("CP factors are (size, rank) matrices with one rank, at least one of them")
-    if weights is not None:
-        weights = arithmetic.array(weights)
-        if weights.shape != matrices[0].shape[1:]:
-            raise MismatchError(f"the CP rank is {matrices[0].shape[1]}, but the weights are {weights.shape}")
-    return matrices, weights
+    return matrices, None if weights is None else cp_weights(weights, matrices[0].shape[1], arithmetic)
+
+
+def cp_weights(weights: Any, rank: int, arithmetic: Arithmetic) -> Array:
+    """Return the (outputs, rank) weights of CP terms; a vector means one output."""
+    rows = arithmetic.array(weights)
+    if rows.ndim not in (1, 2) or rows.shape[-1] != rank or not rows.size:
+        raise MismatchError(f"the CP rank is {rank}, but the weights are {rows.shape}")
+    return rows.reshape(-1, rank)
 
 
 def factor(value: Any, arithmetic: Arithmetic) -> Scaled:
     """Return a number of any size as a mantissa in `arithmetic` and an exponent."""
     exponent = 0
     if isinstance(value, Scaled):
-        value, exponent = value.mantissa, int(value.exponent)
+        value, exponent = value.working, int(value.exponent)
     if arithmetic != FLOAT64:
-        return Scaled(arithmetic.scalar(value), exponent, arithmetic)
+        number = Scaled(arithmetic.scalar(value), exponent, arithmetic)
+        if not has_range(arithmetic):
+            return number
+        number = number.normalised()
+        return Scaled(number.working, int(number.exponent), arithmetic)
     if isinstance(value, float | int) and -1e15 < value < 1e15:
         fraction, shift = frexp(value)
         return Scaled(fraction, exponent + shift)

@@ -3,22 +3,35 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import starmap
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, from_spec
+from exacttensor.arithmetic import Arithmetic, Array, chosen, from_spec
 from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.arithmetic.wide_range import REACH, WideArray, guarded, lifted, shifted
+from exacttensor.arithmetic.wide_range import (
+    REACH,
+    RESCALING,
+    WIDE,
+    Scaling,
+    WideArray,
+    has_range,
+    in_range,
+    shifted,
+)
+from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError, MismatchError
-from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tensors import arguments
+from exacttensor.storage.archive import Record
+from exacttensor.tensors import arguments, cp_least_squares
+from exacttensor.tensors.arguments import TreeLike
 from exacttensor.tensors.cores.algebra import exported, norm_from_square, with_exponent
 from exacttensor.tensors.cores.evaluate import plain_array
-from exacttensor.tensors.cores.modes import checked_product
+from exacttensor.tensors.cores.modes import product
 from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.operations import LowRankTensor
+from exacttensor.tensors.tree_tensor import TreeTensor
 
 
 def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
@@ -30,14 +43,16 @@ def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
                 factor, shift = factor.parts()
                 exponent = exponent + shift
             mantissa = mantissa * factor
-            if arithmetic == FLOAT64:
-                mantissa, shift = np.frexp(mantissa)
+            if has_range(arithmetic):
+                mantissa, shift = (
+                    WideArray.of(mantissa).parts() if arithmetic.is_complex else np.frexp(mantissa)
+                )
                 exponent = exponent + shift
     return Scaled(mantissa, exponent, arithmetic)
 
 
 def _levelled(factors: Sequence[Array]) -> tuple[list[Array], int]:
-    """Return float64 factors for any, `WideArray`s too, and the power of two that brings the top term near 1.
+    """Return plain factors for any, `WideArray`s too, and the power of two that brings the top term near 1.
 
     Each other term's lag is spread over the variables, so that it underflows only if it is negligible.
     """
@@ -48,190 +63,330 @@ def _levelled(factors: Sequence[Array]) -> tuple[list[Array], int]:
     return [shifted(one, (lags + k) // len(values)) for k, one in enumerate(values)], top
 
 
-class CPTensor(Saveable):
-    """2^exponent · Σᵢ factors[0][:, i] ⊗ … ⊗ factors[d−1][:, i], with `factors[j]` of shape (size_j, rank).
+class CPTensor(LowRankTensor):
+    """2^exponent · Σᵢ weights[l, i] · factors[0][:, i] ⊗ … ⊗ factors[d−1][:, i], for each output l.
 
-    The factors are copied, rounded once into `arithmetic`, and read-only. One array given for several
-    variables is kept once.
+    `factors[j]` is (size_j, rank), and `weights` is (outputs, rank). With one output the weights are taken into
+    the first factor. The factors are copied, rounded once into the arithmetic, and read-only; one array given for
+    several variables is kept once. `arrays` holds them in the arithmetic's working numbers.
     """
 
-    kind = "cp-tensor"
+    kind: ClassVar[str] = "cp-tensor"
 
-    def __init__(self, factors: Iterable[Any], arithmetic: Arithmetic = FLOAT64, exponent: int = 0) -> None:
-        self.factors = tuple(once_each(arithmetic.array, list(factors)))
-        self.arithmetic = arithmetic
-        self.exponent = arguments.exponent(exponent)
-        if not self.factors:
+    def __init__(
+        self,
+        factors: Iterable[ArrayLike],
+        arithmetic: Arithmetic | None = None,
+        exponent: int = 0,
+        *,
+        weights: ArrayLike | None = None,
+        digits: int | None = None,
+    ) -> None:
+        self.arithmetic, self.exponent = chosen(arithmetic, digits), arguments.exponent(exponent)
+        self.arrays = tuple(once_each(self.arithmetic.array, list(factors)))
+        self._weights: tuple[Array, ...] = ()
+        if not self.arrays:
             raise InputError("a CP tensor needs at least one factor")
-        for variable, factor in enumerate(self.factors):
+        for variable, factor in enumerate(self.arrays):
             if factor.ndim != 2 or not factor.size or factor.shape[1] != self.rank:
                 raise MismatchError(
                     f"factor {variable} has shape {factor.shape}; each must be (size, rank), with one rank"
                 )
             factor.flags.writeable = False
+        if weights is not None:
+            rows = arguments.cp_weights(weights, self.rank, self.arithmetic)
+            if len(rows) > 1:
+                self._weights = (rows,)
+            else:
+                weighted = self._times([rows], self.exponent)
+                self.arrays, self.exponent = weighted.arrays, weighted.exponent
+
+    @classmethod
+    def random(
+        cls,
+        shape: Sequence[int],
+        rank: int,
+        *,
+        seed: int | np.random.Generator = 0,
+        outputs: int = 1,
+        arithmetic: Arithmetic | None = None,
+        digits: int | None = None,
+    ) -> Self:
+        """Return a tensor of normal factors and weights, with a norm near 1."""
+        arithmetic, rng, rank = chosen(arithmetic, digits), generator(seed), whole(rank, "the CP rank", 1)
+        sizes, outputs = [whole(size, "a size", 1) for size in shape], whole(outputs, "outputs", 1)
+        check_entries(rank * (sum(sizes) + outputs), arithmetic, "the tensor")
+        factors = [rng.standard_normal((size, rank)) / math.sqrt(size) for size in sizes]
+        return cls(
+            factors, arithmetic, weights=rng.standard_normal((outputs, rank)) / math.sqrt(outputs * rank)
+        )
+
+    @cached_property
+    def factors(self) -> tuple[Array, ...]:
+        return arguments.handed_out(self.arrays, self.arithmetic)
+
+    @property
+    def weights(self) -> Array:
+        return arguments.handed_out([self._weight_rows], self.arithmetic)[0]
+
+    @property
+    def _weight_rows(self) -> Array:
+        return self._weights[0] if self._weights else self.arithmetic.ones((1, self.rank))
+
+    @property
+    def _all(self) -> list[Array]:
+        """The factors, and after them any weights, which act as the factor of one more variable."""
+        return [*self.arrays, *self._weights]
+
+    def _like(self, factors: Sequence[Array], exponent: int, dimension: int | None = None) -> Self:
+        """Return a tensor in this arithmetic; a factor past `dimension`, by default this one's, is its weights."""
+        count = self.dimension if dimension is None else dimension
+        return type(self)(
+            factors[:count], self.arithmetic, exponent, weights=next(iter(factors[count:]), None)
+        )
+
+    def _in_range(
+        self, build: Callable[[Scaling], list[Array]], exponent: int, dimension: int | None = None
+    ) -> Self:
+        """Return `_like` of the factors that `build` gives with no overflow or underflow."""
+        factors, shift = in_range(
+            lambda scaling: (build(scaling), 0), self.arithmetic, lambda: _levelled(build(WIDE))
+        )
+        return self._like(factors, exponent + shift, dimension)
 
     @property
     def rank(self) -> int:
-        return self.factors[0].shape[1]
-
-    @property
-    def dimension(self) -> int:
-        return len(self.factors)
+        return self.arrays[0].shape[1]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(len(factor) for factor in self.factors)
+        return tuple(len(factor) for factor in self.arrays)
+
+    @property
+    def outputs(self) -> int:
+        return len(self._weights[0]) if self._weights else 1
 
     @property
     def storage(self) -> int:
         """The number of stored entries."""
-        return self.rank * sum(self.shape)
+        return sum(factor.size for factor in self._all)
 
     def __repr__(self) -> str:
-        return f"CPTensor(dimension={self.dimension}, rank={self.rank}, storage={self.storage}, {self.arithmetic})"
+        outputs = f"outputs={self.outputs}, " if self._weights else ""
+        return f"CPTensor(dimension={self.dimension}, rank={self.rank}, {outputs}storage={self.storage}, {self.arithmetic})"
 
-    def astype(self, arithmetic: Arithmetic) -> "CPTensor":
+    def astype(self, arithmetic: Arithmetic | None = None, *, digits: int | None = None) -> Self:
         """Return the tensor with each entry rounded once into another arithmetic."""
-        if arithmetic is FLOAT64 and self.arithmetic is not FLOAT64:
+        target, factors, shift = chosen(arithmetic, digits), self._all, 0
+        if has_range(target) and not has_range(self.arithmetic):
             split: Any = partial(self.arithmetic.split, axis=0)
-            parts = once_each(split, self.factors)
+            parts = once_each(split, factors)
             if max(np.abs(shifts).max() for _, shifts in parts) > REACH:
-                factors, shift = _levelled(
-                    [WideArray.of(FLOAT64.array(one), shifts) for one, shifts in parts]
-                )
-                return CPTensor(factors, FLOAT64, self.exponent + shift)
-        return CPTensor(self.factors, arithmetic, self.exponent)
+                factors, shift = _levelled([WideArray.of(target.array(one), shifts) for one, shifts in parts])
+        weights = factors[-1] if self._weights else None
+        return type(self)(factors[: self.dimension], target, self.exponent + shift, weights=weights)
 
-    def apply(self, matrices: Mapping[int, Array]) -> "CPTensor":
-        """Return the tensor with the (new size, size) matrix `matrices[variable]` applied to each variable."""
+    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> TreeTensor:
+        """Return the tensor on a tree, with no rank above the CP rank; with `tol`, truncated to it."""
+        result = TreeTensor.from_factors(self.arrays, self._weight_rows, tree, self.arithmetic)
+        result = result.with_cores(result.arrays, self.exponent)
+        return result if tol is None else result.truncate(tol)
+
+    def apply(self, matrices: Mapping[int, ArrayLike]) -> Self:
         given = arguments.variable_matrices(matrices, self.shape, self.arithmetic)
 
-        def build(wide: bool) -> list[Array]:
+        def build(scaling: Scaling) -> list[Array]:
             return [
-                checked_product(given[variable], lifted(factor, wide), self.arithmetic)
-                if variable in given
-                else factor
-                for variable, factor in enumerate(self.factors)
+                self._product(given[variable], factor, scaling) if variable in given else factor
+                for variable, factor in enumerate(self._all)
             ]
 
-        return self._guarded(build, self.exponent)
+        return self._in_range(build, self.exponent)
 
-    def _guarded(self, build: Callable[[bool], list[Array]], exponent: int) -> "CPTensor":
-        """Return 2^exponent times the factors `build(wide)`, whose second pass may give `WideArray`s."""
+    def _product(self, rows: Array, factor: Array, scaling: Scaling) -> Array:
+        return scaling.checked(product(rows, scaling.lift(factor), self.arithmetic), rows, factor)
 
-        def sweep(wide: bool) -> CPTensor:
-            factors, shift = _levelled(build(wide)) if wide else (build(wide), 0)
-            return CPTensor(factors, self.arithmetic, exponent + shift)
+    def picked(self, positions: Mapping[int, Array]) -> Self:
+        return self._like(
+            [one[positions.get(v, slice(None))] for v, one in enumerate(self._all)], self.exponent
+        )
 
-        return guarded(sweep, self.arithmetic)
+    def output(self, index: int | slice | Sequence[int]) -> Self:
+        rows = arguments.selection(index, self.outputs, "output")
+        return self._like([*self.arrays, self._weight_rows[rows]], self.exponent)
 
-    def contract(self, rows: Iterable[Array]) -> Scaled:
+    def conjugate(self) -> Self:
+        return self._like(once_each(self.arithmetic.conjugate, self._all), self.exponent)
+
+    def rank_one(self, vectors: Sequence[Array]) -> Self:
+        return type(self)([vector[:, None] for vector in vectors], self.arithmetic)
+
+    def contract_rows(self, rows: Iterable[Array]) -> Scaled:
         """Return Σᵢ Πⱼ rows[j] · factors[j][:, i], for `rows[j]` of shape (…, size_j), in O(d r b) a value."""
 
         def values(row: Array, factor: Array) -> Array:
-            def sweep(wide: bool) -> Array:
-                return checked_product(
-                    np.reshape(row, (-1, len(factor))), lifted(factor, wide), self.arithmetic
-                )
+            found = in_range(
+                partial(self._product, np.reshape(row, (-1, len(factor))), factor), self.arithmetic
+            )
+            return found.reshape(*np.shape(row)[:-1], self.rank)
 
-            return guarded(sweep, self.arithmetic).reshape(*np.shape(row)[:-1], self.rank)
+        return self._sum_of_terms(values(*pair) for pair in zip(rows, self.arrays, strict=True))
 
-        return self._total(starmap(values, zip(rows, self.factors, strict=True)), -1, self.exponent)
+    def weighted_total(self, vectors: Sequence[Array]) -> Scaled:
+        return self.contract_rows(vectors)
 
-    def scaled_total(self, vectors: Mapping[int, Array]) -> Scaled:
-        """Return the sum of the entries, with each variable weighted by its vector."""
-        return self.contract(arguments.vectors(vectors, self.shape, self.arithmetic))
+    def scaled_entries(self, indices: ArrayLike) -> Scaled:
+        rows, batch = arguments.indices(indices, self.shape)
+        return self._sum_of_terms(
+            factor[rows[:, variable].astype(np.intp)].reshape(*batch, self.rank)
+            for variable, factor in enumerate(self.arrays)
+        )
 
-    weighted_total = contract
+    def _sum_of_terms(self, factors: Iterable[Array]) -> Scaled:
+        """Return the values (…) or (…, outputs), given each variable's values (…, rank)."""
+        terms = long_product(factors, self.arithmetic)
+        terms = Scaled(terms.working, terms.exponent + np.full(self.rank, self.exponent), self.arithmetic)
+        for rows in self._weights:
+            terms = Scaled(terms.working[..., None, :], terms.exponent[..., None, :], self.arithmetic)
+            terms = terms * Scaled(rows, 0, self.arithmetic)
+        return terms.sum(-1)
 
-    def scaled_inner(self, other: "CPTensor") -> Scaled:
-        """Return the Euclidean inner product, in O(d r² b)."""
-        self._check_partner(other)
+    def _overlaps(self, other: Self) -> tuple[Array, Any]:
+        arithmetic = self.arithmetic
         (mine, rows), (theirs, columns) = self._balanced, other._balanced
-        overlaps = map(self.arithmetic.matmul, (factor.T for factor in mine), theirs)
-        return self._total(overlaps, None, np.add.outer(rows, columns))
+        pairs = long_product(map(arithmetic.matmul, map(arithmetic.adjoint, mine), theirs), arithmetic)
+        pairs = Scaled(pairs.working[None, None], pairs.exponent + np.add.outer(rows, columns), arithmetic)
+        for weights in self._weights:
+            pairs = pairs * Scaled(arithmetic.conjugate(weights)[:, None, :, None], 0, arithmetic)
+        for weights in other._weights:
+            pairs = pairs * Scaled(weights[None, :, None, :], 0, arithmetic)
+        total = pairs.sum(-1).sum(-1)
+        return total.working, total.exponent
 
     @cached_property
     def _balanced(self) -> tuple[Sequence[Array], Array]:
         """Factors whose squares stay in range, and the power of two of each term."""
-        if self.arithmetic != FLOAT64:
-            return self.factors, np.full(self.rank, self.exponent)
-        factors, exponents = zip(*(FLOAT64.split(factor, axis=0) for factor in self.factors), strict=True)
+        if not has_range(self.arithmetic):
+            return self.arrays, np.full(self.rank, self.exponent)
+        factors, exponents = zip(*(self.arithmetic.split(one, axis=0) for one in self.arrays), strict=True)
         return factors, np.sum(exponents, axis=0) + self.exponent
 
-    def _total(self, factors: Iterable[Array], axis: int | None, exponents: Any) -> Scaled:
-        terms = long_product(factors, self.arithmetic)
-        return Scaled(terms.mantissa, terms.exponent + exponents, self.arithmetic).sum(axis)
-
-    def _check_partner(self, other: "CPTensor") -> None:
-        if not isinstance(other, CPTensor):
-            raise MismatchError(f"expected a CP tensor, got {type(other).__name__}")
-        if other.arithmetic != self.arithmetic:
-            raise MismatchError(f"one tensor is in {self.arithmetic} and the other in {other.arithmetic}")
-        if other.shape != self.shape:
-            raise MismatchError(f"the tensors' shapes differ: {self.shape[:8]} and {other.shape[:8]}")
-
-    def inner(self, other: "CPTensor") -> Any:
-        """Return the Euclidean inner product; outside float64's range, use `scaled_inner`."""
-        return self.scaled_inner(other).value()
-
     def scaled_norm(self) -> Scaled:
-        """Return the Euclidean norm, as a mantissa and an exponent."""
-        return norm_from_square(self.scaled_inner(self))
+        """Return the Frobenius norm, in O(d r² b). Terms that cancel cost it half the digits."""
+        mantissas, exponents = self._overlaps(self)
+        return norm_from_square(Scaled(mantissas.diagonal(), exponents.diagonal(), self.arithmetic).sum())
 
-    def norm(self) -> Any:
-        """Return the value of `scaled_norm`."""
-        return self.scaled_norm().value()
+    @classmethod
+    def _sum_of(cls, terms: Sequence[Self], stack: bool) -> Self:
+        first, arithmetic = terms[0], terms[0].arithmetic
+        lags, ranks = [term.exponent - first.exponent for term in terms], [term.rank for term in terms]
+        weights = [np.hstack([term._weight_rows for term in terms])] if first._weights and not stack else []
+        if stack:
+            weights = [arithmetic.zeros((sum(term.outputs for term in terms), sum(ranks)))]
+            corners = np.cumsum([(0, 0), *(term._weight_rows.shape for term in terms)], axis=0)
+            for term, (row, column) in zip(terms, corners, strict=False):
+                weights[0][row : row + term.outputs, column : column + term.rank] = term._weight_rows
 
-    def __add__(self, other: "CPTensor") -> "CPTensor":
-        self._check_partner(other)
-        lag = other.exponent - self.exponent
+        def joined(parts: Iterable[Sequence[Array]]) -> list[Array]:
+            return [*map(np.hstack, zip(*parts, strict=True)), *weights]
 
-        def build(wide: bool) -> list[Array]:
-            theirs = other.factors if wide else with_exponent(other.factors, lag, self.arithmetic)
-            factors = list(map(np.hstack, zip(self.factors, theirs, strict=True)))
-            if wide:
-                factors[0] = WideArray.of(factors[0], np.repeat([0, lag], [self.rank, other.rank]))
-            return factors
+        def level(scaling: Scaling) -> tuple[list[Array], int]:
+            pairs = zip(terms, lags, strict=True)
+            return joined(with_exponent(term.arrays, lag, arithmetic, scaling) for term, lag in pairs), 0
 
-        return self._guarded(build, self.exponent)
+        def lagging() -> tuple[list[Array], int]:
+            leading, *others = joined(term.arrays for term in terms)
+            return _levelled([WideArray.of(leading, np.repeat(lags, ranks)), *others])
 
-    def __mul__(self, number: Any) -> "CPTensor":
-        factor = arguments.factor(number, self.arithmetic)
-        first, *others = self.factors
-        return self._guarded(
-            lambda wide: [lifted(first, wide) * factor.mantissa, *others], self.exponent + factor.exponent
-        )
+        factors, shift = in_range(level, arithmetic, lagging)
+        return first._like(factors, first.exponent + shift)
 
-    __rmul__ = __mul__
-    __array_ufunc__ = None
+    def _times(self, factors: Sequence[Array], exponent: int) -> Self:
+        """Return the tensor with its leading factors multiplied entrywise by `factors`, and this exponent."""
 
-    def __neg__(self) -> "CPTensor":
-        return self * -1
+        def build(scaling: Scaling) -> list[Array]:
+            result = self._all
+            for variable, factor in enumerate(factors):
+                scaling.check_product(result[variable], factor)
+                result[variable] = scaling.lift(result[variable]) * factor
+            return result
 
-    def __sub__(self, other: "CPTensor") -> "CPTensor":
-        return self + -other
+        return self._in_range(build, exponent)
 
-    def to_dense(self) -> Any:
-        """Return all entries, as an array of floats, `mpf` or `Fraction`."""
-        check_entries(math.prod(self.shape), self.arithmetic, "the dense array")
-        half = self.dimension // 2
-        (left, rows), (right, columns) = map(self._unfolded, (self.factors[:half], self.factors[half:]))
+    def _multiple(self, factor: Scaled) -> Self:
+        return self._times([np.full((1, 1), factor.working)], self.exponent + factor.exponent)
+
+    def _pairs(self, other: Self) -> tuple[list[Array], list[Array]]:
+        """Return the factors of both, with a column for each pair of a term of this one and one of the other."""
+        count = self.rank * other.rank
+        check_entries(count * (sum(self.shape) + sum(other.shape)), self.arithmetic, "the product")
+        mine, theirs = np.divmod(np.arange(count), other.rank)
+        return [one[:, mine] for one in self._all], [one[:, theirs] for one in other._all]
+
+    def _hadamard(self, other: Self) -> Self:
+        if other.outputs > self.outputs:
+            return other._hadamard(self)
+        mine, theirs = self._pairs(other)
+        return self._like(mine, 0)._times(theirs, self.exponent + other.exponent)
+
+    def _tensordot(self, other: Self, pairs: Mapping[int, int]) -> Self:
+        mine, theirs = self._pairs(other)
+        free = [one for variable, one in enumerate(theirs) if variable not in pairs.values()]
+
+        def build(scaling: Scaling) -> list[Array]:
+            factors = mine[: self.dimension]
+            for variable, partner in pairs.items():
+                sums = self._product(self.arrays[variable].T, other.arrays[partner], scaling)
+                factors[variable] = sums.reshape(1, -1)
+            return [*factors, *free, *mine[self.dimension :]]
+
+        dimension = self.dimension + other.dimension - len(pairs)
+        return self._in_range(build, self.exponent + other.exponent, dimension)
+
+    def _without(self, variables: set[int]) -> Self:
+        scales = long_product([self.arrays[variable] for variable in variables], self.arithmetic)
+        first, *others = (one for variable, one in enumerate(self._all) if variable not in variables)
+
+        def build(scaling: Scaling) -> list[Array]:
+            row = np.full((1, self.rank), scales.working, self.arithmetic.dtype)
+            scaling.check_product(first, row := scaling.shifted(row, scales.exponent))
+            return [scaling.lift(first) * row, *others]
+
+        return self._in_range(build, self.exponent, self.dimension - len(variables))
+
+    def truncate(self, tol: Any = None, rank: int | None = None) -> Self:
+        """Return a tensor of few terms within the relative error `tol`, or the best found of `rank` terms.
+
+        The terms are fitted by alternating least squares, so they need not be the fewest possible.
+        """
+        target = type(self)(self._all, self.arithmetic, self.exponent).to_tree().truncate()
+        fit = cp_least_squares.fewest_terms(target, tol, rank, self.rank)
+        return self if fit is None else self._like(fit.factors, fit.exponent)
+
+    def to_dense(self) -> Array:
+        """Return all entries, in the numbers that the arithmetic hands out."""
+        factors = self._all
+        shape, half = [len(factor) for factor in factors], len(factors) // 2
+        check_entries(math.prod(shape), self.arithmetic, "the dense array")
+        (left, rows), (right, columns) = map(self._unfolded, (factors[:half], factors[half:]))
         exponents = rows + columns
         vanishes = (left == 0).all(axis=0) | (right == 0).all(axis=0)
         top = int(exponents[~vanishes].max(initial=exponents.min()))
         weighted = self.arithmetic.ldexp(left, np.minimum(exponents - top, 0))
-        entries = self.arithmetic.matmul(weighted, right.T).reshape(self.shape)
+        entries = self.arithmetic.matmul(weighted, right.T).reshape(shape)
         return plain_array(entries, top + self.exponent, self.arithmetic)
 
     def to_factors(self) -> list[Array]:
-        """Return plain (size, rank) factors that have taken in the exponent, for other libraries."""
+        """Return plain (size, rank) factors that have taken in the exponent, for other libraries.
 
-        def sweep(careful: bool) -> list[Array]:
-            factors, shift = _levelled(self.factors) if careful else ([one.copy() for one in self.factors], 0)
-            return exported(factors, self.exponent + shift, self.arithmetic, careful)
+        With several outputs, the weights follow as the factor of the output axis.
+        """
 
-        return guarded(sweep, self.arithmetic)
+        def export(factors: Sequence[Array], shift: int, scaling: Scaling) -> list[Array]:
+            return exported([one.copy() for one in factors], self.exponent + shift, self.arithmetic, scaling)
+
+        plain = partial(export, self._all, 0)
+        return in_range(plain, self.arithmetic, lambda: export(*_levelled(self._all), RESCALING))
 
     def _unfolded(self, factors: Sequence[Array]) -> tuple[Array, Array]:
         """Return the Khatri–Rao product of some factors, with one exponent for each term."""
@@ -243,12 +398,12 @@ class CPTensor(Saveable):
         return terms, exponents
 
     def to_record(self) -> Record:
-        factors = [self.arithmetic.pack(factor) for factor in self.factors]
-        return {"arithmetic": self.arithmetic.spec(), "exponent": self.exponent, "factors": factors}
+        factors = [self.arithmetic.pack(factor) for factor in self.arrays]
+        record = {"arithmetic": self.arithmetic.spec(), "exponent": self.exponent, "factors": factors}
+        return record | ({"weights": self.arithmetic.pack(self._weights[0])} if self._weights else {})
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         arithmetic = from_spec(record["arithmetic"])
-        return cls(
-            [arithmetic.unpack(factor) for factor in record["factors"]], arithmetic, record["exponent"]
-        )
+        weights = arithmetic.unpack(record["weights"]) if "weights" in record else None
+        return cls(map(arithmetic.unpack, record["factors"]), arithmetic, record["exponent"], weights=weights)

@@ -1,25 +1,19 @@
-"""Fitting a CP tensor to a dense or tree tensor, by alternating least squares with extrapolation."""
+"""Fitting a CP tensor to a dense or tree tensor."""
 
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import Array, Floating
-from exacttensor.checks import generator, whole
-from exacttensor.errors import InputError, ToleranceWarning
-from exacttensor.tensors.cores.evaluate import contract_samples
-from exacttensor.tensors.cores.gauge import require_floating
-from exacttensor.tensors.cores.ranks import Budget
+from exacttensor.arithmetic import Scalar
+from exacttensor.errors import ToleranceWarning
 from exacttensor.tensors.cp import CPTensor
-from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.cp_least_squares import fitted
+from exacttensor.tensors.operations import LowRankTensor
+from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
-
-_STALL = 1e-7
-"""A fit has stalled once a sweep lowers its error by less than this share."""
-_GREEDY_TERMS = 16
-_GREEDY_SWEEPS = 2
 
 
 @dataclass(frozen=True)
@@ -30,153 +24,42 @@ class CPFit:
     """
 
     tensor: CPTensor
-    relative_error: Any
+    relative_error: Scalar
     sweeps: int
     converged: bool
 
 
 def fit_cp(
-    target: Any, rank: int, tol: Any = None, *, max_sweeps: int = 1000, starts: int = 3, seed: Any = 0
+    target: LowRankTensor | ArrayLike,
+    rank: int,
+    tol: Any = None,
+    *,
+    max_sweeps: int = 1000,
+    starts: int = 3,
+    seed: int | np.random.Generator = 0,
 ) -> CPFit:
-    """Return the best CP tensor of `rank` terms found for a `TreeTensor` or a dense array.
+    """Return the best CP tensor of `rank` terms found for a tensor, with any outputs, or a dense array.
 
     The first start is greedy and the others are random. The result is a local minimum, and a best one need
     not exist. A sweep takes time linear in d.
     """
-    target = target if isinstance(target, TreeTensor) else TreeTensor.from_dense(target)
-    arithmetic = require_floating(target.arithmetic, "a CP fit")
-    if target.outputs > 1:
-        raise InputError("a CP tensor has one output; fit each output(k) by itself")
-    rank = whole(rank, "the CP rank", 1)
-    max_sweeps, starts = whole(max_sweeps, "max_sweeps", 1), whole(starts, "starts", 1)
-    check_entries(rank * (sum(target.shape) + 2 * rank * len(target.tree)), arithmetic, "the CP fit")
-    norm = target.scaled_norm()
-    if arithmetic.sign(norm.mantissa) == 0:
-        zeros = CPTensor([np.zeros((size, rank)) for size in target.shape], arithmetic)
-        return CPFit(zeros, arithmetic.export(norm.mantissa), 0, True)
-
-    rng = generator(seed)
-    with arithmetic.context():
-        budget = Budget(arithmetic, tol, len(target.tree))
-        goal = arithmetic.scalar(tol) if tol else budget.noise
-        fitter = _Fitter(target / norm, arithmetic)
-        runs = []
-        for start in range(starts):
-            factors = [arithmetic.array(rng.standard_normal((size, rank))) for size in target.shape]
-            runs.append(fitter.run(factors if start else fitter.greedy(factors, goal), goal, max_sweeps))
-            if runs[-1][0] <= goal:
-                break
-        error, factors, stalled = min(runs, key=lambda run: run[0])
-    converged = bool(error <= goal or (stalled and not tol))
+    if not isinstance(target, TreeTensor):
+        target = target.to_tree() if isinstance(target, LowRankTensor) else TreeTensor.from_dense(target)
+    fit = fitted(_with_output_variable(target), rank, tol, max_sweeps, starts, seed)
+    converged = fit.reached or (fit.stalled and not tol)
     if not converged:
-        cause = "a higher rank or more starts may help" if stalled else "it needs more sweeps"
-        message = f"the CP fit stopped at a relative error of {float(error):.2g}; {cause}"
+        cause = "a higher rank or more starts may help" if fit.stalled else "it needs more sweeps"
+        message = f"the CP fit stopped at a relative error of {float(fit.error):.2g}; {cause}"
         warnings.warn(message, ToleranceWarning, stacklevel=2)
-    fitted = CPTensor(factors, arithmetic, int(norm.exponent)) * norm.mantissa
-    return CPFit(fitted, arithmetic.export(error), fitter.sweeps, converged)
+    weights = fit.factors[-1] if target.outputs > 1 else None
+    tensor = CPTensor(fit.factors[: target.dimension], target.arithmetic, fit.exponent, weights=weights)
+    return CPFit(tensor, target.arithmetic.export(fit.error), fit.sweeps, converged)
 
 
-class _Fitter:
-    """Sweeps on a target of norm 1. Its cores are isometries and columns are unit, so nothing overflows."""
-
-    def __init__(self, target: TreeTensor, arithmetic: Floating) -> None:
-        centred = target.orthogonalised()
-        root = arithmetic.ldexp(centred.cores[-1], centred.exponent)
-        self.target = centred.with_cores([*centred.cores[:-1], root], -centred.exponent)
-        self.arithmetic, self.tree, self.sweeps = arithmetic, target.tree, 0
-        self.last = self.tree.variables(self.tree.root)[-1]
-        """The variable that a sweep ends on, whose factor carries the weights."""
-
-    def greedy(self, factors: list[Array], goal: Any) -> list[Array]:
-        """Replace leading columns of `factors`, each by the rank-one truncation of what the earlier leave."""
-        residual = self.target
-        for count in range(1, min(factors[0].shape[1], _GREEDY_TERMS) + 1):
-            leading = residual.truncate(ranks=1)
-            for factor, node in zip(factors, self.tree.leaf, strict=True):
-                factor[:, count - 1] = leading.cores[node][:, 0]
-            error, fitted, _ = self.run([factor[:, :count] for factor in factors], goal, _GREEDY_SWEEPS)
-            for factor, columns in zip(factors, fitted, strict=True):
-                factor[:, :count] = columns
-            if error <= goal:
-                break
-            residual = self._residual(fitted)
-        return factors
-
-    def run(self, factors: list[Array], goal: Any, max_sweeps: int) -> tuple[Any, list[Array], bool]:
-        """Return the error, the factors, and whether the sweeps had stopped gaining."""
-        factors, error = self._sweep(factors)
-        before, momentum = factors, 0.0
-        for _ in range(max_sweeps - 1):
-            if error <= goal:
-                break
-            trial, trial_error = self._sweep(
-                [now + (now - old) * momentum for now, old in zip(factors, before, strict=True)]
-            )
-            gained = trial_error < error * (1 - _STALL)
-            if trial_error < error:
-                before, factors, error = factors, trial, trial_error
-            if not gained and momentum == 0:
-                return self._distance(factors), factors, True
-            momentum = (3 * momentum + 1) / 4 if gained else 0.0
-        return self._distance(factors), factors, False
-
-    def _residual(self, factors: list[Array]) -> TreeTensor:
-        return self.target - TreeTensor.from_factors(factors, None, self.tree, self.arithmetic)
-
-    def _distance(self, factors: list[Array]) -> Any:
-        norm = self._residual(factors).scaled_norm()
-        return self.arithmetic.settle(self.arithmetic.ldexp(norm.mantissa, norm.exponent))
-
-    def _unit(self, factor: Array, fallback: Array) -> Array:
-        """Return unit columns; one that vanishes gives way to that of `fallback`."""
-        arithmetic = self.arithmetic
-        factor = arithmetic.split(arithmetic.settle(factor), axis=0)[0]
-        factor = np.where(arithmetic.sign(factor).any(axis=0), factor, fallback)
-        return arithmetic.settle(factor / arithmetic.sqrt((factor * factor).sum(axis=0)))
-
-    def _sweep(self, start: list[Array]) -> tuple[list[Array], Any]:
-        """Solve for each factor in turn, from left to right; return the factors and their error.
-
-        A message holds each term contracted with one side of an edge, and the terms' Gram matrix there.
-        """
-        self.sweeps += 1
-        arithmetic, tree, cores = self.arithmetic, self.tree, self.target.cores
-        factors = [self._unit(factor, arithmetic.ones(factor.shape)) for factor in start]
-        terms = factors[0].shape[1]
-
-        def joined(core: Array, messages: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-            rows, grams = zip(*messages, strict=True)
-            return contract_samples(core, rows, arithmetic), np.multiply.reduce(grams)
-
-        def upward(node: int) -> tuple[Array, Array]:
-            if tree.children[node]:
-                return joined(cores[node], [below[child] for child in tree.children[node]])
-            factor = factors[tree.variable[node] or 0]
-            return arithmetic.matmul(factor.T, cores[node]), arithmetic.matmul(factor.T, factor)
-
-        below: dict[int, tuple[Array, Array]] = {}
-        for node in range(tree.root):
-            below[node] = upward(node)
-        above = {tree.root: (arithmetic.ones((terms, 1)), arithmetic.ones((terms, terms)))}
-        ridge = arithmetic.eye(terms) * (16 * terms * arithmetic.epsilon)
-        for node, variable in enumerate(tree.variable):
-            descent = [node]
-            while descent[-1] not in above:
-                descent.append(tree.parent[descent[-1]])
-            for lower in reversed(descent[:-1]):
-                upper = tree.parent[lower]
-                others = [below[child] for child in tree.children[upper] if child != lower]
-                core = np.moveaxis(cores[upper], tree.children[upper].index(lower), -1)
-                above[lower] = joined(core, [*others, above[upper]])
-            if variable is not None:
-                rows, gram = above[node]
-                overlaps = arithmetic.matmul(rows, cores[node].T)
-                solved = arithmetic.solve(gram + ridge, overlaps)
-                solved = solved + arithmetic.solve(gram + ridge, overlaps - arithmetic.matmul(gram, solved))
-                factors[variable] = self._unit(solved.T, factors[variable])
-            below[node] = upward(node)
-        factors[self.last] = arithmetic.settle(solved.T)
-        square = arithmetic.settle(1 - (solved * (2 * overlaps - arithmetic.matmul(gram, solved))).sum())
-        # The difference above loses half the digits of a small error, and more where terms cancel.
-        reliable = square * _STALL > 64 * arithmetic.epsilon * (solved * solved).sum()
-        return factors, arithmetic.sqrt(square) if reliable else self._distance(factors)
+def _with_output_variable(tensor: TreeTensor) -> TreeTensor:
+    """Return a tensor of several outputs as one that has a last variable in their place."""
+    if tensor.outputs == 1:
+        return tensor
+    old, eye = tensor.tree, tensor.arithmetic.eye(tensor.outputs)
+    tree = DimensionTree((*old.children, (), (old.root, len(old))), (*old.variable, old.dimension, None))
+    return tensor.with_cores([*tensor.arrays, eye, eye[..., None]], tree=tree)

@@ -13,10 +13,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.tensors.cores.evaluate import contract_samples
 from exacttensor.tensors.cores.modes import mode_product, product, unfold
 from exacttensor.tensors.tree import DimensionTree
+
+_CACHED_ENTRIES = 7 * 2**13
+"""Entries in a temporary array that still fits the second-level cache."""
 
 
 class MessagePass(ABC):
@@ -62,6 +66,15 @@ class MessagePass(ABC):
                 message = self.arithmetic.ldexp(message, -exponents[node])
             up.append(message)
         return up, exponents
+
+    def at_root(self, cores: Sequence[Array]) -> Any:
+        """Return the root's upward message, holding no other for longer than it is needed."""
+        up: list[Any] = [None] * len(cores)
+        for node, core in enumerate(cores):
+            up[node] = self.message(node, core.ndim - 1, core, self.environments(node, up, None))
+            for child in self.tree.children[node]:
+                up[child] = None
+        return up[-1]
 
     def downward(
         self, cores: Sequence[Array], up: Sequence[Array], exponents: Sequence[int], top: Array
@@ -111,8 +124,45 @@ class Overlap(MessagePass):
         return result
 
     def message(self, node: int, leg: int, core: Array, environments: Sequence[Array | None]) -> Array:
-        ket = self.projected(node, [*environments[:leg], None, *environments[leg + 1 :]], core)
+        ket = core if self.ket is None else self.ket[node]
+        for other, environment in enumerate(environments):
+            if environment is not None and other != leg:
+                ket = mode_product(ket, environment, other, self.arithmetic)
         return product(self.arithmetic.adjoint(unfold(core, leg)), unfold(ket, leg), self.arithmetic)
+
+
+def _contract_columns(core: Array, factors: Sequence[Array], arithmetic: Arithmetic) -> Array:
+    """Return `contract_samples` with the samples along columns. With a wide core, all may be `WideArray`s."""
+    first, *others = factors
+    count = first.shape[1]
+    if (
+        len(others) == 1
+        and type(first) is np.ndarray
+        and first.dtype != object
+        and type(core) is np.ndarray
+        and core.shape[-1] <= 2 * len(first)
+    ):
+        rest = core.reshape(len(first), -1).T @ first
+        return np.einsum("jkn,jn->kn", rest.reshape(*core.shape[1:], count), others[0])
+    for factor in others:
+        first = (first.reshape(-1, 1, count) * factor.reshape(1, -1, count)).reshape(-1, count)
+    return product(core.reshape(-1, core.shape[-1]).T, first, arithmetic)
+
+
+def contract_samples(core: Array, factors: Sequence[Array], arithmetic: Arithmetic = FLOAT64) -> Array:
+    """Return `out[s, k] = Σ core[i, j, …, k] · factors[0][s, i] · factors[1][s, j] ⋯` for n samples s.
+
+    It is fastest on factors in Fortran order, which is the order of the result.
+    """
+    count = factors[0].shape[0]
+    step = max(_CACHED_ENTRIES * core.shape[-1] // core.size, 1)
+    if count <= step or len(factors) == 1 or type(core) is not np.ndarray:
+        return _contract_columns(core, [factor.T for factor in factors], arithmetic).T
+    result = np.empty((core.shape[-1], count), dtype=np.result_type(core, *factors))
+    for start in range(0, count, step):
+        block = slice(start, start + step)
+        result[:, block] = _contract_columns(core, [factor[block].T for factor in factors], arithmetic)
+    return result.T
 
 
 class Samples(MessagePass):

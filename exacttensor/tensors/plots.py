@@ -1,7 +1,6 @@
 """Pictures of a tree with its ranks, and of the singular values at its nodes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,13 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from exacttensor.arithmetic import RATIONALS, floating
-from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.arithmetic import Array
 from exacttensor.checks import whole
 from exacttensor.tensors.tree import DimensionTree
-
-if TYPE_CHECKING:
-    from exacttensor.tensors.tree_tensor import TreeTensor
 
 _LABELLED_LEAVES = 40
 _LABELLED_CURVES = 10
@@ -68,18 +63,16 @@ def plot_tree(
 
 
 def plot_singular_values(
-    tensor: "TreeTensor", nodes: Sequence[int] | None = None, axes: Axes | None = None
+    tree: DimensionTree,
+    logarithms: Sequence[Array],
+    nodes: Sequence[int] | None = None,
+    axes: Axes | None = None,
 ) -> Axes:
-    """Draw the singular values over the norm at `nodes`, by default all but the root, on a log scale."""
-    tree = tensor.tree
+    """Draw singular values, given by their natural logarithms, at `nodes`: by default all but the root."""
     chosen = [whole(node, "a node", 0, tree.root) for node in nodes or range(max(tree.root, 1))]
-    if tensor.arithmetic == RATIONALS:
-        tensor = tensor.truncate().astype(floating(50))
-    spectra = tensor.singular_values(relative=True)
     curves = []
     for node in chosen:
-        values = Scaled(tensor.arithmetic.array(spectra[node]), 0, tensor.arithmetic)
-        logs = values.log() / np.log(10)  # N-digit values may lie below float64's range
+        logs = logarithms[node] / np.log(10)
         curves.append(np.column_stack([np.arange(1, len(logs) + 1), logs])[np.isfinite(logs)])
     axes = new_axes(axes)
     if len(chosen) <= _LABELLED_CURVES:

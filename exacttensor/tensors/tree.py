@@ -9,8 +9,6 @@ from typing import Any
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 
-_CHECKPOINT_EVERY = 8
-
 
 @dataclass(frozen=True, repr=False)
 class DimensionTree:
@@ -139,18 +137,9 @@ class DimensionTree:
         return tuple(first)
 
     @cached_property
-    def joints(self) -> tuple[tuple[int, tuple[int, ...], bool], ...]:
-        """Each interior node in order, its children, and whether it is a checkpoint.
-
-        A contraction from the leaves up that rescales at checkpoints makes only a few products in between.
-        """
-        joints, products = [], [0] * len(self)
-        for node, children in enumerate(self.children):
-            if children:
-                count = sum(products[child] + 1 for child in children) - 1
-                joints.append((node, children, count >= _CHECKPOINT_EVERY))
-                products[node] = count if count < _CHECKPOINT_EVERY else 0
-        return tuple(joints)
+    def joints(self) -> tuple[tuple[int, tuple[int, ...]], ...]:
+        """Each interior node in order, with its children."""
+        return tuple((node, children) for node, children in enumerate(self.children) if children)
 
     def variables(self, node: int) -> tuple[int, ...]:
         """Return the variables below a node, from left to right."""

@@ -1,23 +1,25 @@
 """The tree tensor: the operations that trains, Tucker and hierarchical Tucker tensors all share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
-from exacttensor.arithmetic import RATIONALS, Array
+from numpy.typing import ArrayLike
+
+from exacttensor.arithmetic import RATIONALS, Array, Scalar
 from exacttensor.arithmetic.scaled import Scaled, plain
-from exacttensor.arithmetic.wide_range import lifted, rescaled
+from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.checks import whole
-from exacttensor.errors import InputError
+from exacttensor.errors import MismatchError
 from exacttensor.tensors import arguments
-from exacttensor.tensors.arguments import Ranks
+from exacttensor.tensors.arguments import Ranks, TreeLike
 from exacttensor.tensors.container import CoreContainer
-from exacttensor.tensors.cores import algebra, factor_lists, gauge, truncation
-from exacttensor.tensors.cores import entries as lookup
-from exacttensor.tensors.cores import evaluate as samples
-from exacttensor.tensors.cores.modes import checked_product, unfold
+from exacttensor.tensors.cores import algebra, entries, evaluate, factor_lists, gauge, tensordot, truncation
+from exacttensor.tensors.cores.modes import product, unfold
 from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.trees import search
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +30,7 @@ class Truncation:
     """A truncated tensor, and its distance from the original over the original's norm (rounding apart)."""
 
     tensor: "TreeTensor"
-    relative_error: Any
+    relative_error: Scalar
 
 
 class TreeTensor(CoreContainer):
@@ -40,171 +42,128 @@ class TreeTensor(CoreContainer):
     """
 
     kind: ClassVar[str] = "tree-tensor"
-    __array_ufunc__ = None  # a numpy scalar on the left then defers to __rmul__
-    __iter__ = None
 
     def to_train(self) -> list[Array]:
         """Return the (left rank, size, right rank) cores of teneva and TensorLy, changing tree if need be."""
         linear = self.to_tree(DimensionTree.linear(self.dimension))
 
-        def sweep(cores: Sequence[Array], shift: int, guard: bool) -> list[Array]:
-            train = factor_lists.as_train(cores, self.arithmetic)
-            return algebra.exported(train, linear.exponent + shift, self.arithmetic, not guard)
+        def export(cores: Sequence[Array], shift: int, scaling: Scaling) -> list[Array]:
+            train = factor_lists.as_train(cores, self.arithmetic, scaling)
+            return algebra.exported(train, linear.exponent + shift, self.arithmetic, scaling)
 
-        return gauge.guarded_by_gauge(sweep, linear.tree, linear.cores, self.arithmetic)
+        return gauge.in_safe_gauge(export, linear.tree, linear.arrays, self.arithmetic)
 
-    def scaled_entries(self, indices: Any) -> Scaled:
-        """Return the entries at `indices`, of shape (…, d), as mantissas and exponents."""
+    def scaled_entries(self, indices: ArrayLike) -> Scaled:
         rows, batch = arguments.indices(indices, self.shape)
-        values = lookup.entries(self.tree, self.cores, self.arithmetic, rows, self.shape)
-        return samples.shaped(Scaled(*values, self.arithmetic), self.exponent, batch)
+        values = entries.entries(self.tree, self.arrays, self.arithmetic, rows, self.shape)
+        return evaluate.shaped(Scaled(*values, self.arithmetic), self.exponent, batch)
 
-    def entries(self, indices: Any) -> Any:
-        """Return the entries at `indices`, of shape (…, d)."""
+    def entries(self, indices: ArrayLike) -> Any:
         rows, batch = arguments.indices(indices, self.shape)
-        values = lookup.entries(self.tree, self.cores, self.arithmetic, rows, self.shape)
-        mantissas, exponents = samples.in_batch(values, self.exponent, batch)
+        values = entries.entries(self.tree, self.arrays, self.arithmetic, rows, self.shape)
+        mantissas, exponents = evaluate.in_batch(values, self.exponent, batch)
         return plain(mantissas, exponents, self.arithmetic)
 
     def __getitem__(self, index: Any) -> Any:
-        """Index as a numpy array with integers and slices; an integer removes its variable."""
         if type(index) is tuple and len(index) == self.dimension and set(map(type, index)) == {int}:
             with suppress(IndexError):  # named below
-                values = lookup.total(self.tree, self.cores, self.arithmetic, index)
-                return plain(*samples.in_batch(values, self.exponent, ()), self.arithmetic)
-        cores, fixed = list(self.cores), set()
-        for variable, part in enumerate(arguments.index_parts(index, self.dimension)):
-            if not isinstance(part, slice):
-                fixed.add(variable)
-            if part != slice(None):
-                node = self.tree.leaf[variable]
-                cores[node] = cores[node][arguments.selection(part, len(cores[node]), "index")]
-        return self.with_cores(cores)._without(fixed)
+                values = entries.total(self.tree, self.arrays, self.arithmetic, index)
+                return plain(*evaluate.in_batch(values, self.exponent, ()), self.arithmetic)
+        return super().__getitem__(index)
 
-    def apply(self, matrices: Mapping[int, Any]) -> Self:
-        """Return the tensor with the (new size, size) matrix `matrices[variable]` applied to each variable."""
-        checked = arguments.variable_matrices(matrices, self.shape, self.arithmetic)
+    def picked(self, positions: Mapping[int, Array]) -> Self:
+        pairs = zip(self.arrays, self.tree.variable, strict=True)
+        return self.with_cores(
+            core if v is None or v not in positions else core[positions[v]] for core, v in pairs
+        )
 
-        def build(wide: bool) -> tuple[list[Array], int]:
-            cores = list(self.cores)
-            for variable, matrix in checked.items():
-                node = self.tree.leaf[variable]
-                cores[node] = checked_product(matrix, lifted(cores[node], wide), self.arithmetic)
+    def conjugate(self) -> Self:
+        return self.with_cores(map(self.arithmetic.conjugate, self.arrays))
+
+    def rank_one(self, vectors: Sequence[Array]) -> Self:
+        return self.from_factors(vectors, None, self.tree, self.arithmetic)
+
+    def apply(self, matrices: Mapping[int, ArrayLike]) -> Self:
+        given = arguments.variable_matrices(matrices, self.shape, self.arithmetic)
+
+        def build(scaling: Scaling) -> tuple[list[Array], int]:
+            cores = list(self.arrays)
+            for variable, matrix in given.items():
+                leaf = cores[node := self.tree.leaf[variable]]
+                cores[node] = scaling.checked(
+                    product(matrix, scaling.lift(leaf), self.arithmetic), matrix, leaf
+                )
             return cores, 0
 
-        return self.with_cores(*gauge.guarded_cores(build, self.tree, self.arithmetic))
-
-    def contract(self, vectors: Mapping[int, Any]) -> Any:
-        """Sum each given variable against its vector. The others keep their order; with none, get a number."""
-        if len(arguments.by_variable(vectors)) == self.dimension:
-            return self.scaled_total(vectors).value()
-        return self.apply({variable: [vector] for variable, vector in vectors.items()})._without(set(vectors))
-
-    def scaled_total(self, vectors: Mapping[int, Any]) -> Scaled:
-        """Return `contract` with a vector for every variable, as a mantissa and an exponent."""
-        return self.weighted_total(arguments.vectors(vectors, self.shape, self.arithmetic))
+        return self.with_cores(*gauge.cores_in_range(build, self.tree, self.arithmetic))
 
     def weighted_total(self, vectors: Sequence[Array]) -> Scaled:
-        """Return `scaled_total` for a list of vectors in this arithmetic, which are not checked."""
-        values = lookup.total(self.tree, self.cores, self.arithmetic, vectors)
-        return Scaled(*samples.in_batch(values, self.exponent, ()), self.arithmetic)
+        values = entries.total(self.tree, self.arrays, self.arithmetic, vectors)
+        return Scaled(*evaluate.in_batch(values, self.exponent, ()), self.arithmetic)
 
-    def _without(self, variables: set[int]) -> Any:
-        if len(variables) == self.dimension:
-            return self.entries([0] * self.dimension)
-        tree, cores, shift = algebra.eliminate(self.tree, self.cores, variables, self.arithmetic)
+    def _without(self, variables: set[int]) -> Self:
+        tree, cores, shift = algebra.eliminate(self.tree, self.arrays, variables, self.arithmetic)
         return self.with_cores(cores, shift, tree)
 
+    def _partner(self, other: Any, outputs: bool = False) -> Self:
+        if self.tree is not super()._partner(other, outputs).tree and self.tree != other.tree:
+            raise MismatchError("the trees differ; move one tensor with to_tree(other.tree)")
+        return other
+
     @classmethod
-    def sum_of(cls, terms: Iterable["TreeTensor"], stack: bool = False) -> "TreeTensor":
-        """Return the sum of tensors on one tree, whose ranks add; with `stack`, their outputs side by side."""
-        terms = list(terms)
-        if not terms or not isinstance(terms[0], TreeTensor):
-            raise InputError("a sum needs at least one tensor, and only tree tensors")
-        first = terms[0]
-        for term in terms[1:]:
-            arguments.check_alike(first, term, outputs=not stack)
-        cores, exponents = [term.cores for term in terms], [term.exponent for term in terms]
+    def _sum_of(cls, terms: Sequence[Self], stack: bool) -> Self:
+        first, cores, exponents = terms[0], [term.arrays for term in terms], [term.exponent for term in terms]
         total, exponent = algebra.scaled_sum(first.tree, cores, exponents, first.arithmetic, stack)
         return first.with_cores(total, exponent - first.exponent)
 
-    def __add__(self, other: "TreeTensor") -> "TreeTensor":
-        return self.sum_of([self, other]) if isinstance(other, TreeTensor) else NotImplemented
-
-    def __sub__(self, other: "TreeTensor") -> "TreeTensor":
-        return self + -other if isinstance(other, TreeTensor) else NotImplemented
-
-    def __neg__(self) -> "TreeTensor":
+    def __neg__(self) -> Self:
         with self.arithmetic.context():
-            return self.with_cores([*self.cores[:-1], self.arithmetic.settle(-self.cores[-1])])
+            return self.with_cores([*self.arrays[:-1], self.arithmetic.settle(-self.arrays[-1])])
 
-    def __mul__(self, other: Any) -> "TreeTensor":
-        """Return the multiple by a number or a `Scaled`, or the Hadamard product with a tensor."""
-        if isinstance(other, TreeTensor):
-            arguments.check_alike(self, other, outputs=1 not in (self.outputs, other.outputs))
-            cores, shift = algebra.hadamard(self.tree, self.cores, other.cores, self.arithmetic)
-            return self.with_cores(cores, shift + other.exponent)
-        factor = arguments.factor(other, self.arithmetic)
+    def _hadamard(self, other: Self) -> Self:
+        cores, shift = algebra.hadamard(self.tree, self.arrays, other.arrays, self.arithmetic)
+        return self.with_cores(cores, shift + other.exponent)
 
-        def build(wide: bool) -> tuple[list[Array], int]:
-            root, shift = (
-                (lifted(self.cores[-1], wide), 0) if wide else rescaled(self.cores[-1], self.arithmetic)
-            )
-            return [*self.cores[:-1], self.arithmetic.settle(root * factor.mantissa)], shift + factor.exponent
+    def _multiple(self, factor: Scaled) -> Self:
+        def build(scaling: Scaling) -> tuple[list[Array], int]:
+            root, shift = scaling.rescaled(scaling.lift(self.arrays[-1]))
+            return [*self.arrays[:-1], self.arithmetic.settle(root * factor.working)], shift + factor.exponent
 
-        return self.with_cores(*gauge.guarded_cores(build, self.tree, self.arithmetic))
+        return self.with_cores(*gauge.cores_in_range(build, self.tree, self.arithmetic))
 
-    __rmul__ = __mul__
+    def _overlaps(self, other: Self) -> tuple[Array, Any]:
+        mantissas, exponents = algebra.overlaps(self.tree, self.arrays, other.arrays, self.arithmetic)
+        return mantissas, exponents + self.exponent + other.exponent
 
-    def __truediv__(self, other: Any) -> "TreeTensor":
-        divisor = arguments.factor(other, self.arithmetic)
-        if self.arithmetic.sign(divisor.mantissa) == 0:
-            raise InputError("cannot divide a tensor by zero")
-        with self.arithmetic.context():
-            return self * Scaled(1 / divisor.mantissa, -divisor.exponent, self.arithmetic)
-
-    def _inner(self, other: "TreeTensor") -> tuple[Any, Any]:
-        arguments.check_alike(self, other, outputs=False)
-        mantissas, exponents = algebra.overlaps(self.tree, self.cores, other.cores, self.arithmetic)
-        keep = tuple([0 if outputs == 1 else slice(None) for outputs in mantissas.shape])
-        exponents = exponents if isinstance(exponents, int) else exponents[keep]
-        return mantissas[keep], exponents + self.exponent + other.exponent
-
-    def scaled_inner(self, other: "TreeTensor") -> Scaled:
-        """Return the inner product; between tensors with several outputs, the matrix of them."""
-        return Scaled(*self._inner(other), self.arithmetic)
-
-    def inner(self, other: "TreeTensor") -> Any:
-        """Return the value of `scaled_inner`."""
-        return plain(*self._inner(other), self.arithmetic)
+    def _tensordot(self, other: Self, pairs: Mapping[int, int]) -> Self:
+        partners, fresh = {theirs: mine for mine, theirs in pairs.items()}, count(self.dimension)
+        labels = [partners[v] if v in partners else next(fresh) for v in range(other.dimension)]
+        tree = tensordot.grafted(self.tree, other.tree, labels)
+        other = other.to_tree(tensordot.restricted(tree, labels))
+        left = tensordot.spread(self.tree, self.arrays, tree, range(self.dimension), self.arithmetic)
+        right = tensordot.spread(other.tree, other.arrays, tree, labels, self.arithmetic)
+        cores, shift = tensordot.contracted(tree, left, right, pairs, self.arithmetic)
+        return self.with_cores(cores, shift + other.exponent, tree)
 
     def scaled_norm(self) -> Scaled:
         """Return the Frobenius norm over all outputs. It stays accurate for a difference of close tensors."""
-        norm = algebra.norm(self.tree, self.cores, self.arithmetic)
-        return Scaled(norm.mantissa, norm.exponent + self.exponent, self.arithmetic)
-
-    def norm(self) -> Any:
-        """Return the value of `scaled_norm`. An irrational one over the rationals raises `NotExactError`."""
-        return self.scaled_norm().value()
-
-    def normalised(self) -> "TreeTensor":
-        """Return the tensor divided by its norm."""
-        return self / self.scaled_norm()
+        norm = algebra.norm(self.tree, self.arrays, self.arithmetic)
+        return Scaled(norm.working, norm.exponent + self.exponent, norm.arithmetic)
 
     def orthogonalised(self, centre: int | None = None) -> Self:
         """Return the same tensor with every core but that of `centre` (the root) an isometry towards it."""
         gauge.require_floating(self.arithmetic, "orthogonalisation")
         if centre is not None:
             whole(centre, "the centre", 0, self.tree.root)
-        return self.with_cores(*gauge.orthogonalise(self.tree, self.cores, self.arithmetic, centre))
+        return self.with_cores(*gauge.orthogonalise(self.tree, self.arrays, self.arithmetic, centre))
 
     def singular_values(self, relative: bool = False) -> list[Array]:
         """Return the descending singular values at each node; if `relative`, divided by the norm."""
         centred = self.orthogonalised()
         if relative:
             centred = centred.normalised()
-        spectra = truncation.singular_values(self.tree, centred.cores, self.arithmetic)
-        return [samples.plain_array(values, centred.exponent, self.arithmetic) for values in spectra]
+        spectra = truncation.singular_values(self.tree, centred.arrays, self.arithmetic)
+        return [evaluate.plain_array(values, centred.exponent, self.arithmetic.real) for values in spectra]
 
     def hosvd(self, tol: Any = None, ranks: Ranks = None) -> Truncation:
         """Truncate to the relative error `tol` and to at most `ranks`: one, one per node, or {node: rank}.
@@ -212,16 +171,16 @@ class TreeTensor(CoreContainer):
         Without `tol`, rounding noise is dropped too; `tol=0` keeps it. The result is centred at the root.
         """
         limits = arguments.rank_limits(ranks, self.tree)
-        cores, shift, budget = truncation.truncate(self.tree, self.cores, self.arithmetic, tol, limits)
+        cores, shift, budget = truncation.truncate(self.tree, self.arrays, self.arithmetic, tol, limits)
         with self.arithmetic.context():
             budget.warn_if_missed()
-        return Truncation(self.with_cores(cores, shift), self.arithmetic.export(budget.error))
+        return Truncation(self.with_cores(cores, shift), self.arithmetic.real.export(budget.error))
 
-    def truncate(self, tol: Any = None, ranks: Ranks = None) -> "TreeTensor":
+    def truncate(self, tol: Any = None, ranks: Ranks = None) -> Self:
         """Return the tensor of `hosvd`. Over the rationals, with no argument, reduce to the exact ranks."""
         if self.arithmetic == RATIONALS and not tol and ranks is None:
-            return self.with_cores(truncation.reduce_exactly(self.tree, self.cores, RATIONALS))
-        return self.hosvd(tol, ranks).tensor
+            return self.with_cores(truncation.reduce_exactly(self.tree, self.arrays, RATIONALS))
+        return cast(Self, self.hosvd(tol, ranks).tensor)
 
     def exact_ranks(self) -> tuple[int, ...]:
         """Return the exact α-rank of each node. Floating entries count as their exact binary values."""
@@ -229,17 +188,13 @@ class TreeTensor(CoreContainer):
         output_rank = len(RATIONALS.rank_factorisation(unfold(reduced.cores[-1], -1))[1])
         return (*reduced.ranks[:-1], output_rank) if output_rank else (0,) * len(self.tree)
 
-    def to_tree(self, tree: DimensionTree, tol: Any = None) -> "TreeTensor":
+    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Self:
         """Return the tensor on another tree, within the relative error `tol`; exactly, over the rationals."""
-        from exacttensor.tensors.trees.search import moved_to
+        return search.moved_to(self, arguments.tree(tree, self.dimension), tol)
 
-        return moved_to(self, arguments.tree(tree, self.dimension), tol)
-
-    def search_tree(self, tol: Any = None, max_moves: int = 20_000) -> "TreeTensor":
+    def search_tree(self, tol: Any = None, max_moves: int = 20_000) -> Self:
         """Return the tensor, within `tol`, on the cheapest tree that `max_moves` local moves find."""
-        from exacttensor.tensors.trees.search import search_tree
-
-        return search_tree(self, tol, whole(max_moves, "max_moves", 0))
+        return search.search_tree(self, tol, whole(max_moves, "max_moves", 0))
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the tree with its ranks."""
@@ -251,4 +206,7 @@ class TreeTensor(CoreContainer):
         """Draw the singular values at `nodes`, by default all but the root."""
         from exacttensor.tensors.plots import plot_singular_values
 
-        return plot_singular_values(self, nodes, axes)
+        tensor = self.truncate().astype(digits=50) if self.arithmetic == RATIONALS else self
+        real = tensor.arithmetic.real  # N-digit values may lie below float64's range
+        logarithms = [Scaled(real.array(one), 0, real).log() for one in tensor.singular_values(relative=True)]
+        return plot_singular_values(self.tree, logarithms, nodes, axes)

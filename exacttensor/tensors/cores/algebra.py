@@ -9,44 +9,40 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, Floating
+from exacttensor.arithmetic import FLOAT64, RATIONALS, SYMBOLIC, Arithmetic, Array, Balls, Floating
 from exacttensor.arithmetic.scaled import Scaled, plain
-from exacttensor.arithmetic.wide_range import THREADED, WideArray, checked, guarded, lifted, rescaled, shifted
+from exacttensor.arithmetic.wide_range import RESCALING, Scaling, WideArray, has_range, in_range
 from exacttensor.errors import NotExactError
-from exacttensor.tensors.cores.gauge import absorb, edge_axis, guarded_by_gauge, guarded_cores, orthogonalise
-from exacttensor.tensors.cores.modes import (
-    checked_product,
-    identity,
-    is_identity,
-    mode_product,
-    product,
-    unfold,
-)
+from exacttensor.tensors.cores.gauge import absorb, cores_in_range, edge_axis, in_safe_gauge, orthogonalise
+from exacttensor.tensors.cores.modes import identity, is_identity, mode_product
 from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.messages import Overlap
 from exacttensor.tensors.tree import DimensionTree
 
 _shape = attrgetter("shape")
 
 
-def with_exponent(cores: Sequence[Array], exponent: int, arithmetic: Arithmetic) -> list[Array]:
+def with_exponent(
+    cores: Sequence[Array], exponent: int, arithmetic: Arithmetic, scaling: Scaling
+) -> list[Array]:
     """Return cores that take in a factor 2^exponent; one too large for a float64 root is spread over all."""
     if exponent == 0:
         return list(cores)
-    if arithmetic is not FLOAT64:
+    if not has_range(arithmetic):
         return [*cores[:-1], arithmetic.ldexp(cores[-1], exponent)]
     if abs(exponent) < 64:
-        return [*cores[:-1], shifted(cores[-1], exponent)]
-    return [shifted(core, (exponent + k) // len(cores)) for k, core in enumerate(cores)]
+        return [*cores[:-1], scaling.shifted(cores[-1], exponent)]
+    return [scaling.shifted(core, (exponent + k) // len(cores)) for k, core in enumerate(cores)]
 
 
-def exported(cores: Sequence[Array], exponent: int, arithmetic: Arithmetic, careful: bool) -> list[Array]:
-    """Return `with_exponent` as users get it. A sweep's `careful` pass has cores of moderate size."""
-    if careful and not all(core.any() for core in cores):
+def exported(cores: Sequence[Array], exponent: int, arithmetic: Arithmetic, scaling: Scaling) -> list[Array]:
+    """Return `with_exponent` as users get it. Under `RESCALING` the cores must be of moderate size."""
+    if scaling is RESCALING and not all(core.any() for core in cores):
         exponent = 0
-    elif careful:
+    elif scaling is RESCALING:
         for margin in (-64, 64):
             plain(1.0, exponent // len(cores) + margin, FLOAT64)  # raises if no core can take its share
-    return list(map(arithmetic.export, with_exponent(cores, exponent, arithmetic)))
+    return list(map(arithmetic.export, with_exponent(cores, exponent, arithmetic, scaling)))
 
 
 def scaled_sum(
@@ -61,16 +57,19 @@ def scaled_sum(
     if tree.joints and min(exponents) == top:  # entries are only copied
         return direct_sum(tree, terms, arithmetic, stack), top
 
-    def build(wide: bool) -> tuple[list[Array], int]:
-        if not wide:
-            level = [with_exponent(t, e - top, arithmetic) for t, e in zip(terms, exponents, strict=True)]
-            return direct_sum(tree, level, arithmetic, stack), top
+    def levelled(scaling: Scaling) -> tuple[list[Array], int]:
+        pairs = zip(terms, exponents, strict=True)
+        level = [with_exponent(term, exponent - top, arithmetic, scaling) for term, exponent in pairs]
+        cores = direct_sum(tree, level, arithmetic, stack)
+        return [*cores[:-1], scaling.checked(cores[-1])], top
+
+    def weighted_at_root() -> tuple[list[Array], int]:
         *cores, root = direct_sum(tree, terms, arithmetic, stack=True)
         outputs = [term[-1].shape[-1] for term in terms]
         root = WideArray.of(root, np.repeat(exponents, outputs))
         return [*cores, root if stack else mode_product(root, np.tile(np.eye(outputs[0]), len(terms)), -1)], 0
 
-    return guarded_cores(build, tree, arithmetic)
+    return cores_in_range(levelled, tree, arithmetic, weighted_at_root)
 
 
 def direct_sum(
@@ -85,7 +84,7 @@ def direct_sum(
         with arithmetic.context():
             return [np.hstack(blocks[0]) if stack else arithmetic.settle(sum(blocks[0][1:], blocks[0][0]))]
     root, layouts, entries = tree.root, [], 0
-    for node, children, _ in tree.joints:
+    for node, children in tree.joints:
         shared = []
         for child in children:
             bare = False
@@ -139,7 +138,7 @@ def hadamard(
 
     root = tree.root
 
-    def build(wide: bool) -> tuple[list[Array], int]:
+    def build(scaling: Scaling) -> tuple[list[Array], int]:
         mine, theirs = list(left), list(right)
         result, sizes, layouts, absorbed, entries = list(mine), [0] * len(mine), [], [], 0
         for node, children in enumerate(tree.children):
@@ -157,15 +156,22 @@ def hadamard(
             node = tree.parent[leaf]
             for cores in (mine, theirs):
                 axis = edge_axis(tree, node, leaf)
-                core = mode_product(lifted(cores[node], wide), cores[leaf], axis, arithmetic)
-                cores[node] = checked(core, cores[node], cores[leaf])
+                core = mode_product(scaling.lift(cores[node]), cores[leaf], axis, arithmetic)
+                cores[node] = scaling.checked(core, cores[node], cores[leaf])
+        scaling.check_product(*(_joined(cores, layouts) for cores in (mine, theirs)))
         for node, (_, shape, outer, inner, slow, fast) in layouts:
-            pairs = lifted(mine[node], wide).take(slow, -1).reshape(outer)
+            pairs = scaling.lift(mine[node]).take(slow, -1).reshape(outer)
             pairs = pairs * theirs[node].take(fast, -1).reshape(inner)
             result[node] = arithmetic.settle(pairs.reshape(shape))
         return result, 0
 
-    return guarded_cores(build, tree, arithmetic)
+    return cores_in_range(build, tree, arithmetic)
+
+
+def _joined(cores: Sequence[Any], layouts: Sequence[tuple[int, Any]]) -> Array:
+    """Return the plain entries of some cores in one row, which is quicker to check than each core."""
+    plain_cores = [cores[node].ravel() for node, _ in layouts if type(cores[node]) is np.ndarray]
+    return np.concatenate(plain_cores or [np.ones(1)])
 
 
 @lru_cache(maxsize=256)
@@ -191,35 +197,26 @@ def _product_layout(
 def overlaps(
     tree: DimensionTree, left: Sequence[Array], right: Sequence[Array], arithmetic: Arithmetic
 ) -> tuple[Array, Any]:
-    """Return the inner products of each output of `left` with each of `right`, in O(d r⁴) operations.
+    """Return the inner products of each output of `left`, conjugated, with each of `right`, in O(d r⁴) operations.
 
     They come as mantissas, and one exponent or an array of them.
     """
 
-    def sweep(wide: bool) -> tuple[Array, Any]:
-        theirs = list(map(WideArray.of, right)) if wide else right
-        pending: dict[int, Any] = {}
+    def contract(scaling: Scaling) -> tuple[Array, Any]:
+        message_of = Overlap(tree, arithmetic, list(map(scaling.lift, right))).message
+        pending: list[Any] = [None] * len(left)
         exponent = 0
-        for node, children, checkpoint in tree.joints or [(0, (), False)]:
-            mine, core = left[node], theirs[node]
-            for axis, child in enumerate(children):
-                if child not in pending:
-                    if _all_identities((left[child], right[child])):
-                        continue
-                    pending[child] = checked_product(left[child].T, theirs[child], arithmetic)
-                core = mode_product(core, pending[child], axis, arithmetic)
-            result: Any = product(unfold(mine, -1).T, unfold(core, -1), arithmetic)
-            if mine.size > THREADED or right[node].size > THREADED:
-                checked(
-                    result, mine, right[node], *(pending[child] for child in children if child in pending)
-                )
-            if checkpoint and not wide:
-                result, shift = rescaled(result, arithmetic, guard=True)
+        for node, children in enumerate(tree.children):
+            mine = left[node]
+            if children or node == tree.root or not (is_identity(mine) and is_identity(right[node])):
+                below = [pending[child] for child in children]
+                message = message_of(node, mine.ndim - 1, scaling.bounded(mine), below)
+                pending[node], shift = scaling.rescaled(message, mine, right[node], *below)
                 exponent += shift
-            pending[node] = result
-        return result.parts() if wide else (result, exponent)
+        mantissas, exponents = scaling.parts(pending[-1])
+        return mantissas, exponents + exponent
 
-    return guarded(sweep, arithmetic)
+    return in_range(contract, arithmetic)
 
 
 def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) -> Scaled:
@@ -227,26 +224,30 @@ def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) ->
     with arithmetic.context():
         if isinstance(arithmetic, Floating):
             centred, exponent = orthogonalise(tree, cores, arithmetic, root_only=True)
-            return Scaled(arithmetic.sqrt((centred[-1] * centred[-1]).sum()), exponent, arithmetic)
+            square = arithmetic.real_part((arithmetic.conjugate(centred[-1]) * centred[-1]).sum())
+            return Scaled(arithmetic.real.sqrt(square), exponent, arithmetic.real)
         square = overlaps(tree, cores, cores, arithmetic)[0].trace()
     return norm_from_square(Scaled(square, 0, arithmetic))
 
 
 def norm_from_square(square: Scaled) -> Scaled:
     """Return the root of an inner product. Terms that cancel cost half the digits, and can leave it below 0."""
-    arithmetic = square.arithmetic
+    arithmetic = square.arithmetic.real
+    square = Scaled(square.arithmetic.real_part(square.working), square.exponent, arithmetic)
+    if arithmetic == SYMBOLIC:
+        return square.sqrt()
     if arithmetic == RATIONALS:
-        value: Any = RATIONALS.ldexp(square.mantissa, square.exponent)
+        value: Any = RATIONALS.ldexp(square.working, square.exponent)
         root = fmpq(value.p.isqrt(), value.q.isqrt())
         if root * root != value:
             raise NotExactError("the norm is irrational; its square, inner with the tensor itself, is exact")
         return Scaled(root, 0, RATIONALS)
     if isinstance(arithmetic, Balls):
         with arithmetic.context():
-            value = arithmetic.ldexp(square.mantissa, square.exponent)
+            value = arithmetic.ldexp(square.working, square.exponent)
             return Scaled(value.nonnegative_part().sqrt(), 0, arithmetic)
     return (
-        Scaled(arithmetic.scalar(0), 0, arithmetic) if arithmetic.sign(square.mantissa) < 0 else square.sqrt()
+        Scaled(arithmetic.scalar(0), 0, arithmetic) if arithmetic.sign(square.working) < 0 else square.sqrt()
     )
 
 
@@ -259,7 +260,9 @@ def eliminate(
     """
     kept = {old: new for new, old in enumerate(v for v in range(tree.dimension) if v not in variables)}
 
-    def sweep(start: Sequence[Array], exponent: int, guard: bool) -> tuple[DimensionTree, list[Array], int]:
+    def contract(
+        start: Sequence[Array], exponent: int, scaling: Scaling
+    ) -> tuple[DimensionTree, list[Array], int]:
         result = list(start)
         children: list[list[int]] = []
         top: list[int | None] = []  # the surviving node that stands for each subtree
@@ -270,17 +273,15 @@ def eliminate(
             if len(alive) == len(below):
                 continue
             rows = [result[child] if top[child] is None else None for child in below]
-            core = checked(
-                absorb(result[node], rows, arithmetic), result[node], *(r for r in rows if r is not None)
-            )
+            core = scaling.checked(absorb(result[node], rows, arithmetic), result[node], *rows)
             core = core.reshape(*([result[child].shape[-1] for child in alive] or [1]), -1)
             if len(alive) == 1:
                 top[node] = node = alive[0]
-                core = checked(mode_product(result[node], core.T, -1, arithmetic), result[node], core)
-            result[node], shift = rescaled(core, arithmetic, guard=guard)
+                core = scaling.checked(mode_product(result[node], core.T, -1, arithmetic), result[node], core)
+            result[node], shift = scaling.rescaled(core)
             exponent += shift
         labels = [None if v is None else kept.get(v) for v in tree.variable]
         smaller, order = DimensionTree.from_children(children, labels, top[-1] or 0)
         return smaller, [result[old] for old in order], exponent
 
-    return guarded_by_gauge(sweep, tree, cores, arithmetic)
+    return in_safe_gauge(contract, tree, cores, arithmetic)

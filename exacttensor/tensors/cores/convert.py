@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
+from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Floating
 from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.tensors.cores.algebra import overlaps
 from exacttensor.tensors.cores.gauge import orthogonalise
 from exacttensor.tensors.cores.truncation import reduce_exactly
@@ -22,6 +23,9 @@ def converted(
     tree: DimensionTree, cores: Sequence[Array], source: Arithmetic, target: Arithmetic
 ) -> tuple[list[Array], int]:
     """Return cores in `target` and a power of two. The gauge is kept unless rounding in it spoils the tensor."""
+    if target.is_complex and not source.is_complex:
+        cores, exponent = converted(tree, cores, source, target.real)
+        return list(map(target.array, cores)), exponent
     rounded, exponent = _rounded(cores, source, target)
     if source == RATIONALS and isinstance(target, Floating):
         if _faithful(tree, cores, rounded, exponent, target, target):
@@ -34,17 +38,19 @@ def converted(
             digits *= 2
         source = FastDigits(digits + _GUARD_DIGITS)
         cores = _rounded(cores, RATIONALS, source)[0]
-    elif not (
-        isinstance(source, Floating) and target == FLOAT64 != source and _flushed(cores, rounded, source)
-    ):
+    elif not (isinstance(source, Floating) and _narrows(source, target) and _flushed(cores, rounded, source)):
         return rounded, exponent
     return _rounded(orthogonalise(tree, cores, source)[0], source, target)
+
+
+def _narrows(source: Arithmetic, target: Arithmetic) -> bool:
+    return has_range(target) and not has_range(source)
 
 
 def _rounded(cores: Sequence[Array], source: Arithmetic, target: Arithmetic) -> tuple[list[Array], int]:
     result, exponent = [], 0
     for core in cores:
-        if target == FLOAT64 != source:
+        if _narrows(source, target):
             mantissas, shift = source.split(core)
             if abs(shift) >= 64:
                 core, exponent = mantissas, exponent + int(shift)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.arithmetic.wide_range import checked, guarded, lifted, rescaled
+from exacttensor.arithmetic.wide_range import Scaling, in_range, rescaled
 from exacttensor.errors import LimitError
 from exacttensor.tensors.cores.gauge import absorb
 from exacttensor.tensors.cores.modes import fold, unfold
@@ -52,24 +52,21 @@ def expand(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) 
     if tree.dimension > MAX_AXES:
         raise LimitError(f"a dense array has at most {MAX_AXES} axes, not {tree.dimension}")
 
-    def sweep(wide: bool) -> tuple[Array, int]:
+    def contract(scaling: Scaling) -> tuple[Array, int]:
         pending: dict[int, Any] = {}
         for node, children in enumerate(tree.children):
-            core = lifted(cores[node], wide)
+            core = scaling.lift(cores[node])
             factors: list[Any] = [pending.pop(child) for child in children]
             if factors:  # the longest factor last, so that it multiplies the largest array only once
                 operands = core, *factors
                 longest = max(range(len(factors)), key=lambda axis: factors[axis].shape[0])
                 last, factors[longest] = factors[longest], None
                 core = absorb(absorb(core, factors, arithmetic), [None] * longest + [last], arithmetic)
-                checked(core, *operands)
+                scaling.check_product(*operands)
             pending[node] = unfold(core, -1)
-        if not wide:
-            return pending[tree.root], 0
-        values, exponents = pending[tree.root].split()
-        return values, exponents.item()
+        return scaling.split(pending[tree.root])
 
-    values, exponent = guarded(sweep, arithmetic)
+    values, exponent = in_range(contract, arithmetic)
     if np.may_share_memory(values, cores[-1]):  # every other core is an identity
         values = values.copy()
     order = tree.variables(tree.root)

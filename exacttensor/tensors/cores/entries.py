@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.arithmetic.lapack import dot
-from exacttensor.arithmetic.wide_range import THREADED, WideArray, checked, guarded, rescaled
-from exacttensor.tensors.cores.evaluate import Values, ascend, in_blocks, watched_product
+from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic.wide_range import WIDE, Scaling, has_range, in_range
+from exacttensor.tensors.cores.evaluate import ScaledSamples, Values, in_blocks
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product
 from exacttensor.tensors.tree import DimensionTree
 
@@ -26,35 +25,62 @@ def entries(
     """Return the (n, outputs) entries at the multi-indices `rows`, which are within `shape` and not negative."""
     if len(rows) == 1:
         return total(tree, cores, arithmetic, rows[0].tolist())
-    variables: Any = tree.variable
 
-    def sweep(block: slice, wide: bool) -> Values:
-        indices = rows[block]
-        count, few = len(indices), 0
-        if arithmetic is FLOAT64 and count <= _FEW_SAMPLES:
-            starts = _kept_starts if indices.size <= _KEPT_STARTS else _starts
-            places, few = indices + starts(count, shape), _FEW_PRODUCTS // count
+    def contract(block: slice, scaling: Scaling) -> Values:
+        return _Entries(tree, cores, arithmetic, rows[block], shape, scaling).values(cores)
 
-        def leaf_values(node: int) -> Array:
+    return in_blocks(contract, (len(rows), cores[-1].shape[-1]), arithmetic)
+
+
+class _Entries(ScaledSamples):
+    """The pass of unit vectors. A node whose second and last child is a leaf picks slices of its core."""
+
+    def __init__(
+        self,
+        tree: DimensionTree,
+        cores: Sequence[Array],
+        arithmetic: Arithmetic,
+        indices: Array,
+        shape: tuple[int, ...],
+        scaling: Scaling,
+    ) -> None:
+        variables: Any = tree.variable
+        count = len(indices)
+
+        def rows(node: int, *_: object) -> Array:
             return cores[node].take(indices[:, variables[node]], 0)
 
-        def select(message: Array, node: int, leaf: int) -> Array:
-            core, variable = cores[node], variables[leaf]
-            if not is_identity(cores[leaf]):
-                if count < shape[variable]:
-                    return watched_product(core, [message, leaf_values(leaf)], arithmetic)
-                core = checked(mode_product(core, cores[leaf], 1, arithmetic), core, cores[leaf])
-            rank, size, outputs = core.shape
-            if core.size <= few and size <= count:
-                return dot(message, core.reshape(rank, -1)).reshape(-1, outputs).take(places[:, variable], 0)
-            if count > size and count * (rank * outputs + _SAMPLE_COST) > size * _GROUP_COST:
-                return _by_groups(message, core, indices[:, variable], arithmetic)
-            matrices = core.take(indices[:, variable], 1).swapaxes(0, 1)
-            return checked(arithmetic.matmul(message[:, None], matrices)[:, 0], message, core)
+        super().__init__(tree, arithmetic, rows, slice(0, count), scaling)
+        self.cores, self.indices, self.few = cores, indices, 0
+        if has_range(arithmetic) and count <= _FEW_SAMPLES:
+            starts = _kept_starts if indices.size <= _KEPT_STARTS else _starts
+            self.places, self.few = indices + starts(count, shape), _FEW_PRODUCTS // count
 
-        return ascend(tree, cores, arithmetic, leaf_values, wide, select)
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> Values | None:
+        tree, scaling = self.tree, self.scaling
+        if not tree.children[node]:
+            is_second = node != tree.root and tree.children[tree.parent[node]][1:] == (node,)
+            if is_second and scaling is not WIDE and (len(core) <= len(self.indices) or is_identity(core)):
+                return None
+        elif environments[1] is None:
+            leaf, (message, exponents) = tree.children[node][1], environments[0]
+            if not is_identity(rows := self.cores[leaf]):
+                core = scaling.checked(mode_product(core, rows, 1, self.arithmetic), core, rows)
+            selected = self._selected(message, core, tree.variable[leaf] or 0)
+            selected, shifts = scaling.rescaled(selected, message, core, axis=1)
+            return selected, exponents + shifts
+        return super().message(node, leg, core, environments)
 
-    return in_blocks(sweep, (len(rows), cores[-1].shape[-1]), arithmetic)
+    def _selected(self, message: Array, core: Array, variable: int) -> Array:
+        """Return each row of `message` times the slice of `core` that its sample picks."""
+        (rank, size, outputs), indices = core.shape, self.indices[:, variable]
+        count = len(indices)
+        if core.size <= self.few and size <= count:
+            products = message.dot(core.reshape(rank, -1)).reshape(-1, outputs)
+            return products.take(self.places[:, variable], 0)
+        if count > size and count * (rank * outputs + _SAMPLE_COST) > size * _GROUP_COST:
+            return _by_groups(message, core, indices, self.arithmetic)
+        return self.arithmetic.matmul(message[:, None], core.take(indices, 1).swapaxes(0, 1))[:, 0]
 
 
 def _starts(count: int, shape: tuple[int, ...]) -> Array:
@@ -77,50 +103,46 @@ def _by_groups(message: Array, core: Array, indices: Array, arithmetic: Arithmet
         start = stop
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    return checked(result.take(back, axis=0), message, core)
+    return result.take(back, axis=0)
 
 
 def total(
     tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic, vectors: Sequence[Any]
 ) -> Values:
     """Return the (1, outputs) contraction with one vector for each variable. An int stands for a unit vector."""
-    times: Any = dot if arithmetic is FLOAT64 else arithmetic.matmul
-    variables: Any = tree.variable
 
-    def leaf_values(node: int) -> Array:
-        vector, core = vectors[variables[node]], cores[node]
-        return core[vector][None] if type(vector) is int else WideArray.of(vector[None]) @ core
-
-    def sweep(wide: bool) -> Values:
-        if wide:
-            return ascend(tree, cores, arithmetic, leaf_values, wide)
-        messages, exponent = list(cores), 0
+    def contract(scaling: Scaling) -> Values:
+        messages: list[Any] = list(cores)
+        exponent = 0
         for node, vector in zip(tree.leaf, vectors, strict=True):
-            if is_identity(cores[node]) and node:
+            core = cores[node]
+            if type(vector) is int and node and is_identity(core):
                 messages[node] = vector
-            elif type(vector) is int:
-                messages[node] = cores[node][vector]
+                continue
+            if type(vector) is int:
+                row = core[vector][None]
             else:
-                messages[node] = times(vector, cores[node])
-                if cores[node].size > THREADED:
-                    checked(messages[node], vector, cores[node])
-        for node, children, checkpoint in tree.joints:
-            message = cores[node]
-            if len(children) == 2 and type(index := messages[children[1]]) is int:
-                message, children = message[:, index], children[:1]
-            core = message
-            for child in children:
-                row = messages[child]
+                row = (
+                    vector[None]
+                    if is_identity(core)
+                    else product(vector[None], scaling.lift(core), arithmetic)
+                )
+            messages[node], shift = scaling.rescaled(row, vector, core)
+            exponent += shift
+        for node, children in tree.joints:
+            rows = [messages[child] for child in children]
+            message = core = cores[node]
+            if len(rows) == 2 and type(rows[1]) is int:
+                message = core = core[:, rows.pop()]
+            message = scaling.lift(message)
+            for child, row in zip(children, rows, strict=False):
                 if type(row) is int:
-                    message = message.reshape(len(cores[child]), -1)[row]
+                    message = message.reshape(len(cores[child]), -1)[row][None]
                 else:
-                    message = times(row, message if message.ndim == 2 else message.reshape(len(row), -1))
-            if core.size > THREADED:
-                checked(message, core, *(messages[k] for k in children if type(messages[k]) is not int))
-            if checkpoint:
-                message, shift = rescaled(message, arithmetic, guard=True)
-                exponent += shift
-            messages[node] = message
-        return messages[-1][None].copy(), exponent  # it may be a view of a core
+                    message = product(row, message.reshape(row.shape[1], -1), arithmetic)
+            messages[node], shift = scaling.rescaled(message, core, *rows)
+            exponent += shift
+        mantissas, own = scaling.parts(messages[-1])
+        return mantissas.copy(), own + exponent  # it may be a view of a core
 
-    return guarded(sweep, arithmetic)
+    return in_range(contract, arithmetic)

@@ -5,9 +5,9 @@ from itertools import pairwise
 from math import prod
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.arithmetic.wide_range import checked, lifted, rescaled
+from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.errors import MismatchError
-from exacttensor.tensors.cores.gauge import guarded_cores
+from exacttensor.tensors.cores.gauge import cores_in_range
 from exacttensor.tensors.cores.modes import identity, is_identity, mode_product, product, unfold
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
@@ -37,10 +37,12 @@ def train_cores(train: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
     return cores
 
 
-def as_train(cores: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
+def as_train(cores: Sequence[Array], arithmetic: Arithmetic, scaling: Scaling) -> list[Array]:
     """Invert `train_cores`, for any cores on the linear tree."""
     return [cores[0][None].copy()] + [
-        core.copy() if is_identity(leaf) else checked(mode_product(core, leaf, 1, arithmetic), core, leaf)
+        core.copy()
+        if is_identity(leaf)
+        else scaling.checked(mode_product(core, leaf, 1, arithmetic), core, leaf)
         for leaf, core in zip(cores[1::2], cores[2::2], strict=True)
     ]
 
@@ -48,7 +50,7 @@ def as_train(cores: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
 def cp_cores(
     tree: DimensionTree, factors: Sequence[Array], weights: Array | None, arithmetic: Arithmetic
 ) -> tuple[list[Array], int]:
-    """Return cores for Σₖ weights[k] ⊗ⱼ factors[j][:, k], without rounding where sizes exceed the CP rank.
+    """Return cores for Σₖ weights[…, k] ⊗ⱼ factors[j][:, k], without rounding where sizes exceed the CP rank.
 
     A node has a channel per term, or one per entry if that is fewer. Also returns a power of two.
     """
@@ -59,28 +61,29 @@ def cp_cores(
         shapes.append([ranks[child] for child in children] or [len(factors[variable or 0])])
         ranks.append(min(terms, prod(shapes[-1])))
     check_entries(sum(prod(shape) for shape in shapes) * terms, arithmetic, "the CP tensor on this tree")
+    outputs = arithmetic.ones((terms, 1)) if weights is None else weights.reshape(-1, terms).T
     eye = arithmetic.eye(min(terms, max(ranks)))
 
-    def build(wide: bool) -> tuple[list[Array], int]:
+    def build(scaling: Scaling) -> tuple[list[Array], int]:
         cores, exponent = [], 0
         pending: dict[int, Array] = {}  # each term of a subtree, in that subtree's channels
         for node, (children, variable) in enumerate(zip(tree.children, tree.variable, strict=True)):
             columns, *others = [pending.pop(child) for child in children] or [factors[variable or 0]]
-            columns = lifted(columns, wide)
-            if variable == 0 and weights is not None:
-                columns = arithmetic.settle(columns * weights)
+            if others:
+                scaling.check_product(columns, *others)
+            columns = scaling.lift(columns)
             for other in others:
                 columns = arithmetic.settle(columns.reshape(-1, 1, terms) * other).reshape(-1, terms)
             rows = columns.shape[0]
             if node == tree.root:
-                core = product(columns, arithmetic.ones((terms, 1)), arithmetic)
+                core = scaling.checked(product(columns, outputs, arithmetic), columns, outputs)
             elif rows < terms:
                 core = eye[:rows, :rows].copy()
-                pending[node], shift = (columns, 0) if wide else rescaled(columns, arithmetic)
+                pending[node], shift = scaling.rescaled(columns)
                 exponent += shift
             else:
                 core, pending[node] = columns, eye
             cores.append(core.reshape(*shapes[node], -1))
         return cores, exponent
 
-    return guarded_cores(build, tree, arithmetic)
+    return cores_in_range(build, tree, arithmetic)

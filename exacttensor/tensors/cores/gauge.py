@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Protocol
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating, lapack
-from exacttensor.arithmetic.wide_range import Result, WideArray, checked, guarded, rescaled, rescaled_factor
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
+from exacttensor.arithmetic.wide_range import RESCALING, WIDE, Result, Scaling, WideArray, in_range, rescaled
 from exacttensor.errors import InputError, NotExactError
 from exacttensor.tensors.cores.gram_shortcuts import quick_factors
 from exacttensor.tensors.cores.modes import fold, is_identity, mode_product, unfold
@@ -55,9 +55,7 @@ def path(tree: Links, source: int, target: int) -> list[int]:
 
 def factorise(matrix: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
     """Return `(basis, weights)` with product `matrix`: QR, or an exact rank factorisation."""
-    if arithmetic is FLOAT64:
-        return lapack.qr(matrix)
-    if arithmetic != RATIONALS:
+    if arithmetic is FLOAT64 or arithmetic != RATIONALS:
         return require_floating(arithmetic, "orthogonalisation").qr(matrix)
     basis, weights = RATIONALS.rank_factorisation(matrix)
     if basis.shape[1] == 0:  # a core keeps at least one channel
@@ -66,7 +64,7 @@ def factorise(matrix: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
 
 
 def triangle(matrix: Array, arithmetic: Arithmetic) -> Array:
-    """Return R with RᵀR = matrixᵀ matrix and no more rows than columns."""
+    """Return R with RᴴR = matrixᴴ matrix and no more rows than columns."""
     if matrix.shape[0] <= matrix.shape[1]:
         return matrix
     return require_floating(arithmetic, "orthogonalisation").triangle(matrix)
@@ -108,73 +106,69 @@ def orthogonalise(
     """
     root = tree.root
 
-    def sweep(wide: bool) -> tuple[list[Array], int]:
+    def contract(scaling: Scaling) -> tuple[list[Array], int]:
         result, exponent = list(cores), 0
         pending: dict[int, Array] = {}
-        for node, children in enumerate(tree.children):
-            core: Any = WideArray.of(cores[node]) if wide else cores[node]
-            for axis, child in enumerate(children):
-                if child in pending:
-                    core = mode_product(core, pending.pop(child), axis, arithmetic)
-            matrix: Any = unfold(core, -1) if children else core
-            if wide:
-                matrix, columns = matrix.split(None if node == root else 0)
-            if node == root:
-                matrix, shift = rescaled(matrix if wide else checked(matrix, cores[node]), arithmetic)
-                exponent += shift + (columns.item() if wide else 0)
-            elif wide or not is_identity(matrix):
-                if root_only:
-                    weights = triangle(matrix, arithmetic)
-                else:
-                    quick = quick_factors(matrix) if arithmetic is FLOAT64 and not wide else None
-                    matrix, weights = quick or factorise(matrix, arithmetic)
-                if wide:
-                    pending[node] = WideArray.of(weights, columns)
-                else:
-                    pending[node], shift = rescaled_factor(weights, cores[node], arithmetic, True)
-                    exponent += shift
-            result[node] = matrix.reshape((*core.shape[:-1], -1)) if children else matrix
-        return result, exponent
+        for node, children in enumerate(tree.children[:-1]):
+            if not children and is_identity(cores[node]):
+                continue
+            factors = [pending.pop(child, None) for child in children]
+            core = absorb(scaling.lift(cores[node]), factors, arithmetic)
+            matrix, columns = scaling.split(unfold(core, -1), 0)
+            if root_only:
+                weights = triangle(matrix, arithmetic)
+            else:
+                quick = quick_factors(matrix) if arithmetic is FLOAT64 else None
+                matrix, weights = quick or factorise(matrix, arithmetic)
+            weights = scaling.shifted(weights, columns)
+            pending[node], shift = scaling.rescaled_columns(weights, cores[node], *factors)
+            result[node], exponent = matrix.reshape((*core.shape[:-1], -1)), exponent + shift
+        factors = [pending.get(child) for child in tree.children[root]]
+        core = absorb(scaling.lift(cores[root]), factors, arithmetic)
+        core, shift = scaling.split(scaling.checked(core, cores[root], *factors))
+        result[root], level = rescaled(core, arithmetic)
+        return result, exponent + shift + level
 
-    result, exponent = sweep(True) if WideArray in map(type, cores) else guarded(sweep, arithmetic)
+    result, exponent = contract(WIDE) if WideArray in map(type, cores) else in_range(contract, arithmetic)
     if centre is not None:
         move_centre(tree, result, root, centre, arithmetic)
     return result, exponent
 
 
-def guarded_cores(
-    build: Callable[[bool], tuple[list[Array], int]], tree: DimensionTree, arithmetic: Arithmetic
+def cores_in_range(
+    build: Callable[[Scaling], tuple[list[Array], int]],
+    tree: DimensionTree,
+    arithmetic: Arithmetic,
+    fallback: Callable[[], tuple[list[Array], int]] | None = None,
 ) -> tuple[list[Array], int]:
-    """Return the cores and the power of two of `build(wide)`, whose second pass may give `WideArray`s.
+    """Return `in_range` of an algorithm that gives cores and a power of two, as plain cores.
 
-    Those keep their gauge if each fits float64 with one exponent, and are orthogonalised if not.
+    They keep their gauge if each fits float64 with one exponent, and are orthogonalised if not.
     """
 
-    def sweep(wide: bool) -> tuple[list[Array], int]:
-        cores, exponent = build(wide)
-        if not wide:
-            return cores, exponent
+    def narrowed() -> tuple[list[Array], int]:
+        cores, exponent = build(WIDE) if fallback is None else fallback()
         parts: list[Any] = [
             core.narrowed(leaf=not children) if isinstance(core, WideArray) else (core, 0)
             for core, children in zip(cores, tree.children, strict=True)
         ]
-        if None in parts:
-            cores, shift = orthogonalise(tree, cores)
+        if any(part is None for part in parts):
+            cores, shift = orthogonalise(tree, cores, arithmetic)
             return cores, exponent + shift
         return [core for core, _ in parts], exponent + sum(shift for _, shift in parts)
 
-    return guarded(sweep, arithmetic)
+    return in_range(build, arithmetic, narrowed)
 
 
-def guarded_by_gauge(
-    sweep: Callable[[Sequence[Array], int, bool], Result],
+def in_safe_gauge(
+    algorithm: Callable[[Sequence[Array], int, Scaling], Result],
     tree: DimensionTree,
     cores: Sequence[Array],
     arithmetic: Arithmetic,
 ) -> Result:
-    """Return `sweep(cores, exponent, guard)` on `cores`, or near the ends of float64's range on isometries."""
-
-    def attempt(careful: bool) -> Result:
-        return sweep(*(orthogonalise(tree, cores, arithmetic) if careful else (cores, 0)), not careful)
-
-    return guarded(attempt, arithmetic)
+    """Return `algorithm(cores, 0, scaling)`; near the ends of float64's range, on isometries and their power."""
+    return in_range(
+        lambda scaling: algorithm(cores, 0, scaling),
+        arithmetic,
+        lambda: algorithm(*orthogonalise(tree, cores, arithmetic), RESCALING),
+    )

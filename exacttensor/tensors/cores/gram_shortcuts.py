@@ -28,7 +28,7 @@ _EPSILON = float(FLOAT64.epsilon)
 def of_columns(matrix: Array) -> Array:
     """Return matrixᵀ matrix. At middling sizes a copy is faster, since it steers numpy from `syrk` to `gemm`."""
     if matrix.size < WORTH_TRYING:
-        return lapack.dot(matrix.T, matrix)
+        return matrix.T.dot(matrix)
     return matrix.T @ (matrix.copy("K") if matrix.size * matrix.shape[1] <= _SMALL_PRODUCT else matrix)
 
 
@@ -59,6 +59,8 @@ def metric(matrix: Array) -> Array | None:
     """
     gram = of_columns(matrix)
     squares = gram.diagonal()
+    if not 1e-200 < min(listed := squares.tolist()) <= sum(listed) < 1e200:
+        return None
     lower = _factor(gram, 1e-14 * squares)
     if lower is None:
         return None

@@ -7,8 +7,6 @@ from weakref import finalize
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.arithmetic.lapack import dot
-from exacttensor.arithmetic.wide_range import checked
 from exacttensor.tensors.limits import check_entries
 
 _SMALL = 2048
@@ -68,23 +66,18 @@ def is_identity(matrix: Array) -> bool:
     rows, columns = matrix.shape
     if rows != columns or type(matrix) is not np.ndarray or matrix.item(0) != 1:
         return False
-    if matrix.dtype.hasobject:
+    if matrix.dtype.char != "d":
         return matrix.tolist() == np.eye(rows, dtype=int).tolist()
     return matrix.tobytes() == _identity_bytes(rows)
 
 
 def product(left: Array, right: Array, arithmetic: Arithmetic) -> Array:
     """Return the product of matrices or vectors; in float64 the factors may be `WideArray`s."""
-    if arithmetic is not FLOAT64:
+    if arithmetic.dtype is object:
         return arithmetic.matmul(left, right)
     if type(left) is type(right) is np.ndarray and left.size + right.size <= _SMALL:
-        return dot(left, right)
+        return left.dot(right)
     return left @ right
-
-
-def checked_product(left: Array, right: Array, arithmetic: Arithmetic) -> Array:
-    """Return `product`, raising for `guarded` if it left the range, however many threads BLAS has."""
-    return checked(product(left, right, arithmetic), left, right)
 
 
 def mode_product(core: Array, matrix: Array, axis: int, arithmetic: Arithmetic = FLOAT64) -> Array:
@@ -96,7 +89,9 @@ def mode_product(core: Array, matrix: Array, axis: int, arithmetic: Arithmetic =
         right = matrix.T.copy() if type(matrix) is np.ndarray else matrix.T  # BLAS is faster untransposed
         return product(core.reshape(-1, shape[-1]), right, arithmetic).reshape((*shape[:-1], -1))
     axis %= len(shape)
-    if arithmetic is FLOAT64 and ((trailing := prod(shape[axis + 1 :])) >= 4 or prod(shape[:axis]) <= 16):
+    if arithmetic.dtype is not object and (
+        (trailing := prod(shape[axis + 1 :])) >= 4 or prod(shape[:axis]) <= 16
+    ):
         blocks = matrix @ core.reshape(-1, shape[axis], trailing)  # a batch spares two transposed copies
         return blocks.reshape(*shape[:axis], -1, *shape[axis + 1 :])
     return fold(product(unfold(core, axis), matrix.T, arithmetic), shape, axis)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
+from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.tensors.cores import gram_shortcuts as gram
 from exacttensor.tensors.cores.gauge import factorise, require_floating, triangle
@@ -36,8 +37,8 @@ class Budget:
     def __init__(self, arithmetic: Arithmetic, tolerance: Any = None, steps: int = 1, nested: bool = True):
         self.arithmetic, self.tolerance, self.steps, self.nested = arithmetic, tolerance, steps, nested
         self.floats = arithmetic is FLOAT64
-        self._zero = self._spent = arithmetic.scalar(0.0)
-        self._allowed = self._zero if tolerance is None else arithmetic.scalar(tolerance)
+        self._zero = self._spent = arithmetic.real.scalar(0.0)
+        self._allowed = self._zero if tolerance is None else arithmetic.real.scalar(tolerance)
         if self._allowed < 0:
             raise InputError(f"the tolerance must not be negative, got {tolerance}")
         self._dropped = False
@@ -47,8 +48,8 @@ class Budget:
         self.exact = arithmetic == RATIONALS and self._allowed == 0
         if not self.exact:
             self._floating = require_floating(arithmetic, "truncation")
-            self._sqrt: Any = math.sqrt if self.floats else self._floating.sqrt
-            self.noise = self._floating.epsilon * (64 + 8 * math.isqrt(steps))
+            self._sqrt: Any = math.sqrt if has_range(arithmetic) else self._floating.real.sqrt
+            self.noise = self._floating.real.epsilon * (64 + 8 * math.isqrt(steps))
 
     @property
     def error(self) -> Any:
@@ -69,7 +70,7 @@ class Budget:
     def spend(self, square: Any) -> None:
         """Record one truncation by its squared error, relative to the tensor that it acted on."""
         step = square * (1 - self._spent) if self.nested else self._sqrt(square)
-        self._spent = self.arithmetic.settle(self._spent + step)
+        self._spent = self.arithmetic.real.settle(self._spent + step)
         self.steps -= 1
 
     def rank(self, values: Array, max_rank: int | None = None) -> int:
@@ -89,7 +90,7 @@ class Budget:
 
     def range(self, matrix: Array, max_rank: int | None = None) -> Array:
         """Return orthonormal columns that span `matrix` within the budget."""
-        if (basis := self._range_by_gram(matrix, max_rank)) is not None:
+        if not self.arithmetic.is_complex and (basis := self._range_by_gram(matrix, max_rank)) is not None:
             return basis
         if matrix.shape[1] > 2 * matrix.shape[0]:
             matrix = triangle(matrix.T, self.arithmetic).T
@@ -148,13 +149,13 @@ class Budget:
                 require_floating(self.arithmetic, "truncation to given ranks")
             return factorise(matrix, self.arithmetic)
         basis = self.range(matrix, max_rank)
-        return basis, product(basis.T, matrix, self.arithmetic)
+        return basis, product(self.arithmetic.adjoint(basis), matrix, self.arithmetic)
 
     def warn_if_missed(self) -> None:
         """Warn if a rank limit or the working precision kept the error above the tolerance."""
         if not self._allowed > 0:
             return
-        if self._allowed < 4 * self._floating.epsilon:
+        if self._allowed < 4 * self._floating.real.epsilon:
             reason = f"it is below the precision of {self.arithmetic}; use more digits"
         elif self.error > self._allowed + self.noise:
             reason = f"the ranks or the precision leave a relative error of {float(self.error):.2g}"

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.arithmetic.wide_range import rescaled, rescaled_factor
+from exacttensor.arithmetic.wide_range import Scaling, rescaled
 from exacttensor.tensors.cores import gram_shortcuts as gram
 from exacttensor.tensors.cores.gauge import (
     factorise,
-    guarded_by_gauge,
+    in_safe_gauge,
     orthogonalise,
     require_floating,
     triangle,
@@ -58,7 +58,7 @@ def shed(tree: DimensionTree, cores: list[Array], arithmetic: Arithmetic, *, alw
 
     Unless `always`, only where shapes show them: a rank above the product of the parent's others.
     """
-    for node, children, _ in reversed(tree.joints):
+    for node, children in reversed(tree.joints):
         for axis, child in enumerate(children):
             shape = cores[node].shape
             if always or shape[axis] ** 2 > cores[node].size:
@@ -81,14 +81,14 @@ def truncate(
     best tensor with these ranks (Hackbusch, Tensor Spaces and Numerical Tensor Calculus, §11.4.2).
     """
 
-    def sweep(start: Sequence[Array], exponent: int, guard: bool) -> tuple[list[Array], int, Budget]:
+    def sweep(start: Sequence[Array], exponent: int, scaling: Scaling) -> tuple[list[Array], int, Budget]:
         budget = Budget(arithmetic, tolerance, len(cores) - 1)
-        result, shift = _Projection(tree, start, budget, max_ranks, guard).run()
+        result, shift = _Projection(tree, start, budget, max_ranks, scaling).run()
         shed(tree, result, arithmetic)
         return result, exponent + shift, budget
 
     require_floating(arithmetic, "truncation")
-    return guarded_by_gauge(sweep, tree, cores, arithmetic)
+    return in_safe_gauge(sweep, tree, cores, arithmetic)
 
 
 @lru_cache(maxsize=16)
@@ -96,7 +96,7 @@ def _plan(tree: DimensionTree) -> tuple[list[list[tuple[int, int]]], list[int]]:
     """Return each node's (axis, child) pairs, the largest subtree first, and the nodes off the first descent."""
     order: list[list[tuple[int, int]]] = [[]] * len(tree)
     first = tree.first
-    for node, children, _ in tree.joints:
+    for node, children in tree.joints:
         order[node] = sorted(enumerate(children), key=lambda pair: (first[pair[1]] - pair[1], -pair[0]))
     descent = [tree.root]
     while order[descent[-1]]:
@@ -118,9 +118,9 @@ class _Projection:
         cores: Sequence[Array],
         budget: Budget,
         limits: Sequence[int | None],
-        guard: bool,
+        scaling: Scaling,
     ) -> None:
-        self.tree, self.cores, self.budget, self.limits, self.guard = tree, cores, budget, limits, guard
+        self.tree, self.cores, self.budget, self.limits, self.scaling = tree, cores, budget, limits, scaling
         self.arithmetic, self.floats = budget.arithmetic, budget.arithmetic == FLOAT64
         self.below: list[Array | None] = [None] * len(cores)
         self.above: list[Array | None] = [None] * len(cores)
@@ -181,6 +181,8 @@ class _Projection:
 
     def _keeps_leaf(self, leaf: int, weighted: Array, axis: int) -> bool:
         """Say whether an identity leaf stays whole. A few slices of its parent's core mostly show that it does."""
+        if self.arithmetic.is_complex:
+            return False
         weighted = self.budget.floated(weighted)
         slices = -(-2 * weighted.shape[axis] // weighted.shape[-1])
         if axis and (slices == 1 or weighted.size >= gram.WORTH_TRYING):
@@ -197,9 +199,14 @@ class _Projection:
         if self.floats and matrix.size >= gram.WORTH_TRYING and len(matrix) > matrix.shape[1]:
             quick = gram.metric(matrix)
         factor = triangle(matrix, self.arithmetic) if quick is None else quick
-        return rescaled_factor(factor, self.cores[node], self.arithmetic, self.guard)[0]
+        return self._rescaled(factor, node)[0]
+
+    def _rescaled(self, factor: Array, node: int) -> tuple[Array, int]:
+        below = map(self.below.__getitem__, self.tree.children[node])
+        return self.scaling.rescaled_columns(factor, self.cores[node], self.above[node], *below)
 
     def _finish(self, node: int, core: Array, weighted: Array) -> None:
+        self.scaling.bounded(weighted)
         if node == self.tree.root:
             self.result[node], shift = rescaled(core, self.arithmetic)
         else:
@@ -207,6 +214,6 @@ class _Projection:
             if node in self.bare and basis.shape == core.shape:
                 return
             self.result[node] = basis.reshape((*core.shape[:-1], -1))
-            kept = product(basis.T, core.reshape(len(basis), -1), self.arithmetic)
-            self.below[node], shift = rescaled_factor(kept, self.cores[node], self.arithmetic, self.guard)
+            kept = product(self.arithmetic.adjoint(basis), core.reshape(len(basis), -1), self.arithmetic)
+            self.below[node], shift = self._rescaled(kept, node)
         self.exponent += shift

@@ -5,20 +5,19 @@ leaves it where the cost was least. When no subtree gains, the walks get twice a
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.errors import ToleranceWarning
 from exacttensor.tensors.cores import truncation
 from exacttensor.tensors.cores.gauge import orthogonalise
 from exacttensor.tensors.cores.modes import unfold
 from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.tree_tensor import TreeTensor
 from exacttensor.tensors.trees.moves import Move, Network, Shape, arranged, made_binary, plan
 
 _MOVE_SHARE = 8
@@ -29,19 +28,37 @@ _LARGEST_JOIN = 2**22
 """A move is not tried if it would join two cores into more entries than this, and than the storage."""
 
 
-def _replayed(tensor: TreeTensor, moves: Sequence[Move], tol: Any) -> TreeTensor:
+class Movable(Protocol):
+    """What a change of tree needs of a `TreeTensor`."""
+
+    tree: DimensionTree
+    arrays: tuple[Array, ...]
+    arithmetic: Arithmetic
+
+    @property
+    def storage(self) -> int: ...
+    def with_cores(
+        self, cores: Iterable[Array], shift: int = 0, tree: DimensionTree | None = None
+    ) -> Self: ...
+    def truncate(self, tol: Any = None) -> Self: ...
+
+
+Tensor = TypeVar("Tensor", bound=Movable)
+
+
+def _replayed(tensor: Tensor, moves: Sequence[Move], tol: Any) -> Tensor:
     """Return the tensor after `moves`, within the relative error `tol`."""
     arithmetic = tensor.arithmetic
     with arithmetic.context():
-        allowed = arithmetic.scalar(tol) if tol else None
+        allowed = arithmetic.real.scalar(tol) if tol else None
         share = None if allowed is None else allowed / _MOVE_SHARE
         budget = Budget(arithmetic, share, len(moves), nested=False)
-        cores, shift = orthogonalise(tensor.tree, tensor.cores, arithmetic)
+        cores, shift = orthogonalise(tensor.tree, tensor.arrays, arithmetic)
         network = Network.of(tensor.tree, cores, arithmetic)
         for move in moves:
             network.apply(*move, budget)
         tree, cores, _ = network.finish()
-        left = None if allowed is None else arithmetic.settle(allowed - budget.error)
+        left = None if allowed is None else arithmetic.real.settle(allowed - budget.error)
         if left is not None and not left > 0:
             message = f"tolerance {tol} is not assured: rounding in {len(moves)} moves may exceed it"
             warnings.warn(message, ToleranceWarning, stacklevel=4)
@@ -49,15 +66,15 @@ def _replayed(tensor: TreeTensor, moves: Sequence[Move], tol: Any) -> TreeTensor
     return tensor.with_cores(cores, shift, tree).truncate(left)
 
 
-def moved_to(tensor: TreeTensor, tree: DimensionTree, tol: Any) -> TreeTensor:
+def moved_to(tensor: Tensor, tree: DimensionTree, tol: Any) -> Tensor:
     """Return the tensor on `tree`, within the relative error `tol`."""
     if tree == tensor.tree:
         return tensor if tol is None else tensor.truncate(tol)
     moved = _replayed(tensor, plan(tensor.tree, tree), tol)
-    return moved.with_cores(arranged(moved.tree, moved.cores, tree), tree=tree)
+    return moved.with_cores(arranged(moved.tree, moved.arrays, tree), tree=tree)
 
 
-def search_tree(tensor: TreeTensor, tol: Any, max_moves: int) -> TreeTensor:
+def search_tree(tensor: Tensor, tol: Any, max_moves: int) -> Tensor:
     """Return the tensor within `tol` on the cheapest tree found, which may be its own."""
     start = tensor.truncate(tol)
     with tensor.arithmetic.context():
@@ -79,11 +96,11 @@ class _State:
 class _Search:
     """A descent on the storage; in float64 it follows one on the information, which has fewer plateaus."""
 
-    def __init__(self, tensor: TreeTensor, tol: Any, max_moves: int) -> None:
+    def __init__(self, tensor: Movable, tol: Any, max_moves: int) -> None:
         self.arithmetic, self.moves_left = tensor.arithmetic, max_moves
         self.steps, self.tol = max(len(tensor.tree) - 1, 1), tol or None
         self.smooth = self.arithmetic == FLOAT64
-        cores, _ = orthogonalise(tensor.tree, tensor.cores, self.arithmetic)
+        cores, _ = orthogonalise(tensor.tree, tensor.arrays, self.arithmetic)
         network = Network.of(tensor.tree, cores, self.arithmetic)
         self.moves = list(made_binary(Shape.of(tensor.tree)))
         for move in self.moves:
