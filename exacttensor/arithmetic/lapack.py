@@ -4,9 +4,6 @@ import numpy as np
 
 from exacttensor.arithmetic.interface import Array
 
-dot = np.ndarray.dot if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else np.matmul
-"""The quickest product of small arrays that reports overflow and underflow, as `dot` does from numpy 2.3."""
-
 qr, eigh = np.linalg.qr, np.linalg.eigh
 
 

@@ -15,6 +15,7 @@ from exacttensor.certify.check.forms import States, rayleigh_ritz
 from exacttensor.certify.continuum import Continuum, continuum
 from exacttensor.certify.search.plan import LowerBounds, lower_bounds
 from exacttensor.errors import ExactTensorError, FileFormatError, InputError
+from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.archive import Record, Saveable
 
@@ -129,6 +130,8 @@ def certify(
     """
     if not isinstance(states, States):
         raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
+    if isinstance(states, CPFunction) and states.tensor.outputs > 1:
+        states = states.to_tree()
     digits = floating(getattr(states.tensor.arithmetic, "digits", None) if digits is None else digits).digits
     started = time.perf_counter()
     bits = _FLOAT_BITS if digits is None else math.ceil((digits + 1) * math.log2(10))

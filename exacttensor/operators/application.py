@@ -74,7 +74,7 @@ def form(on_tree: OnTree, left: Function, right: Function, weak: bool) -> Any:
     matrices = tuple(map(stacked, operator.leaves, left.bases, right.bases))
     with arithmetic.context():
         contraction = Contraction(with_matrices(operator, matrices, arithmetic))
-        value, exponent = _whole(contraction.against(ket.cores), bra.cores)
+        value, exponent = _whole(contraction.against(ket.arrays), bra.arrays)
     keep = tuple(0 if outputs == 1 else slice(None) for outputs in value.shape)
     return Scaled(value[keep], exponent + bra.exponent + ket.exponent, arithmetic).value()
 
@@ -104,7 +104,7 @@ def applied(on_tree: OnTree, terms: Expansion, function: Function, tol: Any) -> 
     leaves = operator.leaves if function.dimension > 1 else (operator.leaves[0][1:] * 2,)
     bases, matrices = zip(*map(image, leaves, function.bases), strict=True)
     with arithmetic.context():
-        cores, shift = applied_cores(with_matrices(operator, matrices, arithmetic), function.tensor.cores)
+        cores, shift = applied_cores(with_matrices(operator, matrices, arithmetic), function.tensor.arrays)
     result = TreeFunction(function.tensor.with_cores(cores, shift), bases)
     return result if tol is None else result.truncate(tol)
 
@@ -160,7 +160,7 @@ def _on_products(
     tensor, arithmetic = function.tensor, function.arithmetic
     check_entries(tensor.storage * len(products), arithmetic, "the image of the operator")
     chosen, factors, bases = list(map(dict, products)), [], []
-    for j, (factor, basis) in enumerate(zip(tensor.factors, function.bases, strict=True)):
+    for j, (factor, basis) in enumerate(zip(tensor.arrays, function.bases, strict=True)):
         locals_ = [LocalOperator.of([(one[j], ONE)]) if j in one else IDENTITY for one in chosen]
         distinct = tuple(dict.fromkeys(locals_))
         target, matrices = image(distinct, basis)
@@ -170,4 +170,5 @@ def _on_products(
         bases.append(target)
     with arithmetic.context():
         factors[0] = factors[0] * np.repeat(arithmetic.array(list(products.values())), tensor.rank)
-    return CPFunction(CPTensor(factors, arithmetic, tensor.exponent), bases)
+    weights = np.tile(tensor.weights, len(products))
+    return CPFunction(CPTensor(factors, arithmetic, tensor.exponent, weights=weights), bases)

@@ -193,7 +193,7 @@ class CoreContainer(LowRankTensor):
         return self.with_cores([*self.arrays[:-1], self.arrays[-1][..., picked]])
 
     def to_dense(self) -> Array:
-        """Return the full array, in the numbers that the arithmetic hands out. Too large a one raises `LimitError`."""
+        """Return the full array, as users get numbers. Too large a one raises `LimitError`."""
         values, exponent = dense.expand(self.tree, self.arrays, self.arithmetic)
         return plain_array(
             values[..., 0] if self.outputs == 1 else values, self.exponent + exponent, self.arithmetic

@@ -173,7 +173,8 @@ class CPTensor(LowRankTensor):
 
     def __repr__(self) -> str:
         outputs = f"outputs={self.outputs}, " if self._weights else ""
-        return f"CPTensor(dimension={self.dimension}, rank={self.rank}, {outputs}storage={self.storage}, {self.arithmetic})"
+        sizes = f"dimension={self.dimension}, rank={self.rank}, {outputs}storage={self.storage}"
+        return f"CPTensor({sizes}, {self.arithmetic})"
 
     def astype(self, arithmetic: Arithmetic | None = None, *, digits: int | None = None) -> Self:
         """Return the tensor with each entry rounded once into another arithmetic."""

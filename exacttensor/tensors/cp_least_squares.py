@@ -75,7 +75,9 @@ def fewest_terms(target: TreeTensor, tol: Any, rank: int | None, known: int) -> 
         fit = fitted(target, terms, tol)
         if fit.reached or terms == limit:
             if tol and not fit.reached:
-                message = f"tolerance {tol} was not met: {terms} terms leave a relative error of {float(fit.error):.2g}"
+                message = (
+                    f"tolerance {tol} was not met: {terms} terms leave an error of {float(fit.error):.2g}"
+                )
                 warnings.warn(message, ToleranceWarning, stacklevel=3)
             return fit
         terms = min(terms + 1 + terms // 4, limit)

@@ -9,7 +9,7 @@ import pytest
 
 import exacttensor as et
 from exacttensor import DimensionTree, TreeTensor, errors
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, floating, lapack
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, floating
 from exacttensor.arithmetic import wide_range as wide
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases import Chebyshev, Legendre
@@ -135,15 +135,6 @@ def test_large_cores_are_orthogonalised_to_rounding_error(decay):
     centred, dense = tensor.orthogonalised(), contracted(tensor.tree, cores)[..., 0]
     assert np.allclose(centred.cores[0].T @ centred.cores[0], np.eye(20), rtol=0, atol=1e-14)
     assert np.linalg.norm(centred.to_dense() - dense) < 5e-15 * np.linalg.norm(dense)
-
-
-@pytest.mark.parametrize(
-    "shapes", [((2,), (2, 2)), ((2, 2), (2, 2)), ((1, 1), (1, 1)), ((1,), (1, 3)), ((2,), (2, 1))]
-)
-@pytest.mark.parametrize("size", [1e200, 1e-200])
-def test_the_quick_product_reports_overflow_and_underflow(shapes, size):
-    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
-        lapack.dot(*(np.full(shape, size) for shape in shapes))
 
 
 @pytest.mark.parametrize("arithmetic", [FLOAT64, RATIONALS, floating(30)], ids=str)

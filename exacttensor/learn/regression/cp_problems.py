@@ -35,7 +35,7 @@ class Products:
 
     def values(self) -> np.ndarray:
         """Return the function at the samples."""
-        return self.tensor().contract(map(self._feature, range(len(self.cores)))).to_float()
+        return self.tensor().contract_rows(map(self._feature, range(len(self.cores)))).to_float()
 
     def problems(self, faint: float = 0.0) -> Iterator[CoreProblem]:
         """Yield the problem of each factor, which may then be replaced. `faint` is for trees only."""

@@ -10,8 +10,8 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.learn.regression.core_problems import TreeProblems
 from exacttensor.learn.regression.ridge_solver import CoreProblem
-from exacttensor.tensors.cores.evaluate import contract_samples
 from exacttensor.tensors.cores.modes import unfold
+from exacttensor.tensors.messages import contract_samples
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _SLIGHT = 1e-5

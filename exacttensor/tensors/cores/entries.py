@@ -109,24 +109,23 @@ def _by_groups(message: Array, core: Array, indices: Array, arithmetic: Arithmet
 def total(
     tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic, vectors: Sequence[Any]
 ) -> Values:
-    """Return the (1, outputs) contraction with one vector for each variable. An int stands for a unit vector."""
+    """Return the (1, outputs) contraction with one vector for each variable. Ints stand for unit vectors."""
+    given = None if type(vectors[0]) is int else np.concatenate(vectors)
 
     def contract(scaling: Scaling) -> Values:
         messages: list[Any] = list(cores)
         exponent = 0
+        scaling.check_product(given, given, given)  # so that they can multiply unchecked products
         for node, vector in zip(tree.leaf, vectors, strict=True):
             core = cores[node]
-            if type(vector) is int and node and is_identity(core):
-                messages[node] = vector
+            if node and is_identity(core):
+                messages[node] = vector if type(vector) is int else vector[None]
                 continue
-            if type(vector) is int:
-                row = core[vector][None]
-            else:
-                row = (
-                    vector[None]
-                    if is_identity(core)
-                    else product(vector[None], scaling.lift(core), arithmetic)
-                )
+            row = (
+                core[vector][None]
+                if type(vector) is int
+                else product(vector[None], scaling.lift(core), arithmetic)
+            )
             messages[node], shift = scaling.rescaled(row, vector, core)
             exponent += shift
         for node, children in tree.joints:

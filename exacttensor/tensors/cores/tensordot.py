@@ -83,7 +83,7 @@ def contracted(
     shared: Mapping[int, int],
     arithmetic: Arithmetic,
 ) -> tuple[list[Array], int]:
-    """Return cores of the product of two tensors on one tree, summed over the `shared` variables, and a power of two.
+    """Return cores of the product of tensors on one tree, summed over the `shared` variables, and an exponent.
 
     Those variables stay, with size 1; any other has size 1 in one of the tensors. A subtree of shared variables
     becomes one message, so its ranks are never multiplied.

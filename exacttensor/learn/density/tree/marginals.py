@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from exacttensor.learn.density.variables.axes import Axis
-from exacttensor.tensors.cores.evaluate import contract_samples
+from exacttensor.tensors.messages import contract_samples
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _ENTRIES = 2**21
