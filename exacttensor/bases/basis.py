@@ -234,6 +234,11 @@ class Basis(Described, BoundaryValues, PrintsInFull):
         """Return the basis that Gram–Schmidt makes of the functions in order; its Gram matrix is exactly I."""
         return Orthonormal(self)
 
+    def orthonormal_under(self, weight: Any) -> "Basis":
+        """Return what Gram–Schmidt makes of the functions under a positive weight: `matrix(weight)` is I."""
+        measure = x_expression(weight)
+        return self.orthonormal() if measure == 1 else Weighted(self.raw, measure)
+
     def embedding(self, larger: "Basis") -> ExactMatrix:
         """Return E such that coefficients c here and E c in `larger` are the same function.
 
@@ -316,7 +321,7 @@ class ChangedBasis(Basis):
 
     def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
         gram = self.parent._bands(sympy.S.One, (0, 0))
-        if isinstance(self, Orthonormal) and not is_diagonal(gram):
+        if isinstance(self, Weighted) or (isinstance(self, Orthonormal) and not is_diagonal(gram)):
             raise InputError(
                 f"no closed form in the indices is derived for an orthonormal {self.raw.name} basis"
             )
@@ -374,10 +379,39 @@ class Orthonormal(ChangedBasis):
         return super()._matrix(weight, orders, other)
 
 
+@dataclass(frozen=True, repr=False)
+class Weighted(ChangedBasis):
+    """What Gram–Schmidt makes of the functions of `parent` under the inner product ∫ measure · f g dx."""
+
+    measure: sympy.Expr
+
+    name = "orthonormal_under"
+
+    @property
+    def _factor(self) -> GramFactor:
+        return gram_factor(self.parent, False, self.measure)
+
+    def matrix(
+        self, weight: Any = 1, derivatives: Orders = (0, 0), other: Basis | None = None
+    ) -> ExactMatrix:
+        if weight == self.measure and derivatives == (0, 0) and other in (None, self):
+            return ExactMatrix.identity(self.size)
+        return super().matrix(weight, derivatives, other)
+
+    def normalised(self) -> Basis:
+        return self.parent.normalised()
+
+    def to_record(self) -> dict[str, Any]:
+        return self.parent.to_record() | {"measure": to_text(self.measure)}
+
+    def __repr__(self) -> str:
+        return f"{self.parent!r}.{self.name}({to_text(self.measure)!r})"
+
+
 @lru_cache(maxsize=256)
-def gram_factor(basis: Basis, diagonal: bool) -> GramFactor:
-    """Return the factor of a basis's Gram matrix, built once."""
-    return GramFactor(_derived(basis, sympy.S.One, (0, 0), basis), diagonal)
+def gram_factor(basis: Basis, diagonal: bool, weight: sympy.Expr = sympy.S.One) -> GramFactor:
+    """Return the factor of a basis's Gram matrix under a weight, built once."""
+    return GramFactor(_derived(basis, weight, (0, 0), basis), diagonal)
 
 
 def from_orthonormal(basis: Basis) -> ExactMatrix:
@@ -387,8 +421,9 @@ def from_orthonormal(basis: Basis) -> ExactMatrix:
     to_raw = gram_factor(basis.raw, False).change.T
     if basis.raw is basis:
         return to_raw
-    # The norms are T · diag(G), where T holds their inverses.
-    return gram_factor(basis.raw, True).apply(basis.raw.gram()).diagonal() @ to_raw
+    assert isinstance(basis, ChangedBasis)
+    # The factor T of a Gram matrix G has T G Tᵀ = I, so T G is the inverse of Tᵀ.
+    return basis._factor.apply(basis._factor.gram) @ to_raw
 
 
 @contextmanager

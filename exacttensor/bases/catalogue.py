@@ -55,6 +55,8 @@ def basis_from_record(record: Mapping[str, Any]) -> Basis:
     try:
         arguments = {name: _restored(value) for name, value in record.items()}
         family, form = NAMED[one_of(arguments.pop("family"), "basis", NAMED)], arguments.pop("form", "raw")
+        if (measure := arguments.pop("measure", None)) is not None:
+            return family(**arguments).orthonormal_under(measure)
         return in_form(family(**arguments), form)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FileFormatError(f"a stored basis cannot be read: {error}") from error

@@ -31,7 +31,7 @@ class GramFactor:
         self._arguments = gram, diagonal
         self.gram = gram.diagonal() if diagonal else gram
         terms = () if gram.is_deferred else self.gram.terms or ()
-        self.is_narrow = len(terms) == 1 and max(map(len, terms[0].rows)) <= _NARROW
+        self.is_narrow = len(terms) == 1 and not terms[0].left and max(map(len, terms[0].rows)) <= _NARROW
         self._work = math.inf if self.is_narrow else MAX_EXACT_WORK
         identity = ExactMatrix.identity(gram.shape[0])
         self.change = ExactMatrix(

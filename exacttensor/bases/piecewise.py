@@ -26,11 +26,13 @@ from exacttensor.bases.parameters import (
     parameters_of,
     symbolic_end,
 )
-from exacttensor.checks import whole
+from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.signs import compare
 
 MAX_BREAKPOINTS = 255
+_REMOVED = {"dirichlet": 0, "neumann": 1}
+"""The derivative whose function at an end a condition removes."""
 
 Shape = list[tuple[int, sympy.Expr, Series]]
 """One function: for each cell that it lives on, (cell, constant, series)."""
@@ -69,7 +71,8 @@ def _bubble(system: System, continuity: int, k: int) -> Series:
 class PiecewiseBasis(CellBasis):
     """First the functions that belong to the nodes, then one bubble for each cell, degree by degree.
 
-    `breakpoints` lie inside the domain. `boundary` removes or joins the functions of the two end nodes.
+    `breakpoints` lie inside the domain. `boundary` removes or joins the functions of the two end nodes;
+    a pair states the condition at each end, with None for a free one.
     Breakpoints that hold parameters are given in ascending order.
     An infinite cell holds polynomials times exp(−distance/(2·scale)).
 
@@ -80,7 +83,7 @@ class PiecewiseBasis(CellBasis):
     size: int
     domain: Interval
     breakpoints: tuple[sympy.Expr, ...]
-    boundary: str | None
+    boundary: str | tuple[str | None, str | None] | None
     scale: sympy.Expr
     lead: tuple[int | None, ...]
 
@@ -91,7 +94,7 @@ class PiecewiseBasis(CellBasis):
         size: int,
         domain: Domain = (-1, 1),
         breakpoints: Iterable[Exact] = (),
-        boundary: str | None = None,
+        boundary: str | tuple[str | None, str | None] | None = None,
         scale: Exact = 1,
         lead: Iterable[int | None] = (),
     ) -> None:
@@ -105,7 +108,14 @@ class PiecewiseBasis(CellBasis):
             raise InputError(f"the breakpoints {points} do not all lie in {domain}{order}")
         if not points and is_infinite(domain.start) and is_infinite(domain.end):
             raise InputError("a piecewise basis on the line needs a breakpoint")
-        if boundary is not None and boundary_name(boundary) and self.continuity < 0:
+        if isinstance(boundary, list | tuple):
+            first, last = (
+                one and one_of(one, "condition", _REMOVED) for one in listed(boundary, "ends", 2, 2)
+            )
+            boundary = first, last
+        elif boundary is not None:
+            boundary_name(boundary)
+        if boundary is not None and self.continuity < 0:
             raise InputError("a discontinuous basis takes no boundary condition")
         if boundary == "periodic" and not domain.bounded:
             raise InputError(f"a periodic basis needs a bounded interval, not {domain}")
@@ -153,7 +163,8 @@ class PiecewiseBasis(CellBasis):
                     nodes[position + step].append((position, side))
         if self.boundary == "periodic":
             nodes[0] += nodes.pop()
-        removed = {"dirichlet": 0, "neumann": 1}.get(self.boundary or "")
+        first, last = self.boundary if isinstance(self.boundary, tuple) else (self.boundary,) * 2
+        removed = {(0, _REMOVED.get(first or "")), (len(places), _REMOVED.get(last or ""))}
         used = self.leads.keys()
         return [
             [
@@ -166,9 +177,9 @@ class PiecewiseBasis(CellBasis):
                 )
                 for position, side in node
             ]
-            for node in nodes
+            for index, node in enumerate(nodes)
             for order in range(self.continuity + 1)
-            if node and not (len(node) == 1 and order == removed) and all(cell in used for cell, _ in node)
+            if node and (index, order) not in removed and all(cell in used for cell, _ in node)
         ]
 
     def _shapes(self, places: list[Cell]) -> Iterator[Shape]:

@@ -48,10 +48,10 @@ def as_function(operand: Operand, dimension: int, sizes: Mapping[int, int]) -> F
     elif isinstance(operand, CPTensor):
         operand = CPFunction(operand, map(cache(Indicator), operand.shape))
     for j, size in sizes.items():
-        basis = operand.bases[j]
+        basis = operand.bases[j].raw
         if not isinstance(basis, Indicator) or len(basis.levels) != size:
             raise MismatchError(
-                f"x[{j}] has {size} levels in the operator, but {basis.size} {basis.raw.name} functions here"
+                f"x[{j}] has {size} levels in the operator, but {basis.size} {basis.name} functions here"
             )
     return operand
 

@@ -47,7 +47,7 @@ def expanded(operator: LocalOperator) -> dict[int, sympy.Expr]:
 def pairing(operator: LocalOperator, rows: Basis, columns: Basis) -> ExactMatrix:
     """Return ∫ φᵢ · (A ψⱼ), counting the point masses of Aψⱼ at the kinks of ψⱼ and the jumps of a coefficient."""
     order, shape = max(operator.orders, default=0), (rows.size, columns.size)
-    if order == 0 or isinstance(rows, Indicator):
+    if order == 0 or isinstance(rows.raw, Indicator):
         return operator.matrix(rows, columns)
     if order > 2 or (order <= columns.smoothness + 1 and not has_jumps(operator.kinetic)):
         return total([rows.matrix(c, (0, q), columns) for q, c in expanded(operator).items()], shape)
@@ -69,8 +69,8 @@ def images(
     Where no finite basis holds them exactly, it misses at most the working precision of each operator's norm
     on the basis, or else a hundredth of `tol`.
     """
-    if isinstance(basis, Indicator):
-        target = Indicator(len(basis.levels), levels=basis.levels)
+    if isinstance(basis.raw, Indicator):
+        target = Indicator(len(basis.raw.levels), levels=basis.raw.levels)
         return target, np.stack([one.matrix(target, basis).rounded(arithmetic) for one in operators])
     if any(one.entries for one in operators):
         raise InputError(f"a given matrix needs an indicator basis, not {basis!r}")

@@ -73,7 +73,7 @@ class LocalOperator(PrintsInFull):
     def matrix(self, basis: Basis, other: Basis | None = None) -> ExactMatrix:
         """Return the weak form between the functions of `basis` and those of `other`, or else its own."""
         other = other or basis
-        if isinstance(basis, Indicator) and (self.kinetic != 0 or self.derivatives):
+        if isinstance(basis.raw, Indicator) and (self.kinetic != 0 or self.derivatives):
             raise MismatchError("functions on a finite set have no derivative")
         shape = basis.size, other.size
         parts = [basis.matrix(weight, (p, q), other) for weight, p, q in self.weak_terms()]
@@ -81,7 +81,10 @@ class LocalOperator(PrintsInFull):
             if coefficient != 0:
                 parts.append(basis.end_values()[side] @ other.end_values()[side].T * coefficient)
         if self.entries:
-            parts.append(self._given(basis, shape))
+            given = self._given(basis.raw, shape)
+            if basis.raw is not basis or other.raw is not other:
+                given = basis.matrix(other=basis.raw) @ given @ other.raw.matrix(other=other)
+            parts.append(given)
         return total(parts, shape) if parts else ExactMatrix.of(shape, ())
 
     def _given(self, basis: Basis, shape: tuple[int, int]) -> ExactMatrix:
