@@ -116,15 +116,14 @@ class CPQuotient:
         stacks = (
             np.stack([tensor.factors[j].T[self._terms] for j in part.variables]) for part in self._parts
         )
-        pairs = zip(self._parts, stacks, strict=True)
-        return [part.products.arranged(self.arithmetic.array(stack)) for part, stack in pairs]
+        return [np.ascontiguousarray(self.arithmetic.array(stack)) for stack in stacks]
 
     def tensor(self, parameters: Sequence[Array]) -> CPTensor:
         """Return the whole tensor that parameters stand for."""
         factors = {
             variable: factor[self._term_places].T
             for part, stack in zip(self._parts, parameters, strict=True)
-            for variable, factor in zip(part.variables, part.products.restored(stack), strict=True)
+            for variable, factor in zip(part.variables, stack, strict=True)
         }
         return CPTensor([factors[variable] for variable in self._copies.variables], self.arithmetic)
 

@@ -76,37 +76,43 @@ class _Work(NamedTuple):
     packing: Array  # (squares, LANES): the places in `square` of each run of pairs
     unpacking: Array  # (2, squares, LANES): the same, and those of the mirrored pairs
     lanes: Array  # (2, LANES): where each factor's overlaps start, in a full block and in the last one
+    gradient: Array  # one block
+    rows: Array  # (2, LANES): like `lanes`, for the factors' own entries
+    runs: Array  # (squares, 1 + LANES): where a run of a factor's entries starts, and their places in a block
 
 
 @compiled()
 def _image(work: _Work, factors: Array, block: int) -> None:
-    size = len(work.factors)
-    for k in range(0, size, LANES):
-        store(work.factors, k, load(factors, block * size + k, 1))
+    rows, start = work.rows[np.intp((block + 1) * LANES >= len(factors))], block * LANES * factors[0].size
+    for k in range(len(work.runs)):
+        transpose(work.factors, 0, work.runs[k, 1:], factors, start + work.runs[k, 0], rows)
     _run(work.imaging, work.images, work.factors, work.band[block % len(work.band)])
 
 
 @entry_point()
 def _overlaps(fields: Any, factors: Array, out: Array) -> None:
-    work = _Work(*fields)
-    for block in range(len(factors)):
+    work, blocks = _Work(*fields), -(-len(factors) // LANES)
+    for block in range(blocks):
         _image(work, factors, block)
         _run(work.pairing, work.square, work.factors, work.images)
-        lanes, start = work.lanes[np.intp(block == len(factors) - 1)], block * work.packing.size * LANES
+        lanes, start = work.lanes[np.intp(block == blocks - 1)], block * work.packing.size * LANES
         for k in range(len(work.packing)):
             transpose(out, start + k * LANES, lanes, work.square, 0, work.packing[k])
 
 
 @entry_point()
 def _pull_back(fields: Any, factors: Array, adjoints: Array, gradient: Array) -> None:
-    work = _Work(*fields)
-    for block in range(len(factors)):
+    work, blocks = _Work(*fields), -(-len(factors) // LANES)
+    for block in range(blocks):
         _image(work, factors, block)  # cheaper than fetching the stored images from memory
-        lanes, start = work.lanes[np.intp(block == len(factors) - 1)], block * work.packing.size * LANES
+        lanes, start = work.lanes[np.intp(block == blocks - 1)], block * work.packing.size * LANES
         for k in range(len(work.packing)):
             for side in range(2):
                 transpose(work.square, 0, work.unpacking[side, k], adjoints, start + k * LANES, lanes)
-        _run(work.returning, gradient[block], work.square, work.images)
+        _run(work.returning, work.gradient, work.square, work.images)
+        rows, start = work.rows[np.intp(block == blocks - 1)], block * LANES * factors[0].size
+        for k in range(len(work.runs)):
+            transpose(gradient, start + work.runs[k, 0], rows, work.gradient, 0, work.runs[k, 1:])
 
 
 def _into_lanes(stack: Array) -> Array:
@@ -118,12 +124,11 @@ def _into_lanes(stack: Array) -> Array:
 
 
 class Lanes:
-    """Factors are arranged as (blocks, b, padded rank, LANES). Padding is zero, and so is its gradient."""
+    """Factors of at least `LANES` entries each go through blocks of shape (b, padded rank, LANES)."""
 
     def __init__(self, matrices: Array, count: int, rank: int) -> None:
         _, channels, size, _ = matrices.shape
         padded = rank if rank <= 2 else rank + -rank % SHORT
-        self._shape, self._padded = (count, rank, size), padded
         rows = matrices.reshape(len(matrices), channels * size, size)
         row, column = np.nonzero(rows.any(axis=0))
         ends = np.searchsorted(row, np.arange(channels * size + 1))
@@ -143,6 +148,10 @@ class Lanes:
         unpacking[..., rank * (rank + 1) // 2 :] = places.size * LANES  # a spare vector, which nothing reads
         lanes = np.minimum(np.arange(LANES), [[LANES], [(count - 1) % LANES]])
         values = rows[:, row, column]
+        entries = (along + np.arange(rank)[:, None]).ravel() * LANES
+        runs = np.minimum(
+            np.arange(0, rank * size, LANES), rank * size - LANES
+        )  # the last overlaps the one before
         work = _Work(
             band=_into_lanes(values.repeat(LANES, axis=0) if len(values) == 1 else values),
             imaging=_program(imaging, padded),
@@ -154,24 +163,18 @@ class Lanes:
             packing=packing.reshape(-1, LANES).copy(),
             unpacking=unpacking.reshape(2, -1, LANES).copy(),
             lanes=lanes * packing.size,
+            gradient=aligned((size * padded * LANES,)),
+            rows=lanes * rank * size,
+            runs=np.column_stack([runs, entries[runs[:, None] + np.arange(LANES)]]),
         )
         self._work = tuple(work)
-        self._factors = self._gradient = self.arranged(np.zeros(self._shape))
-
-    def arranged(self, stack: Array) -> Array:
-        padded = np.pad(stack, ((0, 0), (0, self._padded - stack.shape[1]), (0, 0)))
-        return _into_lanes(padded.transpose(0, 2, 1).reshape(len(stack), -1))
-
-    def restored(self, factors: Array) -> Array:
-        count, rank, size = self._shape
-        stack = factors.reshape(-1, size, self._padded, LANES).transpose(0, 3, 2, 1)
-        return stack.reshape(-1, self._padded, size)[:count, :rank]
+        self._factors = self._gradient = aligned((count, rank, size))
 
     def overlaps(self, factors: Array, out: Array) -> None:
         if factors.shape != self._gradient.shape:  # the kernels check no bounds
-            raise MismatchError(f"arranged factors have shape {self._gradient.shape}, not {factors.shape}")
-        self._factors = factors
-        _overlaps(self._work, factors, out)
+            raise MismatchError(f"the factors must have shape {self._gradient.shape}, not {factors.shape}")
+        self._factors = np.ascontiguousarray(factors, float)
+        _overlaps(self._work, self._factors, out)
 
     def pull_back(self, adjoints: Array) -> Array:
         _pull_back(self._work, self._factors, adjoints, self._gradient)

@@ -1,8 +1,8 @@
 """Vector registers as values in numba code. Importing this loads numba.
 
 numba vectorises only long, simple loops, and keeps their running totals in memory. A `Tile` is a few vectors
-of 64 bytes that stay in registers; LLVM splits them where registers are narrower. Tiles have +, *, /, <
-and >, in which a number or a single vector stands for each vector of a longer tile.
+of 64 bytes that stay in registers; LLVM splits them where registers are narrower. Tiles have +, *
+and /, in which a number or a single vector stands for each vector of a longer tile.
 
 A place is an offset into a C-contiguous array's entries. Bounds are checked only under numba's `boundscheck`.
 """
@@ -139,17 +139,6 @@ def transpose(_: Any, target: Any, start: Any, targets: Any, source: Any, origin
 
 
 @intrinsic
-def anywhere(_: Any, mask: Any) -> Any:
-    """(mask): whether a comparison of single vectors holds in some lane."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bits = builder.bitcast(builder.extract_value(values[0], 0), ir.IntType(mask.lanes))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-    return types.boolean(mask), generate
-
-
-@intrinsic
 def total(_: Any, tile: Any) -> Any:
     """(tile): the sum of all lanes."""
 
@@ -162,7 +151,7 @@ def total(_: Any, tile: Any) -> Any:
     return tile.dtype(tile), generate
 
 
-def _lanewise(emit: Callable[..., Any], dtype: Any = None) -> Any:
+def _lanewise(emit: Callable[..., Any]) -> Any:
     """Return the intrinsic that applies `emit(builder, *vectors)` to each vector of its operands."""
 
     @intrinsic
@@ -175,20 +164,11 @@ def _lanewise(emit: Callable[..., Any], dtype: Any = None) -> Any:
             operands = [_vectors(context, builder, value, kind, like) for value, kind in pairs]
             return cgutils.pack_array(builder, [emit(builder, *each) for each in zip(*operands, strict=True)])
 
-        result = Tile(dtype or like.dtype, like.lanes, like.length)
-        return result(types.StarArgTuple.from_types(kinds)), generate
+        return like(types.StarArgTuple.from_types(kinds)), generate
 
     return lanewise
 
 
-def _magnitude(builder: Any, vector: Any) -> Any:
-    name = f"llvm.fabs.v{vector.type.count}{vector.type.element.intrinsic_name}"
-    kind = ir.FunctionType(vector.type, [vector.type])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [vector])
-
-
-magnitude = _lanewise(_magnitude)
-where = _lanewise(ir.IRBuilder.select)
 unfused_sum = _lanewise(ir.IRBuilder.fadd)  # + may skip the rounding of a product before it
 
 
@@ -206,5 +186,3 @@ _FUSED = ["contract"]
 _define(_lanewise(lambda b, x, y: b.fadd(x, y, flags=_FUSED)), operator.add, operator.iadd)
 _define(_lanewise(lambda b, x, y: b.fmul(x, y, flags=_FUSED)), operator.mul, operator.imul)
 _define(_lanewise(ir.IRBuilder.fdiv), operator.truediv)
-_define(_lanewise(lambda b, x, y: b.fcmp_ordered(">", x, y), types.boolean), operator.gt)
-_define(_lanewise(lambda b, x, y: b.fcmp_ordered("<", x, y), types.boolean), operator.lt)

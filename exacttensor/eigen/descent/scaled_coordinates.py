@@ -59,12 +59,21 @@ class Frame:
         return matrix
 
     def transformed(self, matrices: Array, arithmetic: Floating) -> Array:
-        """Return Fᵀ M F for a stack of symmetric matrices, without multiplying by the zeros of F."""
+        """Return Fᵀ M F for a stack of symmetric matrices, without multiplying by the zeros of F.
+
+        In float64, what is within the rounding error of that product is zero, so the variable's own operator and
+        its Gram matrix come out diagonal, and cost next to nothing in a step.
+        """
         count, modes, scales = len(self.modes), arithmetic.array(self.modes), arithmetic.array(self.scales)
+        sizes = np.abs(matrices).max(axis=(-2, -1), keepdims=True) if arithmetic is FLOAT64 else None
         with arithmetic.context():
             for _ in range(2):
                 leading = arithmetic.matmul(matrices[..., :count], modes)
                 matrices = np.concatenate([leading, arithmetic.settle(matrices[..., count:] * scales)], -1).mT
+        if sizes is not None:
+            lengths = np.concatenate([np.linalg.norm(self.modes, axis=0), self.scales])
+            noise = 4 * count**0.5 * arithmetic.epsilon * sizes * np.outer(lengths, lengths)
+            matrices = np.where((np.abs(matrices) > noise) | np.eye(len(lengths), dtype=bool), matrices, 0)
         return np.ascontiguousarray(matrices)
 
 

@@ -21,14 +21,6 @@ FLOAT_BLOCK = 48
 
 
 class Congruence(Protocol):
-    def arranged(self, stack: Array) -> Array:
-        """Return factors of shape (n, r, b) in the layout that the other methods take and return."""
-        return np.ascontiguousarray(stack)
-
-    def restored(self, factors: Array) -> Array:
-        """Invert `arranged`."""
-        return factors
-
     def overlaps(self, factors: Array, out: Array) -> None:
         """Write the packed A M Aᵀ into `out`."""
 
@@ -46,7 +38,7 @@ def congruence(
     """
     if isinstance(arithmetic, FastDigits):
         return _Digits(matrices, count, rank)
-    if compiled and count >= 4 and rank <= 40:
+    if compiled and count >= 4 and rank <= 64 and rank * matrices.shape[-1] >= LANES:
         nonzeros_a_row = matrices.any(axis=0).sum(axis=-1).mean()
         if nonzeros_a_row <= 16:
             from exacttensor.kernels.cp_overlaps import Lanes

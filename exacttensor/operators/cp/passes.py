@@ -20,8 +20,8 @@ class Passes(Protocol):
     def forward(self) -> Array | None:
         """Fill every node's values from those of the inputs. Return the root's exponents, or None for zeros."""
 
-    def reverse(self, norm: Array, energy: Array) -> Array:
-        """Return the table of adjoints, given those of the root's two rows. It may replace the values."""
+    def reverse(self, roots: Array) -> Array:
+        """Return the table of adjoints, given those of the root's rows. It may replace the values."""
 
 
 class _Level:
@@ -73,10 +73,10 @@ class LevelPasses:
                 exponents[level.nodes] = shift + exponents[level.children].sum(axis=0) if height else shift
         return None if values.dtype == object else exponents[-1]
 
-    def reverse(self, norm: Array, energy: Array) -> Array:
+    def reverse(self, roots: Array) -> Array:
         values, adjoints, scales = self.values, self._adjoints, self._scales
         adjoints.fill(self._zero)
-        adjoints[-2], adjoints[-1] = norm, energy
+        adjoints[-len(roots) :] = roots
         for height, level in reversed(list(enumerate(self._levels))):
             if values.dtype != object:
                 adjoints[level.rows] *= scales[level.owner]
