@@ -13,7 +13,6 @@ _KINDS = {
     "tree-tensor": "tensors.tree_tensor:TreeTensor",
     "tree-function": "functions.tree:TreeFunction",
     "network-function": "functions.network:NetworkFunction",
-    "tnn-result": "eigen.descent.network_result:NetworkResult",
     "eigen-result": "eigen.result:EigenResult",
     "certificate": "certify.certificate:Certificate",
     "tree-density": "learn.estimators:TreeDensity",

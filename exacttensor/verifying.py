@@ -11,9 +11,8 @@ from exacttensor.loading import load
 def verify(result: EigenResult | str | PathLike[str]) -> Verification:
     """Recompute a result's bounds from its problem and states alone. The answer is true if they imply its own."""
     loaded = load(result) if isinstance(result, str | PathLike) else result
-    if not isinstance(loaded, EigenResult):
+    if not isinstance(loaded, EigenResult) or loaded.certificate is None:
         holder = "the argument is" if loaded is result else f"{result} holds"
-        raise InputError(
-            f"{holder} a {type(loaded).__name__}, but only a result of solve on a basis has bounds to verify"
-        )
+        what = "network's result" if isinstance(loaded, EigenResult) else type(loaded).__name__
+        raise InputError(f"{holder} a {what}, but only a result of solve on a basis has bounds to verify")
     return check(loaded.problem, loaded.function, loaded.certificate)

@@ -25,7 +25,7 @@ class Tail(NamedTuple):
         return size + math.ceil(min(max(1.1 * more, stride, size / 8), max(size, stride)))
 
 
-class Doubt:
+class Calibration:
     """The factor by which the tails fell short of what the last growth of the bases really gained.
 
     A tail knows one variable's energy. At a corner of the potential, fine detail in several comes together.

@@ -1,5 +1,6 @@
 """The error budget of a result."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from exacttensor.arithmetic.text import to_decimal
@@ -15,7 +16,7 @@ class Contribution(NamedTuple):
 
 
 class ErrorBudget(NamedTuple):
-    """Why an eigenvalue differs from the true one."""
+    """Why a computed value differs from the true one."""
 
     basis: Contribution
     rank: Contribution
@@ -27,6 +28,11 @@ class ErrorBudget(NamedTuple):
         """The sum of the parts that count towards the tolerance."""
         return sum(part.error for part in self if part.counted)
 
+    @property
+    def whole(self) -> float:
+        """The sum of all parts, also of those that the caller has fixed."""
+        return sum(part.error for part in self)
+
     def to_json(self) -> dict[str, Any]:
         return {name: part._asdict() for name, part in self._asdict().items()}
 
@@ -36,13 +42,17 @@ class ErrorBudget(NamedTuple):
         return cls(*(Contribution(float(p["error"]), bool(p["proved"]), bool(p["counted"])) for p in parts))
 
     def table(self) -> Table:
-        rows = [
-            (
-                name,
-                f"{to_decimal(part.error, 2, 'up'):.1e}" if part.error else "0",
-                ("proved" if part.proved else "estimated")
-                + ("" if part.counted else "; fixed, so not counted"),
-            )
-            for name, part in self._asdict().items()
-        ]
-        return Table(("source", "error", "status"), rows)
+        return error_table(self._asdict())
+
+
+def error_table(parts: Mapping[str, Contribution]) -> Table:
+    """Return the table of some errors by source."""
+    rows = [
+        (
+            name,
+            f"{to_decimal(part.error, 2, 'up'):.1e}" if part.error else "0",
+            ("proved" if part.proved else "estimated") + ("" if part.counted else "; fixed by the caller"),
+        )
+        for name, part in parts.items()
+    ]
+    return Table(("source", "error", "status"), rows)

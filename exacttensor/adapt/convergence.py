@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-
-from exacttensor.eigen.sweeps.local_problem import Pass
+from dataclasses import dataclass
 
 RANK_SAFETY = 3
 """The rank error as a multiple of what a pass truncates, which is only the part of the tail that it saw."""
@@ -11,8 +10,16 @@ RANK_SAFETY = 3
 SLOWEST = 0.97
 """The ratio of the series where gains hardly fall, or rise."""
 
-PATIENCE = 12
-"""Sweeps without halving the error after which a search has stalled."""
+
+@dataclass
+class Pass:
+    """What one pass of a sweep did to the quantity that it minimises."""
+
+    gain: float = 0.0  # found by the local solves, or known to be left by them
+    loss: float = 0.0  # given up in truncations
+    capped: float = 0.0  # the part of `loss` that the rank limit forced
+    work: float = 0.0  # multiplications
+    least_work: float = 0.0  # the same, had every local solve taken one step, as those in N digits do
 
 
 def iteration_error(passes: Sequence[Pass], creep: float) -> float:
@@ -28,8 +35,3 @@ def iteration_error(passes: Sequence[Pass], creep: float) -> float:
     now = max(now, before / 1000)  # a pass may be blind to what the next one finds
     ratio = math.sqrt(now / before) if now < SLOWEST**2 * before else SLOWEST
     return now * max(ratio / (1 - ratio), creep)
-
-
-def has_stalled(errors: Sequence[float], patience: int) -> bool:
-    """Say whether the estimated errors, one for each sweep, have stopped falling."""
-    return len(errors) > patience and min(errors[-patience:]) > min(errors[:-patience]) / 2

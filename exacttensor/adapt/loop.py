@@ -1,83 +1,133 @@
-"""How far a search by sweeps goes, judged by counting multiplications, so that a seed fixes the result."""
+"""The loop that estimates and refines: when to enlarge a space, when to raise the precision, and when to stop.
+
+A solver subclasses `Approximation` and calls `refine`. The loop knows nothing of the equation.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from exacttensor.adapt.policy import Goal
-from exacttensor.eigen.sweeps.local_problem import Pass
+from exacttensor.adapt.policy import Policy
+from exacttensor.errors import LimitError
+from exacttensor.optimize.progress import progress_bar
 
-CHEAP = 5e9
-"""Multiplications for each variable that count as cheap; a problem counts as having at least 12."""
-
-TRIFLING = 3e8
-"""Multiplications in all, which nobody waits for."""
-
-DIGITS_COST = 100
-"""How many float64 multiplications an N-digit one counts as. It is slower still, but was asked for."""
-
-INTEGRAL_COST = 20_000
-"""Multiplications, times size³, that the dense matrices of the next larger basis count as, proof included."""
+PATIENCE = 12
+"""Steps in one space without halving the error, after which a search has stalled."""
 
 TRIAL, ENDLESS = 4, 100
 """Allowances after which a search is judged by its rate, and that it must then be on course to end within."""
 
-SHARE = 0.6
-"""Of the tolerance that the search may use; the rest is for rounding."""
+STOPS = {
+    "interrupted": "the solve was interrupted",
+    "steps": "the steps ran out; raise `steps`",
+    "work": "at this rate the sweeps would take far too long; loosen `tol`, or give `steps` to go on",
+    "memory": "a core reached its limit of entries; fix a smaller `rank` or `size`",
+    "stalled": "the sweeps stopped making progress",
+}
+"""Why `refine` may end short of its target, in words for a user."""
 
 
-@dataclass
-class Pace:
-    """The work done so far, and that of the last sweep."""
+class Step(NamedTuple):
+    """One sweep, refinement or descent step: the lowest level, its estimated error, the largest size and rank."""
 
-    goal: Goal
-    dimension: int
-    work: float = 0.0
-    last: float = 0.0
-    least: float = 0.0
-    course: list[tuple[float, float]] = field(default_factory=list)
+    loss: float
+    error: float
+    size: int
+    rank: int
 
-    @property
-    def allowance(self) -> float:
-        return CHEAP * max(self.dimension, 12)
 
-    @property
-    def is_costly(self) -> bool:
-        """Whether a sweep is a noticeable part of the allowance."""
-        return self.last > self.allowance / 30
+class Estimate(NamedTuple):
+    """What one step found. Errors are absolute, and work is in float64 multiplications."""
 
-    def count(self, passes: Sequence[Pass], in_float: bool) -> None:
-        """Add one sweep."""
-        self.last, self.least = sum(one.work for one in passes), sum(one.least_work for one in passes)
-        self.work += self.last * (1 if in_float else DIGITS_COST)
+    step: Step  # for the history, with the whole error
+    error: float  # without the parts that the caller has fixed
+    unit: float  # from `Policy.unit`
+    work: float = 0.0  # of this step
+    coming: float = 0.0  # that a much smaller error would take
+    fixed: float = 0.0  # the error that a fixed rank leaves
+    is_provisional: bool = False  # whether the search must go on however small the error seems
+    limit: str = ""  # why to stop, unless the space can be enlarged
+    resolution: float = 0.0  # the least error that this arithmetic can tell
+    precise_work: float | None = None  # `coming` at a higher precision, if there is one
 
-    def is_hopeless(self, error: float, unit: float) -> bool:
-        """Note the error after a sweep, and tell whether the goal is out of reach were it a power of the work."""
-        error = min([error, *(before for _, before in self.course[-1:])])
-        self.course.append((self.work, error))
-        excess = error / (self.goal.needed * unit)
-        if self.work < TRIAL * self.allowance or excess <= 1:
-            return self.work > ENDLESS * self.allowance
-        work, before = max(
-            (point for point in self.course if point[0] < self.work / 8), default=(1, math.inf)
-        )
-        rate = math.log(before / error) / math.log(self.work / work)
-        return rate * math.log(ENDLESS * self.allowance / self.work) < math.log(excess)
 
-    def affords(self, sizes: Iterable[int]) -> bool:
-        """Tell whether it is cheap to outgrow bases of these sizes, whose matrices are dense balls."""
-        return INTEGRAL_COST * sum(size**3 for size in sizes) < self.allowance
+class Approximation(ABC):
+    """An approximate solution in a space that can grow. An interrupted step must leave the last one's result."""
 
-    def target(self, unit: float, in_float: bool, capped: float) -> float:
-        """Return the absolute error to work towards, which relaxes as the allowance runs out.
+    @abstractmethod
+    def improve(self, target: float) -> Estimate:
+        """Take one step in the present space, towards an absolute error of `target`."""
 
-        `capped` is the error that a fixed rank leaves anyway; polishing far below it wins nothing.
-        """
-        goal, unit = self.goal, SHARE * unit
-        coming = self.work + 4 * (self.last if in_float else DIGITS_COST * self.least)
-        if coming > self.allowance:
-            return goal.needed * unit
-        if coming < TRIFLING:
-            return goal.aim * unit
-        wanted = goal.aim if coming < self.allowance / 20 else max(goal.nominal, goal.aim)
-        return min(max(wanted * unit, capped / 2), goal.needed * unit)
+    def enlarge(self, target: float) -> bool:
+        """Enlarge the space if its own error stands in the way of `target`, and say whether it has grown."""
+        return False
+
+    def raise_precision(self, target: float) -> None:
+        """Go on in the finer arithmetic that `Estimate.precise_work` has offered."""
+        raise NotImplementedError
+
+
+def refine(
+    approximation: Approximation, policy: Policy, label: str = "Refining", progress: bool = True
+) -> tuple[str, tuple[Step, ...]]:
+    """Improve an approximation until it meets the policy. Return why it stopped short, or "", and the history.
+
+    The reason is a key of `STOPS`, or an estimate's `limit`. Ctrl-C and a `LimitError` end the loop, unless
+    they come in the first step.
+    """
+    history: list[Step] = []
+    errors: list[float] = []  # since the space last changed
+    course: list[tuple[float, float]] = []  # the work so far, and the least error
+    work, target = 0.0, policy.target(policy.scale, 0.0)
+    try:
+        with progress_bar(label, policy.steps, progress) as advance:
+            while True:
+                found = approximation.improve(target)
+                history.append(found.step)
+                advance(f"{found.step.loss:.12g}, error about {found.step.error:.1e}, rank {found.step.rank}")
+                work += found.work
+                errors.append(found.error)
+                course.append((work, min([found.error, *(error for _, error in course[-1:])])))
+                target = policy.target(found.unit, work + found.coming, found.fixed)
+                if found.error <= target and not found.is_provisional:
+                    return "", tuple(history)
+                if len(history) == policy.steps:
+                    return "steps", tuple(history)
+                if not policy.steps and found.error > target and _is_hopeless(course, found.unit, policy):
+                    return "work", tuple(history)
+                if found.error > found.resolution and approximation.enlarge(max(target, found.resolution)):
+                    errors.clear()
+                elif found.limit:
+                    return found.limit, tuple(history)
+                elif not found.is_provisional and _has_stalled(errors, found.resolution):
+                    if found.precise_work is None:
+                        return "stalled", tuple(history)
+                    target = policy.target(found.unit, work + found.precise_work, found.fixed)
+                    is_default = policy.needed > policy.tolerance
+                    if found.error <= max(target, is_default * 30 * policy.tolerance * found.unit):
+                        return "", tuple(history)  # one more digit than this is not worth a finer arithmetic
+                    approximation.raise_precision(target)
+                    errors.clear()
+    except (KeyboardInterrupt, LimitError) as cause:
+        if not history:
+            raise
+        return "memory" if isinstance(cause, LimitError) else "interrupted", tuple(history)
+
+
+def _has_stalled(errors: Sequence[float], resolution: float) -> bool:
+    """Say whether the errors have met the rounding, or stopped falling: at once near the rounding."""
+    patience = 2 if errors[-1] < 1e7 * resolution else PATIENCE
+    has_settled = len(errors) > patience and min(errors[-patience:]) > min(errors[:-patience]) / 2
+    return has_settled or errors[-1] <= resolution
+
+
+def _is_hopeless(course: Sequence[tuple[float, float]], unit: float, policy: Policy) -> bool:
+    """Say whether the needed error is out of reach, were the error a power of the work."""
+    work, error = course[-1]
+    excess = error / (policy.needed * unit)
+    if work < TRIAL * policy.allowance or excess <= 1:
+        return work > ENDLESS * policy.allowance
+    earlier, before = max((point for point in course if 0 < point[0] < work / 8), default=(1, math.inf))
+    rate = math.log(before / error) / math.log(work / earlier)
+    return rate * math.log(ENDLESS * policy.allowance / work) < math.log(excess)

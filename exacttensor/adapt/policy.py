@@ -1,55 +1,92 @@
-"""How accurate a solve must be, and how accurate it tries to be while that is cheap."""
+"""How accurate a solve must be, and how accurate it tries to be while that is cheap.
+
+Work is counted in float64 multiplications, and not in seconds, so that a seed fixes the result.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Self, SupportsFloat
 
-from exacttensor.adapt.basis.survey import Well
-from exacttensor.eigen.settings import LEAST_TOLERANCE, Settings
+FLOAT_TOLERANCE = 1e-14
+LOOSEST_TOLERANCE = 1e-6
+"""The default in float64, and the most to which a costly problem relaxes any default."""
 
-FLOAT_DEFAULT = 1e-14
-LOOSEST_DEFAULT = 1e-6
-DESCENT_DEFAULT = 1e-6
+MOST_DIGITS = 250
+LEAST_TOLERANCE = 10.0**-MOST_DIGITS
+"""Errors are estimated in float64, whose range this leaves room in."""
 
-FLOAT_FLOOR = 1e-27
-"""Errors are quadratic in the state's, so a float64 state can have a Rayleigh quotient this good."""
+CHEAP = 5e9
+"""Multiplications for each variable that count as cheap; a problem counts as having at least 12."""
+
+SHARE = 0.6
+"""Of the tolerance that a search may use; the rest is for rounding."""
 
 
 @dataclass(frozen=True)
-class Goal:
-    """Errors relative to max(|λ|, scale). A solve works until `needed`, and while it is cheap until `aim`.
+class Policy:
+    """Relative errors: a solve works until `needed`, and until `aim` while that costs less than `allowance`.
 
-    `nominal` is the tolerance asked for, or the default near the working precision.
+    `tolerance` is the one asked for, or the default near the working precision. All are relative to
+    max(|value|, `scale`), or to `scale` alone if `is_absolute`. `steps` limits the steps, if it is not None.
     """
 
-    nominal: float
+    tolerance: float
     needed: float
     aim: float
     scale: float
+    allowance: float
+    steps: int | None = None
+    is_absolute: bool = False
 
     @classmethod
-    def of(cls, settings: Settings, wells: Sequence[Well]) -> "Goal":
-        digits = settings.arithmetic.digits
-        default = FLOAT_DEFAULT if digits is None else max(10.0 ** min(2 - digits, -1), LEAST_TOLERANCE)
-        nominal = settings.tol or (default if settings.method == "sweep" else max(default, DESCENT_DEFAULT))
-        needed = settings.tol or max(nominal, LOOSEST_DEFAULT)
-        # Temple's bound is wider than the error by the energy of what is missing, over the gap.
-        # And results at neighbouring fixed ranks should differ by their ranks, not by where they stopped.
-        aim = nominal if digits is None and (settings.tol or not settings.rank) else nominal * 1e-3
-        floor = default / 1000 if digits is None else default * 1e-6
-        return cls(nominal, max(needed, floor), max(aim, floor), sum(well.energy for well in wells))
+    def of(
+        cls,
+        tol: float | None,
+        digits: int | None,
+        scale: float,
+        dimension: int,
+        *,
+        atol: float | None = None,
+        steps: int | None = None,
+        margin: float = 1.0,
+    ) -> Self:
+        """Return the policy that accepts an error within `atol`, or within `tol` · max(|value|, scale).
 
-    def for_reference(self) -> "Goal":
-        """Return the goal of the float64 solve that a descent is measured against."""
-        aim = max(self.nominal / 10, FLOAT_DEFAULT / 10)
-        return Goal(aim, aim, aim, self.scale)
+        While that is cheap, it aims at `margin` times the tolerance.
+        """
+        default = FLOAT_TOLERANCE if digits is None else max(10.0 ** min(2 - digits, -1), LEAST_TOLERANCE)
+        given = tol or (atol and atol / scale)
+        tolerance, floor = given or default, default * (1e-3 if digits is None else 1e-6)
+        return cls(
+            tolerance=tolerance,
+            needed=max(given or max(tolerance, LOOSEST_TOLERANCE), floor),
+            aim=max(margin * tolerance, floor),
+            scale=max(scale, (atol or 0) / tolerance),
+            allowance=CHEAP * max(dimension, 12),
+            steps=steps,
+            is_absolute=bool(atol and not tol),
+        )
 
     @property
     def depth(self) -> float:
-        """States matter until their amplitude has fallen by exp(−depth)."""
+        """Functions matter until their amplitude has fallen by exp(−depth)."""
         return 3 - math.log(min(self.aim, 1e-4)) / 2
 
-    def unit(self, values: Iterable[Any]) -> float:
-        """Return the least energy that the error of one of these levels is relative to."""
-        return max(min((abs(float(value)) for value in values), default=0), self.scale)
+    def unit(self, values: Iterable[SupportsFloat]) -> float:
+        """Return the least number that the error of one of these values is relative to."""
+        least = 0 if self.is_absolute else min((abs(float(value)) for value in values), default=0)
+        return max(least, self.scale)
+
+    def target(self, unit: float, work: float, fixed: float = 0.0) -> float:
+        """Return the absolute error to work towards, if the solve would then have cost `work` in all.
+
+        `fixed` is the error that a fixed rank leaves anyway; polishing far below it wins nothing.
+        """
+        unit *= SHARE
+        if work > self.allowance:
+            return self.needed * unit
+        if work < self.allowance / 200:
+            return self.aim * unit
+        wanted = self.aim if work < self.allowance / 20 else max(self.tolerance, self.aim)
+        return min(max(wanted * unit, fixed / 2), self.needed * unit)

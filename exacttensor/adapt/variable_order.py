@@ -55,16 +55,10 @@ def _weights(problem: Problem, wells: Sequence[Well]) -> np.ndarray:
 
 
 def _components(weights: np.ndarray) -> list[list[int]]:
-    unseen, components = np.ones(len(weights), bool), []
-    while unseen.any():
-        component = [int(unseen.argmax())]
-        unseen[component] = False
-        for variable in component:
-            found = np.flatnonzero(unseen & (weights[variable] > 0))
-            unseen[found] = False
-            component += found.tolist()
-        components.append(component)
-    return components
+    from scipy.sparse.csgraph import connected_components
+
+    count, labels = connected_components(weights > 0)
+    return [np.flatnonzero(labels == label).tolist() for label in range(count)]
 
 
 def _spectral(weights: np.ndarray, component: list[int]) -> list[int]:

@@ -8,7 +8,7 @@ import typer
 from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, given, option, parsed
 from exacttensor.cli.output import check_one_format, check_targets, show
 from exacttensor.errors import InputError
-from exacttensor.storage.figures import check_format
+from exacttensor.storage.figures import check_format, save_figure
 
 if TYPE_CHECKING:
     from exacttensor.operators.problem.problem import Problem
@@ -22,6 +22,7 @@ def solve(
     tol: Annotated[
         str | None, option("T", "Relative tolerance. [default: near the precision, if cheap]")
     ] = None,
+    atol: Annotated[str | None, option("A", "Absolute tolerance for each level.")] = None,
     digits: Digits = None,
     states: Annotated[int | None, option("K", "Number of eigenvalues. [default: 1]")] = None,
     size: Annotated[list[str] | None, option("B…", "Fix the basis size: one value, or d.")] = None,
@@ -80,6 +81,7 @@ def solve(
         _problem(file, earlier.problem.to_record() | keys if earlier and not file else keys),
         method,
         tol=tol,
+        atol=atol,
         digits=digits,
         states=1 if states is None else states,
         size=parsed(f"[{','.join(size)}]", "--size takes whole numbers") if size else None,
@@ -97,9 +99,12 @@ def solve(
     finally:
         show(result, as_json, latex, csv)
     if plot:
-        from exacttensor.eigen.plots import save_overview
+        import matplotlib.pyplot as plt
 
-        save_overview(result, plot)
+        figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+        result.plot_convergence(left)
+        result.plot_states(axes=right)
+        save_figure(figure, plot)
     if result.missed:
         raise typer.Exit(1)
 

@@ -22,7 +22,7 @@ DESCENT_DIGITS = 1000
 _DESCENTS = "adam", "lbfgs", "gd"
 
 
-class Part(NamedTuple):
+class Cost(NamedTuple):
     """One share of the cost, and how to lower it."""
 
     work: float
@@ -51,21 +51,21 @@ def check_cost(problem: Problem, settings: Settings) -> None:
             )
 
 
-def _parts(problem: Problem, settings: Settings) -> Iterator[Part]:
+def _parts(problem: Problem, settings: Settings) -> Iterator[Cost]:
     d, states, digits = problem.dimension, settings.states, settings.arithmetic.digits or 0
     is_coupled = not problem.is_separable
     longer = max(digits / 50, 1) ** 1.5  # what a product of long numbers costs, beside one of 50 digits
     wider = max(digits / 300, 1)
     fewer = ", or digits" * (digits > FLOAT_DIGITS)
     work, memory = (6e7, 1e5) if is_coupled else (3e6, 5e3)
-    yield Part(d * work * longer, d * memory * wider, f"lower the dimension{fewer}")
+    yield Cost(d * work * longer, d * memory * wider, f"lower the dimension{fewer}")
 
     if settings.sizes and settings.method != "tnn":
         distinct = set(zip(map(problem.one_dimensional, range(d)), settings.sizes, strict=True))
         different = [size for _, size in distinct]
         solved = settings.sizes if is_coupled else different
         in_digits = is_coupled and digits > FLOAT_DIGITS and settings.method == "sweep"
-        yield Part(
+        yield Cost(
             sum(4 * size**3 * (100 * longer if in_digits else 1) for size in solved),
             sum(size**2 * (800 * wider if in_digits else 50) for size in solved)
             + sum(500 * size**2 for size in different),
@@ -73,7 +73,7 @@ def _parts(problem: Problem, settings: Settings) -> Iterator[Part]:
         )
 
     rank = max(states**0.5, min(states, d / 2))  # of the lowest product states
-    yield Part(
+    yield Cost(
         (5e3 * states**3 + d * rank**3 * (1e3 * states if is_coupled else 100)) * longer,
         d * rank**2 * (100 * states if is_coupled else 50) * wider,
         f"ask for fewer states{fewer}",
@@ -82,4 +82,4 @@ def _parts(problem: Problem, settings: Settings) -> Iterator[Part]:
     if settings.rank and settings.method in _DESCENTS:
         rank = min(settings.rank, 10 ** min(d // 2, 3)) if settings.on_tree else settings.rank
         work = 2e3 * rank**3 if settings.on_tree else 1.7e5 * rank**2
-        yield Part(d * work * longer, 1400 * d * rank**2 * wider, f"lower rank{fewer}")
+        yield Cost(d * work * longer, 1400 * d * rank**2 * wider, f"lower rank{fewer}")

@@ -1,58 +1,43 @@
-"""Sweeps to a tolerance: when to grow a basis, when to move to N digits, and when to stop."""
+"""The lowest states of a coupled problem by sweeps: their error, and the growth of their bases."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cache
 
 import numpy as np
 
-from exacttensor.adapt.basis.choose import (
-    LARGEST_SIZE,
-    choose_basis,
-    first_size,
-    hermite_overlaps,
-    is_dense,
-    refit,
-    stride,
-)
+from exacttensor.adapt.basis.choose import is_dense, refit, stride
+from exacttensor.adapt.basis.projection import overlaps
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.basis_error import Doubt, Tail, estimate_tail
-from exacttensor.adapt.convergence import PATIENCE, RANK_SAFETY, has_stalled, iteration_error
-from exacttensor.adapt.loop import SHARE, Pace
-from exacttensor.adapt.policy import FLOAT_FLOOR, Goal
+from exacttensor.adapt.basis_error import Calibration, Tail, estimate_tail
+from exacttensor.adapt.convergence import RANK_SAFETY, Pass, iteration_error
+from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.outcome import Outcome, Step
+from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import MAX_RANK, Settings
 from exacttensor.eigen.start import states as starts
-from exacttensor.eigen.sweeps.local_problem import Effort, Pass, Sweeper
-from exacttensor.errors import LimitError
+from exacttensor.eigen.start.warm import Start, exceeds_float64
+from exacttensor.eigen.sweeps.local_problem import Effort, Sweeper
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
-from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-UNCONFINED_SIZE = 200
-"""Where growth ends if the mean field binds too few states, since a state in the continuum never converges."""
+FLOAT_FLOOR = 1e-27
+"""Errors are quadratic in the state's, so a float64 state can have a Rayleigh quotient this good."""
 
-SEATED_SIZE = 250
-"""How far a first basis may grow so as to hold a state in every minimum."""
+DIGITS_COST = 100
+"""How many float64 multiplications an N-digit one counts as. It is slower still, but was asked for."""
+
+INTEGRAL_COST = 20_000
+"""Multiplications, times size³, that the dense matrices of the next larger basis count as, proof included."""
 
 ESCAPING = 1e-4
-"""The weight in the last quarter of such a basis that marks a state as filling it, however large it is."""
-
-CLEAN_DECAY = 0.2
-"""A tail that falls this fast from one function to the next is no noise."""
-
-OVERTAKING = 3
-"""Estimated errors within which a spare state may yet overtake a wanted one."""
-
-NOISE = 1e-20
-"""A relative error below which float64 sweeps that stop gaining have met their rounding."""
+"""The weight in the last quarter of a basis that marks a state as filling it, however large it is."""
 
 CREEPING, STIFFEST = 300, 1e4
 """The stiffness past which a pass gains less than it leaves, however its gains seem to fall; and the most."""
@@ -66,209 +51,159 @@ class Phase(Enum):
     FIXED = auto()
 
 
-class Search:
-    """The state of one solve by sweeps. Errors are absolute, and summed over the states."""
+class CoupledStates(Approximation):
+    """States that share a tree, with a few to spare at first. Errors are absolute, and summed over the states."""
 
     def __init__(
-        self,
-        problem: Problem,
-        settings: Settings,
-        goal: Goal,
-        wells: Sequence[Well],
-        bases: Sequence[Basis] | None,
+        self, problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well], start: Start
     ) -> None:
-        self.settings, self.goal, self.wells = settings, goal, list(wells)
+        self.settings, self.policy, self.wells, self.bases = settings, policy, list(wells), list(start.bases)
         self.tree = settings.tree_for(problem.dimension)
         self.operator = problem.operator(self.tree)
+        self.rough = Contraction(discretise(self.operator, self.bases, FLOAT64))
         self.energies = [well.energy for well in wells]
         self.spacing, self.stiffness = min(self.energies), 1.0
-        self.rng = np.random.default_rng(settings.seed)
-        self.pace = Pace(goal, problem.dimension)
-        self.largest = LARGEST_SIZE if all(well.confined == math.inf for well in wells) else UNCONFINED_SIZE
-        self.refits, self.doubt = bases is None, Doubt()
-        self.history: list[Step] = []
-        levels = min(settings.states, 4)
-
-        @cache
-        def choose(well: Well) -> Basis:
-            size = min(first_size(well, levels, goal.depth), self.largest)
-            while size < SEATED_SIZE and not starts.seats_fit(choose_basis(well, size, goal.depth), well):
-                size = math.ceil(1.3 * size)
-            return choose_basis(well, min(size, self.largest), goal.depth)
-
-        self.bases = list(bases or map(choose, wells))
-        self.rough = Contraction(discretise(self.operator, self.bases, FLOAT64))
-        self.kept: tuple[Sweeper, Outcome] | None = None
-        self.error = self.stage = self.total = self.capped = 0.0
-        self.is_crowded = False
-        self._begin(problem)
-
-    def _begin(self, problem: Problem) -> None:
-        """Start from known states, or from products, with a few to spare so that no low state is missed."""
-        states = self.settings.states
-        start, arithmetic = self.settings.start, self.settings.arithmetic
-        if not starts.exceeds_float64(start):
-            arithmetic = FLOAT64
-        if self.settings.known_states >= states:
-            known = starts.resumed(start, self.tree, self.bases, arithmetic).output(slice(states))
-            cores = starts.orthonormal_states(self.tree, known.cores, arithmetic)
-            self.exploring = False
-            self._resume(cores, arithmetic)
-        elif states == 1 and all(well.is_harmonic for well in self.wells):
-            self.exploring = False
-            self._resume(starts.first_functions(self.rough), FLOAT64)
-        else:
-            cores, self.is_crowded = starts.hartree_states(
-                self.rough, self.bases, self.wells, states, self.settings.rank, problem
-            )
-            self.exploring = cores[-1].shape[-1] > 1
-            self._resume(cores, FLOAT64)
+        self.rng, self.calibration = np.random.default_rng(settings.seed), Calibration()
+        self.largest = starts.largest_size(wells)
+        self.tails: list[Tail] = []
+        self.error = self.stage = self.total = self.capped = self.work = 0.0
+        self.sweeps, self.is_warm = 0, start.suffices
+        arithmetic = settings.arithmetic if start.suffices and exceeds_float64(start.states) else FLOAT64
+        cores, self.is_crowded = starts.first_states(problem, self.rough, wells, start, settings, arithmetic)
+        self.exploring = not start.suffices and cores[-1].shape[-1] > 1
+        self._resume(cores, arithmetic)
 
     def _resume(self, cores: Sequence[Array], arithmetic: Floating) -> None:
         exact = self.rough
         if arithmetic is not FLOAT64:
             exact = Contraction(discretise(self.operator, self.bases, arithmetic))
-        self.sweeper = Sweeper(
-            exact, self.rough, cores, self.settings.rank or MAX_RANK, self.spacing, self.rng
-        )
+        rank = self.settings.rank or MAX_RANK
+        self.sweeper = Sweeper(exact, self.rough, cores, rank, self.spacing, self.rng)
         self.passes: list[Pass] = []
-        self.errors: list[float] = []
         self.phase = Phase.OPEN
 
-    def _target(self, arithmetic: Floating) -> float:
-        """Return the error to work towards, if the next sweeps are in `arithmetic`."""
-        unit = self.goal.unit(self.sweeper.values[: self.settings.states])
-        return self.pace.target(unit, arithmetic is FLOAT64, self.capped)
+    @property
+    def _is_costly(self) -> bool:
+        return self.work > self.policy.allowance / 30
 
-    def _reachable(self) -> float:
-        """Return the target, as far as the present arithmetic can tell it."""
-        if self.sweeper.arithmetic is not FLOAT64:
-            return self._target(self.sweeper.arithmetic)
-        return max(self._target(FLOAT64), FLOAT_FLOOR * self.goal.unit(self.sweeper.values))
-
-    def _stage(self) -> float:
+    def _stage(self, target: float) -> float:
         """Return the error that the next sweep aims at. Costly sweeps let the ranks grow in stages."""
+        if self.sweeper.arithmetic is FLOAT64:
+            target = max(target, FLOAT_FLOOR * self.policy.unit(self.sweeper.values))
         if self.exploring:
-            return max(self._reachable(), 1e-3 * self.spacing)
+            return max(target, 1e-3 * self.spacing)
         if len(self.sweeper.block) > self.settings.states:  # a rough sweep may do to drop the spare ones
-            return max(self._reachable(), min(self.error / 1e4, self.stage))
-        return max(self._reachable(), min(self.error / 100, self.stage) if self.pace.is_costly else 0)
+            return max(target, min(self.error / 1e4, self.stage))
+        return max(target, min(self.error / 100, self.stage) if self._is_costly else 0)
 
-    def step(self) -> str | None:
-        """Sweep once and adapt. Return why to stop, which is "" on success, or None to go on."""
-        settings = self.settings
-        if settings.rank and len(self.history) + 1 == settings.steps and self.phase is Phase.OPEN:
-            self.phase = Phase.CLOSING
-        tails = self._sweep()
-        last, target = self.passes[-1], self._reachable()
-        if self.exploring:
-            if (len(self.errors) > 1 and last.gain < 0.02 * self.spacing) or len(self.errors) > 5:
-                self.exploring = False
-                self._drop_spares()
-            return None
-        self._drop_spares()
-        unit = self.goal.unit(self.sweeper.values)
-        if self.pace.is_hopeless(self.error, unit) and self.error > target and not settings.steps:
-            return "work"
-        basis = sum(tail.error for tail in tails)
-        if basis > self._stage() / 3:
+    def improve(self, target: float) -> Estimate:
+        """Sweep once, estimate the errors, and keep the state."""
+        settings, sweeper = self.settings, self.sweeper
+        in_float = sweeper.arithmetic is FLOAT64
+        passes = self._sweep(target)
+        unit = self.policy.unit(sweeper.values[: settings.states])
+        outcome = self._assess(FLOAT_FLOOR * unit * in_float)
+        self.kept = sweeper, outcome
+        ranks, last = max(outcome.function.tensor.ranks[:-1]), passes[-1]
+        self.was_exploring, fits = self.exploring, ranks <= (settings.rank or math.inf)
+        if (self.sweeps > 1 and last.gain < 0.02 * self.spacing) or self.sweeps > 5:
+            self.exploring = False
+        if not self.exploring:
+            self._drop_spares()
+        if settings.rank and not self.was_exploring:
+            self._close_ranks(fits, target)
+
+        coming, limit = 4 * self.work * (1 if in_float else DIGITS_COST), ""
+        if 2 * outcome.basis_error > self.error and self.tails:
             dense = {one for one, well in zip(self.bases, self.wells, strict=True) if is_dense(one, well)}
-            suffices = self.error < min(2 * basis, SHARE * self.goal.needed * unit)
-            if suffices and not self.pace.affords(one.size for one in dense):
-                return ""
-            if self._grow(tails, self._stage() / 10):
-                return None
-            if basis > max(target, self.error / 2) and self.history[-1].size >= self.largest:
-                return "size"
+            if INTEGRAL_COST * sum(one.size**3 for one in dense) > self.policy.allowance:
+                coming = math.inf
+            if outcome.basis_error > target and max(one.size for one in self.bases) >= self.largest:
+                limit = "size"
         if last.capped > target and not settings.rank:
-            return "rank"
-        is_noise = self.sweeper.arithmetic is FLOAT64 and self.error < NOISE * unit
-        stalled = has_stalled(self.errors, 2 if is_noise else PATIENCE)
-        fits = self.history[-1].rank <= (settings.rank or math.inf)
-        # A first sweep from products can find nothing, when H needs several moves to lead out of them.
-        has_looked = len(self.history) > 1 or settings.start is not None
-        if fits and has_looked and (self.error <= target or stalled):
-            return self._finish(tails)
-        cut = self._most_capped() if settings.states > 1 else last
-        if settings.rank and self.phase is Phase.OPEN and (not fits or cut.capped):
+            limit = "rank"
+        whole = outcome.basis_error + outcome.rank_error + outcome.iteration_error
+        precise_work = 4 * DIGITS_COST * sum(one.least_work for one in passes)
+        return Estimate(
+            Step(float(outcome.losses[0]), whole, max(one.size for one in self.bases), ranks),
+            self.error,
+            unit,
+            work=self.work * (1 if in_float else DIGITS_COST),
+            coming=coming if in_float or coming == math.inf else precise_work,
+            fixed=self.capped,
+            # A first sweep from products can find nothing, when H needs several moves to lead out of them.
+            is_provisional=self.was_exploring or not fits or (self.sweeps == 1 and not self.is_warm),
+            limit="" if self.was_exploring else limit,
+            resolution=FLOAT_FLOOR * unit * in_float,
+            precise_work=None if sweeper.arithmetic == settings.arithmetic else precise_work,
+        )
+
+    def _sweep(self, target: float) -> list[Pass]:
+        settings, sweeper = self.settings, self.sweeper
+        self.sweeps += 1
+        if settings.rank and self.sweeps == settings.steps and self.phase is Phase.OPEN:
             self.phase = Phase.CLOSING
-        elif self.phase is Phase.CLOSING and cut.capped > target / 20 and last.gain < 4 * cut.loss:
+        self.stage = self._stage(target)
+        # Tighter sweeps save a further one, but need larger ranks.
+        loss = self.stage / 12 * (2.5 if self._is_costly else 1)
+        effort = Effort(
+            loss=loss,
+            remainder=loss / 5 / self.stiffness,
+            outwards=self.phase is not Phase.FIXED,
+            inwards=self.phase is Phase.OPEN,
+            explore=self.exploring and self.sweeps > 1,  # at first, guesses would oust unrelaxed starts
+        )
+        passes = sweeper.sweep(effort if sweeper.arithmetic is FLOAT64 else replace(effort, reduction=1e-10))
+        self.passes += passes
+        self.work = sum(one.work for one in passes)
+        # A state far wider than its mean field has soft modes, whose errors a residual shows so much too small.
+        spread = max(sweeper.excitation(j) / energy for j, energy in enumerate(self.energies))
+        self.stiffness = min(max(spread**2, 1.0), STIFFEST)
+        return passes
+
+    def _assess(self, noise: float) -> Outcome:
+        """Return the states with their errors, and set the error that counts."""
+        settings, sweeper, last = self.settings, self.sweeper, self.passes[-1]
+        iteration = iteration_error(self.passes, self.stiffness / CREEPING)
+        rank = max(RANK_SAFETY * last.loss, self.capped if self.phase is Phase.FIXED else 0)
+        if settings.rank and self.phase is not Phase.FIXED:
+            self.capped = RANK_SAFETY * last.capped
+        if last.gain < noise:
+            iteration = min(iteration, last.gain)  # such gains form no series
+        self.total, before = sweeper.values[: settings.states].sum(), self.total
+        if self.phase is Phase.FIXED and self._most_capped().capped:
+            # Several states change the ranks that they need as they move, so every sweep truncates again.
+            iteration = min(iteration, 3 * abs(float(self.total - before)))
+        elif settings.rank:
+            iteration += last.capped
+        if not settings.sizes:
+            self.tails = self.calibration.applied(self._tails(sweeper, self.bases), self.total)
+        basis = sum(tail.error for tail in self.tails)
+        self.error = iteration + basis + (0 if settings.rank else rank)
+        *cores, root = sweeper.state()
+        tensor = TreeTensor(self.tree, [*cores, root[..., : settings.states]], sweeper.arithmetic)
+        losses = tuple(sweeper.arithmetic.export(sweeper.values[: settings.states]).tolist())
+        return Outcome(TreeFunction(tensor, self.bases), losses, basis, rank, iteration)
+
+    def _close_ranks(self, fits: bool, target: float) -> None:
+        cut = self._most_capped() if self.settings.states > 1 else self.passes[-1]
+        if self.phase is Phase.OPEN and (not fits or cut.capped):
+            self.phase = Phase.CLOSING
+        elif self.phase is Phase.CLOSING and cut.capped > target / 20 and self.passes[-1].gain < 4 * cut.loss:
             self.phase, self.passes = Phase.FIXED, []
-        return None
 
     def _drop_spares(self) -> None:
-        """Keep a spare state only while the error could still take it below the last one wanted.
+        """Keep a spare state only while three times the error could take it below the last one wanted.
 
         It may be of another symmetry or in another well, where no later sweep would find it again.
         """
         states, values = self.settings.states, self.sweeper.values
         gaps = self.sweeper.arithmetic.to_float(values[states:] - values[states - 1])
-        self.sweeper.keep(states + (0 if self.settings.rank else int((gaps < OVERTAKING * self.error).sum())))
+        self.sweeper.keep(states + (0 if self.settings.rank else int((gaps < 3 * self.error).sum())))
 
     def _most_capped(self) -> Pass:
         """Return the pass of the last sweep that lost most to the rank limit."""
         return max(self.passes[-len(self.sweeper.passes) :], key=lambda one: one.capped)
-
-    def _finish(self, tails: Sequence[Tail]) -> str | None:
-        """End the search, or carry it on in N digits if float64 fell short."""
-        arithmetic = self.settings.arithmetic
-        target = self._target(arithmetic)
-        if self.error <= target:
-            return ""
-        if self.sweeper.arithmetic == arithmetic:
-            return "stalled"
-        if not self.settings.tol and self.error <= 30 * self.goal.nominal * self.goal.unit(
-            self.sweeper.values
-        ):
-            return ""  # near enough to the default that one more digit is not worth N-digit sweeps
-        if tails:  # the bases grow first, while a sweep is cheap
-            self._grow(tails, target / 10)
-        cores = [arithmetic.array(core) for core in self.sweeper.state()]
-        self._resume(starts.orthonormal_states(self.tree, cores, arithmetic), arithmetic)
-        return None
-
-    def _sweep(self) -> list[Tail]:
-        """Sweep, estimate the errors, and keep the state. Return the tails of the bases that may grow."""
-        settings, sweeper = self.settings, self.sweeper
-        stage = self.stage = self._stage()
-        in_float = sweeper.arithmetic is FLOAT64
-        slack = 2.5 if self.pace.is_costly else 1  # tighter sweeps save a further one, but need larger ranks
-        adding = self.phase is not Phase.FIXED, self.phase is Phase.OPEN
-        explores = self.exploring and bool(self.history)  # at first, guesses would oust unrelaxed starts
-        effort = Effort(slack * stage / 12, slack * stage / 60 / self.stiffness, *adding, explores)
-        passes = sweeper.sweep(effort if in_float else replace(effort, reduction=1e-10))
-        self.passes += passes
-        self.pace.count(passes, in_float)
-        # A state far wider than its mean field has soft modes, whose errors a residual shows so much too small.
-        spread = max(sweeper.excitation(j) / energy for j, energy in enumerate(self.energies))
-        self.stiffness = min(max(spread**2, 1.0), STIFFEST)
-
-        last, iteration = passes[-1], iteration_error(self.passes, self.stiffness / CREEPING)
-        rank = max(RANK_SAFETY * last.loss, self.capped if self.phase is Phase.FIXED else 0)
-        if settings.rank and self.phase is not Phase.FIXED:
-            self.capped = RANK_SAFETY * last.capped
-        if in_float and last.gain < FLOAT_FLOOR * self.goal.unit(sweeper.values):
-            iteration = min(iteration, last.gain)  # such gains are rounding noise, and form no series
-        total, before = sweeper.values[: settings.states].sum(), self.total
-        self.total = total
-        if self.phase is Phase.FIXED and self._most_capped().capped:
-            # Several states change the ranks that they need as they move, so every sweep truncates again.
-            iteration = min(iteration, 3 * abs(float(total - before)))
-        elif settings.rank:
-            iteration += last.capped
-        tails = [] if settings.sizes else self.doubt.applied(self._tails(sweeper, self.bases), total)
-        basis = sum(tail.error for tail in tails)
-        self.error = iteration + basis + (0 if settings.rank else rank)
-        self.errors.append(self.error)
-
-        *cores, root = sweeper.state()
-        tensor = TreeTensor(self.tree, [*cores, root[..., : settings.states]], sweeper.arithmetic)
-        losses = tuple(sweeper.arithmetic.export(sweeper.values[: settings.states]).tolist())
-        self.history.append(
-            Step(float(losses[0]), basis + rank + iteration, max(tensor.shape), max(tensor.ranks[:-1]))
-        )
-        self.kept = sweeper, Outcome(TreeFunction(tensor, self.bases), losses, basis, rank, iteration, ())
-        return tails
 
     def _tails(self, sweeper: Sweeper, bases: Sequence[Basis]) -> list[Tail]:
         return [
@@ -282,27 +217,38 @@ class Search:
             for variable, (basis, well) in enumerate(zip(bases, self.wells, strict=True))
         ]
 
-    def _grow(self, tails: Sequence[Tail], target: float) -> bool:
+    def enlarge(self, target: float) -> bool:
+        stage = self._stage(target)
+        is_due = not self.was_exploring and sum(tail.error for tail in self.tails) > stage / 3
+        return is_due and self._grow(stage / 10)
+
+    def raise_precision(self, target: float) -> None:
+        self._grow(target / 10)  # while a sweep is cheap
+        arithmetic = self.settings.arithmetic
+        cores = [arithmetic.array(core) for core in self.sweeper.state()]
+        self._resume(starts.orthonormal_states(self.tree, cores, arithmetic), arithmetic)
+
+    def _grow(self, target: float) -> bool:
         """Enlarge the bases whose tails exceed their share of `target`; say whether any could be."""
-        sweeper, arithmetic = self.sweeper, self.sweeper.arithmetic
-        cores, before = sweeper.state(), list(self.bases)
-        for variable, (tail, old, well) in enumerate(zip(tails, before, self.wells, strict=True)):
+        sweeper, arithmetic, depth = self.sweeper, self.sweeper.arithmetic, self.policy.depth
+        cores, before, tails = sweeper.state(), list(self.bases), self.tails
+        noise = self.passes[-1].gain * max(1 / 3, self.stiffness / CREEPING / 20) if self.passes else 0
+        for variable, tail in enumerate(tails):
+            old, well = before[variable], self.wells[variable]
             size = min(tail.size_for(target / len(tails), old.size, stride(old, well)), self.largest)
             # A slowly falling tail may be only the noise of a state that has not settled.
-            is_settled = tail.error * len(tails) > self.passes[-1].gain * max(
-                1 / 3, self.stiffness / CREEPING / 20
-            )
-            if size <= old.size or not (is_settled or tail.decay < CLEAN_DECAY):
+            is_settled = tail.error * len(tails) > noise
+            if size <= old.size or not (is_settled or tail.decay < 0.2):
                 continue
             leaf, fit = self.tree.leaf[variable], None
-            if is_settled and self.refits and well.confined and arithmetic is FLOAT64:
-                fit = refit(well, old.resized(size), sweeper.amplitudes(variable, 1), self.goal.depth)
+            if is_settled and well.confined and arithmetic is FLOAT64:
+                fit = refit(well, old.resized(size), sweeper.amplitudes(variable, 1), depth)
             self.wells[variable], self.bases[variable] = fit or (well, old.resized(size))
             if fit:
-                cores[leaf] = hermite_overlaps(self.bases[variable], old) @ cores[leaf]
+                cores[leaf] = overlaps(self.bases[variable], old, fit[0], size + depth) @ cores[leaf]
         if self.bases == before:
             return False
-        self.doubt.expect(self.total, sum(tail.error for tail in tails), self.error)
+        self.calibration.expect(self.total, sum(tail.error for tail in tails), self.error)
         self.rough = self.rough.with_matrices(discretise(self.operator, self.bases, FLOAT64).matrices)
         cores = starts.in_sizes(self.tree, cores, [basis.size for basis in self.bases], arithmetic)
         if any(new.resized(old.size) != old for new, old in zip(self.bases, before, strict=True)):
@@ -310,15 +256,13 @@ class Search:
         self._resume(cores, arithmetic)
         return True
 
-    def outcome(self, stop: str) -> Outcome:
+    def outcome(self, stop: str, history: tuple[Step, ...]) -> Outcome:
         """Return the state of the last whole sweep, in the arithmetic asked for."""
-        assert self.kept is not None
         (sweeper, outcome), settings = self.kept, self.settings
         function = outcome.function
         if settings.sizes:
-            outcome = replace(
-                outcome, basis_error=sum(tail.error for tail in self._tails(sweeper, function.bases))
-            )
+            tails = self._tails(sweeper, function.bases)
+            outcome = replace(outcome, basis_error=sum(tail.error for tail in tails))
         for variable, well in enumerate(self.wells):
             if well.confined < math.inf and stop in ("", "size", "stalled", "work"):
                 amplitudes = sweeper.amplitudes(variable, settings.states)
@@ -334,28 +278,13 @@ class Search:
                 function = TreeFunction(function.tensor.truncate(share), function.bases)
         if function.arithmetic != settings.arithmetic:
             function = function.astype(settings.arithmetic)
-        return replace(outcome, function=function, history=tuple(self.history), stop=stop)
+        return replace(outcome, function=function, history=history, stop=stop)
 
 
 def solve_coupled(
-    problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well], bases: Sequence[Basis] | None
+    problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well], start: Start
 ) -> Outcome:
     """Return the lowest states by sweeps. Ctrl-C ends the search with the state of the last whole sweep."""
-    with (
-        progress_bar("Sweeping", settings.steps, settings.progress) as advance,
-        settings.arithmetic.context(),
-    ):
-        search = Search(problem, settings, goal, wells, bases)
-        stop = None
-        try:
-            while stop is None:
-                stop = search.step()
-                last = search.history[-1]
-                advance(f"{last.loss:.12g}, error about {last.error:.1e}, rank {last.rank}")
-                if stop is None and len(search.history) == settings.steps:
-                    stop = "steps"
-        except (KeyboardInterrupt, LimitError) as cause:
-            if search.kept is None:
-                raise
-            stop = "memory" if isinstance(cause, LimitError) else "interrupted"
-        return search.outcome(stop)
+    with settings.arithmetic.context():
+        states = CoupledStates(problem, settings, policy, wells, start)
+        return states.outcome(*refine(states, policy, "Sweeping", settings.progress))

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
-from exacttensor.adapt.basis.choose import choose_basis
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.policy import Goal
+from exacttensor.adapt.loop import Step
+from exacttensor.adapt.policy import FLOAT_TOLERANCE, Policy
 from exacttensor.adapt.variable_order import coupling_tree
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.bases.basis import Basis
 from exacttensor.eigen.coupled import solve_coupled
-from exacttensor.eigen.outcome import Outcome, Step
+from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.separable import solve_separable
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import Settings, States
+from exacttensor.eigen.start.states import largest_size
+from exacttensor.eigen.start.warm import choose_start, projected
 from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
@@ -24,26 +23,18 @@ DESCENT_STEPS = 1000
 DESCENT_RANK = 10
 
 
-def by_sweeps(problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well]) -> Outcome:
+def by_sweeps(problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> Outcome:
     """Return the lowest states by sweeps, or as products of 1-D states if nothing couples the variables."""
-    bases: list[Basis] | None = None
-    if settings.start is not None:
-        bases = [basis.orthonormal() for basis in settings.start.bases]
-        if settings.sizes:
-            bases = [basis.resized(size) for basis, size in zip(bases, settings.sizes, strict=True)]
-    elif settings.sizes:
-        choose = cache(lambda well, size: choose_basis(well, size, goal.depth))
-        bases = list(map(choose, wells, settings.sizes))
-    if problem.dimension == 1 or (
-        problem.is_separable and (settings.rank or settings.states) >= settings.states
-    ):
-        return solve_separable(problem, settings, goal, wells, bases if settings.sizes else None)
+    fits_products = problem.dimension == 1 or (settings.rank or settings.states) >= settings.states
+    if problem.is_separable and fits_products:
+        return solve_separable(problem, settings, policy, wells)
     if settings.tree is None and not isinstance(settings.start, TreeFunction):
         settings = replace(settings, tree=coupling_tree(problem, wells))
-    return solve_coupled(problem, settings, goal, wells, bases)
+    start = choose_start(settings, wells, policy.depth, largest_size(wells))
+    return solve_coupled(problem, settings, policy, wells, start)
 
 
-def by_descent(problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well]) -> Outcome:
+def by_descent(problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> Outcome:
     """Return the state that an optimiser reaches: in CP form, or on a tree if a tree or several states are asked.
 
     A descent cannot tell its own error. So a quick solve by sweeps chooses the bases and gives the levels to
@@ -55,13 +46,19 @@ def by_descent(problem: Problem, settings: Settings, goal: Goal, wells: Sequence
         raise InputError(
             f"the start holds {settings.known_states} states; a descent needs all {settings.states}"
         )
-    sizes = settings.sizes or (settings.start and tuple(basis.size for basis in settings.start.bases))
-    quick = replace(settings, arithmetic=FLOAT64, sizes=sizes, steps=None)
-    reference = by_sweeps(problem, quick, goal.for_reference(), wells)
+    sizes, start = settings.sizes, settings.start
+    if start and settings.continues:
+        sizes = sizes or tuple(basis.size for basis in start.bases)
+    aim = max(policy.tolerance, FLOAT_TOLERANCE) / 10
+    finer = replace(policy, tolerance=aim, needed=aim, aim=aim, steps=None)
+    reference = by_sweeps(
+        problem, replace(settings, arithmetic=FLOAT64, sizes=sizes, steps=None), finer, wells
+    )
     bases, steps = reference.function.bases, settings.steps or DESCENT_STEPS
     if reference.stop == "interrupted":
         return replace(reference, function=reference.function.astype(settings.arithmetic))
-    function: Any
+    settings = replace(settings, start=start and projected(start, bases, wells, policy.depth))
+    function: States
     if on_tree:
         from exacttensor.eigen.descent.tree import minimise_tree
 

@@ -1,13 +1,13 @@
 """What a method hands back to `solve`."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-from exacttensor.eigen.settings import MAX_RANK
+from exacttensor.adapt import loop
+from exacttensor.arithmetic import Scalar
+from exacttensor.eigen.settings import MAX_RANK, States
 
 STOPS = {
-    "interrupted": "the solve was interrupted",
-    "steps": "the steps ran out; raise `steps`",
+    **loop.STOPS,
     "size": "larger bases do not converge; the potential may be singular or barely confining",
     "radial": (
         "no basis here converges at a term near −kinetic/(4x²). If it is the m = 0 radial equation of a plane, "
@@ -15,24 +15,15 @@ STOPS = {
     ),
     "rank": f"a rank reached its limit of {MAX_RANK}",
     "range": "the potential spans too many orders of magnitude; raise `digits`, or cut the domain at its walls",
-    "unconfined": "a state does not decay, so the potential may bind fewer states than were asked for",
+    "unconfined": (
+        "a state does not decay within the largest basis, so it is either not bound, or bound too weakly to be "
+        "resolved; ask for fewer `states`, or give a box"
+    ),
     "crowded": (
         "more levels of different symmetry lie near the last one asked for than the search compares, so one may "
         "be skipped; ask for `states` that end at a gap"
     ),
-    "work": "at this rate the sweeps would take far too long; loosen `tol`, or give `steps` to go on",
-    "memory": "a core reached its limit of entries; fix a smaller `rank` or `size`",
-    "stalled": "the sweeps stopped making progress",
 }
-
-
-class Step(NamedTuple):
-    """One sweep, refinement or descent step: the lowest level, its estimated error, the largest size and rank."""
-
-    loss: float
-    error: float
-    size: int
-    rank: int
 
 
 @dataclass(frozen=True)
@@ -42,10 +33,10 @@ class Outcome:
     `stop` is a key of `STOPS` if something ended the work before its aim, and otherwise "".
     """
 
-    function: Any
-    losses: tuple[Any, ...]
+    function: States
+    losses: tuple[Scalar, ...]
     basis_error: float
     rank_error: float
     iteration_error: float
-    history: tuple[Step, ...]
+    history: tuple[loop.Step, ...] = ()
     stop: str = ""

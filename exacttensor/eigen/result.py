@@ -4,17 +4,20 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from exacttensor.adapt.budget import ErrorBudget
-from exacttensor.arithmetic import RATIONALS
+from exacttensor.adapt.budget import Contribution, ErrorBudget, error_table
+from exacttensor.adapt.loop import Step
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Scalar
 from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.text import decimal, to_decimal
 from exacttensor.certify.certificate import Certificate
-from exacttensor.eigen.outcome import Step
 from exacttensor.functions.cp import CPFunction
+from exacttensor.functions.network import NetworkFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.archive import Record, Saveable, check_presentable
@@ -23,7 +26,22 @@ from exacttensor.tabulation import Printable, Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FUNCTIONS: dict[str, Any] = {kind.kind: kind for kind in (TreeFunction, CPFunction)}
+Eigenfunctions: TypeAlias = TreeFunction | CPFunction | NetworkFunction
+
+NO_BOUND = "The network's value comes from Gauss quadrature: it is an estimate, not a proved bound."
+
+_FUNCTIONS = {kind.kind: kind for kind in (TreeFunction, CPFunction, NetworkFunction)}
+_FACTS = [
+    "method",
+    "converged",
+    "tolerance",
+    "atol",
+    "energy_scale",
+    "reason",
+    "missed",
+    "interrupted",
+    "metastable",
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,15 +49,16 @@ class EigenResult(Printable, Saveable):
     """The lowest levels of a problem, their states, and what is known of their errors.
 
     `function` holds the states as its outputs, and `losses` their raw Rayleigh quotients, which are no bounds.
-    `converged` says that the budget's total is within `tolerance` · max(|λ|, `energy_scale`); if it is not,
-    `reason` says why, and `missed` is true unless the steps ran out that were asked for in place of a tolerance.
-    `metastable` marks levels of an operator that is unbounded below.
+    `converged` says that the budget's total is within `tolerance` · max(|λ|, `energy_scale`), or within `atol`;
+    if it is not, `reason` says why, and `missed` is true unless the steps ran out that were asked for in place of
+    a tolerance. `error` also counts what a fixed size or rank costs. `metastable` marks the levels of one well of
+    an operator that may be unbounded below. A network has no `certificate`, and no bounds.
     """
 
     problem: Problem
-    function: Any
-    certificate: Certificate
-    losses: tuple[Any, ...]
+    function: Eigenfunctions
+    certificate: Certificate | None
+    losses: tuple[Scalar, ...]
     method: str
     converged: bool
     tolerance: float
@@ -51,72 +70,99 @@ class EigenResult(Printable, Saveable):
     missed: bool = False
     interrupted: bool = False
     metastable: bool = False
+    atol: float | None = None
 
     kind: ClassVar[str] = "eigen-result"
 
     @property
     def digits(self) -> int | None:
         """The working precision; None is float64."""
-        return self.function.arithmetic.digits
+        return _arithmetic(self.function).digits
 
     @property
-    def eigenvalues(self) -> tuple[Any, ...]:
-        """The Ritz values of the states, enclosed from exact matrices and rounded up."""
-        return self.upper_bounds
+    def eigenvalues(self) -> tuple[Scalar, ...]:
+        """The Ritz values of the states, enclosed from exact matrices and rounded up; or a network's estimate."""
+        return self.upper_bounds if self.certificate else self.losses
 
     @property
-    def upper_bounds(self) -> tuple[Any, ...]:
+    def upper_bounds(self) -> tuple[Scalar | None, ...]:
         """A proved upper bound of each level."""
-        return tuple(self.certificate.upper_bounds)
+        return tuple(self.certificate.upper_bounds) if self.certificate else (None,)
 
     @property
-    def lower_bounds(self) -> tuple[Any, ...]:
+    def lower_bounds(self) -> tuple[Scalar | None, ...]:
         """A proved lower bound of each level, or None; `certificate.reasons` says why one is None or rough."""
-        return tuple(self.certificate.lower_bounds)
+        return tuple(self.certificate.lower_bounds) if self.certificate else (None,)
+
+    @property
+    def error(self) -> float:
+        """An estimate of the largest absolute error of a level, from all sources."""
+        return self.budget.whole
+
+    @property
+    def allowed_error(self) -> float:
+        """The absolute error that the tolerance allows."""
+        return max(self.atol or 0, self.tolerance * self._unit)
+
+    @property
+    def _unit(self) -> float:
+        return max(min(abs(float(value)) for value in self.eigenvalues), self.energy_scale)
 
     @cached_property
-    def states(self) -> tuple[Any, ...]:
+    def states(self) -> tuple[Eigenfunctions, ...]:
         """The orthonormal eigenfunctions, to be called on points of shape (…, d)."""
-        count = len(self.losses)
-        return (self.function,) if count == 1 else tuple(map(self.function.output, range(count)))
+        function = self.function
+        if isinstance(function, TreeFunction) and len(self.losses) > 1:
+            return tuple(map(function.output, range(len(self.losses))))
+        return (function,)
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The number of basis functions of each variable."""
+        """The number of basis functions of each variable, or the width of its network."""
+        if isinstance(self.function, NetworkFunction):
+            return self.function.hidden[-1:] * self.function.dimension
         return tuple(basis.size for basis in self.function.bases)
 
     @property
     def rank(self) -> int:
-        """The CP rank, or the largest rank of an edge of the tree."""
-        if isinstance(self.function, CPFunction):
-            return self.function.rank
-        return max(self.function.tensor.ranks[:-1], default=1)
+        """The number of products, or the largest rank of an edge of the tree."""
+        if isinstance(self.function, TreeFunction):
+            return max(self.function.tensor.ranks[:-1], default=1)
+        return self.function.rank
 
     @cached_property
     def multiplicities(self) -> tuple[int, ...]:
-        """For each state, an estimate of how many of the computed states share its level."""
-        blur = 3 * sum(part.error for part in self.budget[1:]) + 3 * self.budget.basis.error
-        runs = [1]
-        for below, above, least in zip(
-            self.eigenvalues, self.eigenvalues[1:], self.lower_bounds[1:], strict=False
-        ):
-            if float(above - below) <= blur and (least is None or least <= below):
-                runs[-1] += 1
-            else:
-                runs.append(1)
-        return tuple(run for run in runs for _ in range(run))
+        """For each state, an estimate of how many of the computed states share its level.
 
-    @property
-    def _right_digits(self) -> int:
-        """The digits that the whole budget leaves right, counted from max(|λ|, energy scale)."""
-        unit = max(min(abs(float(value)) for value in self.eigenvalues), self.energy_scale)
-        error = sum(part.error for part in self.budget)
-        return int(max(math.log10(unit) - math.log10(error), 0))
+        They agree within the error, and in any case to a thousandth of a variable's share of the energy scale:
+        a large error is no evidence that two levels are one.
+        """
+        blur = min(3 * self.error, 1e-3 * self.energy_scale / self.problem.dimension)
+        blur += 3 * self.budget.rounding.error
+        values, runs = self.eigenvalues, [[0]]
+        for k, least in enumerate(self.lower_bounds[1:], 1):
+            if float(values[k] - values[runs[-1][0]]) <= blur and (least is None or least <= values[k - 1]):
+                runs[-1].append(k)
+            else:
+                runs.append([k])
+        return tuple(len(run) for run in runs for _ in run)
+
+    def _multiplicity_cells(self) -> list[object]:
+        """Return the multiplicities, with a question mark where the error could join a level to its neighbour."""
+        cells: list[object] = list(self.multiplicities)
+        firsts = [0]
+        while firsts[-1] < len(cells):
+            firsts.append(firsts[-1] + self.multiplicities[firsts[-1]])
+        for (low, middle), (_, high) in pairwise(pairwise(firsts)):
+            below, least = self.eigenvalues[middle - 1], self.lower_bounds[middle]
+            if float(self.eigenvalues[middle] - below) <= self.error and (least is None or least <= below):
+                cells[low:high] = "?" * (high - low)
+        return cells
 
     def _proof(self) -> str:
         """Say what the bounds prove of the error, which can be far less than the estimates claim."""
         unproved = "a lower level that the search missed is not excluded"
-        if any(low is None for low in self.lower_bounds):
+        if not self.certificate or any(low is None for low in self.lower_bounds):
             return f"No error is proved, and {unproved}."
         widths = RATIONALS.array(self.upper_bounds) - RATIONALS.array(self.lower_bounds)
         width = f"{to_decimal(widths.max(), 2, 'up'):.1e}"
@@ -128,11 +174,14 @@ class EigenResult(Printable, Saveable):
     def notes(self) -> tuple[str, ...]:
         """What a reader must know beside the numbers."""
         notes = [f"Not converged: {self.reason}."] if self.reason else []
+        if not self.certificate:
+            return (NO_BOUND, *notes)
         if self.metastable:
             notes.append(
                 "The operator is unbounded below: these levels were found in this basis, not proved lowest."
             )
-        if self.digits and (right := self._right_digits) < self.digits - 3:
+        right = int(max(math.log10(self._unit) - math.log10(self.error), 0))
+        if self.digits and right < self.digits - 3:
             notes.append(
                 f"Every digit shown belongs to a bound, but only about {right} of the {self.digits} are "
                 "estimated to be the eigenvalue's."
@@ -156,63 +205,75 @@ class EigenResult(Printable, Saveable):
         """Draw the estimated error, and the distance from the last loss, step by step."""
         from exacttensor.eigen.plots import plot_convergence
 
-        return plot_convergence(self, axes)
+        return plot_convergence(self.history, self.allowed_error, self.method, axes)
 
-    def plot_states(self, variable: int = 0, at: Any = None, axes: "Axes | None" = None) -> "Axes":
+    def plot_states(
+        self, variable: int = 0, at: ArrayLike | None = None, axes: "Axes | None" = None
+    ) -> "Axes":
         """Draw every eigenfunction along one variable, through the point `at`."""
         from exacttensor.eigen.plots import plot_states
 
-        return plot_states(self, variable, at, axes)
+        return plot_states(self.function, list(map(float, self.eigenvalues)), variable, at, axes)
+
+    def _verdict(self) -> str:
+        """Say whether the whole estimated error meets the tolerance."""
+        tolerance = f"{self.tolerance:.2g} · max(|λ|, {self.energy_scale:.3g})"
+        if self.atol and self.atol >= self.allowed_error:
+            tolerance = f"{self.atol:.2g}"
+        is_met = self.converged and (self.error <= self.allowed_error or self.error == self.budget.total)
+        error = f"{to_decimal(self.error, 2, 'up'):.1e}"
+        word = "met" if is_met else "NOT met"
+        verdict = f"Tolerance {tolerance}: {word}, with an estimated error of {error} in all."
+        fixed = [name for name, part in self.budget._asdict().items() if part.error and not part.counted]
+        if self.converged and not is_met:
+            verdict += f" The search has converged; the rest is due to the fixed {' and '.join(fixed)}."
+        return verdict
+
+    def _sources(self) -> dict[str, Contribution]:
+        if self.certificate:
+            return self.budget._asdict()
+        return {"network": self.budget.iteration, "quadrature": self.budget.rounding}
+
+    def _columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {"state": range(len(self.losses))}
+        if not self.certificate:
+            return columns | {"eigenvalue (quadrature, not a proved bound)": self.eigenvalues}
+        columns["eigenvalue (proved upper bound)"] = self.eigenvalues
+        columns["proved lower bound"] = self.lower_bounds
+        if len(self.losses) > 1:
+            columns["multiplicity (estimate)"] = self._multiplicity_cells()
+        return columns
 
     def _parts(self) -> list[Table | str]:
         smallest, largest = min(self.sizes), max(self.sizes)
         sizes = f"size {largest}" if smallest == largest else f"sizes {smallest} to {largest}"
         title = (
-            f"Dimension {self.problem.dimension}, method {self.method}, {self.function.arithmetic}, "
+            f"Dimension {self.problem.dimension}, method {self.method}, {_arithmetic(self.function)}, "
             f"{sizes}, rank {self.rank}"
         )
-        rows = list(
-            zip(
-                range(len(self.losses)), self.eigenvalues, self.lower_bounds, self.multiplicities, strict=True
-            )
-        )
-        header = ("state", "eigenvalue (proved upper bound)", "proved lower bound", "multiplicity (estimate)")
-        shown = 4 if len(rows) > 1 else 3
-        fixed = [name for name, part in self.budget._asdict().items() if not part.counted]
-        proviso = f", leaving out the error of the fixed {' and '.join(fixed)}" if fixed else ""
-        verdict = (
-            f"Tolerance {self.tolerance:.2g} · max(|λ|, {self.energy_scale:.3g}): "
-            f"{'met' if self.converged else 'NOT met'}, by the estimates above{proviso}."
-        )
+        columns = self._columns()
+        levels = Table(list(columns), list(zip(*columns.values(), strict=True)), title)
         times = f"Solved in {self.seconds['solve']:.2g} s, certified in {self.seconds['certify']:.2g} s."
-        levels = Table(header[:shown], [row[:shown] for row in rows], title)
-        return [levels, self.budget.table(), "\n".join([verdict, self._proof(), *self.notes, times])]
+        paragraph = "\n".join([self._verdict(), self._proof(), *self.notes, times])
+        return [levels, error_table(self._sources()), paragraph]
 
     def _facts(self) -> dict[str, Any]:
-        names = (
-            "method",
-            "converged",
-            "tolerance",
-            "energy_scale",
-            "reason",
-            "missed",
-            "interrupted",
-            "metastable",
-        )
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in _FACTS}
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as JSON data, with every eigenvalue and bound as text that is rounded outward."""
+        proof, losses = self.certificate, [decimal(loss, self.digits) for loss in self.losses]
         return {
-            "eigenvalues": texts(self.eigenvalues),
+            "eigenvalues": texts(self.eigenvalues) if proof else losses,
             "upper_bounds": texts(self.upper_bounds),
             "lower_bounds": texts(self.lower_bounds),
-            "lower_bound_reasons": [reason or None for reason in self.certificate.reasons],
-            "residuals": texts(self.certificate.residuals),
-            "losses": [decimal(loss, self.digits) for loss in self.losses],
+            "lower_bound_reasons": [reason or None for reason in proof.reasons] if proof else [NO_BOUND],
+            "residuals": texts(proof.residuals) if proof else [None],
+            "losses": losses,
             "multiplicities": list(self.multiplicities),
             **self._facts(),
-            "error_budget": self.budget.to_json(),
+            "error": self.error,
+            "error_budget": {name: part._asdict() for name, part in self._sources().items()},
             "digits": self.digits,
             "sizes": list(self.sizes),
             "rank": self.rank,
@@ -225,11 +286,11 @@ class EigenResult(Printable, Saveable):
         return self.from_record, (self.to_record(),)
 
     def to_record(self) -> Record:
-        arithmetic = self.function.arithmetic
+        arithmetic = _arithmetic(self.function)
         return {
             "problem": self.problem.to_record(),
             "function": {"kind": self.function.kind, "record": self.function.to_record()},
-            "certificate": self.certificate.to_record(),
+            "certificate": self.certificate and self.certificate.to_record(),
             "losses": arithmetic.pack(arithmetic.array(self.losses)),
             "budget": self.budget.to_json(),
             "history": np.array(self.history, float).reshape(-1, len(Step._fields)),
@@ -240,12 +301,14 @@ class EigenResult(Printable, Saveable):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         function = _FUNCTIONS[record["function"]["kind"]].from_record(record["function"]["record"])
-        arithmetic = function.arithmetic
+        arithmetic = _arithmetic(function)
         steps = record["history"].tolist()
         result = cls(
             problem=Problem.from_record(record["problem"]),
             function=function,
-            certificate=Certificate.from_record(record["certificate"]),
+            certificate=None
+            if isinstance(function, NetworkFunction)
+            else Certificate.from_record(record["certificate"]),
             losses=tuple(arithmetic.export(arithmetic.unpack(record["losses"])).tolist()),
             budget=ErrorBudget.from_json(record["budget"]),
             history=tuple(Step(loss, error, int(size), int(rank)) for loss, error, size, rank in steps),
@@ -254,3 +317,7 @@ class EigenResult(Printable, Saveable):
         )
         check_presentable(result)
         return result
+
+
+def _arithmetic(function: Eigenfunctions) -> Arithmetic:
+    return FLOAT64 if isinstance(function, NetworkFunction) else function.arithmetic

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import chain
-from itertools import count as counting
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,12 @@ import numpy as np
 from exacttensor.adapt.basis.choose import LARGEST_SIZE, choose_basis, first_size, is_dense, stride
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.basis_error import Tail, estimate_tail
-from exacttensor.adapt.loop import SHARE
-from exacttensor.adapt.policy import Goal
+from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.policy import SHARE, Policy
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.outcome import Outcome, Step
+from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import Settings
 from exacttensor.eigen.start.product_states import Excitation, lowest_excitations, product_cores
 from exacttensor.eigen.sweeps import preconditioners
@@ -24,7 +25,6 @@ from exacttensor.eigen.sweeps.davidson import davidson
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 FLOAT_TAIL = 1e-22
@@ -33,11 +33,11 @@ FLOAT_TAIL = 1e-22
 FLOAT_SPAN = 1e15
 """The size of a matrix's entries, relative to its low levels, at which float64 loses sight of them."""
 
-COSTLY_SIZE = 500
-"""A basis with dense matrices grows past it only as far as the tolerance needs."""
-
 MARGIN = 1e-2
 """A 1-D solve is cheap, so it aims this much lower."""
+
+DENSE_COST, BANDED_COST = 2000, 50
+"""Multiplications, times size³, that a solve counts as if its matrix is of dense balls, or of exact bands."""
 
 
 class Spectrum(NamedTuple):
@@ -85,10 +85,10 @@ def spectrum(
     return Spectrum(basis, found.values[:count], vectors, tails, found.remainder, span)
 
 
-class Ladder:
+class OneVariable:
     """One 1-D operator, solved in ever larger bases: in float64 for as long as that can tell the error.
 
-    `constant` is what its levels lack of the problem's, if no other operator adds to them.
+    `following` is the size to solve in next, or None once `stop` says why a larger basis would not help.
     """
 
     def __init__(
@@ -97,24 +97,37 @@ class Ladder:
         well: Well,
         count: int,
         fixed: Basis | None,
-        goal: Goal,
+        policy: Policy,
         arithmetic: Floating,
-        constant: float | None,
     ) -> None:
-        self.local, self.well, self.count, self.fixed = local, well, count, fixed
-        self.goal, self.arithmetic, self.constant = goal, arithmetic, constant
-        self.size = min(first_size(well, count, goal.depth), LARGEST_SIZE)
-        self.error = math.inf
-        self.done = False
+        self.local, self.well, self.fixed, self.policy, self.arithmetic = (
+            local,
+            well,
+            fixed,
+            policy,
+            arithmetic,
+        )
+        self.size, self.stop = 0, ""
+        self.widen(count)
 
-    def climb(self) -> None:
-        """Solve at the present size, and choose the next."""
-        goal, well = self.goal, self.well
-        unit = well.energy
-        target = max(goal.aim * MARGIN * unit, 1e-300)
-        if is_large := self.size > 150:  # and digits beyond those asked for are no longer cheap
-            target = max(target, goal.nominal * MARGIN * unit)
-        basis = self.fixed or choose_basis(well, self.size, goal.depth)
+    def widen(self, count: int) -> None:
+        """Ask for more levels."""
+        self.count, self.error = count, math.inf
+        least = first_size(self.well, count, self.policy.depth)
+        self.following: int | None = min(max(self.size, least), LARGEST_SIZE)
+
+    def cost(self, size: int | None) -> float:
+        """Return the work of a solve at some size. At N digits it was asked for, and does not count."""
+        each = DENSE_COST if is_dense(self.found.basis, self.well) else BANDED_COST
+        return each * (size or 0) ** 3 * (self.arithmetic is FLOAT64)
+
+    def solve(self, size: int, relative: float) -> None:
+        """Solve at one size, and choose the next for an error of `relative` times the well's energy."""
+        well, unit, self.size = self.well, self.well.energy, size
+        target = max(relative * unit, 1e-300)
+        if is_large := size > 150:  # and digits beyond those asked for are no longer cheap
+            target = max(target, self.policy.tolerance * MARGIN * unit)
+        basis = self.fixed or choose_basis(well, size, self.policy.depth)
         watched = int(max(1, min(self.count, well.confined)))
         on_mesh = getattr(basis.raw, "lead", ())  # which starts near its aim
         first = FLOAT64 if self.error > FLOAT_TAIL * unit and not on_mesh else self.arithmetic
@@ -122,99 +135,98 @@ class Ladder:
             floor = FLOAT_TAIL * unit if arithmetic is FLOAT64 else 0
             found = spectrum(self.local, well, basis, self.count, max(target, floor) / 10, arithmetic)
             tail = max(found.tails[:watched])
-            following = min(tail.size_for(target, self.size, stride(basis, well)), LARGEST_SIZE)
-            is_costly = self.arithmetic is FLOAT64 and is_dense(basis, well) and following > COSTLY_SIZE
-            needed = self._needed(arithmetic.to_float(found.values))
-            slow = is_large and tail.error > self.error / 100 and tail.error < needed / 10
-            slow |= is_large and is_costly and tail.error < SHARE * needed
+            is_slow = is_large and self.error / 100 < tail.error < self.policy.needed * unit / 10
             gain = 10 if tail.error < 1e-3 * unit else 2  # the least for which a large basis grows again
-            hopeless = self.size >= LARGEST_SIZE or (self.size > 200 and tail.error > self.error / gain)
-            last = self.fixed is not None or hopeless or not well.confined
+            hopeless = size >= LARGEST_SIZE or (size > 200 and tail.error > self.error / gain)
             blurred = found.span > FLOAT_SPAN * 2.0 ** min(arithmetic.bits - 53, 900)
             # Rounding spoils the state by its square, and no larger basis wins that back.
             spoilt = unit * (min(found.span * 2.0**-arithmetic.bits, 1) / 10) ** 2
             blurred |= arithmetic is self.arithmetic and spoilt > max(tail.error, target)
-            done = last or slow or blurred or tail.error <= target * (10 if is_large else 1)
+            done = self.fixed is not None or hopeless or not well.confined or is_slow or blurred
+            done |= tail.error <= target * (10 if is_large else 1)
             if not done and tail.error > floor:
                 break
         self.stop = "range" if blurred else "size" if hopeless else ""
+        self.following = None if done else min(tail.size_for(target, size, stride(basis, well)), LARGEST_SIZE)
         if blurred and self.error < tail.error:
-            self.done = True
             return
         if hopeless and tail.error > self.error / 2:  # slower than any series that a tail is continued as
             found = found._replace(tails=[Tail(5 * one.error, one.decay) for one in found.tails])
         if arithmetic is not self.arithmetic:
-            found = found._replace(
-                values=self.arithmetic.array(found.values), vectors=self.arithmetic.array(found.vectors)
-            )
-        self.found, self.error, self.done = found, tail.error, done
-        if not done:
-            self.size = following
-
-    def _needed(self, values: Array) -> float:
-        """Return the absolute error that the tolerance allows these levels."""
-        unit = self.well.energy if self.constant is None else self.goal.unit(values + self.constant)
-        return self.goal.needed * unit
-
-    def widen(self, count: int) -> None:
-        """Ask for more levels."""
-        self.count, self.error, self.done = count, math.inf, False
-        self.size = min(max(self.size, first_size(self.well, count, self.goal.depth)), LARGEST_SIZE)
+            values, vectors = map(self.arithmetic.array, (found.values, found.vectors))
+            found = found._replace(values=values, vectors=vectors)
+        self.found, self.error = found, tail.error
 
 
-def solve_separable(
-    problem: Problem, settings: Settings, goal: Goal, wells: Sequence[Well], fixed: Sequence[Basis] | None
-) -> Outcome:
-    """Return the lowest states, at a cost that grows with the number of distinct 1-D operators."""
-    states, arithmetic = settings.states, settings.arithmetic
-    first = min(states, math.ceil(states ** (1 / problem.dimension)) + 1)
-    keys = [
-        (problem.one_dimensional(j), problem.domains[j], problem.boundaries[j], fixed[j] if fixed else None)
-        for j in range(problem.dimension)
-    ]
-    constant = float(problem.constant) if problem.dimension == 1 else None
-    distinct = {
-        key: Ladder(key[0], well, first, key[3], goal, arithmetic, constant)
-        for key, well in dict(zip(keys, wells, strict=True)).items()
-    }
-    ladders = [distinct[key] for key in keys]
-    history: list[Step] = []
-    outcome, stop = None, ""
-    try:
-        with progress_bar("Refining", settings.steps, settings.progress) as advance, arithmetic.context():
-            for step in counting(1):
-                for ladder in distinct.values():
-                    if not ladder.done:
-                        ladder.climb()
-                spectra = [ladder.found for ladder in ladders]
-                gaps = [arithmetic.settle(one.values - one.values[0]).tolist() for one in spectra]
-                excitations = lowest_excitations(gaps, states)
-                top = sum(gaps[j][level] for j, level in excitations[-1])
-                for ladder, levels in dict(zip(ladders, gaps, strict=True)).items():
-                    could_miss = len(excitations) < states or levels[-1] < top
-                    if could_miss and len(levels) == ladder.count < states:
-                        ladder.widen(min(states, 2 * ladder.count))
-                if len(excitations) < states:
-                    continue
-                outcome = spectra, excitations
-                error = _basis_error(spectra, excitations)
-                ground = float(problem.constant) + sum(float(one.values[0]) for one in spectra)
-                history.append(Step(ground, error, max(one.basis.size for one in spectra), 1))
-                advance(f"error about {error:.1e}")
-                if all(ladder.done for ladder in distinct.values()):
-                    stop = max(ladder.stop for ladder in distinct.values())
-                    used = [*((j, 0) for j in range(len(wells))), *chain(*excitations)]
-                    stop = "unconfined" if any(level >= wells[j].confined for j, level in used) else stop
-                    break
-                if step >= (settings.steps or math.inf):
-                    stop = "steps"
-                    break
-    except KeyboardInterrupt:
-        if outcome is None:
-            raise
-        stop = "interrupted"
-    assert outcome is not None
-    return _assemble(problem, settings, *outcome, tuple(history), stop)
+class ProductStates(Approximation):
+    """The lowest products of 1-D states, at a cost that grows with the number of distinct 1-D operators."""
+
+    def __init__(self, problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> None:
+        self.problem, self.settings, self.policy, self.unit = problem, settings, policy, policy.scale
+        count = min(settings.states, math.ceil(settings.states ** (1 / problem.dimension)) + 1)
+        choose = cache(lambda well, size: size and choose_basis(well, size, policy.depth))
+        keys = [
+            (problem.one_dimensional(j), problem.domains[j], problem.boundaries[j], choose(well, size))
+            for j, (well, size) in enumerate(zip(wells, settings.sizes or [None] * len(wells), strict=True))
+        ]
+        distinct = {
+            key: OneVariable(key[0], well, count, key[3], policy, settings.arithmetic)
+            for key, well in dict(zip(keys, wells, strict=True)).items()
+        }
+        self.distinct, self.variables = list(distinct.values()), [distinct[key] for key in keys]
+
+    def improve(self, target: float) -> Estimate:
+        """Solve each operator in its next basis, and for more levels where a product could be missed."""
+        states, work, due = self.settings.states, 0.0, self.distinct
+        while due:
+            for one in due:
+                if one.following:
+                    one.solve(one.following, target / self.unit / SHARE)
+                    work += one.cost(one.size)
+            spectra = [one.found for one in self.variables]
+            gaps = [self.settings.arithmetic.settle(one.values - one.values[0]).tolist() for one in spectra]
+            excitations = lowest_excitations(gaps, states)
+            top = sum(gaps[j][level] for j, level in excitations[-1])
+            due = [
+                one
+                for one, levels in dict(zip(self.variables, gaps, strict=True)).items()
+                if (len(excitations) < states or levels[-1] < top) and len(levels) == one.count < states
+            ]
+            for one in due:
+                one.widen(min(states, 2 * one.count))
+        self.kept = spectra, excitations
+        ground = float(self.problem.constant) + sum(float(one.values[0]) for one in spectra)
+        levels = (ground + sum(float(gaps[j][level]) for j, level in state) for state in excitations)
+        error, self.unit = _basis_error(spectra, excitations), self.policy.unit(levels)
+        return Estimate(
+            Step(ground, error, max(one.basis.size for one in spectra), 1),
+            error + sum(one.remainder for one in spectra),
+            self.unit,
+            work=work,
+            coming=sum(one.cost(one.following) for one in self.distinct),
+            limit=max(one.stop for one in self.distinct) or "stalled",
+        )
+
+    def enlarge(self, target: float) -> bool:
+        return any(one.following for one in self.distinct)
+
+    def outcome(self, stop: str, history: tuple[Step, ...]) -> Outcome:
+        """Return the products of the last whole step."""
+        (spectra, excitations), problem = self.kept, self.problem
+        arithmetic, tree = self.settings.arithmetic, self.settings.tree_for(problem.dimension)
+        if stop not in ("steps", "interrupted"):
+            used = [*((j, 0) for j in range(problem.dimension)), *chain(*excitations)]
+            is_loose = any(level >= self.variables[j].well.confined for j, level in used)
+            stop = "unconfined" if is_loose else max(one.stop for one in self.distinct) or stop
+        ground = arithmetic.scalar(problem.constant) + np.array([one.values[0] for one in spectra]).sum()
+        losses = [
+            ground + sum(spectra[j].values[level] - spectra[j].values[0] for j, level in state)
+            for state in excitations
+        ]
+        cores = product_cores(tree, [one.vectors for one in spectra], excitations, arithmetic)
+        function = TreeFunction(TreeTensor(tree, cores, arithmetic), [one.basis for one in spectra])
+        errors = _basis_error(spectra, excitations), 0.0, sum(one.remainder for one in spectra)
+        return Outcome(function, tuple(map(arithmetic.export, losses)), *errors, history, stop)
 
 
 def _basis_error(spectra: Sequence[Spectrum], excitations: Sequence[Excitation]) -> float:
@@ -222,23 +234,9 @@ def _basis_error(spectra: Sequence[Spectrum], excitations: Sequence[Excitation])
     return ground + max(sum(spectra[j].tails[level].error for j, level in state) for state in excitations)
 
 
-def _assemble(
-    problem: Problem,
-    settings: Settings,
-    spectra: Sequence[Spectrum],
-    excitations: Sequence[Excitation],
-    history: tuple[Step, ...],
-    stop: str,
-) -> Outcome:
-    arithmetic, tree = settings.arithmetic, settings.tree_for(problem.dimension)
-    with arithmetic.context():
-        ground = arithmetic.scalar(problem.constant) + np.array([one.values[0] for one in spectra]).sum()
-        losses = [
-            ground + sum(spectra[j].values[level] - spectra[j].values[0] for j, level in state)
-            for state in excitations
-        ]
-        cores = product_cores(tree, [one.vectors for one in spectra], excitations, arithmetic)
-    function = TreeFunction(TreeTensor(tree, cores, arithmetic), [one.basis for one in spectra])
-    remainder = sum(one.remainder for one in spectra)
-    losses = list(map(arithmetic.export, losses))
-    return Outcome(function, tuple(losses), _basis_error(spectra, excitations), 0.0, remainder, history, stop)
+def solve_separable(problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> Outcome:
+    """Return the lowest states of a separable problem."""
+    with settings.arithmetic.context():
+        states = ProductStates(problem, settings, policy, wells)
+        eager = replace(policy, aim=policy.aim * MARGIN)
+        return states.outcome(*refine(states, eager, "Refining", settings.progress))

@@ -3,39 +3,47 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
+from exacttensor.adapt.policy import LEAST_TOLERANCE
 from exacttensor.arithmetic import Floating
 from exacttensor.bases.arguments import MAX_SIZE
-from exacttensor.checks import one_of, positive, whole
+from exacttensor.checks import positive, whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.numbers import exact_number
+from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.parameters import reading
-from exacttensor.tensors import arguments
 from exacttensor.tensors.tree import DimensionTree
 
 MAX_STATES = 500
 MAX_RANK = 1000
-MOST_DIGITS = 250
-LEAST_TOLERANCE = 10.0**-MOST_DIGITS
-"""Errors are estimated in float64, whose range this leaves room in."""
+DESCENT_TOLERANCE = 1e-6
+
+States: TypeAlias = TreeFunction | CPFunction
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`None` leaves a choice to the method. `start` is a function of an earlier result."""
+    """`None` leaves a choice to the method.
+
+    `start` holds the states of an earlier result. It `continues` if that was of the same problem, and
+    `start_is_whole` if its search cannot have ended with a state missing.
+    """
 
     method: str
     arithmetic: Floating
     tol: float | None
+    atol: float | None
     states: int
     sizes: tuple[int, ...] | None
     rank: int | None
     steps: int | None
     seed: int
     tree: DimensionTree | None
-    start: Any
+    start: States | None
+    continues: bool
+    start_is_whole: bool
     learning_rate: float | None
     progress: bool
 
@@ -43,6 +51,11 @@ class Settings:
     def known_states(self) -> int:
         """How many states the start holds."""
         return self.start.outputs if isinstance(self.start, TreeFunction) else int(self.start is not None)
+
+    @property
+    def tolerance_binds(self) -> bool:
+        """Whether running out of steps is a miss; not if `steps` was given in place of a tolerance."""
+        return bool(self.tol or self.atol) or self.steps is None
 
     @property
     def on_tree(self) -> bool:
@@ -79,12 +92,3 @@ def read_sizes(size: Any, dimension: int, states: int) -> tuple[int, ...] | None
     if prod(sorted(sizes)[-MAX_STATES.bit_length() :]) < states:
         raise InputError(f"bases of these sizes hold only {prod(sizes)} states, not {states}; raise the size")
     return sizes
-
-
-def read_tree(tree: Any, dimension: int) -> DimensionTree | None:
-    """Return a tree given as one, as nested lists, or as "linear", "balanced" or "tucker"."""
-    if tree is None:
-        return None
-    if isinstance(tree, str):
-        return getattr(DimensionTree, one_of(tree, "tree", ("linear", "balanced", "tucker")))(dimension)
-    return arguments.tree(tree, dimension)

@@ -2,16 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from time import perf_counter
-from typing import Any, cast
+from typing import SupportsFloat, TypeAlias
 
 from exacttensor.adapt.basis.centring import centred, shifted
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.budget import Contribution, ErrorBudget
-from exacttensor.adapt.policy import Goal
+from exacttensor.adapt.policy import MOST_DIGITS, Policy
 from exacttensor.arithmetic import FLOAT64, Balls, chosen
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate, certify
@@ -23,13 +23,13 @@ from exacttensor.eigen.methods import by_descent, by_sweeps
 from exacttensor.eigen.outcome import STOPS, Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (
+    DESCENT_TOLERANCE,
     MAX_RANK,
     MAX_STATES,
-    MOST_DIGITS,
     Settings,
+    States,
     read_positive,
     read_sizes,
-    read_tree,
 )
 from exacttensor.errors import (
     FileFormatError,
@@ -43,58 +43,65 @@ from exacttensor.errors import (
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.storage import archive
+from exacttensor.tensors import arguments
 
-METHODS: dict[str, Callable[[Problem, Settings, Goal, Sequence[Well]], Outcome]] = {
-    "sweep": by_sweeps,
-    "adam": by_descent,
-    "lbfgs": by_descent,
-    "gd": by_descent,
-}
-_NAMES = (*METHODS, "tnn")
+METHODS = ("sweep", "adam", "lbfgs", "gd", "tnn")
+
+Number: TypeAlias = float | str | SupportsFloat
 
 
 def solve(
     problem: Problem | str | PathLike[str],
     method: str = "sweep",
     *,
-    tol: Any = None,
+    tol: Number | None = None,
+    atol: Number | None = None,
     digits: int | None = None,
     states: int = 1,
     size: int | Sequence[int] | None = None,
     rank: int | None = None,
     steps: int | None = None,
     seed: int = 0,
-    tree: Any = None,
+    tree: arguments.TreeLike = None,
     start: EigenResult | str | PathLike[str] | None = None,
-    learning_rate: Any = None,
+    learning_rate: Number | None = None,
     lower: bool = True,
     progress: bool = True,
 ) -> EigenResult:
     """Return the lowest `states` levels of a problem, or of a problem file, with their states and bounds.
 
-    Bases and ranks grow until the estimated error is at most tol · max(|λ|, energy scale), unless `size` or
-    `rank` fixes them. Without `tol` the solve goes near the working precision while that is cheap, and the
-    result states what it reached. `start` is an earlier result or its file; `lower=False` skips the lower
-    bounds. A missed tolerance warns, and Ctrl-C returns the best state so far.
-
-    The method "tnn" returns a `NetworkResult`, which has the main names of this result and no bounds.
+    Bases and ranks grow until the estimated error of each level is at most tol · max(|λ|, energy scale), or at
+    most `atol`, unless `size` or `rank` fixes them. With neither, the solve goes near the working precision
+    while that is cheap, and the result states what it reached. `start` is an earlier result or its file;
+    `lower=False` skips the lower bounds. A missed tolerance warns, and Ctrl-C returns the best state so far.
     """
-    began = perf_counter()
     problem = Problem.of(problem)
     problem.require_schrodinger("solve")
-    one_of(method, "method", _NAMES)
+    one_of(method, "method", METHODS)
     count = whole(states, "states", 1, MAX_STATES)
+    earlier = None if start is None else earlier_result(start)
+    if earlier and (earlier.problem.domains, earlier.problem.boundaries) != (
+        problem.domains,
+        problem.boundaries,
+    ):
+        raise MismatchError(
+            "the start must have the dimension, domains and boundary conditions of the problem"
+        )
     settings = Settings(
         method=method,
         arithmetic=chosen(digits=digits),
         tol=read_positive(tol, "tol"),
+        atol=read_positive(atol, "atol"),
         states=count,
         sizes=read_sizes(size, problem.dimension, count),
         rank=None if rank is None else whole(rank, "rank", 1, MAX_RANK),
         steps=None if steps is None else whole(steps, "steps", 1, 10**9),
         seed=whole(seed, "seed", 0),
-        tree=read_tree(tree, problem.dimension),
-        start=None if start is None else _starting_function(earlier_result(start), problem, method),
+        tree=None if tree is None else arguments.tree(tree, problem.dimension),
+        start=earlier and _starting_states(earlier, problem),
+        continues=earlier is not None and earlier.problem == problem,
+        start_is_whole=earlier is not None
+        and (count == 1 or (earlier.converged and earlier.error <= earlier.allowed_error)),
         learning_rate=read_positive(learning_rate, "learning_rate"),
         progress=progress,
     )
@@ -108,7 +115,17 @@ def solve(
     if method == "tnn":
         from exacttensor.eigen.descent.network import by_network
 
-        return cast(EigenResult, by_network(problem, settings, solve))
+        result = by_network(problem, settings, solve)
+    else:
+        result = _on_bases(problem, settings, lower)
+    if result.missed:
+        asked = result.atol or result.tolerance
+        warnings.warn(f"tolerance {asked:.2g} was not met: {result.reason}", ToleranceWarning, stacklevel=2)
+    return result
+
+
+def _is_unbounded(problem: Problem, settings: Settings) -> bool:
+    """Say whether a problem is unbounded below, and refuse it if it has no levels to find."""
     unbounded = unbounded_reason(problem)
     if unbounded and settings.sizes is None:
         raise UnboundedError(
@@ -122,11 +139,20 @@ def solve(
             "motion is free, like a centre of mass, and there is no eigenvalue. Use relative coordinates, confine "
             "one variable, or give a box"
         )
-    with progress_bar("Finding the wells", show=progress):
-        moved, wells, offsets = centred(problem, count, metastable=bool(unbounded))
-    goal = Goal.of(settings, wells)
-    settings = replace(settings, start=settings.start and shifted(settings.start, offsets, -1))
-    outcome = METHODS[method](moved, settings, goal, wells)
+    return bool(unbounded)
+
+
+def _on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenResult:
+    """Return the result of a method that works in bases, with its bounds and its verdict."""
+    began, count = perf_counter(), settings.states
+    unbounded = _is_unbounded(problem, settings)
+    with progress_bar("Finding the wells", show=settings.progress):
+        moved, wells, offsets = centred(problem, count, unbounded)
+    policy = _policy(settings, wells)
+    method = by_sweeps if settings.method == "sweep" else by_descent
+    outcome = method(
+        moved, replace(settings, start=settings.start and shifted(settings.start, offsets, -1)), policy, wells
+    )
     outcome = replace(outcome, function=shifted(outcome.function, offsets, 1))
     solved = perf_counter()
 
@@ -141,33 +167,45 @@ def solve(
         certificate = replace(certificate, reasons=("the solve was interrupted",) * count)
     if certificate.continuum is None and not unbounded:
         certificate = replace(certificate, continuum=continuum(problem, outcome.function.bases))
-    budget = _budget(problem, settings, outcome, certificate, goal)
+    budget = _budget(problem, settings, outcome, certificate, policy)
     if outcome.stop in ("size", "stalled", "work") and any(well.profile.is_radial for well in wells):
         outcome = replace(outcome, stop="radial")
-    tolerance, reason = _verdict(settings, goal, outcome, certificate, budget)
-    result = EigenResult(
+    tolerance, reason = _verdict(settings, policy, outcome, certificate, budget)
+    scale = sum(well.energy for well in wells)
+    if settings.atol and not settings.tol:
+        tolerance = settings.atol / max(scale, min(abs(float(value)) for value in certificate.upper_bounds))
+    return EigenResult(
         problem=problem,
         function=outcome.function,
         certificate=certificate,
         losses=outcome.losses,
-        method=method,
+        method=settings.method,
         converged=not reason,
         tolerance=tolerance,
-        energy_scale=goal.scale,
+        atol=settings.atol,
+        energy_scale=scale,
         budget=budget,
         history=outcome.history,
         seconds={"solve": solved - began, "certify": perf_counter() - solved},
         reason=reason,
-        missed=bool(reason) and not (outcome.stop == "steps" and steps is not None and tol is None),
+        missed=bool(reason) and (outcome.stop != "steps" or settings.tolerance_binds),
         interrupted=interrupted,
-        metastable=bool(unbounded),
+        metastable=unbounded,
     )
-    if result.missed:
-        warnings.warn(f"tolerance {tolerance:.2g} was not met: {reason}", ToleranceWarning, stacklevel=2)
-    return result
 
 
-def earlier_result(start: Any) -> EigenResult:
+def _policy(settings: Settings, wells: Sequence[Well]) -> Policy:
+    tol, digits = settings.tol, settings.arithmetic.digits
+    # Temple's bound is wider than the error by the energy of what is missing, over the gap.
+    # And results at neighbouring fixed ranks should differ by their ranks, not by where they stopped.
+    margin = 1 if digits is None and (tol or settings.atol or not settings.rank) else 1e-3
+    if settings.method != "sweep" and not (tol or settings.atol):
+        tol = max(DESCENT_TOLERANCE, 10.0 ** min(2 - (digits or 16), -1))
+    scale = sum(well.energy for well in wells)
+    return Policy.of(tol, digits, scale, len(wells), atol=settings.atol, steps=settings.steps, margin=margin)
+
+
+def earlier_result(start: EigenResult | str | PathLike[str]) -> EigenResult:
     """Return the result of a solve, given as itself or as its file."""
     if isinstance(start, str | PathLike):
         kind, record = archive.read(start)
@@ -180,17 +218,10 @@ def earlier_result(start: Any) -> EigenResult:
     return start
 
 
-def _starting_function(start: EigenResult, problem: Problem, method: str) -> Any:
-    if (start.problem.domains, start.problem.boundaries) != (problem.domains, problem.boundaries):
-        raise MismatchError(
-            "the start must have the dimension, domains and boundary conditions of the problem"
-        )
-    if start.problem == problem:
-        return start.function
-    if any(None in getattr(basis.raw, "lead", ()) for basis in start.function.bases):
-        return None  # its bases end at the walls of another potential
-    # Levels of another problem may have crossed, so sweeps look for several states afresh, in the same bases.
-    return (start.states[0] if method == "sweep" else start.function).astype(FLOAT64)
+def _starting_states(start: EigenResult, problem: Problem) -> States:
+    if not isinstance(start.function, States):
+        raise InputError("start takes the result of a solve on a basis, not that of a network")
+    return start.function if start.problem == problem else start.function.astype(FLOAT64)
 
 
 def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool) -> Certificate:
@@ -200,7 +231,7 @@ def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool)
 
 
 def _budget(
-    problem: Problem, settings: Settings, outcome: Outcome, certificate: Certificate, goal: Goal
+    problem: Problem, settings: Settings, outcome: Outcome, certificate: Certificate, policy: Policy
 ) -> ErrorBudget:
     balls = Balls((settings.arithmetic.digits or 17) + 10)
     with balls.context():
@@ -208,7 +239,7 @@ def _budget(
         rounded_up = max(float((balls.scalar(str(bound)) - ritz).abs_upper()) for bound, ritz, _ in rows)
         slip = max(float(abs(balls.scalar(loss) - ritz.mid())) for _, ritz, loss in rows)
     # Rounded matrices move the raw loss by `slip`, but the true quotient of the state only by its square.
-    iteration = outcome.iteration_error + min(slip, slip / goal.scale * slip * problem.dimension)
+    iteration = outcome.iteration_error + min(slip, slip / policy.scale * slip * problem.dimension)
     products_suffice = problem.is_separable and not outcome.rank_error
     return ErrorBudget(
         basis=Contribution(outcome.basis_error, False, settings.sizes is None),
@@ -219,13 +250,14 @@ def _budget(
 
 
 def _verdict(
-    settings: Settings, goal: Goal, outcome: Outcome, certificate: Certificate, budget: ErrorBudget
+    settings: Settings, policy: Policy, outcome: Outcome, certificate: Certificate, budget: ErrorBudget
 ) -> tuple[float, str]:
     """Return the tolerance to state, and why it was missed, or "" if it was met."""
-    relative = budget.total / goal.unit(certificate.upper_bounds)
-    tolerance = goal.nominal
-    if settings.tol is None and relative > tolerance and outcome.stop not in ("steps", "interrupted"):
-        tolerance = min(10.0 ** math.ceil(math.log10(relative)), goal.needed)
+    relative = budget.total / policy.unit(certificate.upper_bounds)
+    tolerance = policy.tolerance
+    is_default = not (settings.tol or settings.atol)
+    if is_default and relative > tolerance and outcome.stop not in ("steps", "interrupted"):
+        tolerance = min(10.0 ** math.ceil(math.log10(relative)), policy.needed)
     if False in certificate.is_eigenvalue and outcome.stop != "range":
         state = list(certificate.is_eigenvalue).index(False)
         return tolerance, f"state {state} is not below the continuum, so its value is no eigenvalue"
@@ -238,6 +270,8 @@ def _verdict(
     cause = STOPS.get(outcome.stop, "rounding is too coarse; raise `digits`")
     if outcome.stop == "steps" and settings.method != "sweep" and not settings.on_tree:
         cause += ", or `rank` if the potential is coupled"
-    if budget.rounding.error > tolerance * goal.unit(certificate.upper_bounds):
+    if budget.rounding.error > tolerance * policy.unit(certificate.upper_bounds):
         cause = "the tolerance is below the working precision; raise `digits`"
+    if policy.is_absolute:
+        return tolerance, f"the estimated error is {budget.total:.1e}; {cause}"
     return tolerance, f"the estimated relative error is {relative:.1e}; {cause}"

@@ -8,7 +8,6 @@ from exacttensor.arithmetic import Balls
 from exacttensor.certify.certificate import certify
 from exacttensor.certify.galerkin import lowest_eigenvalue
 from exacttensor.eigen.descent.network_quotient import GAUSS_POINTS
-from exacttensor.eigen.descent.network_result import NO_BOUND
 from exacttensor.eigen.descent.network_training import (
     ADAM_STEPS,
     PANELS,
@@ -16,6 +15,7 @@ from exacttensor.eigen.descent.network_training import (
     random_network,
     train_network,
 )
+from exacttensor.eigen.result import NO_BOUND
 from exacttensor.eigen.solve import solve
 from exacttensor.experiments.hu_jin import RANK, PaperRun
 from exacttensor.experiments.report import Report, Settings

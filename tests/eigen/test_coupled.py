@@ -181,15 +181,15 @@ def test_a_force_field():
 
 def test_ctrl_c_keeps_the_state_and_a_solve_continues_from_it(monkeypatch, tmp_path):
     problem, level = quadratic(chain(6)), normal_modes(chain(6))
-    step = coupled.Search.step
+    step = coupled.CoupledStates.improve
 
-    def interrupted(search):
-        if search.history:
+    def interrupted(states, target):
+        if states.sweeps:
             raise KeyboardInterrupt
-        return step(search)
+        return step(states, target)
 
     with monkeypatch.context() as patch, pytest.warns(ToleranceWarning, match="interrupted"):
-        patch.setattr(coupled.Search, "step", interrupted)
+        patch.setattr(coupled.CoupledStates, "improve", interrupted)
         first = et.solve(problem)
     assert first.interrupted and not first.converged and 0 < first.eigenvalues[0] - level[0] < 1e-2
     first.save(tmp_path / "first.npz")
@@ -245,7 +245,7 @@ def test_creeping_sweeps_do_not_pass_for_converged():
 
 @pytest.mark.parametrize(
     ("limit", "value", "cause"),
-    [("adapt.work.CHEAP", 1e3, "far too long"), ("eigen.sweeps.local_problem.MAX_ENTRIES", 2000, "a core")],
+    [("adapt.policy.CHEAP", 1e3, "far too long"), ("eigen.sweeps.local_problem.MAX_ENTRIES", 2000, "a core")],
 )
 def test_a_search_past_its_means_ends_with_its_last_state(monkeypatch, limit, value, cause):
     monkeypatch.setattr(f"exacttensor.{limit}", value)

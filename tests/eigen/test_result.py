@@ -109,3 +109,17 @@ def test_the_radial_term_of_a_plane_is_told_how_to_be_posed(monkeypatch):
     monkeypatch.setattr(separable, "LARGEST_SIZE", 40)
     with pytest.warns(ToleranceWarning, match=r"x\^2 \+ y\^2 for r\^2"):
         et.solve(et.Problem(1, "half-line", potential="x^2 - 1/(4*x^2)"), lower=False)
+
+
+def test_the_verdict_counts_a_fixed_size_and_claims_no_multiplicity():
+    """Twelve polynomials on a wide box are far from resolving the oscillator, whose levels are simple."""
+    result = et.solve(et.Problem(1, (-300, 300), potential="x^2"), size=12, states=10, lower=False)
+    assert result.converged and result.error > 100 and result.multiplicities == (1,) * 10
+    assert "NOT met" in str(result) and "due to the fixed basis" in str(result) and "?" in str(result)
+    assert ": met" in str(et.solve(PROBLEM, size=30, tol=1e-8, lower=False))
+
+
+def test_an_absolute_tolerance_holds_for_a_level_far_from_zero():
+    result = et.solve(PROBLEM.replace(potential=f"{PROBLEM.potential} + 1e6"), atol=1e-7, lower=False)
+    assert result.converged and "Tolerance 1e-07: met" in str(result)
+    assert result.eigenvalues[0] - 1e6 == pytest.approx(np.sqrt(1.1) + np.sqrt(0.9), abs=1e-7)

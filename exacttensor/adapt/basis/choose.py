@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -180,11 +179,3 @@ def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[We
     other = _hermite(moved, basis.size, depth)
     differs = abs(math.log(other.scale / scale)) > 0.25 or abs(other.centre - basis.centre) > scale
     return (moved, other) if differs else None
-
-
-def hermite_overlaps(new: Any, old: Any) -> Array:
-    """Return ∫ newᵢ oldⱼ dx in float64, by the trapezoidal rule, which is exact to rounding for these."""
-    reach = float(old.scale) * (math.sqrt(2 * old.size) + 8)
-    step = math.pi / sum((math.sqrt(2 * basis.size) + 8) / float(basis.scale) for basis in (new, old))
-    points = float(old.centre) + np.arange(-reach, reach, step)
-    return step * new.evaluate(points).T @ old.evaluate(points)

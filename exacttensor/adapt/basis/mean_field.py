@@ -90,10 +90,10 @@ def hartree_wells(
         if not minima:
             return iterate(alone, None)
         found = [iterate(alone, positions, len(minima) > 1) for positions, _ in minima]
-    seats = np.transpose(minima, (2, 0, 1)).tolist()
+    packets = np.transpose(minima, (2, 0, 1)).tolist()
     return [
-        replace(best, rivals=tuple(rivals), seats=tuple(map(tuple, own)) if rivals else ())
-        for own, best, *rivals in zip(seats, *found, strict=True)
+        replace(best, others=tuple(others), packets=tuple(map(tuple, own)) if others else ())
+        for own, best, *others in zip(packets, *found, strict=True)
     ]
 
 

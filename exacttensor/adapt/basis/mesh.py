@@ -58,7 +58,7 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> Mesh:
     modes = [min(_MODES, max(_FEW_MODES, _MOST_UNKNOWNS // len(nodes)))] * (len(nodes) - 1)
     while True:
         edges = np.array(nodes, dtype=float)
-        solved = [_solve(one, edges, modes, well.levels, well.feature) for one in (well, *well.rivals)]
+        solved = [_solve(one, edges, modes, well.levels, well.feature) for one in (well, *well.others)]
         coefficients = solved[0][0]
         tails = [np.max(parts, axis=0) for parts in zip(*(tail for _, tail in solved), strict=True)]
         is_tiny = np.diff(edges) < _SHORTEST * well.feature

@@ -36,8 +36,8 @@ class Well:
     """A profile, and the density of its ground state as quadrature `points` and `weights`.
 
     This class is the well of a harmonic oscillator. `width` is the standard deviation of the density.
-    `rivals` are the same variable's wells in the other low minima of a coupled potential, and `seats` its position
-    and width in each minimum, the lowest included.
+    `others` are the same variable's wells in the other low minima of a coupled potential, and `packets` the mean
+    and width of its Gaussian state in each minimum, the lowest included.
     """
 
     profile: Profile
@@ -45,8 +45,8 @@ class Well:
     weights: Array
     mean: float
     width: float
-    rivals: tuple["Well", ...] = field(default=(), kw_only=True)
-    seats: tuple[tuple[float, float], ...] = field(default=(), kw_only=True)
+    others: tuple["Well", ...] = field(default=(), kw_only=True)
+    packets: tuple[tuple[float, float], ...] = field(default=(), kw_only=True)
 
     @classmethod
     def gaussian(cls, profile: Profile, mean: float, width: float) -> "Well":
@@ -64,8 +64,8 @@ class Well:
 
     @property
     def is_single(self) -> bool:
-        """Whether no rival lies elsewhere."""
-        return all(abs(rival.mean - self.mean) < self.width for rival in self.rivals)
+        """Whether no other minimum lies elsewhere."""
+        return all(abs(other.mean - self.mean) < self.width for other in self.others)
 
     @property
     def is_harmonic(self) -> bool:
@@ -76,8 +76,8 @@ class Well:
         return max(abs(self.mean - other.mean), abs(self.width - other.width)) <= 0.02 * self.width
 
     def extent(self, depth: float) -> Extent:
-        """Return where the amplitude has fallen by exp(−depth), here and in every rival."""
-        lefts, rights, momenta = zip(*(well._extent(depth) for well in (self, *self.rivals)), strict=True)
+        """Return where the amplitude has fallen by exp(−depth), here and in every other minimum."""
+        lefts, rights, momenta = zip(*(well._extent(depth) for well in (self, *self.others)), strict=True)
         return Extent(min(lefts), max(rights), max(momenta))
 
     def _extent(self, depth: float) -> Extent:

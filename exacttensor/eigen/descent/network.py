@@ -5,9 +5,9 @@ from collections.abc import Callable
 from time import perf_counter
 
 from exacttensor.adapt.basis.mean_field import hartree_wells
-from exacttensor.adapt.policy import DESCENT_DEFAULT
+from exacttensor.adapt.budget import Contribution, ErrorBudget
+from exacttensor.adapt.loop import Step
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.eigen.descent.network_result import NetworkResult
 from exacttensor.eigen.descent.network_training import (
     LEARNING_RATE,
     RANK,
@@ -16,14 +16,14 @@ from exacttensor.eigen.descent.network_training import (
     train_network,
 )
 from exacttensor.eigen.result import EigenResult
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import DESCENT_TOLERANCE, Settings
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.operators.problem.problem import Problem
 
 STEPS = 5000
 
 
-def by_network(problem: Problem, settings: Settings, solve: Callable[..., EigenResult]) -> NetworkResult:
+def by_network(problem: Problem, settings: Settings, solve: Callable[..., EigenResult]) -> EigenResult:
     """Return the network that training reaches.
 
     A descent cannot tell its own error. So a quick `solve` by sweeps gives a level to measure against, and
@@ -39,12 +39,20 @@ def by_network(problem: Problem, settings: Settings, solve: Callable[..., EigenR
     ):
         if refused:
             raise InputError(f"the method tnn {what}")
-    tolerance = settings.tol or DESCENT_DEFAULT
+    tolerance = settings.tol or (0.0 if settings.atol else DESCENT_TOLERANCE)
     with warnings.catch_warnings(action="ignore", category=ToleranceWarning):  # its miss becomes ours
-        reference = solve(problem, tol=max(tolerance / 10, 1e-14), lower=False, progress=settings.progress)
+        reference = solve(
+            problem,
+            tol=max(tolerance / 10, 1e-14),
+            atol=settings.atol and settings.atol / 10,
+            lower=False,
+            progress=settings.progress,
+        )
     if reference.interrupted:
         raise KeyboardInterrupt
     level, wells = float(reference.eigenvalues[0]), hartree_wells(problem, 1, metastable=False)
+    unit = max(abs(level), reference.energy_scale)
+    allowed = max(tolerance * unit, settings.atol or 0)
     width = settings.sizes[0] if settings.sizes else WIDTH
     descent = train_network(
         problem,
@@ -52,24 +60,38 @@ def by_network(problem: Problem, settings: Settings, solve: Callable[..., EigenR
         random_network(problem, wells, settings.rank or RANK, width, settings.seed),
         settings.steps or STEPS,
         learning_rate=settings.learning_rate or LEARNING_RATE,
-        target=level + tolerance * max(abs(level), reference.energy_scale) / 2,
+        target=level + allowed / 2,
         progress=settings.progress,
     )
-    result = NetworkResult(
+    network = abs(descent.quotient - level) + reference.budget.total
+    quadrature = abs(descent.quotient - descent.history[-1])
+    reason = ""
+    if reference.reason:
+        reason = f"the sweeps that the error is measured against did not converge: {reference.reason}"
+    elif network + quadrature > allowed:
+        cause = "raise `steps`, `rank` or `size`"
+        if descent.interrupted:
+            cause = "the solve was interrupted"
+        elif 2 * quadrature > network:
+            cause = "the quadrature does not resolve this potential; use the method sweep"
+        reason = f"the estimated relative error is {(network + quadrature) / unit:.1e}; {cause}"
+    none, rank = Contribution(0.0, False), descent.function.rank
+    return EigenResult(
         problem=problem,
         function=descent.function,
-        quotient=descent.quotient,
-        trail=descent.history,
-        panels=descent.panels,
-        reference=level,
-        reference_error=reference.budget.total,
-        reference_doubt=reference.reason,
-        tolerance=tolerance,
+        certificate=None,
+        losses=(descent.quotient,),
+        method="tnn",
+        converged=not reason,
+        tolerance=allowed / unit,
+        atol=settings.atol,
         energy_scale=reference.energy_scale,
-        tolerance_binds=settings.tol is not None or settings.steps is None,
-        interrupted=descent.interrupted,
+        budget=ErrorBudget(none, none, Contribution(network, False), Contribution(quadrature, False)),
+        history=tuple(
+            Step(loss, abs(loss - level) + reference.budget.total, width, rank) for loss in descent.history
+        ),
         seconds={"solve": perf_counter() - began, "certify": 0.0},
+        reason=reason,
+        missed=bool(reason) and (descent.interrupted or settings.tolerance_binds),
+        interrupted=descent.interrupted,
     )
-    if result.missed:
-        warnings.warn(f"tolerance {tolerance:.2g} was not met: {result.reason}", ToleranceWarning, 3)
-    return result

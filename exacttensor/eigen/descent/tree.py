@@ -67,11 +67,7 @@ def minimise_tree(
         if settings.start is None:
             first = _disturbed_products(problem, bases, gaps, rank, settings)
         else:
-            first = (
-                resumed(settings.start, tree, bases, arithmetic)
-                .truncate(0, rank)
-                .output(slice(settings.states))
-            )
+            first = resumed(settings.start, tree, arithmetic).truncate(0, rank).output(slice(settings.states))
             first = first.apply(
                 {j: arithmetic.solve(f, arithmetic.eye(len(f))) for j, f in enumerate(frames)}
             )

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
+from exacttensor.adapt.basis.choose import LARGEST_SIZE
+from exacttensor.adapt.basis.projection import gaussian_coefficients
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
+from exacttensor.eigen.settings import Settings, States
 from exacttensor.eigen.start.product_states import lowest_excitations, product_cores
 from exacttensor.eigen.start.soft_modes import Quanta
+from exacttensor.eigen.start.warm import Start
 from exacttensor.eigen.sweeps import mean_field_gauge as mean_field
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
@@ -20,6 +23,8 @@ from exacttensor.tensors.cores.gauge import orthogonalise
 from exacttensor.tensors.cores.modes import with_rows
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
+
+UNCONFINED_SIZE = 200
 
 NEW = 0.3
 """The share of a starting state that must lie outside the span of those before it."""
@@ -34,32 +39,67 @@ FILLED = 4
 """The lowest mean fields, which start with excited states too."""
 
 
-def first_functions(contraction: Contraction) -> list[Array]:
-    """Return float64 cores of the product of every basis's first function."""
-    vectors = [np.eye(stack.shape[1], 1) for stack in contraction.operator.matrices]
-    return product_cores(contraction.tree, vectors, [()], FLOAT64)
+def largest_size(wells: Sequence[Well]) -> int:
+    """Return the size at which the growth of the bases ends: early, if a state may lie in the continuum."""
+    return LARGEST_SIZE if all(well.confined == math.inf for well in wells) else UNCONFINED_SIZE
 
 
-def hartree_states(
+def first_states(
+    problem: Problem,
+    contraction: Contraction,
+    wells: Sequence[Well],
+    start: Start,
+    settings: Settings,
+    arithmetic: Floating,
+) -> tuple[list[Array], bool]:
+    """Return cores of orthonormal states to start from, and whether a cluster of levels was too large for them.
+
+    They are the earlier states and the usual products. At a fixed rank, the lowest combinations that fit are kept.
+    """
+    tree, count = contraction.tree, settings.states
+    parts, is_crowded = [resumed(start.states, tree, arithmetic)] if start.states else [], False
+    if start.suffices:
+        return orthonormal_states(tree, parts[0].output(slice(count)).cores, arithmetic), False
+    if count == 1 and all(well.is_harmonic for well in wells):
+        vectors = [np.eye(basis.size, 1) for basis in start.bases]
+        products = [TreeTensor(tree, product_cores(tree, vectors, [()], FLOAT64))]
+    else:
+        products, is_crowded = _hartree_states(contraction, start.bases, wells, count, settings.rank, problem)
+    if not parts and len(products) == 1:
+        return list(products[0].cores), is_crowded
+    *cores, root = orthogonalise(tree, TreeTensor.sum_of(parts + products, stack=True).cores, FLOAT64)[0]
+    # What is left of a state that is there already is noise, which would cost high ranks.
+    kept: list[Array] = []
+    for column in root.reshape(-1, root.shape[-1]).T:
+        rest = column - sum(one * (one @ column) for one in kept)
+        if (length := np.linalg.norm(rest)) > NEW * np.linalg.norm(column):
+            kept.append(rest / length)
+    cores.append(np.transpose(kept).reshape(*root.shape[:-1], -1))
+    if settings.rank and len(kept) > (room := max(count, settings.rank)):
+        energy = contraction.upward(cores, rescale=False)[0][-1][1]
+        cores[-1] = cores[-1] @ np.linalg.eigh(energy)[1][:, :room]
+    return cores, is_crowded
+
+
+def _hartree_states(
     contraction: Contraction,
     bases: Sequence[Basis],
     wells: Sequence[Well],
     count: int,
     rank: int | None,
     problem: Problem,
-) -> tuple[list[Array], bool]:
-    """Return float64 cores of the lowest `count` product states, of a few spare ones, and of some in each minimum.
+) -> tuple[list[TreeTensor], bool]:
+    """Return the lowest `count` product states, a few spare ones, and some in each minimum.
 
     A mean field can merge minima, so each also gets a Gaussian of its own. The spare states include a quantum in
     each soft mode. Where variables may keep their own parities, they include all near the last one wanted, and the
     second value says whether those were too many.
-    There are no more than `rank` states, unless `count` is more.
     """
-    tree, room = contraction.tree, max(count, rank) if rank else math.inf
+    tree = contraction.tree
     guess, parts, is_crowded = cache(_gaussian), [], False
     quanta = Quanta(problem, wells) if count > 1 else None
     whole_cluster = quanta and quanta.are_apart and not rank
-    for place, here in enumerate(_distinct_fields(wells)[: FILLED if count > 1 else 1]):
+    for place, here in enumerate(_distinct_fields(wells)[: FILLED if count > 1 else None]):
         vectors = [guess(basis, well.mean, well.width) for basis, well in zip(bases, here, strict=True)]
         spectra = _spectra(contraction, vectors)
         wanted = math.ceil(count / (1 + place)) + (count > 1 and not place) * max(2, count // 3)
@@ -74,53 +114,25 @@ def hartree_states(
             [((j, 1),) for j in quanta.softest(count - 1) if len(gaps[j]) > 1] if quanta and not place else []
         )
         taken = list(dict.fromkeys([*excitations[:wanted], *soft]))
-        if taken := taken[: int(min(len(taken), room))]:
-            parts.append(TreeTensor(tree, product_cores(tree, [f for _, f in spectra], taken, FLOAT64)))
-            room -= len(taken)
-    for place in range(int(min(len(wells[0].seats), room))):
-        vectors = [guess(basis, *well.seats[place]) for basis, well in zip(bases, wells, strict=True)]
+        parts.append(TreeTensor(tree, product_cores(tree, [f for _, f in spectra], taken, FLOAT64)))
+    for place in range(len(wells[0].packets)):
+        vectors = [guess(basis, *well.packets[place]) for basis, well in zip(bases, wells, strict=True)]
         parts.append(TreeTensor(tree, _settled(contraction, vectors)))
-    if len(parts) == 1:
-        return list(parts[0].cores), is_crowded
-    *cores, root = orthogonalise(tree, TreeTensor.sum_of(parts, stack=True).cores, FLOAT64)[0]
-    # What is left of a state that is there already is noise, which would cost high ranks.
-    columns = root.reshape(-1, root.shape[-1])
-    kept: list[Array] = []
-    for column in (columns / np.linalg.norm(columns, axis=0)).T:
-        rest = column - sum(one * (one @ column) for one in kept)
-        if (length := np.linalg.norm(rest)) > NEW:
-            kept.append(rest / length)
-    return [*cores, np.transpose(kept).reshape(*root.shape[:-1], -1)], is_crowded
+    return parts, is_crowded
 
 
 def _distinct_fields(wells: Sequence[Well]) -> list[Sequence[Well]]:
     """Return the wells of all variables for each minimum, leaving out those that settled in an earlier one's."""
     fields: list[Sequence[Well]] = []
-    for here in zip(*((well, *well.rivals) for well in wells), strict=True):
+    for here in zip(*((well, *well.others) for well in wells), strict=True):
         if not any(all(map(Well.is_like, here, other)) for other in fields):
             fields.append(here)
     return fields
 
 
-def seats_fit(basis: Basis, well: Well) -> bool:
-    """Tell whether a basis holds the Gaussian state of each minimum that lies clear of the ends."""
-    start, end = well.profile.ends
-    clear = [(mean, width) for mean, width in well.seats if start + 4 * width < mean < end - 4 * width]
-    return all(np.linalg.norm(_projected(basis, *seat)) ** 2 > 0.98 for seat in clear)
-
-
-def _projected(basis: Basis, mean: float, width: float) -> Array:
-    """Return about the coefficients of a Gaussian state of unit norm."""
-    offsets, step = np.linspace(-6, 6, 4 * basis.size + 41, retstep=True)
-    points = mean + width * offsets
-    inside = (points >= float(basis.domain.start)) & (points <= float(basis.domain.end))
-    heights = np.exp(-(offsets[inside] ** 2) / 4) * step * math.sqrt(width / math.sqrt(2 * math.pi))
-    return heights @ basis.evaluate(points[inside])
-
-
 def _gaussian(basis: Basis, mean: float, width: float) -> Array:
-    """Return the same as a unit column."""
-    length = np.linalg.norm(column := _projected(basis, mean, width))
+    """Return a Gaussian state as a unit column."""
+    length = np.linalg.norm(column := gaussian_coefficients(basis, mean, width))
     return column[:, None] / length if length else np.eye(basis.size, 1)
 
 
@@ -162,18 +174,7 @@ def orthonormal_states(tree: DimensionTree, cores: Sequence[Array], arithmetic: 
     return result
 
 
-def resumed(function: Any, tree: DimensionTree, bases: Sequence[Basis], arithmetic: Floating) -> TreeTensor:
-    """Return the coefficients of an earlier state on `tree`, in its own bases resized as `bases` are."""
-    if not isinstance(function, TreeFunction):
-        function = function.to_tree(tree)
-    tensor = function.orthonormal().tensor.astype(arithmetic)
-    tensor = tensor if tensor.tree == tree else tensor.to_tree(tree)
-    return tensor.with_cores(in_sizes(tree, tensor.cores, [basis.size for basis in bases], arithmetic))
-
-
-def exceeds_float64(function: Any) -> bool:
-    """Say whether a tree state holds digits that float64 would lose."""
-    if not isinstance(function, TreeFunction):
-        return False
-    arithmetic, root = function.arithmetic, function.tensor.cores[-1]
-    return bool((arithmetic.array(arithmetic.to_float(root)) != root).any())
+def resumed(states: States, tree: DimensionTree, arithmetic: Floating) -> TreeTensor:
+    """Return the coefficients of earlier states on `tree`."""
+    tensor = (states if isinstance(states, TreeFunction) else states.to_tree(tree)).tensor.astype(arithmetic)
+    return tensor if tensor.tree == tree else tensor.to_tree(tree)

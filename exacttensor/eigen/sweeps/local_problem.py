@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from exacttensor.adapt.convergence import Pass
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.eigen.sweeps import mean_field_gauge as mean_field
 from exacttensor.eigen.sweeps import preconditioners
@@ -47,17 +48,6 @@ class Effort:
     inwards: bool = True  # and towards it; if not, no rank ends above the limit
     explore: bool = False  # whether to look for lower states of another symmetry
     reduction: float = 1e-3
-
-
-@dataclass
-class Pass:
-    """What one pass did."""
-
-    gain: float = 0.0  # energy found by the local solves, or known to be left by them
-    loss: float = 0.0  # energy given up in truncations
-    capped: float = 0.0  # the part of `loss` that the rank limit forced
-    work: float = 0.0  # multiplications
-    least_work: float = 0.0  # the same, had every local solve taken one step, as those in N digits do
 
 
 class Sweeper(LocalUpdate):

@@ -8,7 +8,7 @@ from scipy.linalg import eigh_tridiagonal
 from scipy.special import jn_zeros
 
 import exacttensor as et
-from exacttensor.adapt.basis_error import Doubt, Tail
+from exacttensor.adapt.basis_error import Calibration, Tail
 from exacttensor.errors import ToleranceWarning
 
 CASES = {
@@ -56,11 +56,11 @@ def test_a_square_well_in_the_plane_has_its_continuum():
 
 
 def test_tails_are_raised_when_a_growth_gained_more_than_they_told():
-    doubt = Doubt()
-    doubt.expect(1.0, basis_error=1e-8, error=1e-8)
-    assert doubt.applied([Tail(1e-10, 0.5)], 1 - 1e-7)[0].error > 1e-9
-    doubt.expect(1.0, basis_error=1e-8, error=1e-8)
-    assert doubt.applied([Tail(1e-10, 0.5)], 1 - 1e-10)[0].error == 1e-10
+    calibration = Calibration()
+    calibration.expect(1.0, basis_error=1e-8, error=1e-8)
+    assert calibration.applied([Tail(1e-10, 0.5)], 1 - 1e-7)[0].error > 1e-9
+    calibration.expect(1.0, basis_error=1e-8, error=1e-8)
+    assert calibration.applied([Tail(1e-10, 0.5)], 1 - 1e-10)[0].error == 1e-10
 
 
 def test_ranks_still_grow_in_a_stiff_basis():

@@ -1,0 +1,52 @@
+"""Carrying a function over to other bases, in float64, as the start of a solve."""
+
+import math
+
+import numpy as np
+
+from exacttensor.adapt.basis.choose import choose_basis, first_size
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.arithmetic import Array
+from exacttensor.bases.basis import Basis
+
+HOLDING_SIZE = 250
+"""How far a first basis may grow so as to hold a state in every minimum."""
+
+
+def overlaps(new: Basis, old: Basis, well: Well, depth: float) -> Array:
+    """Return about ∫ newᵢ oldⱼ dx over the well's extent, by Gauss's rule between the breakpoints of both."""
+    if new == old.resized(new.size):
+        return np.eye(new.size, old.size)
+    left, right = np.clip(well.extent(2 * depth)[:2], *well.profile.ends)
+    breakpoints = [float(point) for basis in (new, old) for point in getattr(basis.raw, "breakpoints", ())]
+    edges = np.union1d(
+        np.linspace(left, right, (new.size + old.size) // 8 + 2), np.clip(breakpoints, left, right)
+    )
+    nodes, weights = np.polynomial.legendre.leggauss(40)
+    halves = np.diff(edges)[:, None] / 2
+    points = (edges[:-1, None] + halves * (1 + nodes)).ravel()
+    return new.evaluate(points).T * (halves * weights).ravel() @ old.evaluate(points)
+
+
+def gaussian_coefficients(basis: Basis, mean: float, width: float) -> Array:
+    """Return about the coefficients of the state of unit norm whose density is a Gaussian."""
+    offsets, step = np.linspace(-6, 6, 4 * basis.size + 41, retstep=True)
+    points = mean + width * offsets
+    inside = (points >= float(basis.domain.start)) & (points <= float(basis.domain.end))
+    heights = np.exp(-(offsets[inside] ** 2) / 4) * step * math.sqrt(width / math.sqrt(2 * math.pi))
+    return heights @ basis.evaluate(points[inside])
+
+
+def holds(basis: Basis, well: Well, packets: tuple[tuple[float, float], ...]) -> bool:
+    """Tell whether a basis holds each Gaussian (mean, width) that lies clear of the ends of the well's domain."""
+    start, end = well.profile.ends
+    clear = [(mean, width) for mean, width in packets if start + 4 * width < mean < end - 4 * width]
+    return all(np.linalg.norm(gaussian_coefficients(basis, *packet)) ** 2 > 0.98 for packet in clear)
+
+
+def first_basis(well: Well, levels: int, depth: float, largest: int) -> Basis:
+    """Return a small basis to start from, which holds a state in each of the well's minima."""
+    size = min(first_size(well, levels, depth), largest)
+    while size < HOLDING_SIZE and not holds(choose_basis(well, size, depth), well, well.packets):
+        size = math.ceil(1.3 * size)
+    return choose_basis(well, min(size, largest), depth)

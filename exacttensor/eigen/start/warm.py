@@ -1,0 +1,74 @@
+"""The bases and the start of a solve. An earlier result is one candidate among the usual ones."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from exacttensor.adapt.basis.choose import choose_basis
+from exacttensor.adapt.basis.projection import first_basis, holds, overlaps
+from exacttensor.adapt.basis.survey import Well
+from exacttensor.arithmetic import FLOAT64
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.hermite import Hermite
+from exacttensor.eigen.settings import Settings, States
+from exacttensor.functions.tree import TreeFunction
+
+
+class Start(NamedTuple):
+    """Orthonormal bases, and the earlier states in them, if any. If `suffices`, no others need be tried."""
+
+    bases: list[Basis]
+    states: States | None
+    suffices: bool
+
+
+def choose_start(settings: Settings, wells: Sequence[Well], depth: float, largest: int) -> Start:
+    """Return the bases that suit the wells. Those of an earlier solve of this problem stay, if they hold them."""
+    earlier = settings.start
+
+    @cache
+    def choose(well: Well, size: int | None, old: Basis | None) -> Basis:
+        if old and settings.continues and holds(old, well, well.packets or ((well.mean, well.width),)):
+            return old.resized(size or old.size)
+        if size:
+            return choose_basis(well, size, depth)
+        usual = first_basis(well, min(settings.states, 4), depth, largest)
+        has_grown = isinstance(old, Hermite) and isinstance(usual, Hermite) and old.size > usual.size
+        return choose_basis(well, old.size, depth) if old and has_grown else usual
+
+    nothing = [None] * len(wells)
+    olds = [basis.orthonormal() for basis in earlier.bases] if earlier else nothing
+    bases = list(map(choose, wells, settings.sizes or nothing, olds))
+    if earlier is None:
+        return Start(bases, None, False)
+    is_kept = settings.continues and all(
+        old and new == old.resized(new.size) for new, old in zip(bases, olds, strict=True)
+    )
+    # A sweep never leaves its minimum or its symmetry. Only a search that has compared them goes on to N digits.
+    has_compared = exceeds_float64(earlier) or (settings.start_is_whole and not wells[0].packets)
+    suffices = is_kept and has_compared and settings.known_states >= settings.states
+    return Start(bases, projected(earlier, bases, wells, depth), suffices)
+
+
+def projected(states: States, bases: Sequence[Basis], wells: Sequence[Well], depth: float) -> States | None:
+    """Return the projection of some states on other bases, or None if it leaves next to nothing of them."""
+    states = states.orthonormal()
+    if states.bases == tuple(bases):
+        return states
+    matrix = cache(lambda new, old, well: states.arithmetic.array(overlaps(new, old, well, depth)))
+    result = type(states)(
+        states.tensor.apply(dict(enumerate(map(matrix, bases, states.bases, wells)))), bases
+    )
+    shares = (result.astype(FLOAT64).scaled_norm() / states.astype(FLOAT64).scaled_norm()).value()
+    return result if np.min(shares) > 0.01 else None
+
+
+def exceeds_float64(states: States | None) -> bool:
+    """Say whether a tree state holds digits that float64 would lose."""
+    if not isinstance(states, TreeFunction):
+        return False
+    arithmetic, root = states.arithmetic, states.tensor.cores[-1]
+    with arithmetic.context():
+        return bool((arithmetic.array(arithmetic.to_float(root)) != arithmetic.array(root)).any())
