@@ -41,7 +41,7 @@ def multiplication(left: Basis, right: Basis) -> tuple[Basis, ExactMatrix]:
     lefts, rights = changed_cells(left), changed_cells(right)
     if lefts and rights and can_multiply([*lefts, *rights]) and (common := on_common_cells(lefts, rights)):
         cells = [multiplied(a, b, pairs) for a, b in common]
-        frame = _frame(cells, left.domain)
+        frame = frame_of(cells, left.domain)
         return frame, coefficients_in(frame, cells)
     if not (lefts and rights) and (left.raw, right.raw) != (left, right):
         raw, matrix = multiplication(left.raw, right.raw)
@@ -59,7 +59,7 @@ def _change(basis: Basis) -> ExactMatrix:
     return basis.change if isinstance(basis, ChangedBasis) else ExactMatrix.identity(basis.size)
 
 
-def _frame(cells: list[Cell], domain: Interval) -> CellBasis:
+def frame_of(cells: list[Cell], domain: Interval) -> CellBasis:
     """Return the basis of the reference functions that the cells use."""
     first, count = cells[0], max(cell.count for cell in cells)
     scale = next((cell.jacobian for cell in cells if cell.system is LAGUERRE), sympy.S.One)

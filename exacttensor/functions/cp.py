@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic import Arithmetic, Array, chosen
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.joined import Joined
@@ -13,10 +14,11 @@ from exacttensor.errors import MismatchError
 from exacttensor.functions.points import basis_values
 from exacttensor.functions.tensor_function import TensorFunction
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.tensors.arguments import TreeLike
 from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cp import CPTensor
-from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.tree_tensor import TreeTensor
+
+_FROM_TREE = ("gradient", "scaled_gradient", "variance", "sobol_indices", "sobol_index", "to_sympy", "plot")
 
 
 class CPFunction(TensorFunction[CPTensor]):
@@ -27,12 +29,17 @@ class CPFunction(TensorFunction[CPTensor]):
 
     @classmethod
     def from_terms(
-        cls, terms: Sequence[Sequence[tuple[Basis, Any]]], arithmetic: Arithmetic = FLOAT64
+        cls,
+        terms: Sequence[Sequence[tuple[Basis, Any]]],
+        arithmetic: Arithmetic | None = None,
+        *,
+        digits: int | None = None,
     ) -> Self:
         """Return the function in which `terms[i][j]` is the (basis, coefficients) of term i in variable j.
 
         Terms may differ in basis and size. Sizes of one family are padded with zeros, and families joined.
         """
+        arithmetic = chosen(arithmetic, digits)
         if len({len(term) for term in terms}) != 1 or not len(terms[0]):
             raise MismatchError("there must be at least one term, and each needs a factor for every variable")
         bases, factors = zip(
@@ -44,7 +51,7 @@ class CPFunction(TensorFunction[CPTensor]):
     def rank(self) -> int:
         return self.tensor.rank
 
-    def scaled(self, points: Any, extrapolate: bool = False) -> Scaled:
+    def scaled(self, points: ArrayLike, extrapolate: bool = False) -> Scaled:
         rows, batch = self._read(points, extrapolate)
         values = basis_values(self.bases, rows, self.arithmetic.real)
         return self.tensor.contract_rows(
@@ -52,11 +59,26 @@ class CPFunction(TensorFunction[CPTensor]):
         )
 
     def scaled_norm(self) -> Scaled:
-        return norm_from_square(self.scaled_inner(self))
+        square = self.scaled_inner(self)
+        if self.outputs > 1:
+            square = Scaled(square.working.diagonal(), square.exponent.diagonal(), self.arithmetic).sum()
+        return norm_from_square(square)
 
-    def to_tree(self, tree: DimensionTree | None = None) -> TreeFunction:
-        """Return the same function as a tree function, which has marginals, Sobol indices and plots."""
-        return TreeFunction(TreeTensor.from_cp(self.tensor, tree), self.bases)
+    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> TreeFunction:
+        """Return the same function as a tree function; with `tol`, truncated to that relative L² error."""
+        function = TreeFunction(self.tensor.to_tree(tree), self.bases)
+        return function if tol is None else function.truncate(tol)
+
+    def truncate(self, tol: Any = None, rank: int | None = None) -> Self:
+        """Return the function truncated as by `CPTensor.truncate`, with the error relative in L²."""
+        start = self.orthonormal()
+        return start._on(start.tensor.truncate(tol, rank)).with_bases(self.bases)
+
+    def __getattr__(self, name: str) -> Any:
+        """Take gradients, statistics, formulas and plots from the same function on a tree."""
+        if name not in _FROM_TREE:
+            raise AttributeError(f"'{type(self).__name__}' object has no attribute {name!r}")
+        return getattr(self.to_tree(), name)
 
 
 def _common(factors: Sequence[tuple[Basis, Any]], arithmetic: Arithmetic) -> tuple[Basis, Array]:

@@ -27,6 +27,7 @@ def plot_slice(
 ) -> Axes:
     """Draw a curve per output along one variable, or a map of a single output over two.
 
+    A complex function is drawn by its modulus.
     The other variables are held at the point `at`, by default the middle of each domain. `limits` has a
     (start, end) pair for each drawn variable. Values beyond float64's range are scaled, as the label says.
     """
@@ -36,7 +37,10 @@ def plot_slice(
         raise InputError("a map shows one output; choose it with output(k)")
     if limits is not None and np.shape(limits) != (len(variables), 2):
         raise InputError("limits is a list with a (start, end) pair for each drawn variable")
-    function, count = function.astype(FLOAT64), whole(resolution, "the resolution", 2, 4096)
+    function, count = (
+        function.astype(FLOAT64.complex if function.arithmetic.is_complex else FLOAT64),
+        whole(resolution, "the resolution", 2, 4096),
+    )
     bases = function.bases
     if at is None:
         middles = {basis: (grid := spanning_points(basis, 3))[len(grid) // 2] for basis in set(bases)}
@@ -72,4 +76,5 @@ def _drawable(values: Scaled) -> tuple[Array, str]:
     """Return floats, over a power of ten if they need one, and the axis label."""
     logs = values.log() / np.log(10)
     power = int(logs.max()) if 250 < abs(logs.max()) < np.inf else 0
-    return np.sign(values.working) * 10 ** (logs - power), f"$f\\,/\\,10^{{{power}}}$" if power else "$f$"
+    name, signs = ("|f|", 1) if values.arithmetic.is_complex else ("f", np.sign(values.working))
+    return signs * 10 ** (logs - power), f"${name}\\,/\\,10^{{{power}}}$" if power else f"${name}$"

@@ -1,22 +1,32 @@
 """What CP and tree functions share: a tensor of coefficients over one basis for each variable."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Scalar
+from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.bases.arguments import MAX_DERIVATIVE, x_expression
+from exacttensor.bases.addition import common_basis, constant_basis
+from exacttensor.bases.arguments import MAX_DERIVATIVE, MAX_POWER, x_expression
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.interval import Levels
+from exacttensor.bases.multiplication import multiplication
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.points import by_runs, read_points
+from exacttensor.functions.statistics import Moments, basis_moments
 from exacttensor.storage.archive import Record, Saveable
+from exacttensor.tensors import arguments
+from exacttensor.tensors.arguments import TreeLike, is_number
 from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 Tensor = TypeVar("Tensor", TreeTensor, CPTensor)
@@ -43,6 +53,39 @@ def _embedding(basis: Basis, larger: Basis, arithmetic: Arithmetic) -> Array:
     return basis.embedding(larger).rounded(arithmetic)
 
 
+@lru_cache(maxsize=16)
+def _products(left: Basis, right: Basis, arithmetic: Arithmetic) -> tuple[Basis, Array]:
+    """Return a basis χ and the table C with φᵢ ψⱼ = Σₖ C[k, i, j] χₖ."""
+    target, matrix = multiplication(left, right)
+    return target, matrix.rounded(arithmetic).reshape(-1, left.size, right.size)
+
+
+def _derivative(basis: Basis, order: int) -> tuple[Basis, ExactMatrix]:
+    change = ExactMatrix.identity(basis.size)
+    for _ in range(order):
+        basis, step = basis.differentiation()
+        change = step @ change
+    return basis, change
+
+
+@lru_cache(maxsize=64)
+def _with_second(basis: Basis, arithmetic: Arithmetic) -> tuple[Basis, Array]:
+    """Return a basis, and the coefficients in it of each function and its second derivative: (new, old, 2)."""
+    if isinstance(basis.domain, Levels):
+        return basis, np.stack([arithmetic.eye(basis.size), arithmetic.zeros((basis.size,) * 2)], axis=-1)
+    derived, change = _derivative(basis, 2)
+    target, same, second = common_basis(basis, derived)
+    return target, np.stack([same.rounded(arithmetic), (second @ change).rounded(arithmetic)], axis=-1)
+
+
+def _wider(one: Arithmetic, other: Arithmetic) -> Arithmetic:
+    """Return the arithmetic that takes in the other: any takes in the rationals, and a complex one its reals."""
+    for narrow, wide in ((one, other), (other, one)):
+        if narrow in (RATIONALS, wide.real):
+            return wide
+    raise MismatchError(f"the arithmetics differ, {one} and {other}; use astype")
+
+
 class TensorFunction(Saveable, ABC, Generic[Tensor]):
     """f(x) = Σ tensor[i₀, i₁, …] · φ_{i₀}(x₀) · φ_{i₁}(x₁) ⋯, with φ from `bases[variable]`."""
 
@@ -50,12 +93,16 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     __array_ufunc__ = None
 
     @abstractmethod
-    def scaled(self, points: Any, extrapolate: bool = False) -> Scaled:
+    def scaled(self, points: ArrayLike, extrapolate: bool = False) -> Scaled:
         """Return the values at points of shape (…, d), as mantissas and exponents."""
 
     @abstractmethod
     def scaled_norm(self) -> Scaled:
         """Return the L² norm, as a mantissa and an exponent."""
+
+    @abstractmethod
+    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Any:
+        """Return the function as a `TreeFunction` on `tree`, within the relative L² error `tol`."""
 
     def __init__(self, tensor: Tensor, bases: Basis | Iterable[Basis]) -> None:
         if not isinstance(tensor, self.container):
@@ -78,6 +125,14 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def arithmetic(self) -> Arithmetic:
         return self.tensor.arithmetic
 
+    @property
+    def outputs(self) -> int:
+        return self.tensor.outputs
+
+    def output(self, index: int | slice | Sequence[int]) -> Self:
+        """Return one output as a scalar function, or several."""
+        return self._on(self.tensor.output(index))
+
     def __repr__(self) -> str:
         families = ", ".join(dict.fromkeys(basis.raw.name for basis in self.bases))
         return f"{type(self).__name__}({self.tensor!r}, {families} bases)"
@@ -85,20 +140,19 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def _on(self, tensor: Tensor) -> Self:
         return type(self)(tensor, self.bases)
 
-    def astype(self, arithmetic: Arithmetic) -> Self:
+    def astype(self, arithmetic: Arithmetic | None = None, *, digits: int | None = None) -> Self:
         """Return the function with its coefficients in another arithmetic."""
-        return self._on(self.tensor.astype(arithmetic))
+        return self._on(self.tensor.astype(arithmetic, digits=digits))
 
-    def _read(self, points: Any, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:
+    def _read(self, points: ArrayLike, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:
         return read_points(points, [basis.domain for basis in self.bases], self.arithmetic.real, extrapolate)
 
-    def __call__(self, points: Any, extrapolate: bool = False) -> Any:
+    def __call__(self, points: ArrayLike, extrapolate: bool = False) -> Any:
         """Return the values at points of shape (…, d). Points outside the domain are refused by default."""
         return self.scaled(points, extrapolate).value()
 
     def _variables(self, variables: int | Iterable[int]) -> list[int]:
-        given = variables if isinstance(variables, Iterable) else [variables]
-        return sorted({whole(variable, "a variable", 0, self.dimension - 1) for variable in given})
+        return arguments.variables(variables, self.dimension)
 
     def _weights(self, weights: Any) -> list[sympy.Expr]:
         if weights is None:
@@ -116,11 +170,49 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         """Return a partial derivative, on whichever basis holds it exactly."""
         (variable,) = self._variables([variable])
         bases = list(self.bases)
-        change = ExactMatrix.identity(bases[variable].size)
-        for _ in range(whole(order, "the order", 0, MAX_DERIVATIVE)):
-            bases[variable], step = bases[variable].differentiation()
-            change = step @ change
+        bases[variable], change = _derivative(bases[variable], whole(order, "the order", 0, MAX_DERIVATIVE))
         return type(self)(self.tensor.apply({variable: change.rounded(self.arithmetic.real)}), bases)
+
+    def laplacian(self) -> Self:
+        """Return Σⱼ ∂ⱼ² f, exactly; across a joint of a basis, cell by cell. On a tree, ranks double."""
+        bases, tables = zip(
+            *by_runs(lambda one: _with_second(one, self.arithmetic.real), self.bases), strict=True
+        )
+        return type(self)(self.tensor.paired(self.tensor.one_of_each(), tables), bases)
+
+    def _without(self, vectors: Mapping[int, Array]) -> Any:
+        rest = self.tensor.contract(vectors)
+        bases = [basis for variable, basis in enumerate(self.bases) if variable not in vectors]
+        return type(self)(rest, bases) if bases else rest
+
+    def fix(self, values: Mapping[int, Any]) -> Any:
+        """Return the function of the other variables, in order, with some set to {variable: value}."""
+        vectors = {}
+        for variable in self._variables(values):
+            basis = self.bases[variable]
+            point, _ = read_points(values[variable], [basis.domain], self.arithmetic.real)
+            if len(point) != 1:
+                raise MismatchError(f"variable {variable} takes one value, not {len(point)}")
+            vectors[variable] = basis.evaluate(point[0], self.arithmetic.real)[0]
+        return self._without(vectors)
+
+    def integrate(self, variables: int | Iterable[int], weights: Any = None) -> Any:
+        """Return the function of the other variables, in order; with none left, a number."""
+        chosen, each = self._variables(variables), self._weights(weights)
+        columns = self._integrals((self.bases[variable], each[variable]) for variable in chosen)
+        return self._without(dict(zip(chosen, columns, strict=True)))
+
+    def marginal(self, variables: int | Iterable[int], weights: Any = None) -> Any:
+        """Return the function of `variables`, in ascending order, with all the others integrated out."""
+        return self.integrate(set(range(self.dimension)) - set(self._variables(variables)), weights)
+
+    def _moments(self, weights: Any) -> list[Moments]:
+        pairs = zip(self.bases, self._weights(weights), strict=True)
+        return by_runs(lambda pair: basis_moments(*pair, self.arithmetic.real), pairs)
+
+    def mean(self, weights: Any = None) -> Any:
+        """Return the mean for independent variables with densities proportional to `weights` (uniform)."""
+        return self.tensor.weighted_total([one.mean[0] for one in self._moments(weights)]).value()
 
     def _integrals(self, pairs: Iterable[tuple[Basis, sympy.Expr]]) -> list[Array]:
         return by_runs(lambda pair: _integrals(*pair, self.arithmetic.real), pairs)
@@ -146,17 +238,16 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         """Return the same function on orthonormal bases, where the coefficients' norm is the L² norm."""
         return self.with_bases(by_runs(cache(lambda basis: basis.orthonormal()), self.bases))
 
-    def scaled_inner(self, other: Self, weights: Any = None) -> Scaled:
-        """Return ∫ f g. The bases may differ, but not their domains."""
-        if not isinstance(other, type(self)) or other.dimension != self.dimension:
-            raise MismatchError(
-                f"expected a {type(self).__name__} of {self.dimension} variables, got {other!r}"
-            )
+    def scaled_inner(self, other: "TensorFunction[Any]", weights: Any = None) -> Scaled:
+        """Return ∫ conj(f) g. The bases and trees may differ, but not the domains."""
+        if not isinstance(other, TensorFunction) or other.dimension != self.dimension:
+            raise MismatchError(f"expected a function of {self.dimension} variables, got {other!r}")
+        mine, other = self._in_one_format(other)
         gram = cache(lambda key: key[0].matrix(key[1], other=key[2]).rounded(other.arithmetic.real))
         matrices = by_runs(gram, zip(self.bases, self._weights(weights), other.bases, strict=True))
-        return self.tensor.scaled_inner(other.tensor.apply(dict(enumerate(matrices))))
+        return mine.tensor.scaled_inner(other.tensor.apply(dict(enumerate(matrices))))
 
-    def inner(self, other: Self, weights: Any = None) -> Any:
+    def inner(self, other: "TensorFunction[Any]", weights: Any = None) -> Any:
         """Return the value of `scaled_inner`."""
         return self.scaled_inner(other, weights).value()
 
@@ -164,28 +255,91 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         """Return the value of `scaled_norm`."""
         return self.scaled_norm().value()
 
-    def __add__(self, other: Self) -> Self:
-        if not isinstance(other, type(self)):
-            return NotImplemented
-        for variable, (mine, theirs) in enumerate(zip(self.bases, other.bases, strict=False)):
-            if mine != theirs:
-                raise MismatchError(f"the bases of variable {variable} differ, {mine!r} and {theirs!r}")
-        return self._on(self.tensor + other.tensor)
+    def _aligned(self, other: "TensorFunction[Any]") -> tuple[Any, Any]:
+        """Return both functions in one format and arithmetic, and on this one's tree if it has one."""
+        if other.dimension != self.dimension:
+            raise MismatchError(f"the functions have {self.dimension} and {other.dimension} variables")
+        if 1 not in (self.outputs, other.outputs) and self.outputs != other.outputs:
+            raise MismatchError(f"the functions have {self.outputs} and {other.outputs} outputs")
+        return self._in_one_format(other)
 
-    def __sub__(self, other: Self) -> Self:
-        return self + -other if isinstance(other, type(self)) else NotImplemented
+    def _in_one_format(self, other: "TensorFunction[Any]") -> tuple[Any, Any]:
+        pair: list[Any] = [self, other]
+        if self.arithmetic != other.arithmetic:
+            arithmetic = _wider(self.arithmetic, other.arithmetic)
+            pair = [one if one.arithmetic == arithmetic else one.astype(arithmetic) for one in pair]
+        for tree in [one.tensor.tree for one in pair if isinstance(one.tensor, TreeTensor)][:1]:
+            pair = [one if getattr(one.tensor, "tree", None) == tree else one.to_tree(tree) for one in pair]
+        return pair[0], pair[1]
+
+    def _changed(self, bases: Sequence[Basis], changes: Sequence[Any]) -> Self:
+        """Return the function on other bases, to which each change takes the coefficients."""
+        moved = [variable for variable, basis in enumerate(bases) if basis != self.bases[variable]]
+        matrices = once_each(lambda change: change.rounded(self.arithmetic.real), [changes[v] for v in moved])
+        return type(self)(self.tensor.apply(dict(zip(moved, matrices, strict=True))), bases)
+
+    def _one(self) -> Self:
+        """Return the constant 1, with this function's outputs."""
+        bases = by_runs(constant_basis, self.bases)
+        ones = self.tensor.rank_one([self.arithmetic.ones(basis.size) for basis in bases])
+        return type(self)(ones.output([0] * self.outputs), bases)
+
+    def __add__(self, other: "TensorFunction[Any] | Scalar") -> Self:
+        """Return the sum with a function or a constant, on bases that hold both. Ranks add."""
+        if not isinstance(other, TensorFunction):
+            if not is_number(other):
+                return NotImplemented
+            return self if isinstance(other, int) and other == 0 else self + self._one() * other
+        left, right = self._aligned(other)
+        bases, *changes = zip(
+            *by_runs(lambda pair: common_basis(*pair), zip(left.bases, right.bases, strict=True)), strict=True
+        )
+        outputs = max(left.outputs, right.outputs)
+        first, second = (
+            one._changed(bases, change).tensor.output(np.arange(outputs) % one.outputs)
+            for one, change in zip((left, right), changes, strict=True)
+        )
+        return type(left)(first + second, bases)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: "TensorFunction[Any] | Scalar") -> Self:
+        return -(-self + other) if isinstance(other, TensorFunction) or is_number(other) else NotImplemented
+
+    def __rsub__(self, other: Scalar) -> Self:
+        return (-self).__add__(other)
 
     def __neg__(self) -> Self:
         return self._on(-self.tensor)
 
-    def __mul__(self, number: Any) -> Self:
-        return (
-            NotImplemented
-            if isinstance(number, TensorFunction | TreeTensor | CPTensor)
-            else self._on(self.tensor * number)
-        )
+    def __mul__(self, other: "TensorFunction[Any] | Scalar") -> Self:
+        """Return the multiple, or the product with a function, on bases that hold it. Ranks multiply."""
+        if not isinstance(other, TensorFunction):
+            return NotImplemented if isinstance(other, LowRankTensor) else self._on(self.tensor * other)
+        left, right = self._aligned(other)
+        pairs = zip(left.bases, right.bases, strict=True)
+        bases, tables = zip(*by_runs(lambda pair: _products(*pair, left.arithmetic.real), pairs), strict=True)
+        return type(left)(left.tensor.paired(right.tensor, tables), bases)
 
     __rmul__ = __mul__
+
+    def __truediv__(self, number: Scalar) -> Self:
+        return self._on(self.tensor / number)
+
+    def __pow__(self, power: int) -> Self:
+        """Return a whole power. On a tree, each product is reduced to the ranks that it needs."""
+        result = self if whole(power, "a function's power", 0, MAX_POWER) else self._one()
+        for _ in range(power - 1):
+            result = (result * self)._reduced()
+        return result
+
+    def _reduced(self) -> Self:
+        """Return the same function on less storage, where the format can find that."""
+        return self
+
+    def conjugate(self) -> Self:
+        """Return the complex conjugate."""
+        return self._on(self.tensor.conjugate())
 
     def to_record(self) -> Record:
         distinct = {basis: place for place, basis in enumerate(dict.fromkeys(self.bases))}

@@ -8,11 +8,11 @@ from math import prod
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import RATIONALS, Array, Balls, Floating
+from exacttensor.arithmetic import RATIONALS, SYMBOLIC, Array, Balls, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.rationals import to_sympy
-from exacttensor.formulas.symbols import X, variable
+from exacttensor.formulas.symbols import X
 from exacttensor.tensors.cores.gauge import absorb
 from exacttensor.tensors.cores.modes import unfold
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -26,11 +26,19 @@ def expressions(
     tensor: TreeTensor, bases: Sequence[Basis], symbols: Sequence[sympy.Symbol] | None
 ) -> list[sympy.Expr]:
     """Return each output multiplied out, with rational coefficients if they are exact and floats if not."""
-    symbols = [variable(index) for index in range(len(bases))] if symbols is None else symbols
+    symbols = sympy.symbols(f"x:{len(bases)}") if symbols is None else symbols
     if len(symbols) != len(bases):
         raise MismatchError(f"the function has {len(bases)} variables, but got {len(symbols)} symbols")
     if isinstance(tensor.arithmetic, Balls):
         raise InputError("sympy has no balls; convert the function with astype first")
+    if tensor.arithmetic.is_complex:
+        parts = (expressions(part, bases, symbols) for part in (tensor.real, tensor.imag))
+        return [real + sympy.I * imaginary for real, imaginary in zip(*parts, strict=True)]
+    if tensor.arithmetic == SYMBOLIC:
+        pairs = enumerate(zip(bases, symbols, strict=True))
+        return list(
+            np.atleast_1d(tensor.contract({v: basis.expressions(symbol) for v, (basis, symbol) in pairs}))
+        )
     digits = tensor.arithmetic.significant_digits if isinstance(tensor.arithmetic, Floating) else None
     tensor = tensor.astype(RATIONALS)
     tensor = tensor if digits else tensor.truncate()

@@ -1,22 +1,24 @@
 """Functions of many variables whose coefficients are a tree tensor."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating, chosen
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.joined import CompositeBasis
 from exacttensor.checks import one_of
-from exacttensor.errors import InputError, MismatchError
-from exacttensor.functions.points import basis_values, by_runs, read_points
-from exacttensor.functions.statistics import Analysis, Moments, SobolIndices, basis_moments
+from exacttensor.errors import InputError
+from exacttensor.functions.points import basis_values, by_runs
+from exacttensor.functions.statistics import Analysis, SobolIndices
 from exacttensor.functions.tensor_function import TensorFunction, one_each
-from exacttensor.tensors.arguments import Ranks
+from exacttensor.tensors.arguments import Ranks, TreeLike
 from exacttensor.tensors.cores import evaluate as samples
 from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cores.modes import is_identity, product
@@ -29,6 +31,26 @@ if TYPE_CHECKING:
 _QUICK_TRANSPOSE = 32
 """Up to this size, a product with an identity is the quickest way to bring floats into Fortran order."""
 _INDEX_KINDS = ("closed", "total", "interaction")
+
+
+@lru_cache(maxsize=64)
+def _gram_roots(basis: Basis, arithmetic: Floating) -> tuple[Array, Array]:
+    """Return R with RᵀR the Gram matrix of functions that may be dependent, and a right inverse of R.
+
+    The matrix is factored at twice the digits, so R is right to rounding error however near they depend.
+    """
+    work = chosen(digits=2 * arithmetic.significant_digits + 4)
+    with work.context():
+        gram = basis.gram().rounded(work)
+        norms = work.sqrt(np.where(work.sign(gram.diagonal()), gram.diagonal(), work.scalar(1)))
+        values, vectors = work.eigh(work.settle(gram / norms / norms[:, None]))
+        kept = work.sign(values - work.scalar(arithmetic.epsilon) ** 2) > 0
+        roots, vectors = work.sqrt(values[kept]), vectors[:, kept]
+        root, inverse = (
+            work.settle((vectors * roots).T * norms),
+            work.settle(vectors / roots / norms[:, None]),
+        )
+    return arithmetic.array(root), arithmetic.array(inverse)
 
 
 class TreeFunction(TensorFunction[TreeTensor]):
@@ -49,14 +71,17 @@ class TreeFunction(TensorFunction[TreeTensor]):
         bases: Basis | Iterable[Basis] | None = None,
         *,
         domain: Any = None,
-        tree: DimensionTree | None = None,
-        arithmetic: Arithmetic = RATIONALS,
+        tree: TreeLike = None,
+        arithmetic: Arithmetic | None = None,
+        digits: int | None = None,
     ) -> Self:
         """Return a polynomial without loss, on Legendre bases of its degrees over `domain` or on `bases`."""
         from exacttensor.functions.from_polynomial import coefficients
 
         given = None if bases is None else one_each(bases, len(symbols))
-        return cls(*coefficients(expression, symbols, given, domain, tree, arithmetic))
+        return cls(
+            *coefficients(expression, symbols, given, domain, tree, chosen(arithmetic, digits, RATIONALS))
+        )
 
     def to_sympy(self, symbols: Sequence[sympy.Symbol] | None = None) -> Any:
         """Return the function as a sympy expression, or a list of them for several outputs."""
@@ -70,12 +95,14 @@ class TreeFunction(TensorFunction[TreeTensor]):
         return self.tensor.tree
 
     @property
-    def outputs(self) -> int:
-        return self.tensor.outputs
+    def real(self) -> "TreeFunction":
+        """The real part, in the real arithmetic."""
+        return TreeFunction(self.tensor.real, self.bases)
 
-    def output(self, index: int | slice | Sequence[int]) -> Self:
-        """Return one output as a scalar function, or several."""
-        return self._on(self.tensor.output(index))
+    @property
+    def imag(self) -> "TreeFunction":
+        """The imaginary part, in the real arithmetic."""
+        return TreeFunction(self.tensor.imag, self.bases)
 
     def _leaf_values(self, cores: Sequence[Array], rows: Array, order: int = 0) -> samples.Leaves:
         variables, arithmetic = self.tree.variable, self.arithmetic
@@ -93,7 +120,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
 
         return values
 
-    def scaled(self, points: Any, extrapolate: bool = False) -> Scaled:
+    def scaled(self, points: ArrayLike, extrapolate: bool = False) -> Scaled:
         """Return the values at points of shape (…, d), as mantissas and exponents."""
         rows, batch = self._read(points, extrapolate)
         cores = self.tensor.arrays
@@ -102,7 +129,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
         )
         return samples.shaped(values, self.tensor.exponent, batch)
 
-    def scaled_gradient(self, points: Any, extrapolate: bool = False) -> Scaled:
+    def scaled_gradient(self, points: ArrayLike, extrapolate: bool = False) -> Scaled:
         """Return the (…, d) partial derivatives at points, as mantissas and exponents, in time linear in d."""
         rows, batch = self._read(points, extrapolate)
         parts = []
@@ -115,43 +142,9 @@ class TreeFunction(TensorFunction[TreeTensor]):
         values = Scaled(mantissas, exponents, self.arithmetic)
         return samples.shaped(values, self.tensor.exponent, (*batch, self.dimension))
 
-    def gradient(self, points: Any, extrapolate: bool = False) -> Array:
+    def gradient(self, points: ArrayLike, extrapolate: bool = False) -> Array:
         """Return the value of `scaled_gradient`."""
         return self.scaled_gradient(points, extrapolate).value()
-
-    def _without(self, vectors: Mapping[int, Array]) -> Any:
-        rest = self.tensor.contract(vectors)
-        bases = [basis for variable, basis in enumerate(self.bases) if variable not in vectors]
-        return type(self)(rest, bases) if bases else rest
-
-    def fix(self, values: Mapping[int, Any]) -> Any:
-        """Return the function of the other variables, in order, with some set to {variable: value}."""
-        vectors = {}
-        for variable in self._variables(values):
-            basis = self.bases[variable]
-            point, _ = read_points(values[variable], [basis.domain], self.arithmetic.real)
-            if len(point) != 1:
-                raise MismatchError(f"variable {variable} takes one value, not {len(point)}")
-            vectors[variable] = basis.evaluate(point[0], self.arithmetic.real)[0]
-        return self._without(vectors)
-
-    def integrate(self, variables: int | Iterable[int], weights: Any = None) -> Any:
-        """Return the function of the other variables, in order; with none left, a number."""
-        chosen, each = self._variables(variables), self._weights(weights)
-        columns = self._integrals((self.bases[variable], each[variable]) for variable in chosen)
-        return self._without(dict(zip(chosen, columns, strict=True)))
-
-    def marginal(self, variables: int | Iterable[int], weights: Any = None) -> Any:
-        """Return the function of `variables`, in ascending order, with all the others integrated out."""
-        return self.integrate(set(range(self.dimension)) - set(self._variables(variables)), weights)
-
-    def _moments(self, weights: Any) -> list[Moments]:
-        pairs = zip(self.bases, self._weights(weights), strict=True)
-        return by_runs(lambda pair: basis_moments(*pair, self.arithmetic.real), pairs)
-
-    def mean(self, weights: Any = None) -> Any:
-        """Return the mean for independent variables with densities proportional to `weights` (uniform)."""
-        return self.tensor.weighted_total([one.mean[0] for one in self._moments(weights)]).value()
 
     def _per_output(self, weights: Any, result: Callable[[Analysis], Any]) -> Any:
         moments = self._moments(weights)
@@ -176,31 +169,55 @@ class TreeFunction(TensorFunction[TreeTensor]):
 
     def scaled_norm(self) -> Scaled:
         """Return the L² norm, over all outputs."""
-        if self.arithmetic != RATIONALS:
-            return self.orthonormal().tensor.scaled_norm()
+        if isinstance(self.arithmetic, Floating):
+            return self._isometric()[0].scaled_norm()
         square = self.scaled_inner(self)
-        diagonal = np.atleast_2d(RATIONALS.ldexp(square.working, square.exponent)).trace()
-        return norm_from_square(Scaled(diagonal, 0, RATIONALS))
+        with self.arithmetic.context():
+            diagonal = np.atleast_2d(self.arithmetic.ldexp(square.working, square.exponent)).trace()
+        return norm_from_square(Scaled(diagonal, 0, self.arithmetic))
+
+    def _isometric(self) -> tuple[TreeTensor, Callable[[TreeTensor], Self]]:
+        """Return coefficients whose Euclidean norm is the L² norm, and the way from such back to these bases."""
+        bases = by_runs(
+            cache(lambda one: one if isinstance(one, CompositeBasis) else one.orthonormal()), self.bases
+        )
+        roots = {
+            v: _gram_roots(one, self.arithmetic.real)
+            for v, one in enumerate(bases)
+            if isinstance(one, CompositeBasis)
+        }
+
+        def back(tensor: TreeTensor) -> Self:
+            tensor = tensor.apply({variable: inverse for variable, (_, inverse) in roots.items()})
+            return type(self)(tensor, bases).with_bases(self.bases)
+
+        return self.with_bases(bases).tensor.apply(
+            {variable: root for variable, (root, _) in roots.items()}
+        ), back
 
     def _in_l2(self, operation: Callable[[TreeTensor], TreeTensor]) -> Self:
         """Apply an operation that may truncate, with its errors measured in L²."""
-        start = self if self.arithmetic == RATIONALS else self.orthonormal()
-        return start._on(operation(start.tensor)).with_bases(self.bases)
+        if not isinstance(self.arithmetic, Floating):
+            return self._on(operation(self.tensor))
+        tensor, back = self._isometric()
+        return back(operation(tensor))
+
+    def _reduced(self) -> Self:
+        return (
+            self.truncate() if isinstance(self.arithmetic, Floating) or self.arithmetic == RATIONALS else self
+        )
 
     def truncate(self, tol: Any = None, ranks: Ranks = None) -> Self:
         """Return the function truncated as by `TreeTensor.truncate`, with the error relative in L²."""
         return self._in_l2(lambda tensor: tensor.truncate(tol, ranks))
 
-    def to_tree(self, tree: DimensionTree, tol: Any = None) -> Self:
+    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Self:
         """Return the function on another tree, within the relative L² error `tol`."""
         return self._in_l2(lambda tensor: tensor.to_tree(tree, tol))
 
     def search_tree(self, tol: Any = None, max_moves: int = 20_000) -> Self:
         """Return the function on the cheapest tree found, within the relative L² error `tol`."""
         return self._in_l2(lambda tensor: tensor.search_tree(tol, max_moves))
-
-    def __truediv__(self, number: Any) -> Self:
-        return self._on(self.tensor / number)
 
     def plot(self, variables: int | Iterable[int] = 0, at: Any = None, **options: Any) -> "Axes":
         """Draw the slice along one or two variables through the point `at`; see `plots.plot_slice`."""

@@ -330,6 +330,15 @@ class CPTensor(LowRankTensor):
         mine, theirs = self._pairs(other)
         return self._like(mine, 0)._times(theirs, self.exponent + other.exponent)
 
+    def paired(self, other: Self, tables: Sequence[Array]) -> Self:
+        places = [np.divmod(np.arange(table[0].size), table.shape[2]) for table in tables]
+        mine, theirs = ({v: pair[side] for v, pair in enumerate(places)} for side in (0, 1))
+        pairs = self.picked(mine)._hadamard(other.picked(theirs))
+        return pairs.apply({v: table.reshape(len(table), -1) for v, table in enumerate(tables)})
+
+    def one_of_each(self) -> Self:
+        return type(self)([[1 - row, row] for row in np.eye(self.dimension, dtype=int)], self.arithmetic)
+
     def _tensordot(self, other: Self, pairs: Mapping[int, int]) -> Self:
         mine, theirs = self._pairs(other)
         free = [one for variable, one in enumerate(theirs) if variable not in pairs.values()]

@@ -68,6 +68,14 @@ class LowRankTensor(Saveable, ABC):
         """Return the outer product of one vector for each variable, in this tensor's format and arithmetic."""
 
     @abstractmethod
+    def paired(self, other: Self, tables: Sequence[Array]) -> Self:
+        """Return Σ ⊗ᵥ tables[v][kᵥ, iᵥ, jᵥ] · self[i] · other[j], for unchecked tables in this arithmetic."""
+
+    @abstractmethod
+    def one_of_each(self) -> Self:
+        """Return the tensor of shape (2, …, 2) that is 1 where exactly one index is 1, in this format."""
+
+    @abstractmethod
     def scaled_entries(self, indices: ArrayLike) -> Scaled:
         """Return the entries at `indices`, of shape (…, d), as mantissas and exponents."""
 

@@ -16,7 +16,7 @@ from exacttensor.errors import MismatchError
 from exacttensor.tensors import arguments
 from exacttensor.tensors.arguments import Ranks, TreeLike
 from exacttensor.tensors.container import CoreContainer
-from exacttensor.tensors.cores import algebra, entries, evaluate, factor_lists, gauge, tensordot, truncation
+from exacttensor.tensors.cores import algebra, entries, evaluate, factor_lists, gauge, pairing, truncation
 from exacttensor.tensors.cores.modes import product, unfold
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.trees import search
@@ -135,14 +135,37 @@ class TreeTensor(CoreContainer):
         mantissas, exponents = algebra.overlaps(self.tree, self.arrays, other.arrays, self.arithmetic)
         return mantissas, exponents + self.exponent + other.exponent
 
+    def paired(self, other: Self, tables: Sequence[Array]) -> Self:
+        cores, shift = pairing.paired(
+            self.tree, self.arrays, other.arrays, dict(enumerate(tables)), self.arithmetic
+        )
+        return self.with_cores(cores, shift + other.exponent)
+
+    def one_of_each(self) -> Self:
+        return self.with_cores(pairing.one_of_each(self.tree, self.arithmetic), -self.exponent)
+
+    @property
+    def real(self) -> "TreeTensor":
+        """The real part, in the real arithmetic; its ranks are twice as large."""
+        if not self.arithmetic.is_complex:
+            return self
+        cores = algebra.real_part(self.tree, self.arrays, self.arithmetic)
+        return TreeTensor(self.tree, cores, self.arithmetic.real, self.exponent)
+
+    @property
+    def imag(self) -> "TreeTensor":
+        """The imaginary part, as `real` gives it."""
+        return (self * (-1j if self.arithmetic.is_complex else 0)).real
+
     def _tensordot(self, other: Self, pairs: Mapping[int, int]) -> Self:
         partners, fresh = {theirs: mine for mine, theirs in pairs.items()}, count(self.dimension)
         labels = [partners[v] if v in partners else next(fresh) for v in range(other.dimension)]
-        tree = tensordot.grafted(self.tree, other.tree, labels)
-        other = other.to_tree(tensordot.restricted(tree, labels))
-        left = tensordot.spread(self.tree, self.arrays, tree, range(self.dimension), self.arithmetic)
-        right = tensordot.spread(other.tree, other.arrays, tree, labels, self.arithmetic)
-        cores, shift = tensordot.contracted(tree, left, right, pairs, self.arithmetic)
+        tree = pairing.grafted(self.tree, other.tree, labels)
+        other = other.to_tree(pairing.restricted(tree, labels))
+        left = pairing.spread(self.tree, self.arrays, tree, range(self.dimension), self.arithmetic)
+        right = pairing.spread(other.tree, other.arrays, tree, labels, self.arithmetic)
+        sums = {variable: self.arithmetic.eye(self.shape[variable])[None] for variable in pairs}
+        cores, shift = pairing.paired(tree, left, right, sums, self.arithmetic)
         return self.with_cores(cores, shift + other.exponent, tree)
 
     def scaled_norm(self) -> Scaled:

@@ -194,6 +194,21 @@ def _product_layout(
     return prod(shape), shape, (*outer, -1), (*inner, -1), columns % m if root else columns // n, columns % n
 
 
+def real_part(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
+    """Return real cores of the real part of a complex tensor: each channel becomes its two parts."""
+    result = []
+    for node, (core, children) in enumerate(zip(cores, tree.children, strict=True)):
+        with arithmetic.context():
+            real, imaginary = arithmetic.real_part(core), arithmetic.imaginary_part(core)
+            turned = [real, -imaginary, -real, imaginary]  # the real part of iᵏ times the core
+        parts = [*([2] * len(children) or [1]), 1 if node == tree.root else 2]
+        *inputs, output = np.indices(parts)
+        blocks = np.stack(turned)[(sum(inputs) - output) % 4]
+        axes = [axis + side * core.ndim for axis in range(core.ndim) for side in (0, 1)]
+        result.append(blocks.transpose(axes).reshape(np.multiply(parts, core.shape)))
+    return result
+
+
 def overlaps(
     tree: DimensionTree, left: Sequence[Array], right: Sequence[Array], arithmetic: Arithmetic
 ) -> tuple[Array, Any]:

@@ -1,13 +1,16 @@
-"""The contraction of two trees of cores over chosen variables, on one tree that holds the variables of both."""
+"""Two trees of cores multiplied variable by variable, and one tree that holds the variables of both."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.wide_range import Scaling
-from exacttensor.tensors.cores.gauge import absorb, cores_in_range
-from exacttensor.tensors.cores.modes import product
+from exacttensor.tensors.cores.gauge import cores_in_range
+from exacttensor.tensors.cores.modes import identity, mode_product, product
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
 
@@ -76,41 +79,66 @@ def spread(
     return result
 
 
-def contracted(
+def paired(
     tree: DimensionTree,
     left: Sequence[Array],
     right: Sequence[Array],
-    shared: Mapping[int, int],
+    tables: Mapping[int, Array],
     arithmetic: Arithmetic,
 ) -> tuple[list[Array], int]:
-    """Return cores of the product of tensors on one tree, summed over the `shared` variables, and an exponent.
+    """Return the cores of Σ ⊗ᵥ tables[v][kᵥ, iᵥ, jᵥ] · left[i] · right[j], and the power of two taken out.
 
-    Those variables stay, with size 1; any other has size 1 in one of the tensors. A subtree of shared variables
-    becomes one message, so its ranks are never multiplied.
+    A variable without a table gets the pairs (i, j) as its index. Ranks multiply, except where a subtree has
+    fewer entries than that: it then becomes a table for its parent, and leaves an identity.
     """
 
     def build(scaling: Scaling) -> tuple[list[Array], int]:
-        cores, exponent = [], 0
-        messages: dict[int, Array] = {}
+        cores: list[Array] = []
+        exponent = 0
+        pending: dict[int, Array] = {}
         for node, (children, variable) in enumerate(zip(tree.children, tree.variable, strict=True)):
-            below = [messages.get(child) for child in children]
-            closed = [message is not None for message in below] or [variable in shared]
-            summed = [leg for leg, done in enumerate(closed) if done]
-            kept = [*(leg for leg, done in enumerate(closed) if not done), len(closed)]
-            mine, theirs = left[node], absorb(scaling.lift(right[node]), below, arithmetic)
-            sizes = [[core.shape[leg] for leg in kept] for core in (mine, theirs)]
-            check_entries(prod(sizes[0]) * prod(sizes[1]), arithmetic, "a core of the contraction")
-            rows = scaling.bounded(mine).transpose(*kept, *summed).reshape(prod(sizes[0]), -1)
-            columns = theirs.transpose(*summed, *kept).reshape(-1, prod(sizes[1]))
-            pairs, shift = scaling.rescaled(product(rows, columns, arithmetic), mine, right[node], *below)
+            below = [pending.pop(child, None) for child in children] or [tables.get(variable or 0)]
+            pairs = _pairs(scaling.lift(left[node]), scaling.bounded(right[node]), below, arithmetic)
+            pairs, shift = scaling.rescaled(pairs, left[node], right[node], *below)
             exponent += shift
-            if all(closed) and node != tree.root:
-                messages[node] = pairs
-                cores.append(arithmetic.ones((1,) * mine.ndim))
-                continue
-            interleaved = [axis + side * len(kept) for axis in range(len(kept)) for side in (0, 1)]
-            shape = [mine.shape[leg] * theirs.shape[leg] if leg in kept else 1 for leg in range(mine.ndim)]
-            cores.append(pairs.reshape(*sizes[0], *sizes[1]).transpose(*interleaved).reshape(shape))
+            *legs, mine, theirs = pairs.shape
+            if node == tree.root:
+                outputs = np.arange(max(mine, theirs))
+                cores.append(pairs[..., outputs % mine, outputs % theirs])
+            elif prod(legs) < mine * theirs:
+                pending[node] = pairs.reshape(-1, mine, theirs)
+                eye = identity(prod(legs), arithmetic)
+                cores.append(eye.reshape(*legs, -1) if children else eye)
+            else:
+                cores.append(pairs.reshape(*legs, -1))
         return cores, exponent
 
     return cores_in_range(build, tree, arithmetic)
+
+
+def _pairs(mine: Array, theirs: Array, tables: Sequence[Array | None], arithmetic: Arithmetic) -> Array:
+    """Return two cores paired along each leg but the last, by its table if it has one: (legs…, rank, rank)."""
+    count = len(tables)
+    lefts = [mine.shape[leg] if table is None else len(table) for leg, table in enumerate(tables)]
+    rights = [theirs.shape[leg] if table is None else 1 for leg, table in enumerate(tables)]
+    summed = [length // kept for length, kept in zip(theirs.shape, rights, strict=False)]
+    ranks = mine.shape[-1], theirs.shape[-1]
+    entries = prod(lefts) * ranks[0] * max(prod(summed), prod(rights) * ranks[1])
+    check_entries(entries, arithmetic, "a core of the product")
+    for leg, table in enumerate(tables):
+        if table is not None:
+            mine = mode_product(mine, table.swapaxes(1, 2).reshape(-1, table.shape[1]), leg, arithmetic)
+    evens, odds = range(0, 2 * count, 2), range(1, 2 * count, 2)
+    rows = mine.reshape(*chain(*zip(lefts, summed, strict=True)), -1).transpose(*evens, -1, *odds)
+    columns = theirs.reshape(*chain(*zip(summed, rights, strict=True)), -1).transpose(*evens, *odds, -1)
+    pairs = product(rows.reshape(-1, prod(summed)), columns.reshape(prod(summed), -1), arithmetic)
+    axes = [axis + side * (count + 1) for axis in range(count + 1) for side in (0, 1)]
+    legs = [one * other for one, other in zip(lefts, rights, strict=True)]
+    return pairs.reshape(*lefts, ranks[0], *rights, ranks[1]).transpose(*axes).reshape(*legs, *ranks)
+
+
+def one_of_each(tree: DimensionTree, arithmetic: Arithmetic) -> list[Array]:
+    """Return cores of rank 2 for the tensor of shape (2, …, 2) that is 1 where exactly one index is 1."""
+    counts = (np.indices([2] * max(len(children), 1)).sum(axis=0) for children in tree.children)
+    *cores, root = (arithmetic.array((count[..., None] == [0, 1]).astype(int)) for count in counts)
+    return [*cores, root[..., 1:]]
