@@ -10,6 +10,7 @@ __getattr__, __dir__, __all__ = exports(
         "rayleigh_quotient": "eigen.cp_quotient",
         "DimensionTree": "tensors.tree",
         "Operator": "operators.operator",
+        "Loss": "optimize.losses.loss",
         "Problem": "operators.problem.problem",
         "TreeTensor": "tensors.tree_tensor",
         "TreeFunction": "functions.tree",

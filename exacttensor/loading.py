@@ -18,6 +18,7 @@ _KINDS = {
     "tree-density": "learn.estimators:TreeDensity",
     "tree-regressor": "learn.estimators:TreeRegressor",
     "karhunen-loeve": "learn.estimators:KarhunenLoeve",
+    "descent": "optimize.descent:Descent",
     "cp-tensor": "tensors.cp:CPTensor",
     "cp-function": "functions.cp:CPFunction",
     "low-rank-classifier": "learn.estimators:LowRankClassifier",

@@ -7,6 +7,8 @@ Each function returns a callable that takes the steps from the start and returns
 
 import numpy as np
 
+from benchmarks.peers import cp_losses
+
 RATE = 1e-3
 
 
@@ -22,8 +24,6 @@ def jax_adam(coefficients, gram, energy, steps, scanned):
     import jax
     import jax.numpy as jnp
 
-    jax.config.update("jax_enable_x64", True)
-
     def chain(a, gram, energy):
         def link(carry, pair):
             return (carry[0] * pair[0], carry[1] * pair[0] + carry[0] * pair[1]), None
@@ -34,15 +34,8 @@ def jax_adam(coefficients, gram, energy, steps, scanned):
         )
         return total.sum() / norm.sum()
 
-    def step(state, t):
-        a, m, v = state
-        loss, g = jax.value_and_grad(chain if scanned else quotient)(a, gram, energy)
-        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
-        return (a - RATE * (m / (1 - 0.9**t)) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8), m, v), loss
-
-    run = jax.jit(lambda a: jax.lax.scan(step, (a, a * 0, a * 0), jnp.arange(1.0, steps + 1))[1][-1])
-    start = jnp.asarray(coefficients)
-    return lambda: float(run(start))
+    loss = chain if scanned else quotient
+    return cp_losses.jax_adam(lambda a: loss(a, gram, energy), coefficients, steps, RATE)
 
 
 def torch_adam(coefficients, gram, energy, steps):

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from exacttensor.arithmetic import Array, Floating, Scalar, chosen
+from exacttensor.arithmetic import Array, Floating, chosen
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
@@ -16,6 +16,7 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser, minimise
+from exacttensor.optimize.descent import Descent
 from exacttensor.optimize.driver import real_floating
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle
@@ -23,19 +24,6 @@ from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.limits import check_entries
 
 METHODS = ("adam", "lbfgs", "gd")
-
-
-@dataclass(frozen=True)
-class Descent:
-    """The last state, and the raw loss before each step and after the last. A raw loss is no bound."""
-
-    function: CPFunction
-    history: tuple[Scalar, ...]
-    interrupted: bool = False
-
-    @property
-    def loss(self) -> Scalar:
-        return self.history[-1]
 
 
 def descend(
@@ -147,7 +135,7 @@ def _continued(
     if start.bases != tuple(bases) or start.rank > fresh.rank:
         raise MismatchError(f"the starting state must be on the same bases, with rank at most {fresh.rank}")
     arithmetic = fresh.arithmetic
-    given = list(map(arithmetic.solve, frames, start.tensor.astype(arithmetic).factors))
+    given = list(map(arithmetic.solve, frames, start.tensor.astype(arithmetic).arrays))
     lengths = np.array([np.linalg.norm(arithmetic.to_float(factor), axis=0) for factor in given])
     logs = np.log(np.maximum(lengths, 1e-300))
     weights = logs.sum(axis=0) - logs.sum(axis=0).max()
@@ -159,6 +147,6 @@ def _continued(
         faint = arithmetic.scalar(1e-3 ** (1 / len(given)))
         factors = [
             np.hstack([factor * scale, extra[:, start.rank :] * faint])
-            for factor, scale, extra in zip(given, exact, fresh.factors, strict=True)
+            for factor, scale, extra in zip(given, exact, fresh.arrays, strict=True)
         ]
     return CPTensor(factors, arithmetic)

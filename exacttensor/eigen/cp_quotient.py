@@ -1,26 +1,23 @@
 """The Rayleigh quotient of a CP state and its analytic gradient, in any arithmetic, in O(d r² b)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Scalar
+from exacttensor.arithmetic import Arithmetic, Array, Scalar
 from exacttensor.bases.basis import Basis
-from exacttensor.errors import MismatchError
+from exacttensor.errors import DivergenceError, InputError, MismatchError, ProblemError
 from exacttensor.functions.cp import CPFunction
+from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.cp.contraction import CPContraction
-from exacttensor.operators.cp.overlaps import Congruence, congruence
+from exacttensor.operators.cp.overlaps import Congruence, congruence, repays_compiling, step_work
 from exacttensor.operators.discrete import Assembler, DiscreteOperator, discretise
 from exacttensor.operators.problem.problem import Problem
+from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
-
-COMPILED_WORK = 10**7
-"""Steps times parameters from which numba repays the time to load it; less never waits for a compiler."""
-
-_COUNTED_SIZE = 64  # the time of a larger basis goes to BLAS, which numba does not speed up
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,9 @@ class Copies:
     @classmethod
     def of(cls, problem: Problem, state: CPFunction) -> "Copies":
         """Find the equal terms of a state and, if the problem is separable, its equal variables."""
-        factors = state.tensor.factors
+        if state.tensor.outputs > 1:
+            raise MismatchError("a state has one output")
+        factors = state.tensor.arrays
         pack = state.tensor.arithmetic.pack
         distinct = {id(factor): factor for factor in factors}
         columns = {
@@ -84,8 +83,8 @@ class CPQuotient:
         self._sizes = tuple(matrices.shape[-1] for matrices in operator.matrices)
         distinct = Copies.none(len(self._sizes), rank)
         self._copies = copies = copies or distinct
-        long = steps * rank * sum(min(size, _COUNTED_SIZE) for size in self._sizes) >= COMPILED_WORK
-        self.is_compiled = compiled = long and self.arithmetic == FLOAT64 and copies == distinct
+        is_long = repays_compiling(steps * step_work(rank, self._sizes), self.arithmetic)
+        self.is_compiled = compiled = is_long and copies == distinct
         self._terms, self._term_places, term_counts = np.unique(
             copies.terms, return_inverse=True, return_counts=True
         )
@@ -111,11 +110,9 @@ class CPQuotient:
 
     def parameters(self, tensor: CPTensor) -> list[Array]:
         """Return a tensor's factors as parameters, in this arithmetic."""
-        if tensor.shape != self._sizes or tensor.rank != len(self._term_places):
+        if tensor.shape != self._sizes or tensor.rank != len(self._term_places) or tensor.outputs > 1:
             raise MismatchError("the state's sizes or rank are not those that the quotient was built for")
-        stacks = (
-            np.stack([tensor.factors[j].T[self._terms] for j in part.variables]) for part in self._parts
-        )
+        stacks = (np.stack([tensor.arrays[j].T[self._terms] for j in part.variables]) for part in self._parts)
         return [np.ascontiguousarray(self.arithmetic.array(stack)) for stack in stacks]
 
     def tensor(self, parameters: Sequence[Array]) -> CPTensor:
@@ -152,19 +149,40 @@ def cp_operator(
     problem: Problem, bases: Sequence[Basis], arithmetic: Arithmetic, assemble: Assembler | None = None
 ) -> DiscreteOperator:
     """Return the problem's operator on the balanced tree, where CP contraction is shallowest."""
-    problem.require_schrodinger("the quotient of a CP function")
-    return discretise(
-        problem.operator(DimensionTree.balanced(problem.dimension)), bases, arithmetic.working, assemble
-    )
+    operator = problem.operator(DimensionTree.balanced(problem.dimension))
+    if not problem.is_schrodinger:
+        pairs = {
+            (local, basis) for leaf, basis in zip(operator.leaves, bases, strict=False) for local in leaf
+        }
+        if any((matrix := local.matrix(basis)) != matrix.T for local, basis in pairs):
+            raise ProblemError(
+                "a CP descent needs symmetric factors in every term; give a tree, or use sweeps"
+            )
+    return discretise(operator, bases, arithmetic.working, assemble)
 
 
-def rayleigh_quotient(problem: Problem, state: CPFunction) -> tuple[Scalar, list[Array]]:
-    """Return ⟨u, Hu⟩ / ⟨u, u⟩ and its gradient by each factor, of shape (size_j, rank).
+@dataclass(frozen=True, eq=False)
+class _WeakForm:
+    """A problem's operator with its boundary terms, as a loss reads an `Operator`."""
+
+    on: Callable[[DimensionTree], TreeOperator]
+    dimension: int
+    levels: dict[int, int] = field(default_factory=dict)
+
+
+def rayleigh_quotient(problem: Problem, state: CPFunction | TreeFunction) -> tuple[Scalar, list[Array]]:
+    """Return ⟨u, Hu⟩ / ⟨u, u⟩ and its gradient by each factor, of shape (size_j, rank), or by each core.
 
     The work is in the state's arithmetic, so it is exact over the rationals; otherwise it is no bound.
     """
-    tensor = state.tensor
-    quotient = CPQuotient(cp_operator(problem, state.bases, tensor.arithmetic), tensor.rank)
-    loss, gradients = quotient(quotient.parameters(tensor))
-    export = tensor.arithmetic.export
-    return export(loss), [export(factor) for factor in quotient.tensor(gradients).factors]
+    from exacttensor.optimize.losses.loss import Loss
+
+    problem = Problem.of(problem)
+    if not isinstance(state, CPFunction | TreeFunction):
+        raise InputError(f"the state must be a CP or tree function, not {type(state).__name__}")
+    operator = _WeakForm(problem.operator, problem.dimension)
+    loss = Loss(lambda u: u.form(operator, u, u, weak=True) / u.inner(u, problem.weights), state)
+    try:
+        return loss.value_and_gradient()
+    except DivergenceError:
+        raise DivergenceError("the state has norm zero, so it has no Rayleigh quotient") from None

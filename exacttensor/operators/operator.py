@@ -15,6 +15,7 @@ from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.sum_of_products import Expansion
 from exacttensor.functions.cp import CPFunction
+from exacttensor.functions.traced import Traced
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators import algebra, application
 from exacttensor.operators.compression import compress
@@ -186,7 +187,7 @@ class Operator(Saveable):
     def __matmul__(self, other: Any) -> Any:
         if isinstance(other, Operator):
             return self._with(algebra.composition(self._terms, other._terms), other)
-        return self.apply(other)
+        return NotImplemented if isinstance(other, Traced) else self.apply(other)
 
     def commutator(self, other: "Operator") -> Self:
         """Return AB − BA, from only those pairs of terms that share a variable."""
@@ -236,6 +237,8 @@ class Operator(Saveable):
         With `weak`, derivatives are shared between the two sides by parts, and the terms at the boundary are
         left out: for −D², the result is then ∫ left′ right′.
         """
+        if isinstance(traced := left if isinstance(left, Traced) else right, Traced):
+            return traced.form(self, left, right, weak)
         bra, ket = (application.as_function(one, self.dimension, self._sizes) for one in (left, right))
         return application.form(self.on, bra, ket, weak)
 

@@ -14,9 +14,10 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.eigen.cp_descent import minimise_cp
-from exacttensor.eigen.cp_quotient import COMPILED_WORK, Copies, CPQuotient, cp_operator
+from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
 from exacttensor.eigen.descent import scaled_coordinates as frames
 from exacttensor.formulas.symbols import X
+from exacttensor.operators.cp.overlaps import COMPILED_WORK
 
 OSCILLATOR = "sum(x[i]^2 for i in range(d))"
 COUPLED = f"{OSCILLATOR} + sum(x[i]*x[j]/(i+j) for i in range(d) for j in range(i)) + x[0]^3*x[d-1] - 2"

@@ -73,7 +73,7 @@ def minimise_tree(
             )
         minimum = minimise(
             TreeQuotient(plain.with_matrices(matrices)),
-            orthonormal_states(tree, first.cores, arithmetic),
+            orthonormal_states(tree, first.arrays, arithmetic),
             optimiser,
             steps,
             arithmetic,
@@ -81,7 +81,7 @@ def minimise_tree(
             interruptible=True,
         )
         tensor = first.with_cores(minimum.parameters).apply(dict(enumerate(frames)))
-        cores = orthonormal_states(tree, tensor.cores, arithmetic)
+        cores = orthonormal_states(tree, tensor.arrays, arithmetic)
         values, rotation = arithmetic.eigh(plain.upward(cores, rescale=False)[0][-1][1])
         cores[-1] = arithmetic.matmul(cores[-1], rotation)
     return TreeFunction(TreeTensor(tree, cores, arithmetic), bases), values, minimum
@@ -98,7 +98,7 @@ def _disturbed_products(
     products = product_cores(tree, list(map(np.eye, sizes)), excitations, FLOAT64)
     noise = TreeTensor.random(sizes, rank, tree, seed=settings.seed, outputs=settings.states)
     cores = []
-    for product, random, children in zip(products, noise.cores, tree.children, strict=True):
+    for product, random, children in zip(products, noise.arrays, tree.children, strict=True):
         fading = 0.5 ** np.indices(random.shape)[:-1].sum(axis=0)  # spare directions start at low energy
         core = random * fading * (0.3 / math.sqrt(problem.dimension))
         if not children:

@@ -4,6 +4,7 @@ With factors of shape (n, r, b) and C matrices for each, the overlaps are packed
 of `term_pairs`. The images A M are kept from `overlaps` for the next `pull_back`.
 """
 
+from collections.abc import Iterable
 from functools import reduce
 from operator import add
 from typing import Protocol
@@ -11,6 +12,7 @@ from typing import Protocol
 import numpy as np
 from flint import arb_mat
 
+from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import Arithmetic, Array
 from exacttensor.arithmetic.object_arrays import from_matrix, to_matrix
@@ -18,6 +20,20 @@ from exacttensor.kernels.cp_layout import LANES, term_pairs
 
 FLOAT_BLOCK = 48
 """Columns of a banded matrix that one BLAS call takes."""
+
+COMPILED_WORK = 10**7
+"""Steps times parameters from which numba repays the time to load it; less never waits for a compiler."""
+
+_COUNTED_SIZE = 64  # the time of a larger basis goes to BLAS, which numba does not speed up
+
+
+def step_work(rank: int, sizes: Iterable[int]) -> int:
+    """Return the parameters of a CP function that count towards `COMPILED_WORK`."""
+    return rank * sum(min(size, _COUNTED_SIZE) for size in sizes)
+
+
+def repays_compiling(work: int, arithmetic: Arithmetic) -> bool:
+    return arithmetic is FLOAT64 and work >= COMPILED_WORK
 
 
 class Congruence(Protocol):
@@ -36,7 +52,7 @@ def congruence(
     `compiled`, for float64, pads the pairs and allows numba, which is then used where it beats BLAS: on many
     small or banded matrices.
     """
-    if isinstance(arithmetic, FastDigits):
+    if type(arithmetic) is FastDigits:
         return _Digits(matrices, count, rank)
     if compiled and count >= 4 and rank <= 64 and rank * matrices.shape[-1] >= LANES:
         nonzeros_a_row = matrices.any(axis=0).sum(axis=-1).mean()

@@ -1,0 +1,1 @@
+"""Losses that users write from integrals of unknown functions, with analytic gradients."""
