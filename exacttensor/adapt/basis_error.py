@@ -56,8 +56,11 @@ def estimate_tail(amplitudes: Array, levels: Array, frame: Array, spacing: float
 
     `levels` and `frame` diagonalise the variable's mean-field operator h. Forcing the coefficients c_T in a
     set T to vanish costs the energy c_Tᵀ (G_TT)⁻¹ c_T, where G = (h − h₀ + spacing)⁻¹. The costs of the last
-    two runs of functions are continued as a geometric series, at half their rate of decay.
+    two runs of functions are continued as a geometric series, at half their rate of decay. A complete basis
+    has the stride 0, and no error.
     """
+    if not stride:
+        return Tail(0.0, 0.5)
     size = len(levels)
     run = min(stride * max(1, round(size / (8 * stride))), size // 2)
     if not run:

@@ -8,7 +8,8 @@ import numpy as np
 
 from exacttensor.adapt.basis.potential_1d import fraction, sampler
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.operators.problem.problem import Problem
+from exacttensor.operators.factors import ONE
+from exacttensor.operators.problem.problem import Problem, Term
 from exacttensor.tensors.tree import DimensionTree
 
 LARGEST_DIMENSION = 2000
@@ -21,7 +22,7 @@ WORTHWHILE = 0.5
 def coupling_tree(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
     """Return a linear tree, in the order of the Fiedler vector of the couplings if that is clearly better."""
     dimension = problem.dimension
-    groups = [[variable for variable, _ in factors] for _, factors in problem.terms]
+    groups = [[variable for variable, _ in factors] for _, factors in _terms(problem)]
     if dimension > LARGEST_DIMENSION or all(group[-1] - group[0] < len(group) for group in groups if group):
         return DimensionTree.linear(dimension)
     weights = _weights(problem, wells)
@@ -31,12 +32,22 @@ def coupling_tree(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
     return DimensionTree.linear(dimension, order if is_better else None)
 
 
+def _terms(problem: Problem) -> Sequence[Term]:
+    """Return the terms of H, with each derivative or matrix in a coupling as the function 1."""
+    if problem.is_schrodinger:
+        return problem.terms
+    return [
+        Term(coefficient, tuple((j, local.potential if local.is_function else ONE) for j, local in factors))
+        for coefficient, factors in problem.couplings
+    ]
+
+
 def _weights(problem: Problem, wells: Sequence[Well]) -> np.ndarray:
     """Return for each pair about the amplitude that their terms mix in: a term's size over the excitation."""
     sizes: dict[tuple[int, object], float] = {}
     squares: dict[tuple[int, int], float] = defaultdict(float)
     energies = [well.energy for well in wells]
-    for coefficient, factors in problem.terms:
+    for coefficient, factors in _terms(problem):
         amplitude = float(fraction(coefficient)) / (sum(energies[j] for j, _ in factors) or 1)
         for j, factor in factors:
             if (j, factor) not in sizes:

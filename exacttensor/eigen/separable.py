@@ -166,7 +166,12 @@ class ProductStates(Approximation):
         count = min(settings.states, math.ceil(settings.states ** (1 / problem.dimension)) + 1)
         choose = cache(lambda well, size: size and choose_basis(well, size, policy.depth))
         keys = [
-            (problem.one_dimensional(j), problem.domains[j], problem.boundaries[j], choose(well, size))
+            (
+                problem.one_dimensional(j),
+                problem.domains[j],
+                (problem.ends[j], problem.weights[j]),
+                choose(well, size),
+            )
             for j, (well, size) in enumerate(zip(wells, settings.sizes or [None] * len(wells), strict=True))
         ]
         distinct = {

@@ -79,6 +79,10 @@ def solve(
     problem.require_schrodinger("solve")
     one_of(method, "method", METHODS)
     count = whole(states, "states", 1, MAX_STATES)
+    if len(problem.levels) == problem.dimension and count > (total := math.prod(problem.levels.values())):
+        raise InputError(f"the problem has only {total} states, not {count}")
+    if method == "tnn":
+        problem.require_schrodinger("the method tnn")
     earlier = None if start is None else earlier_result(start)
     if earlier and (earlier.problem.domains, earlier.problem.boundaries) != (
         problem.domains,

@@ -7,15 +7,15 @@ from typing import Any
 
 import sympy
 
-from exacttensor.adapt.basis.mean_field import hartree_wells
+from exacttensor.adapt.basis.general import find_wells
 from exacttensor.adapt.basis.potential_1d import simple
+from exacttensor.adapt.basis.projection import weight_of
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.piecewise import PiecewiseBasis
-from exacttensor.formulas.symbols import X, variable
-from exacttensor.formulas.text import to_text
+from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
 
 FAR = 30
@@ -29,7 +29,7 @@ def centred(
 ) -> tuple[Problem, list[Well], Offsets]:
     """Return the problem in the variables x − offset, its wells, and the offsets that are not zero."""
     offsets: dict[int, sympy.Rational] = {}
-    moved, wells = problem, hartree_wells(problem, levels, metastable, places)
+    moved, wells = problem, find_wells(problem, levels, metastable, places)
     for _ in range(12):  # rounding blurs the place of a far well, so look again from nearer
         far = {
             j: offsets.get(j, 0) + simple(well.mean, 100 * well.width)
@@ -39,27 +39,14 @@ def centred(
         if not far:
             break
         offsets |= far
-        moved = _translated(problem, offsets)
+        moved = problem.translated(offsets)
         nearer = [{j: at - float(offsets.get(j, 0)) for j, at in place.items()} for place in places]
-        wells = hartree_wells(moved, levels, metastable, nearer)
+        wells = find_wells(moved, levels, metastable, nearer)
     return moved, wells, offsets
 
 
 def _is_power(term: tuple[Any, sympy.Expr]) -> bool:
     return bool(term[1].is_polynomial(X))
-
-
-def _translated(problem: Problem, offsets: Offsets) -> Problem:
-    @cache
-    def text(j: int, factor: sympy.Expr) -> str:
-        return f"({to_text(factor.xreplace({X: variable(j) + offsets.get(j, 0)}), lambda _: f'x[{j}]')})"
-
-    terms = [
-        "*".join([f"({to_text(coefficient)})", *(text(*factor) for factor in factors)])
-        for coefficient, factors in problem.terms
-    ]
-    domains = [_shifted(domain, -offsets.get(j, 0)) for j, domain in enumerate(problem.domains)]
-    return Problem(problem.dimension, domains, problem.boundaries, problem.kinetics, " + ".join(terms))
 
 
 def _shifted(domain: Interval, offset: sympy.Expr) -> Interval:
@@ -78,9 +65,10 @@ def shifted(function: Any, offsets: Offsets, sign: int) -> Any:
 
 def _shifted_basis(basis: Basis, offset: sympy.Expr) -> Basis:
     raw: Any = basis.raw
+    weight = weight_of(basis).subs(X, X - offset)
     if isinstance(raw, Hermite):
-        return replace(raw, centre=raw.centre + offset)
+        return replace(raw, centre=raw.centre + offset).orthonormal_under(weight)
     changes: dict[str, Any] = {"domain": _shifted(raw.domain, offset)}
     if isinstance(raw, PiecewiseBasis):
         changes["breakpoints"] = [point + offset for point in raw.breakpoints]
-    return replace(raw, **changes).orthonormal()
+    return replace(raw, **changes).orthonormal_under(weight)

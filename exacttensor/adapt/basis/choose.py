@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from exacttensor.adapt.basis.discrete import DiscreteWell
 from exacttensor.adapt.basis.mesh import (
     FINE,
     FLOAT_DEPTH,
@@ -20,8 +21,9 @@ from exacttensor.arithmetic import Array
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.laguerre import DirichletLaguerre, NeumannLaguerre
-from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
+from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
+from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
 from exacttensor.bases.piecewise import PiecewiseC1
 
 LARGEST_SIZE = 1000
@@ -41,19 +43,27 @@ ROUNDS = 4
 
 
 def choose_basis(well: Well, size: int, depth: float) -> Basis:
-    """Return `size` functions in H's domain for states that matter until they have decayed by exp(−depth)."""
+    """Return `size` functions in H's domain for states that matter until they have decayed by exp(−depth).
+
+    They are orthonormal under the profile's weight. A discrete variable gets all its levels, whatever the size.
+    """
+    weight = well.profile.weight
+    if isinstance(well, DiscreteWell):
+        return Indicator(len(well.vector)).orthonormal_under(weight)
     if not (isinstance(well, SurveyedWell) and _needs_mesh(well, depth)):
-        return _plain_family(well, size, depth).orthonormal()
+        return _plain_family(well, size, depth).orthonormal_under(weight)
     while (cells := _on_mesh(well, depth)).size > size + len(cells.leads) and depth > 3:
         depth *= 0.8  # a small fixed size takes a coarser mesh
-    return cells.resized(size).orthonormal()
+    return cells.resized(size).orthonormal_under(weight)
 
 
 def _plain_family(well: Well, size: int, depth: float) -> Basis:
     """Return the classical family of the domain and its boundary condition, or one cell for each formula."""
     profile = well.profile
     start, end = profile.ends
-    if profile.kinks or (profile.boundary == "periodic" and not profile.is_periodic):
+    is_free = profile.boundary == (None, None)
+    is_mixed = isinstance(profile.boundary, tuple) and not is_free
+    if profile.kinks or is_mixed or (profile.boundary == "periodic" and not profile.is_periodic):
         left, right, _ = well.extent(depth)
         nodes = [point for point in (start, *map(float, profile.kinks), end) if math.isfinite(point)]
         beyond = max(nodes[0] - left, right - nodes[-1], well.width)
@@ -63,11 +73,13 @@ def _plain_family(well: Well, size: int, depth: float) -> Basis:
         return Fourier(size, profile.domain)
     dirichlet = profile.boundary == "dirichlet"
     if profile.domain.bounded:
-        return (DirichletLegendre if dirichlet else NeumannLegendre)(size, profile.domain)
+        return (Legendre if is_free else DirichletLegendre if dirichlet else NeumannLegendre)(
+            size, profile.domain
+        )
     if math.isfinite(start) or math.isfinite(end):
         left, right, _ = well.extent(min(depth, size))
         scale = (right - start if math.isfinite(start) else end - left) / (4 * COVERING * size)
-        family = DirichletLaguerre if dirichlet else NeumannLaguerre
+        family = Laguerre if is_free else DirichletLaguerre if dirichlet else NeumannLaguerre
         return family(size, profile.domain, simple(scale, scale))
     return _hermite(well, size, depth)
 
@@ -139,6 +151,8 @@ def _suits_plain_family(well: SurveyedWell, depth: float) -> bool:
 def first_size(well: Well, levels: int, depth: float) -> int:
     """Return a size to start from: small, but enough to see the fastest oscillation of the potential."""
     profile = well.profile
+    if isinstance(well, DiscreteWell):
+        return len(well.vector)
     if well.is_harmonic:
         return 7 + levels
     left, right, momentum = well.extent(depth)
@@ -151,7 +165,12 @@ def first_size(well: Well, levels: int, depth: float) -> int:
 
 
 def stride(basis: Basis, well: Well) -> int:
-    """Return how many consecutive functions make a run that no symmetry or periodicity leaves empty."""
+    """Return how many consecutive functions make a run that no symmetry or periodicity leaves empty.
+
+    It is 0 for a complete basis, which has no tail.
+    """
+    if isinstance(well, DiscreteWell):
+        return 0
     if isinstance(basis.raw, Fourier):
         start, end = well.profile.ends
         return 2 * max(2, round(well.profile.wavenumber(start, end) * (end - start) / (2 * math.pi)))
@@ -160,7 +179,7 @@ def stride(basis: Basis, well: Well) -> int:
 
 def is_dense(basis: Basis, well: Well) -> bool:
     """Tell whether the matrices are dense balls, whose cost grows as size³, and not rational bands."""
-    return isinstance(basis.raw, PiecewiseC1) or bool(well.profile.others)
+    return isinstance(basis.raw, PiecewiseC1) or bool(well.profile.others or well.profile.conditions)
 
 
 def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[Well, Basis] | None:

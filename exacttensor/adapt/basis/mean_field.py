@@ -24,28 +24,38 @@ SETTLED = 0.1
 
 
 def hartree_wells(
-    problem: Problem, levels: int, metastable: bool = False, places: Sequence[Mapping[int, float]] = ()
+    problem: Problem,
+    levels: int,
+    metastable: bool = False,
+    places: Sequence[Mapping[int, float]] = (),
+    bare: Sequence[Profile] = (),
 ) -> list[Well]:
     """Return a well for each variable, from Hartree's self-consistent iteration with rough 1-D solves.
 
     With `metastable`, a variable on an infinite domain gets the harmonic well of the nearest local minimum,
     and one that collapses into a pole gets a well that fills its box. `places` are positions of some of the
-    variables at which to look in any case.
+    variables at which to look in any case. `bare` profiles, without terms, stand in for the problem's kinetic
+    terms and boundary conditions.
     """
     couplings = Couplings(problem)
     find = cache(lambda profile: find_well(profile, levels))
+
+    bare = bare or [
+        Profile(float(fraction(kinetic)), (), domain, boundary)
+        for kinetic, domain, boundary in zip(
+            problem.kinetics, problem.domains, problem.boundaries, strict=True
+        )
+    ]
 
     def profile(variable: int, field: Array) -> Profile:
         terms = dict(couplings.own[variable])
         for number, factor in couplings.factors[variable]:
             terms[factor] = terms.get(factor, 0) + Fraction(field[number])
-        return Profile(
-            float(fraction(problem.kinetics[variable])),
-            tuple((coefficient, factor) for factor, coefficient in terms.items()),
-            problem.domains[variable],
-            problem.boundaries[variable],
-            frozenset(factor for _, factor in couplings.factors[variable]),
-            tuple(place[variable] for place in places if variable in place),
+        return replace(
+            bare[variable],
+            terms=tuple((coefficient, factor) for factor, coefficient in terms.items()),
+            averaged=frozenset(factor for _, factor in couplings.factors[variable]),
+            marks=tuple(place[variable] for place in places if variable in place),
         )
 
     def well(variable: int, field: Array, near: Well | None, minimum: Array | None = None) -> Well:

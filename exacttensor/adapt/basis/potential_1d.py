@@ -14,6 +14,7 @@ from exacttensor.adapt.basis.features import Feature, about_centres, features
 from exacttensor.arithmetic import Array
 from exacttensor.bases.interval import Interval
 from exacttensor.formulas.symbols import X, power_of
+from exacttensor.operators.problem.ends import Ends
 
 MAX_ROOTS = 30
 """The degree up to which the turning points of a polynomial are computed."""
@@ -50,15 +51,21 @@ class Profile:
     """−kinetic d²/dx² + Σ coefficient · factor(x) on a domain, up to a constant.
 
     The coefficients of the `averaged` factors hold means over other variables. `marks` are points at which a
-    survey must look.
+    survey must look. `boundary` is a pair where the two ends differ, with None for a free one.
+
+    With `conditions`, the operator is really −(leading · u′)′ / weight plus these terms, and `kinetic` is a
+    typical value of leading / weight.
     """
 
     kinetic: float
     terms: tuple[tuple[Fraction, sympy.Expr], ...]
     domain: Interval
-    boundary: str
+    boundary: str | tuple[str | None, str | None]
     averaged: frozenset[sympy.Expr] = frozenset()
     marks: tuple[float, ...] = ()
+    leading: sympy.Expr = sympy.S.One
+    weight: sympy.Expr = sympy.S.One
+    conditions: Ends | None = None
 
     @cached_property
     def ends(self) -> tuple[float, float]:
@@ -103,7 +110,8 @@ class Profile:
     @cached_property
     def kinks(self) -> tuple[sympy.Expr, ...]:
         """The exact points inside the domain where some factor changes its formula."""
-        found = {point for _, factor in self.others for point in _kinks(factor, self.domain)}
+        factors = [*(factor for _, factor in self.others), *{self.leading, self.weight} - {1}]
+        found = {point for factor in factors for point in _kinks(factor, self.domain)}
         return tuple(sorted(found, key=float))
 
     @cached_property

@@ -3,18 +3,26 @@
 import math
 
 import numpy as np
+import sympy
 
 from exacttensor.adapt.basis.choose import choose_basis, first_size
+from exacttensor.adapt.basis.discrete import DiscreteWell
+from exacttensor.adapt.basis.potential_1d import sampler
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import Array
-from exacttensor.bases.basis import Basis
+from exacttensor.bases.basis import Basis, Weighted
 
 HOLDING_SIZE = 250
 """How far a first basis may grow so as to hold a state in every minimum."""
 
 
+def weight_of(basis: Basis) -> sympy.Expr:
+    """Return the weight under which a basis of a solve is orthonormal."""
+    return basis.measure if isinstance(basis, Weighted) else sympy.S.One
+
+
 def overlaps(new: Basis, old: Basis, well: Well, depth: float) -> Array:
-    """Return about ∫ newᵢ oldⱼ dx over the well's extent, by Gauss's rule between the breakpoints of both."""
+    """Return about ∫ weight · newᵢ oldⱼ dx over the well's extent, by Gauss's rule between all breakpoints."""
     if new == old.resized(new.size):
         return np.eye(new.size, old.size)
     left, right = np.clip(well.extent(2 * depth)[:2], *well.profile.ends)
@@ -25,7 +33,8 @@ def overlaps(new: Basis, old: Basis, well: Well, depth: float) -> Array:
     nodes, weights = np.polynomial.legendre.leggauss(40)
     halves = np.diff(edges)[:, None] / 2
     points = (edges[:-1, None] + halves * (1 + nodes)).ravel()
-    return new.evaluate(points).T * (halves * weights).ravel() @ old.evaluate(points)
+    measure = (halves * weights).ravel() * sampler(weight_of(new))(points)
+    return new.evaluate(points).T * measure @ old.evaluate(points)
 
 
 def gaussian_coefficients(basis: Basis, mean: float, width: float) -> Array:
@@ -34,11 +43,15 @@ def gaussian_coefficients(basis: Basis, mean: float, width: float) -> Array:
     points = mean + width * offsets
     inside = (points >= float(basis.domain.start)) & (points <= float(basis.domain.end))
     heights = np.exp(-(offsets[inside] ** 2) / 4) * step * math.sqrt(width / math.sqrt(2 * math.pi))
+    if isinstance(basis, Weighted):
+        heights *= np.sqrt(sampler(basis.measure)(points[inside]))
     return heights @ basis.evaluate(points[inside])
 
 
 def holds(basis: Basis, well: Well, packets: tuple[tuple[float, float], ...]) -> bool:
     """Tell whether a basis holds each Gaussian (mean, width) that lies clear of the ends of the well's domain."""
+    if isinstance(well, DiscreteWell):
+        return True
     start, end = well.profile.ends
     clear = [(mean, width) for mean, width in packets if start + 4 * width < mean < end - 4 * width]
     return all(np.linalg.norm(gaussian_coefficients(basis, *packet)) ** 2 > 0.98 for packet in clear)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from exacttensor.adapt.basis.choose import LARGEST_SIZE
+from exacttensor.adapt.basis.discrete import DiscreteWell
 from exacttensor.adapt.basis.projection import gaussian_coefficients
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import FLOAT64, Array, Floating
@@ -96,11 +97,15 @@ def _hartree_states(
     second value says whether those were too many.
     """
     tree = contraction.tree
-    guess, parts, is_crowded = cache(_gaussian), [], False
+    gaussian, rng, parts, is_crowded = cache(_gaussian), np.random.default_rng(0), [], False
+
+    def guess(basis: Basis, well: Well, mean: float, width: float) -> Array:
+        return well.vector[:, None] if isinstance(well, DiscreteWell) else gaussian(basis, mean, width)
+
     quanta = Quanta(problem, wells) if count > 1 else None
     whole_cluster = quanta and quanta.are_apart and not rank
     for place, here in enumerate(_distinct_fields(wells)[: FILLED if count > 1 else None]):
-        vectors = [guess(basis, well.mean, well.width) for basis, well in zip(bases, here, strict=True)]
+        vectors = [guess(basis, well, well.mean, well.width) for basis, well in zip(bases, here, strict=True)]
         spectra = _spectra(contraction, vectors)
         wanted = math.ceil(count / (1 + place)) + (count > 1 and not place) * max(2, count // 3)
         most = max(wanted, count + CLUSTER) if whole_cluster and not place else wanted
@@ -114,9 +119,13 @@ def _hartree_states(
             [((j, 1),) for j in quanta.softest(count - 1) if len(gaps[j]) > 1] if quanta and not place else []
         )
         taken = list(dict.fromkeys([*excitations[:wanted], *soft]))
-        parts.append(TreeTensor(tree, product_cores(tree, [f for _, f in spectra], taken, FLOAT64)))
+        frames = [
+            well.stirred(frame, rng) if isinstance(well, DiscreteWell) else frame
+            for well, (_, frame) in zip(here, spectra, strict=True)
+        ]
+        parts.append(TreeTensor(tree, product_cores(tree, frames, taken, FLOAT64)))
     for place in range(len(wells[0].packets)):
-        vectors = [guess(basis, *well.packets[place]) for basis, well in zip(bases, wells, strict=True)]
+        vectors = [guess(basis, well, *well.packets[place]) for basis, well in zip(bases, wells, strict=True)]
         parts.append(TreeTensor(tree, _settled(contraction, vectors)))
     return parts, is_crowded
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exacttensor.adapt.basis.choose import choose_basis
+from exacttensor.adapt.basis.choose import choose_basis, stride
 from exacttensor.adapt.basis.projection import first_basis, holds, overlaps
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import FLOAT64
@@ -30,7 +30,12 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
 
     @cache
     def choose(well: Well, size: int | None, old: Basis | None) -> Basis:
-        if old and settings.continues and holds(old, well, well.packets or ((well.mean, well.width),)):
+        if (
+            old
+            and settings.continues
+            and stride(old, well)
+            and holds(old, well, well.packets or ((well.mean, well.width),))
+        ):
             return old.resized(size or old.size)
         if size:
             return choose_basis(well, size, depth)
@@ -39,7 +44,7 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
         return choose_basis(well, old.size, depth) if old and has_grown else usual
 
     nothing = [None] * len(wells)
-    olds = [basis.orthonormal() for basis in earlier.bases] if earlier else nothing
+    olds = _orthonormal(earlier.bases, wells) if earlier else nothing
     bases = list(map(choose, wells, settings.sizes or nothing, olds))
     if earlier is None:
         return Start(bases, None, False)
@@ -52,9 +57,13 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
     return Start(bases, projected(earlier, bases, wells, depth), suffices)
 
 
+def _orthonormal(bases: Sequence[Basis], wells: Sequence[Well]) -> list[Basis]:
+    return [basis.orthonormal_under(well.profile.weight) for basis, well in zip(bases, wells, strict=True)]
+
+
 def projected(states: States, bases: Sequence[Basis], wells: Sequence[Well], depth: float) -> States | None:
     """Return the projection of some states on other bases, or None if it leaves next to nothing of them."""
-    states = states.orthonormal()
+    states = states.with_bases(_orthonormal(states.bases, wells))
     if states.bases == tuple(bases):
         return states
     matrix = cache(lambda new, old, well: states.arithmetic.array(overlaps(new, old, well, depth)))

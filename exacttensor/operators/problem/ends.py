@@ -1,7 +1,7 @@
 """The condition at each end of a variable's domain."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import sympy
 
 from exacttensor.bases.interval import Interval, Levels
-from exacttensor.checks import as_list, for_each, one_of
+from exacttensor.checks import Item, as_list, for_each, one_of
 from exacttensor.errors import ProblemError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.signs import compare
@@ -74,7 +74,19 @@ def settle_all(
     stated: Sequence[Ends], domains: Sequence[Interval], leading: Mapping[int, tuple[sympy.Expr, ...]]
 ) -> tuple[Ends, ...]:
     """Return the conditions that hold, given each variable's coefficients p of −D p D; by default they are 1."""
-    return tuple(map(_settled, stated, domains, (leading.get(j, (ONE,)) for j in range(len(domains)))))
+    constant = (ONE,)
+    return tuple(
+        by_identity(_settled, stated, domains, [leading.get(j, constant) for j in range(len(domains))])
+    )
+
+
+def by_identity(function: Callable[..., Item], *columns: Sequence[Any]) -> list[Item]:
+    """Return `map(function, *columns)`, with one call for each row of the very same objects, and no hashing."""
+    keys = list(zip(*(map(id, column) for column in columns), strict=True))
+    found = {
+        key: function(*row) for key, row in dict(zip(keys, zip(*columns, strict=True), strict=True)).items()
+    }
+    return [found[key] for key in keys]
 
 
 @lru_cache(maxsize=4096)

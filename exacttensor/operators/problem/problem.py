@@ -1,5 +1,6 @@
 """An eigenvalue problem Hu = λwu on a product of intervals and finite sets."""
 
+import re
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -10,11 +11,12 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from exacttensor.bases.interval import Levels
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.errors import InputError, MismatchError, ProblemError
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.sum_of_products import Expansion, Factor, Monomial
 from exacttensor.formulas.syntax import collector_paused
+from exacttensor.formulas.text import to_text
 from exacttensor.operators.compression import compress
 from exacttensor.operators.factors import KINETIC, ONE, Derivative, Noncommuting
 from exacttensor.operators.formula import read_operator, write_operator
@@ -107,6 +109,7 @@ class Problem:
         with reading("domain"):
             parameters.check_widths(self.domains, kinetics)
         self._record["kinetic"] = parameters.as_text(kinetic)
+        self._constant_kinetics = kinetics
         self.ends = ends.settle_all(self._stated, self.domains, {})
         parts = {value: sums.from_expression(value) for value in set(kinetics)}
         return {
@@ -171,6 +174,36 @@ class Problem:
         dropped = {displaced[key] for key in changes.keys() & displaced.keys()}
         return Problem.from_record({k: v for k, v in self._record.items() if k not in dropped} | changes)
 
+    def translated(self, offsets: Mapping[int, sympy.Expr]) -> "Problem":
+        """Return the problem in the variables x[j] − offsets[j], for exact offsets of continuous variables."""
+
+        def moved(formula: str) -> str:
+            def shifted(match: re.Match[str]) -> str:
+                return (
+                    f"({match[0]} + {to_text(offsets[j])})" if (j := int(match[1])) in offsets else match[0]
+                )
+
+            return re.sub(r"\bx\[(\d+)\]", shifted, formula)
+
+        domains = [
+            Interval(domain.start - offsets[j], domain.end - offsets[j]) if j in offsets else domain
+            for j, domain in enumerate(self.domains)
+        ]
+        keys: dict[str, Any] = {"weight": moved(str(self.mass))} if self.is_weighted else {}
+        if self.is_schrodinger:
+            keys["kinetic"] = self.kinetics
+        else:
+            keys["operator"] = moved(write_operator(self._kinetic))
+        boundary = [list(map(str, pair)) for pair in self._stated]
+        return Problem(
+            self.dimension, domains, boundary, potential=moved(write_operator(self._potential)), **keys
+        )
+
+    @cached_property
+    def levels(self) -> dict[int, int]:
+        """The number of levels of each discrete variable."""
+        return {j: len(domain.points) for j, domain in enumerate(self.domains) if isinstance(domain, Levels)}
+
     @cached_property
     def potential(self) -> str:
         """The potential as a formula, with the terms of `operator` that only multiply."""
@@ -179,12 +212,12 @@ class Problem:
     @cached_property
     def boundaries(self) -> tuple[str | tuple[str, str], ...]:
         """The condition of each variable as text, or a pair of texts where its finite ends differ."""
-        return tuple(map(ends.described, self.ends, self._stated))
+        return tuple(ends.by_identity(ends.described, self.ends, self._stated))
 
     @cached_property
     def kinetic_matrix(self) -> dict[tuple[int, int], sympy.Expr] | None:
         """The entries {(i, j): Kᵢⱼ} if H = −Σ Kᵢⱼ ∂ᵢ∂ⱼ + potential with K constant and no weight; or None."""
-        if self.is_weighted or any(pair[0].kind == "discrete" for pair in self.ends):
+        if self.is_weighted or self.levels:
             return None
         entries = {}
         for monomial, coefficient in sums.coefficients(self._kinetic).items():
@@ -212,7 +245,9 @@ class Problem:
     def is_schrodinger(self) -> bool:
         """Whether H = −Σ kineticᵢ ∂ᵢ² + potential, with no weight and one plain condition for each variable."""
         plain = set(self.boundaries) <= {"dirichlet", "neumann", "periodic"}
-        return plain and len(self.kinetic_matrix or ()) == self.dimension
+        if not plain or self.is_weighted or self.levels:
+            return False
+        return "kinetic" in self._record or len(self.kinetic_matrix or ()) == self.dimension
 
     def require_schrodinger(self, what: str) -> None:
         """Raise unless the problem is of Schrödinger form, which `what` needs."""
