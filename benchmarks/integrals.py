@@ -3,7 +3,9 @@
 Every timing of ours starts cold: an empty cache folder, every in-memory cache of the bases and of sympy
 cleared, imports done. It includes writing the cache entry and forming the dense matrix of rationals, and it is
 the median of several runs (of processor time, for growth). sympy integrates the expanded products of the same
-polynomials, the upper triangle only, once; its result must equal ours.
+polynomials, the upper triangle only, once; its result must equal ours. With symbolic ends, sympy integrates every
+23rd entry of that triangle, as a `Poly`, its quickest way, and its time is scaled to all; ours includes writing
+the sympy matrix. The 3j symbols are computed for ascending indices only, and again for every entry.
 """
 
 import os
@@ -12,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import combinations_with_replacement, product
 from statistics import median
 from typing import Any
 from unittest.mock import patch
@@ -19,6 +22,7 @@ from unittest.mock import patch
 import numpy as np
 import sympy
 from numpy.polynomial.legendre import legvander
+from sympy.physics.wigner import wigner_3j
 
 from benchmarks.harness import Row, at_most, duration, interleaved, speedup, timed
 from exacttensor.arithmetic import RATIONALS, Balls
@@ -59,7 +63,51 @@ def by_sympy(size: int, weight: Any, order: int) -> dict[tuple[int, int], sympy.
     }
 
 
+def symbolic_rows(size: int = 22, every: int = 23) -> Iterator[Row]:
+    x, s, t = sympy.symbols("x s t")
+    reference = (2 * x - s - t) / (t - s)
+    places = list(combinations_with_replacement(range(size), 2))
+    sample = places[every // 2 :: every]
+    for name, (weight, order) in MATRICES.items():
+        weight = sympy.S(weight).subs(X, x)
+        functions = [
+            (sympy.legendre(k + 2, reference) - sympy.legendre(k, reference)).diff(x, order)
+            for k in range(size)
+        ]
+
+        def matrix(weight: sympy.Expr = weight, order: int = order) -> sympy.Matrix:
+            return DirichletLegendre(size, (s, t)).matrix(weight, (order, order)).to_sympy()
+
+        seconds, peer, found = cold(matrix, clock=time.process_time), 0.0, matrix()
+        for i, j in sample:
+            start = time.process_time()
+            value = sympy.Poly(weight * functions[i] * functions[j], x).integrate()
+            value = value.eval(t) - value.eval(s)
+            peer += (time.process_time() - start) * len(places) / len(sample)
+            assert (value - found[i, j]).subs({s: sympy.Rational(-2, 7), t: 3}) == 0
+        yield speedup(
+            f"{name} matrix on [s, t], b = {size}, cold", seconds, "sympy Poly.integrate", peer, 500
+        )
+
+
+def product_rows(size: int = 30) -> Iterator[Row]:
+    seconds = cold(lambda: Legendre(size).products(3).rounded(RATIONALS), clock=time.process_time)
+    found = Legendre(size).products(3)
+    for label, indices in (
+        ("ascending indices", combinations_with_replacement(range(size), 3)),
+        ("every entry", product(range(size), repeat=3)),
+    ):
+        sympy.core.cache.clear_cache()
+        start = time.process_time()
+        expected = {at: 2 * wigner_3j(*at, 0, 0, 0) ** 2 for at in indices}
+        peer = time.process_time() - start
+        assert all(found[at] == value for at, value in expected.items())
+        yield speedup(f"Legendre triple products, b = {size}, cold", seconds, f"wigner_3j, {label}", peer, 20)
+
+
 def rows() -> Iterator[Row]:
+    yield from symbolic_rows()
+    yield from product_rows()
     for name, case in MATRICES.items():
         seconds = cold(lambda case=case: ours(22, *case).rounded(RATIONALS))
         peer, expected = timed(partial(by_sympy, 22, *case))

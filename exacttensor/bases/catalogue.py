@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
@@ -20,19 +21,23 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     import_module(f"{__package__}.{_module.name}")
 
 
+@cache
+def arguments_of(family: type[Basis]) -> tuple[str, ...]:
+    """Return the names of the arguments that a class takes."""
+    return tuple(signature(family).parameters)
+
+
 def families() -> dict[str, type[Basis]]:
     """Return the classes that `make_basis` builds, by name: those that take a size."""
-    return {name: family for name, family in sorted(NAMED.items()) if "size" in signature(family).parameters}
+    return {name: family for name, family in sorted(NAMED.items()) if "size" in arguments_of(family)}
 
 
 def make_basis(
     name: str, size: int, domain: Domain | None = None, form: str = "raw", **options: Any
 ) -> Basis:
     """Return `size` functions of a family, on `domain` or its own default, in one of `FORMS`."""
-    family = NAMED.get(name) if isinstance(name, str) else None
-    known = signature(family).parameters if family else {}
-    if family is None or "size" not in known:
-        family = NAMED[one_of(name, "basis", families())]
+    family = NAMED[one_of(name, "basis", families())]
+    known = arguments_of(family)
     if unknown := sorted(options.keys() - known):
         raise InputError(f"a {name} basis has no option {unknown[0]!r}; it takes {', '.join(known)}")
     if domain is not None and "domain" in known:

@@ -61,20 +61,17 @@ class LegendreSystem(RecurrenceSystem):
 
 
 @cache
-def _central(k: int) -> fmpq:
-    return fmpq(comb(2 * k, k), 4**k)
+def _adams_factors(count: int) -> tuple[list[fmpq], list[fmpq]]:
+    central = [fmpq(comb(2 * k, k), 4**k) for k in range(count)]
+    return central, [1 / (value * (2 * k + 1)) for k, value in enumerate(central)]
 
 
 def _adams(m: int, n: int) -> Series:
     """Return Pₘ Pₙ by the formula of Adams and Neumann."""
-    a = _central
+    top = m + n
+    a, b = _adams_factors(1 << top.bit_length())
     return {
-        m + n - 2 * k: a(m - k)
-        * a(k)
-        * a(n - k)
-        / a(m + n - k)
-        * (2 * (m + n - 2 * k) + 1)
-        / (2 * (m + n - k) + 1)
+        top - 2 * k: a[m - k] * a[k] * a[n - k] * b[top - k] * (2 * top - 4 * k + 1)
         for k in range(min(m, n) + 1)
     }
 

@@ -23,7 +23,7 @@ from exacttensor.bases import (
 )
 from exacttensor.bases.catalogue import basis_from_record
 from exacttensor.formulas.symbols import X
-from tests.bases.families import ALL, example
+from tests.bases.examples import ALL, example
 
 P, L = (lambda k: sympy.legendre(k, X)), (lambda k: sympy.laguerre(k, X) * sympy.exp(-X / 2))
 FOURTH_FUNCTIONS = {

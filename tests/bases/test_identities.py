@@ -12,17 +12,15 @@ from scipy.integrate import fixed_quad
 from exacttensor.arithmetic import RATIONALS, Balls
 from exacttensor.bases import Chebyshev, DirichletLegendre, Legendre, make_basis
 from exacttensor.formulas.symbols import X
-from tests.bases.families import ALL, CONTINUOUS, POLYNOMIAL, bases, ends, example, lengths, polynomials
+from exacttensor.strategies import POLYNOMIAL, bases, intervals, weights
+from tests.bases.examples import ALL, CONTINUOUS, example
 
+x = sympy.Symbol("x")
 few = settings(max_examples=4)
 
 
 def is_zero(matrix):
     return matrix.terms == () or matrix.to_sympy().expand().is_zero_matrix
-
-
-def polynomial(coefficients):
-    return sum(value * X**k for k, value in enumerate(coefficients))
 
 
 def test_published_entries():
@@ -38,14 +36,14 @@ def test_published_entries():
 @few
 @given(data=st.data())
 def test_orthogonality(name, data):
-    assert data.draw(bases(name, (2, 14))).gram().bandwidth == 0
+    assert data.draw(bases(name, min_size=2, max_size=14)).gram().bandwidth == 0
 
 
 @pytest.mark.parametrize("name", ALL)
 @few
-@given(data=st.data(), coefficients=polynomials)
-def test_symmetry_definiteness_and_nesting(name, data, coefficients):
-    basis, weight = data.draw(bases(name)), polynomial(coefficients)
+@given(data=st.data(), weight=weights())
+def test_symmetry_definiteness_and_nesting(name, data, weight):
+    basis = data.draw(bases(name, max_size=10))
     matrix = basis.matrix(weight)
     assert is_zero(matrix - matrix.T)
     assert Balls(40).inertia(basis.matrix(weight**2).rounded(Balls(40))) == (0, basis.size)
@@ -55,23 +53,23 @@ def test_symmetry_definiteness_and_nesting(name, data, coefficients):
 
 @pytest.mark.parametrize("name", CONTINUOUS)
 @few
-@given(data=st.data(), coefficients=polynomials)
-def test_integration_by_parts(name, data, coefficients):
-    basis, weight = data.draw(bases(name)), polynomial(coefficients)
-    total = basis.matrix(weight, (1, 0)) + basis.matrix(weight, (0, 1)) + basis.matrix(sympy.diff(weight, X))
+@given(data=st.data(), weight=weights())
+def test_integration_by_parts(name, data, weight):
+    basis = data.draw(bases(name, max_size=10))
+    total = basis.matrix(weight, (1, 0)) + basis.matrix(weight, (0, 1)) + basis.matrix(sympy.diff(weight, x))
     for sign, end, values in zip(
         (1, -1), (basis.domain.start, basis.domain.end), basis.end_values(), strict=True
     ):
         if end.is_finite:
-            total += values @ values.T * (sign * sympy.sympify(weight).subs(X, end))
+            total += values @ values.T * (sign * weight.subs(x, end))
     assert is_zero(total)
 
 
 @pytest.mark.parametrize("name", [*POLYNOMIAL, "sine", "fourier"])
 @few
-@given(start=ends, length=lengths, orders=st.tuples(st.integers(0, 2), st.integers(0, 2)))
-def test_change_of_interval(name, start, length, orders):
-    start, length = sympy.Rational(start), sympy.pi * sympy.Rational(length)
+@given(domain=intervals(), orders=st.tuples(st.integers(0, 2), st.integers(0, 2)))
+def test_change_of_interval(name, domain, orders):
+    start, length = domain.start, sympy.pi * domain.length
     moved = make_basis(name, 5, (start, start + length)).matrix(X**2, orders)
     unit = make_basis(name, 5, (0, 1)).matrix((start + length * X) ** 2, orders)
     assert is_zero(moved - unit * length ** (1 - sum(orders)))

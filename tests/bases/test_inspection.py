@@ -7,8 +7,10 @@ from exacttensor.bases import DirichletLegendre, Hermite, Legendre, make_basis
 from exacttensor.cli.app import run
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
-from tests.bases.families import SMOOTH, example
+from tests.bases.examples import example
 
+SMOOTH = ["legendre", "dirichlet-legendre", "neumann-legendre", "chebyshev", "fourier", "sine", "cosine"]
+SMOOTH += ["hermite", "laguerre", "dirichlet-laguerre", "neumann-laguerre"]
 CASES = [(name, X**2 + X, (0, 0)) for name in SMOOTH] + [(name, 1, (1, 1)) for name in SMOOTH]
 CASES += [(name, X, (1, 2)) for name in SMOOTH if name != "chebyshev"]
 

@@ -43,7 +43,7 @@ def test_other_views(output):
 def test_parameters(output):
     paper = "--basis dirichlet-legendre --size 2 --domain s t --json"
     assert output(f"gram {paper}")["matrix"][0] == ["6*(-s + t)/5", "0"]
-    assert output(f"stiffness {paper} --bands")["bands"][0]["formula"] == "-4*(2*i + 3)/(s - t)"
+    assert output(f"stiffness {paper} --bands")["bands"][0]["formula"] == "4*(2*i + 3)/(-s + t)"
     assert output("matrix --basis laguerre --size 1 --weight exp(-a*x) --positive a --json")["matrix"] == [
         ["1/(a + 1)"]
     ]

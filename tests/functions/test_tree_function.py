@@ -19,7 +19,8 @@ from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
-from tests.tensors.drawn import assert_agrees, trees
+from exacttensor.strategies import trees
+from tests.tensors.dense import assert_agrees
 
 SYMBOLS = x, y, z = sympy.symbols("x y z")
 DOMAINS = [(0, 1), (-1, 2), (1, 3)]

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 import exacttensor as et
 from exacttensor import TreeTensor
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, floating
+from exacttensor.strategies import trees
 from exacttensor.tensors.cores.modes import unfold
-from tests.tensors.drawn import ARITHMETICS, assert_agrees, fraction, tensors, trees, unfolding
+from tests.tensors.dense import ARITHMETICS, assert_agrees, beside_dense, fraction, unfolding
 
 every_arithmetic = pytest.mark.parametrize("arithmetic", ARITHMETICS, ids=str)
 few = settings(max_examples=10)
@@ -21,7 +22,7 @@ few = settings(max_examples=10)
 @every_arithmetic
 @given(st.data())
 def test_algebra(arithmetic, data):
-    (a, left), (b, right) = data.draw(tensors(arithmetic, 2, most=4))
+    (a, left), (b, right) = data.draw(beside_dense(arithmetic, 2, most=4))
     assert_agrees(a.to_dense(), left, arithmetic)
     assert_agrees((a + b).to_dense(), left + right, arithmetic)
     assert_agrees((Fraction(2, 3) * a - b / 7).to_dense(), left * Fraction(2, 3) - right / 7, arithmetic)
@@ -37,7 +38,7 @@ def test_algebra(arithmetic, data):
 @every_arithmetic
 @given(st.data())
 def test_entries_slices_and_contraction(arithmetic, data):
-    ((tensor, dense),) = data.draw(tensors(arithmetic))
+    ((tensor, dense),) = data.draw(beside_dense(arithmetic))
     index = np.array([[data.draw(st.integers(-n, n - 1)) for n in tensor.shape] for _ in range(2)])
     assert_agrees(tensor.entries(index), dense[tuple(index.T)], arithmetic)
     chosen = sorted(data.draw(st.sets(st.integers(0, tensor.dimension - 1))), reverse=True)
@@ -54,7 +55,7 @@ def test_entries_slices_and_contraction(arithmetic, data):
 @few
 @given(st.data())
 def test_conversions(arithmetic, data):
-    ((tensor, dense),) = data.draw(tensors(arithmetic))
+    ((tensor, dense),) = data.draw(beside_dense(arithmetic))
     tree = data.draw(trees(tensor.dimension))
     moved = tensor.to_tree(tree)
     built = TreeTensor.from_dense(dense, tree, arithmetic=arithmetic, output_axis=tensor.outputs > 1)
@@ -68,7 +69,7 @@ def test_conversions(arithmetic, data):
 @settings(max_examples=60)
 @given(st.data())
 def test_any_tree_to_any_other_has_the_exact_ranks(data):
-    ((tensor, dense),) = data.draw(tensors(RATIONALS, least=4, most=7, size=2))
+    ((tensor, dense),) = data.draw(beside_dense(RATIONALS, least=4, most=7, size=2))
     tree = data.draw(trees(tensor.dimension))
     moved = tensor.to_tree(tree)
     assert (moved.to_dense() == dense).all()
@@ -95,7 +96,7 @@ def test_cp_factors(arithmetic, data):
 @few
 @given(st.data())
 def test_orthogonalisation_and_singular_values(arithmetic, data):
-    ((tensor, dense),) = data.draw(tensors(arithmetic))
+    ((tensor, dense),) = data.draw(beside_dense(arithmetic))
     tree = tensor.tree
     centre = data.draw(st.integers(0, tree.root))
     centred = tensor.orthogonalised(centre)
@@ -142,7 +143,7 @@ def test_balls_enclose_the_exact_inner_product_and_norm():
 @settings(max_examples=40)
 @given(st.data())
 def test_channels_of_wildly_different_sizes_change_nothing(data):
-    ((tensor, dense),) = data.draw(tensors(FLOAT64, most=6))
+    ((tensor, dense),) = data.draw(beside_dense(FLOAT64, most=6))
     tree, generator = tensor.tree, np.random.default_rng(data.draw(st.integers(0, 1000)))
     shifts = [generator.integers(-240, 240, rank) for rank in tensor.ranks[:-1]] + [
         np.zeros(tensor.outputs, int)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from exacttensor import CPTensor, DimensionTree, TreeFunction, TreeTensor, errors
 from exacttensor.arithmetic import FLOAT64, floating
 from exacttensor.bases import Legendre
-from tests.tensors.drawn import contracted
+from tests.tensors.dense import contracted
 
 exact = np.frompyfunc(Fraction, 1, 1)
 TWO = Fraction(2)

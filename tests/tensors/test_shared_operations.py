@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import exacttensor as et
 from exacttensor import CPTensor, TreeTensor, errors
 from exacttensor.arithmetic import COMPLEX128, FLOAT64, RATIONALS, SYMBOLIC, floating
-from tests.tensors.drawn import trees
+from exacttensor.strategies import trees
 
 FORMATS = ["cp", "tree"]
 

@@ -15,7 +15,7 @@ from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases import Chebyshev, Legendre
 from exacttensor.tensors.cores import gauge
 from exacttensor.tensors.cores.ranks import Budget
-from tests.tensors.drawn import ARITHMETICS, assert_agrees, contracted
+from tests.tensors.dense import ARITHMETICS, assert_agrees, contracted
 
 
 def train(shape, rank, seed=0, arithmetic=FLOAT64):

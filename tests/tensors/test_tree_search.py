@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from exacttensor import DimensionTree, TreeTensor
 from exacttensor.arithmetic import FLOAT64, RATIONALS
-from tests.tensors.drawn import ARITHMETICS, assert_agrees, tensors, trees
+from exacttensor.strategies import trees
+from tests.tensors.dense import ARITHMETICS, assert_agrees, beside_dense
 
 
 def markov_chain(dimension, arithmetic):
@@ -52,7 +53,7 @@ def test_the_search_finds_its_way_back_to_the_chain(dimension, arithmetic):
 @settings(max_examples=10)
 @given(st.data())
 def test_the_search_keeps_the_tensor_and_never_costs_more(arithmetic, data):
-    ((tensor, dense),) = data.draw(tensors(arithmetic))
+    ((tensor, dense),) = data.draw(beside_dense(arithmetic))
     found = tensor.search_tree()
     assert_agrees(found.to_dense(), dense, arithmetic)
     assert found.storage <= tensor.storage

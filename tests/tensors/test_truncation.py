@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from exacttensor import DimensionTree, TreeTensor
 from exacttensor.arithmetic import RATIONALS, floating
 from exacttensor.errors import ToleranceWarning
+from exacttensor.strategies import trees
 from exacttensor.tensors.cores import gram_shortcuts as gram
 from exacttensor.tensors.cores.modes import unfold
 from exacttensor.tensors.cores.ranks import choose_rank
-from tests.tensors.drawn import fraction, trees, unfolding
+from tests.tensors.dense import fraction, unfolding
 
 norm = np.linalg.norm
 

@@ -80,7 +80,13 @@ def _derived(
     if orders[0] != orders[1]:
         bands += [band.transposed() for band in derive(reference, orders[::-1], 1)]
     bands = [Band(tests, tidy(factor * formula)) for tests, formula in bands]
-    return [band for band in bands if band.formula != 0]
+    length, stand_in = cell.jacobian.as_content_primitive()[1], sympy.Dummy()
+    turned = {-length: -stand_in} if length.is_Add else {}  # sympy writes s − t for the length t − s
+    return [
+        Band(tests, value.xreplace(turned).xreplace({stand_in: length}))
+        for tests, value in bands
+        if value != 0
+    ]
 
 
 def is_diagonal(bands: list[Band]) -> bool:

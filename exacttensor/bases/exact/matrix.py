@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, wraps
 from numbers import Integral
 from typing import Any, ParamSpec
 
@@ -25,6 +25,7 @@ from exacttensor.arithmetic import (
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.display import corner, grid_latex, grid_text
+from exacttensor.bases.exact.factored import FactoredEntries
 from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS, SPARE_BITS, missing_bits
 from exacttensor.bases.exact.terms import Term, enclosed, merged, rational_parts, to_fmpq
 from exacttensor.bases.parameters import (
@@ -266,8 +267,13 @@ class ExactMatrix(PrintsInFull):
         self.check_indices(i, j)
         if self.terms is None:
             return self.rounded(Balls(digits))[i, j]
-        value = sympy.Add(*(term.entry(i, j) for term in self.terms))
-        return _factored(value) if self.parameters else value
+        if self.parameters and self.terms:
+            return self._factored.entry(i, j)
+        return sympy.Add(*(term.entry(i, j) for term in self.terms))
+
+    @cached_property
+    def _factored(self) -> FactoredEntries:
+        return FactoredEntries(self.closed_form(), self.parameters)
 
     def __getitem__(self, place: tuple[int | slice, int | slice] | int) -> "sympy.Expr | arb | ExactMatrix":
         """Return the entry [i, j], or [i] of a column; with a slice, that part as a matrix."""
@@ -441,12 +447,6 @@ def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
         return sum((matrix.enclosure() for matrix in matrices[1:]), matrices[0].enclosure())
 
     return ExactMatrix(shape, derive, enclose if any(matrix.is_deferred for matrix in matrices) else None)
-
-
-@lru_cache(maxsize=4096)
-def _factored(entry: sympy.Expr) -> sympy.Expr:
-    """Return an entry with parameters as tables print it, such as 6(t − s)/5."""
-    return sympy.factor_terms(entry)
 
 
 def _floats(values: list[Any]) -> Array:
