@@ -20,12 +20,14 @@ from exacttensor.bases.interval import Levels
 from exacttensor.bases.multiplication import multiplication
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
+from exacttensor.functions.extrema import FunctionExtremum, highest_point
 from exacttensor.functions.points import by_runs, read_points
 from exacttensor.functions.statistics import Moments, basis_moments
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import arguments
 from exacttensor.tensors.arguments import TreeLike, is_number
 from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.extrema import WIDTH
 from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -322,6 +324,22 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         return type(left)(left.tensor.paired(right.tensor, tables), bases)
 
     __rmul__ = __mul__
+
+    def maximum(self, width: int = WIDTH) -> FunctionExtremum:
+        """Search for the largest value: on a grid with a beam of some `width`, and then along the gradient.
+
+        The value is that of the point found, but a larger one may exist.
+        """
+        return self._extremum(1, width)
+
+    def minimum(self, width: int = WIDTH) -> FunctionExtremum:
+        """Search for the smallest value, as `maximum` does."""
+        return self._extremum(-1, width)
+
+    def _extremum(self, sign: int, width: int) -> FunctionExtremum:
+        on_tree = self if isinstance(self.tensor, TreeTensor) else self.to_tree()
+        point = highest_point(on_tree, sign, width).tolist()
+        return FunctionExtremum(self(point, extrapolate=True), tuple(point))
 
     def __truediv__(self, number: Scalar) -> Self:
         return self._on(self.tensor / number)

@@ -9,6 +9,6 @@ __getattr__, __dir__, __all__ = exports(
         "KarhunenLoeve": "estimators",
         "TreeDensity": "estimators",
         "TreeRegressor": "estimators",
-        "approximate": "black_box.approximate",
+        "approximate": "exacttensor.functions.black_box.approximate",
     },
 )

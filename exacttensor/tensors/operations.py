@@ -1,19 +1,20 @@
 """The operations that CP and tree tensors share, written on the few that each format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import SYMBOLIC, Arithmetic, Array, Scalar
+from exacttensor.arithmetic import FLOAT64, SYMBOLIC, Arithmetic, Array, Scalar
 from exacttensor.arithmetic.scaled import Scaled, plain
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Saveable
-from exacttensor.tensors import arguments
+from exacttensor.tensors import arguments, extrema
 from exacttensor.tensors.arguments import Pairs, TreeLike, Variables
+from exacttensor.tensors.cross.on_grid import elementwise
 
 MAX_POWER = 1024
 
@@ -116,6 +117,12 @@ class LowRankTensor(Saveable, ABC):
     def _partner(self, other: Any, outputs: bool = False) -> Self:
         """Return another operand, which must have this shape and arithmetic and, if asked, as many outputs."""
         self._check_format(other)
+        self._check_alike(other)
+        if outputs and self.outputs != other.outputs:
+            raise MismatchError(f"the tensors have {self.outputs} and {other.outputs} outputs")
+        return other
+
+    def _check_alike(self, other: "LowRankTensor") -> None:
         if self.shape != other.shape:
             if self.dimension != other.dimension:
                 raise MismatchError(f"the tensors have {self.dimension} and {other.dimension} variables")
@@ -123,9 +130,6 @@ class LowRankTensor(Saveable, ABC):
             raise MismatchError(
                 f"the shapes differ: variable {v} has sizes {self.shape[v]} and {other.shape[v]}"
             )
-        if outputs and self.outputs != other.outputs:
-            raise MismatchError(f"the tensors have {self.outputs} and {other.outputs} outputs")
-        return other
 
     def _check_format(self, other: Any) -> None:
         if not isinstance(other, type(self)):
@@ -224,7 +228,13 @@ class LowRankTensor(Saveable, ABC):
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Scalar | Scaled) -> Self:
+    def __rtruediv__(self, other: Scalar) -> Any:
+        return self.map(lambda entries: 1 / entries) * other if arguments.is_number(other) else NotImplemented
+
+    def __truediv__(self, other: Self | Scalar | Scaled) -> Any:
+        """Return the multiple by one over a number, or `map` of the quotient by a tensor."""
+        if isinstance(other, LowRankTensor):
+            return self.map(np.divide, other)
         divisor = arguments.factor(other, self.arithmetic)
         with self.arithmetic.context():
             if (
@@ -241,6 +251,46 @@ class LowRankTensor(Saveable, ABC):
         for _ in range(power - 1):
             result = result * self
         return result
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        *others: "LowRankTensor",
+        tol: float | None = None,
+        max_rank: int = 100,
+        seed: Any = 0,
+    ) -> Any:
+        """Return the tree tensor of `function(entry, entries of others…)`, by cross approximation.
+
+        `function` takes one array for each tensor. `tol` is relative in the Frobenius norm, and by default six
+        digits short of the precision. The error is an estimate, and a miss warns.
+        """
+        for other in others:
+            if not isinstance(other, LowRankTensor):
+                raise InputError(f"map takes more tensors after the function, not {other!r}; name tol=")
+            self._check_alike(other)
+        return elementwise(function, [one._searchable("map") for one in (self, *others)], tol, max_rank, seed)
+
+    def _searchable(self, what: str) -> Any:
+        """Return the tensor on a tree, if it has one output and real entries."""
+        if self.outputs > 1 or self.arithmetic.is_complex:
+            raise InputError(f"{what} takes a real tensor with one output, such as tensor.output(0)")
+        return self if hasattr(self, "tree") else self.to_tree()
+
+    def large_entries(self, width: int = extrema.WIDTH) -> Array:
+        """Return the indices (n, d) of the few largest entries that a beam search of some `width` finds."""
+        rough = self._searchable("a search").astype(FLOAT64).orthogonalised()
+        return extrema.largest_entries(rough.tree, rough.arrays, whole(width, "width", 1, extrema.MAX_WIDTH))
+
+    def maximum(self, width: int = extrema.WIDTH) -> extrema.Extremum:
+        """Search for the largest entry. The value is that of the index found, but a larger one may exist."""
+        index = tuple(self.large_entries(width)[0].tolist())
+        return extrema.Extremum(self[index], index)
+
+    def minimum(self, width: int = extrema.WIDTH) -> extrema.Extremum:
+        """Search for the smallest entry, as `maximum` does."""
+        index = (-self).maximum(width).index
+        return extrema.Extremum(self[index], index)
 
     def _inner(self, other: Self) -> tuple[Any, Any]:
         mantissas, exponents = self._overlaps(self._partner(other))

@@ -1,0 +1,1 @@
+"""Integrating and approximating a function that can only be called."""

@@ -1,0 +1,228 @@
+"""`integrate`: the integral of a function of many variables, by cross interpolation on adaptive rules."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
+from exacttensor.arithmetic.scaled import plain
+from exacttensor.arithmetic.text import decimal
+from exacttensor.bases.interval import Interval
+from exacttensor.checks import generator, positive, whole
+from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains
+from exacttensor.functions.black_box.panels import Rule
+from exacttensor.tensors import arguments
+from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Calls, Checkpoint, calling
+from exacttensor.tensors.cross.convergence import MAX_RANK, Check, Estimate, converge, read_precision
+from exacttensor.tensors.cross.greedy import ROUNDINGS, GreedyCross
+from exacttensor.tensors.cross.on_grid import unscaled
+from exacttensor.tensors.cross.pivots import log_sizes
+from exacttensor.tensors.messages import Samples
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+CHECKS = 500
+"""The random nodes at which the error of the interpolant is estimated."""
+
+
+@dataclass(frozen=True, repr=False)
+class Integral(Estimate):
+    """An integral's `value`, an estimate of its absolute `error`, and the calls that it took."""
+
+    value: Scalar
+    rank: int
+    nodes: tuple[int, ...]
+    """The number of nodes that each variable has had."""
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __repr__(self) -> str:
+        return f"Integral({self.value}, {self._outcome()})"
+
+    def to_json(self) -> dict[str, Any]:
+        error = self.error if math.isfinite(self.error) else None
+        value = decimal(self.value, getattr(self.value, "digits", None))
+        return vars(self) | {"value": value, "error": error, "nodes": list(self.nodes)}
+
+
+def integrate(
+    function: BlackBox,
+    domain: Any,
+    dimension: int | None = None,
+    *,
+    tol: float | None = None,
+    atol: float = 0.0,
+    digits: int | None = None,
+    arithmetic: Floating | None = None,
+    tree: arguments.TreeLike = None,
+    max_rank: int = 100,
+    max_calls: int = MAX_CALLS,
+    vectorised: bool = True,
+    executor: Executor | None = None,
+    checkpoint: Checkpoint = None,
+    seed: Any = 0,
+) -> Integral:
+    """Return the integral of `function` over a product of intervals, to the relative error `tol` or to `atol`.
+
+    `function` maps an (n, d) array of points to n values, or with `vectorised=False` one point to a number. At N
+    digits the points keep their digits under numpy's operators. `domain` is a pair of ends, "line" or "half-line":
+    one for each variable, or one for all `dimension` of them. The function may be singular at the ends, where it
+    is never called. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
+    """
+    domains = read_domains(domain, dimension)
+    tol, working = read_precision(tol, arithmetic, digits)
+    rng = generator(seed)
+    layout, atol = arguments.tree(tree, len(domains), rng), positive(atol, "atol", or_zero=True)
+    max_rank = whole(max_rank, "max_rank", 1, MAX_RANK)
+    signature = f"points of {len(domains)} variables"
+    with calling(function, signature, working, vectorised, max_calls, executor, checkpoint) as calls:
+        run = _Cubature(calls, domains, layout, tol, atol, rng, max_rank)
+        reason = converge(
+            run.cross, calls, tol, run.check, CHECKS, run.resolve, threshold=min(100 * tol, 0.01)
+        )[1]
+    value = plain(run.total, run.exponent, working)
+    nodes = tuple(len(rule.nodes) for rule in run.rules)
+    result = Integral(run.absolute(run.error), len(calls), not reason, reason, value, run.cross.rank, nodes)
+    result.warn(tol)
+    return result
+
+
+class _Cubature:
+    """The rules and the interpolant on their nodes. `total`, `error` and all sizes are in units of 2^exponent."""
+
+    def __init__(
+        self,
+        calls: Calls,
+        domains: Sequence[Interval],
+        tree: DimensionTree,
+        tol: float,
+        atol: float,
+        rng: np.random.Generator,
+        max_rank: int,
+    ) -> None:
+        self.arithmetic, self.tree, self.tol, self.atol, self.rng = calls.arithmetic, tree, tol, atol, rng
+        with self.arithmetic.context():
+            self.rules = [Rule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains]
+        self.grid, self.error = Grid(calls), math.inf
+        self._earlier: tuple[Scalar, int] | None = None
+        # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
+        starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])
+        self.cross = GreedyCross(self.grid, tree, self._use_nodes(), starts, self.arithmetic, rng, max_rank)
+        self._sum()
+
+    def _use_nodes(self) -> list[Array]:
+        with self.arithmetic.context():
+            self.grid.use([rule.nodes for rule in self.rules])
+            return [rule.log_weights() for rule in self.rules]
+
+    def absolute(self, size: float) -> float:
+        """Return a size in ordinary units."""
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(size, self.exponent))
+
+    def _sum(self) -> None:
+        """Integrate the interpolant, and let each rule judge its marginal: the integral over the other variables."""
+        arithmetic, cores = self.arithmetic, self.cross.cores()
+        if any(
+            len(cores[leaf]) < len(rule.nodes) for leaf, rule in zip(self.tree.leaf, self.rules, strict=True)
+        ):
+            return  # the calls ran out before the new nodes had values
+        self.tensor = TreeTensor(self.tree, cores, arithmetic)
+        with arithmetic.context():
+            for _ in range(2):  # the weight of a tail depends on the marginal
+                self.weights = [arithmetic.settle(rule.weights) for rule in self.rules]
+                sums = Samples(self.tree, [weights[None] for weights in self.weights], arithmetic)
+                up, exponents = sums.upward(cores)
+                down = sums.downward(cores, up, exponents, sums.top())
+                marginals = [arithmetic.matmul(cores[leaf], down[leaf][0]) for leaf in self.tree.leaf]
+                self.rule_errors = [rule.weigh(one) for rule, one in zip(self.rules, marginals, strict=True)]
+            self.total, self.exponent = up[-1][0, 0], sum(exponents)
+
+    def _allowed(self) -> float:
+        with np.errstate(over="ignore"):
+            return max(self.tol * abs(float(self.total)), float(np.ldexp(self.atol, -self.exponent)))
+
+    def resolve(self) -> bool:
+        """Refine the rules whose errors matter, until none does. Say whether any was."""
+        changed = False
+        while True:
+            self._sum()
+            allowed = self._allowed() / 4 / len(self.rules)
+            with self.arithmetic.context():
+                refined = [rule.refine(allowed) for rule in self.rules]
+            if not any(refined):
+                return changed
+            self.cross.extend(self._use_nodes())
+            changed = True
+
+    def check(self) -> Check:
+        """Estimate the error: the rules', the change since the last check, and the rest by importance sampling."""
+        self._sum()
+        arithmetic, dimension = self.arithmetic, len(self.rules)
+        points, log_shares = self._draw()
+        values = self.grid(points)
+        with arithmetic.context():
+            misses = arithmetic.settle(values - unscaled(self.tensor.scaled_entries(points)))
+            earlier, self._earlier = self._earlier, (self.total, self.exponent)
+            change = (
+                0.0
+                if earlier is None
+                else abs(
+                    float(self.total - arithmetic.ldexp(earlier[0], min(earlier[1] - self.exponent, 100)))
+                )
+            )
+        log_values, log_misses = (log_sizes(one, arithmetic) + log_shares for one in (values, misses))
+        with np.errstate(over="ignore", invalid="ignore"):
+            magnitude, total = np.exp(log_values).mean(), abs(float(self.total))
+            terms = np.exp(log_misses) * arithmetic.sign(misses)
+            sampled = abs(terms.mean()) + 3 * terms.std() / math.sqrt(len(terms))
+        worst = np.argsort(-log_misses)[:2]
+        # A sampled point stands for as much of the integral as the largest entry does.
+        sizes = np.maximum(log_sizes(values[worst], arithmetic), log_sizes(misses[worst], arithmetic))
+        with np.errstate(invalid="ignore"):
+            factors = self.cross.log_largest - sizes - self.cross.log_weights(points[worst]).sum(axis=1)
+        suspects = points[worst], np.where(np.isfinite(factors), np.maximum(factors, 0), 0)
+        if not (magnitude or total):
+            return Check(math.inf, *suspects, "the function is zero at every point seen; centre and scale it")
+        # A sample that finds less than the whole integral has missed as much of the error.
+        sampled *= max(total / magnitude, 1) if magnitude else 1
+        rounding = float(arithmetic.epsilon) * max(magnitude, total) * math.sqrt(dimension) * 2
+        of_rules = sum(self.rule_errors)
+        self.error = of_rules + sampled + change + rounding
+        allowed = max(self._allowed(), ROUNDINGS * 4 * rounding if total <= self.error else 0)
+        obstacle = ""
+        if earlier is not None and of_rules > allowed and of_rules > sampled:
+            variable = int(np.argmax(self.rule_errors))
+            with arithmetic.context():
+                obstacle = f"along x[{variable}] the function {self.rules[variable].obstacle()}"
+        elif earlier is not None and rounding > allowed:
+            obstacle = "the tolerance needs more digits" + (
+                ", since the integral cancels" if magnitude > 10 * total else ""
+            )
+        # The first check has nothing to compare with, so it asks for one more round.
+        error = self.error if earlier is not None else max(self.error, 10 * allowed)
+        return Check(self.tol * error / allowed, *suspects, obstacle)
+
+    def _draw(self) -> tuple[Array, Array]:
+        """Return random multi-indices, and the logarithm of each one's weight over its chance.
+
+        Each variable is drawn by the root of the marginal of f², which for a product is |f| itself.
+        """
+        weights = [np.abs(self.arithmetic.to_float(one)) for one in self.weights]
+        rough = self.tensor.astype(FLOAT64)
+        cores = list(rough.cores)
+        for leaf, one in zip(self.tree.leaf, weights, strict=True):
+            cores[leaf] = cores[leaf] * np.sqrt(one)[:, None]
+        columns, log_shares = [], np.full(CHECKS, -self.exponent * math.log(2))
+        for one, squares in zip(weights, marginal_squares(rough.with_cores(cores)), strict=True):
+            chances = np.sqrt(squares * one)
+            # About every other point has a coordinate where the interpolant expects nothing.
+            chances = chances / (chances.sum() or 1) + (one > 0) / np.count_nonzero(one) / 2 / len(weights)
+            columns.append(self.rng.choice(len(one), CHECKS, p=chances / chances.sum()))
+            log_shares += np.log(one[columns[-1]] / chances[columns[-1]] * chances.sum())
+        return np.column_stack(columns), log_shares

@@ -1,1 +1,0 @@
-"""Approximating a function that can only be called."""

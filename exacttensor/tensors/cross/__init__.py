@@ -1,0 +1,1 @@
+"""Cross approximation: a tree tensor from a few of its entries."""

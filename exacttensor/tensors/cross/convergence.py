@@ -1,0 +1,127 @@
+"""Taking a cross interpolant to a tolerance, which is confirmed at points that played no part in it."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exacttensor.arithmetic import FLOAT64, Array, Floating, chosen
+from exacttensor.checks import positive
+from exacttensor.errors import InputError, LimitError, ToleranceWarning
+from exacttensor.tensors.cross.calls import Calls, OutOfCalls
+from exacttensor.tensors.cross.greedy import GreedyCross
+
+MAX_DIMENSION = 1000
+MAX_DIGITS = 250
+"""Pivots are chosen by their sizes in float64."""
+MAX_RANK = 1000
+PATIENCE = 3
+"""Rounds in a row that may fail to halve the error."""
+STALLED = "more pivots did not help; the function may be not smooth, have a rare event, or be noisy"
+
+
+class Check(NamedTuple):
+    """An estimated relative error, and the multi-indices (n, d) that it blames most, worst first.
+
+    `log_factors` raise their weights to what they stand for. `obstacle` says why more pivots cannot help.
+    """
+
+    error: float
+    suspects: Array
+    log_factors: Array
+    obstacle: str = ""
+    is_coarse: bool = False
+    """Whether the grid is to blame, and will be refined."""
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """What every result from a black box has. `error` is an estimate, and `reason` says why a tolerance was missed."""
+
+    error: float
+    calls: int
+    converged: bool
+    reason: str
+
+    def _outcome(self) -> str:
+        outcome = "converged" if self.converged else f"not converged: {self.reason}"
+        return f"estimated error {self.error:.2g}, {self.calls:,} calls, {outcome}"
+
+    def warn(self, tol: float, stack_level: int = 3) -> None:
+        """Warn the caller of a public function if it has not converged."""
+        if not self.converged:
+            message = f"tol={tol:g} is not confirmed, the estimated error is {self.error:.2g}: {self.reason}"
+            warnings.warn(message, ToleranceWarning, stack_level)
+
+
+def read_precision(tol: Any, arithmetic: Any, digits: int | None) -> tuple[float, Floating]:
+    """Return the tolerance, by default six digits short of the precision, and the working arithmetic."""
+    working = chosen(arithmetic, digits)
+    if not isinstance(working, Floating) or working.is_complex:
+        raise InputError(f"cross approximation works in real floating point, not in {working}")
+    if (working.digits or 0) > MAX_DIGITS:
+        raise LimitError(f"cross approximation has at most {MAX_DIGITS} digits, not {working.digits}")
+    default = 1e-10 if working is FLOAT64 else 10.0 ** -max((working.digits or 0) - 6, 2)
+    return default if tol is None else positive(tol, "tol", below=1), working
+
+
+def root_mean_square(values: Array) -> float:
+    """Return it for float64 values of any size, raised by three standard errors: a few points may hold most of it."""
+    total = np.hypot.reduce(values)
+    return float(
+        total and total * np.sqrt(1 / len(values) + 3 * np.std((values / total) ** 2) / np.sqrt(len(values)))
+    )
+
+
+def converge(
+    cross: GreedyCross,
+    calls: Calls | None,
+    tol: float,
+    check: Callable[[], Check],
+    reserve: int,
+    resolve: Callable[[], bool] = lambda: False,
+    threshold: float | None = None,
+) -> tuple[float, str]:
+    """Add pivots until `check` confirms `tol`. Return the error, and the reason if that is above it.
+
+    `resolve` refines the grid if need be, and says whether it did. `reserve` calls are left for the last check.
+    """
+    threshold, lowest, idle = threshold or tol, math.inf, 0
+    found: Check | None = None
+    while True:
+        shortage = ""
+        if calls is not None:
+            calls.reserved = reserve
+        try:
+            # An error that stays, or is far above those that the edges have seen, lies where they do not look.
+            if found is not None and not found.is_coarse and (idle or found.error > 1e3 * tol):
+                cross.include(found.suspects[:2], found.log_factors[:2])
+            while cross.sweep(threshold) or resolve():
+                pass
+        except LimitError as error:
+            shortage = str(error)
+        if calls is not None:
+            calls.reserved = 0
+        try:
+            found = check()
+        except OutOfCalls as error:
+            return math.inf, str(error)
+        if found.error <= tol:
+            return found.error, ""
+        idle, lowest = (
+            (0, found.error) if found.error < lowest / 2 else (idle + (not found.is_coarse), lowest)
+        )
+        if calls is not None and calls.rounded_to_float:
+            return found.error, "the function returned float64 values, which lack the digits asked for"
+        if cross.rank >= cross.max_rank and (idle or cross.error > threshold):
+            shortage = shortage or f"max_rank={cross.max_rank} is too low"
+        if shortage or found.obstacle or idle >= PATIENCE:
+            too_fine = tol < 1e3 * float(cross.arithmetic.epsilon)
+            return found.error, shortage or found.obstacle or (
+                "the tolerance needs more digits" if too_fine else STALLED
+            )
+        if not found.is_coarse:
+            threshold = max(threshold * np.clip(tol / found.error / 2, 1e-3, 0.2), np.finfo(float).tiny)

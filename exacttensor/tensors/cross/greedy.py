@@ -1,0 +1,298 @@
+"""Greedy cross interpolation on a dimension tree.
+
+This is Dolgov and Savostyanov's method for trains, on any tree. Each edge sees a part of a matrix: its rows and
+columns are the combinations of multi-indices that the two nodes hold (see `skeleton.py`). It searches them for the
+entry that its interpolant misses most, and takes that as a pivot, which its neighbours then see. A leaf is an edge
+like any other, so a variable of size n costs n · rank calls, not n · rank².
+"""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exacttensor.arithmetic import Array, Floating
+from exacttensor.tensors.cross.pivots import Pivots, log_sizes
+from exacttensor.tensors.cross.skeleton import Leg, Lines, Node
+from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.tree import DimensionTree
+
+Entries: TypeAlias = Callable[[Array], Array]
+"""Maps (n, d) multi-indices to n values."""
+
+GROWTH = 4
+"""A pivot may be this many times smaller than the largest error in its row or column."""
+ROUNDINGS = 8
+"""The errors of a function's values are taken to be this many units in the last place."""
+
+
+@dataclass(eq=False)
+class _Edge:
+    """`ends` are the lower and the upper node, each with its axis.
+
+    `log_error` is the weighted error that the last search left, when the nodes had the shapes `seen`.
+    """
+
+    ends: tuple[tuple[Node, int], tuple[Node, int]]
+    pivots: Pivots
+    log_error: float = math.inf
+    seen: Any = None
+
+    @property
+    def legs(self) -> list[Leg]:
+        """The list of columns, which the lower node holds, and the list of rows."""
+        return [node.legs[axis] for node, axis in self.ends]
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [node.values.shape for node, _ in self.ends]
+
+
+class GreedyCross:
+    """An interpolant of `entries` that grows by pivots. Call it outside the context of the arithmetic.
+
+    `log_weights[variable]` has one number for each index, which says how much an error there matters. The first
+    pivot is found by an ascent from the best of `starts` (n, d). `noise` is the deviation of the noise in a value.
+    """
+
+    def __init__(
+        self,
+        entries: Entries,
+        tree: DimensionTree,
+        log_weights: Sequence[Array],
+        starts: Array,
+        arithmetic: Floating,
+        rng: np.random.Generator,
+        max_rank: int,
+        noise: float = 0.0,
+    ) -> None:
+        self.entries, self.tree, self.arithmetic, self.rng = entries, tree, arithmetic, rng
+        self.max_rank, self.noise = max_rank, noise
+        self.added = 0
+        """The number of pivots taken so far."""
+        self._variables = [Leg(weights, variable) for variable, weights in enumerate(log_weights)]
+        self._epsilon = ROUNDINGS * float(arithmetic.epsilon)
+        self._connect()
+        first, second = self._ascend(starts)
+        self._place(first, 0)
+        (value,) = entries(first[None])
+        self.log_largest = float(log_sizes(value, arithmetic) + self.log_weights(first[None]).sum())
+        """Of the weighted entries seen."""
+        if self.log_largest > -math.inf:
+            with arithmetic.context():
+                pivots = Pivots.none(arithmetic).bordered(
+                    arithmetic.zeros(0), arithmetic.zeros(0), value, value
+                )
+            for edge in self._edges.values():
+                edge.pivots = pivots
+                for leg in edge.legs:
+                    leg.pivots = (0,)
+        self.include(second[None], np.zeros(1))
+
+    def _connect(self) -> None:
+        """Make the nodes and edges. A root with two children is no node: they share one edge."""
+        tree, arithmetic = self.tree, self.arithmetic
+        tops = tree.children[tree.root]
+        top = tops[1] if len(tops) == 2 else tree.root
+        self._nodes: list[Node] = []
+        for node, variable in enumerate(tree.variable[: top + 1]):
+            legs = [Leg() for _ in range(len(tree.children[node]) + (node != tree.root))]
+            legs = legs if variable is None else [self._variables[variable], *legs]
+            self._nodes.append(Node(legs, arithmetic.zeros([0] * len(legs)), tree.dimension))
+        self._edges: dict[int, _Edge] = {}
+        for node, parent in enumerate(tree.parent[:top]):
+            lower, upper = self._nodes[node], self._nodes[min(parent, top)]
+            axis = tree.children[parent].index(node) if parent <= top else len(upper.legs) - 1
+            self._edges[node] = _Edge(((lower, len(lower.legs) - 1), (upper, axis)), Pivots.none(arithmetic))
+
+    def log_weights(self, points: Array) -> Array:
+        """Return the weight of each coordinate of (n, d) multi-indices."""
+        columns = zip(self._variables, points.T, strict=True)
+        return np.column_stack([leg.log_weights[column] for leg, column in columns])
+
+    def _ascend(self, starts: Array) -> tuple[Array, Array]:
+        """Return the index of a large entry, and another that differs from it in every variable."""
+        sizes = log_sizes(self.entries(starts), self.arithmetic) + self.log_weights(starts).sum(axis=1)
+        best = starts[sizes.argmax()].astype(np.intp)
+        other = best.copy()
+        for variable, leg in enumerate(self._variables):
+            fibre = np.tile(best, (len(leg), 1))
+            fibre[:, variable] = np.arange(len(leg))
+            sizes = log_sizes(self.entries(fibre), self.arithmetic) + leg.log_weights
+            if sizes.max() > sizes[best[variable]]:
+                best[variable] = sizes.argmax()
+            # Adding Gumbel's noise to logarithms draws an index with a chance in proportion to its size.
+            drawn = np.argsort(sizes + self.rng.gumbel(size=len(sizes)))[::-1]
+            other[variable] = next((index for index in drawn if index != best[variable]), 0)
+        return best, other
+
+    def _place(self, point: Array, log_factor: float) -> None:
+        leaves, weights = np.array(self.tree.leaf), self.log_weights(point[None])[0] + log_factor / len(point)
+        for node, edge in self._edges.items():
+            below = (self.tree.first[node] <= leaves) & (leaves <= node)
+            for leg, side in zip(edge.legs, (~below, below), strict=True):
+                leg.place(point * side, weights[side].sum())
+
+    def include(self, points: Array, log_factors: Array) -> None:
+        """Add the parts of (n, d) multi-indices to every list, so that the edges see the errors near them.
+
+        The weight of each is multiplied by a factor, for a point that stands for many.
+        """
+        for point, log_factor in zip(points, log_factors, strict=True):
+            self._place(point, log_factor)
+        self._fill()
+
+    def extend(self, log_weights: Sequence[Array]) -> None:
+        """Give the variables more indices, after those that they have."""
+        for leg, weights in zip(self._variables, log_weights, strict=True):
+            leg.log_weights = weights
+        self._fill()
+
+    def _fill(self) -> None:
+        """Evaluate what the nodes lack since their legs grew, and remember that state for `cores`."""
+        grown = [node for node in self._nodes if node.shape != node.values.shape]
+        check_entries(sum(math.prod(node.shape) for node in grown), self.arithmetic, "the cores of the cross")
+        # The multi-indices take d times the room of the entries, so only so many are formed at once.
+        requests: dict[Node, Array] = {}
+        for node in grown:
+            requests[node] = node.missing()
+            if node is grown[-1] or sum(one.size for one in requests.values()) > 2**24:
+                for one, fresh in zip(requests, self._together(list(requests.values())), strict=True):
+                    one.complete(fresh)
+                requests = {}
+        self._complete = (
+            [
+                (node.values, [None if leg.variable is not None else leg.pivots for leg in node.legs])
+                for node in self._nodes
+            ],
+            [edge.pivots for edge in self._edges.values()],
+        )
+
+    def _together(self, requests: Sequence[Array]) -> list[Array]:
+        """Return the entries for several requests, from one call."""
+        if not requests:
+            return []
+        values, ends = self.entries(np.concatenate(requests)), np.cumsum(list(map(len, requests))).tolist()
+        return [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    @property
+    def rank(self) -> int:
+        """The largest number of pivots on an edge."""
+        return max((len(edge.pivots) for edge in self._edges.values()), default=1)
+
+    @property
+    def error(self) -> float:
+        """The largest error that an edge has seen and left, over the largest entry; both are weighted."""
+        worst = max((edge.log_error for edge in self._edges.values()), default=-math.inf)
+        return math.exp(min(worst - self.log_largest, 0)) if worst > -math.inf else 0.0
+
+    def sweep(self, threshold: float) -> bool:
+        """Let each edge take one pivot whose error is above `threshold`, as in `error`. Say whether any did.
+
+        The searches advance together, so that the function gets few and large batches.
+        """
+        least, added = self.log_largest + math.log(threshold), self.added
+        searches = [
+            self._search(edge, least)
+            for edge in self._edges.values()
+            if edge.seen != edge.shapes or (edge.log_error > least and len(edge.pivots) < self.max_rank)
+        ]
+        answers: Sequence[Any] = [None] * len(searches)
+        while searches:
+            with self.arithmetic.context(), np.errstate(divide="ignore"):
+                requests = [search.send(answer) for search, answer in zip(searches, answers, strict=True)]
+            searches = [search for search, one in zip(searches, requests, strict=True) if one is not None]
+            answers = self._together([one for one in requests if one is not None])
+        self._fill()
+        return self.added > added
+
+    def _errors(self, values: Array, interpolated: Array, log_weights: Array) -> tuple[Array, Array]:
+        """Return residuals, and the logarithms of their weighted sizes where they stand out from rounding."""
+        residuals = self.arithmetic.settle(values - interpolated)
+        sizes, own = np.abs(self.arithmetic.to_float(residuals)), np.abs(self.arithmetic.to_float(values))
+        self.log_largest = max(self.log_largest, (np.log(own) + log_weights).max())
+        return residuals, np.log(sizes * (sizes > self._epsilon * own)) + log_weights
+
+    def _search(self, edge: _Edge, least: float) -> Generator[Array | None, Array, None]:
+        """Search for a pivot: at random entries, and then along columns and rows in turn, as a rook moves.
+
+        It yields the multi-indices whose entries it needs, and None when it has ended.
+        """
+        pivots, edge.seen = edge.pivots, edge.shapes
+        sides = [node.lines(axis) for node, axis in edge.ends]
+        count = 2 * len(pivots) + 8
+        rows, columns = (
+            self.rng.permutation(max(len(one.points), count))[:count] % len(one.points) for one in sides
+        )
+        values = yield sides[0].points[rows] + sides[1].points[columns]
+        interpolated = pivots.interpolate(sides[0].values[rows], sides[1].values[columns])
+        sizes = self._errors(
+            values, interpolated, sides[0].log_weights[rows] + sides[1].log_weights[columns]
+        )[1]
+        at, size = [rows[sizes.argmax()], columns[sizes.argmax()]], sizes.max()
+
+        moving, at_rest, slack = int(len(sides[1].points) < len(sides[0].points)), 0, math.log(GROWTH)
+        while at_rest < 2 and size > (least - slack if at_rest else -math.inf):
+            line, fixed, place = sides[moving], sides[1 - moving], at[1 - moving]
+            values = yield line.points + fixed.points[place]
+            interpolated = self.arithmetic.matmul(
+                line.values, pivots.coefficients(1 - moving, fixed.values[place])
+            )
+            residuals, sizes = self._errors(values, interpolated, line.log_weights + fixed.log_weights[place])
+            at_rest = 1 if sizes.max() > size + slack else at_rest + 1
+            here = at[moving] = sizes.argmax() if at_rest == 1 else at[moving]
+            size, value, residual, moving = sizes[here], values[here], residuals[here], 1 - moving
+        edge.log_error = size
+        if size > -math.inf:
+            self._consider(edge, sides, at, value, residual, least)
+        yield None
+
+    def _consider(
+        self, edge: _Edge, sides: Sequence[Lines], at: Sequence[int], value: Any, residual: Any, least: float
+    ) -> None:
+        """Take an entry as a pivot if its error matters, and the errors of the entries cannot explain it."""
+        to_float = self.arithmetic.to_float
+        row, column = (side.values[place] for side, place in zip(sides, at, strict=True))
+        bordered = edge.pivots.bordered(row, column, value, residual)
+        y, x = (np.abs(to_float(factor[:, -1])) for factor in bordered.factors)
+        # To first order, errors E in the bordered intersection change the residual by xᵀ E y.
+        errors = np.hypot(self._epsilon * to_float(bordered.intersection), self.noise) * x[:, None] * y
+        if abs(float(residual)) <= np.hypot.reduce(errors, axis=None):
+            edge.log_error = -math.inf
+        elif edge.log_error > least and len(edge.pivots) < self.max_rank:
+            self.added += 1
+            edge.pivots = bordered
+            for leg, side, place in zip(edge.legs, sides[::-1], at[::-1], strict=True):
+                leg.pivots += (leg.place(side.points[place], side.log_weights[place]),)
+            of_columns, of_rows = (leg.log_weights[list(leg.pivots)] for leg in edge.legs)
+            growth = max(
+                (np.log(y) - of_columns).max() + of_columns[-1], (np.log(x) - of_rows).max() + of_rows[-1]
+            )
+            if growth > math.log(GROWTH):
+                edge.pivots, rows, columns = bordered.reordered(np.add.outer(of_rows, of_columns), least)
+                for (node, axis), order in zip(edge.ends, (columns, rows), strict=True):
+                    node.keep_pivots(axis, order)
+
+    def cores(self) -> list[Array]:
+        """Return the cores of the interpolant as it was when the nodes were last complete.
+
+        Each but the top one holds the functions that interpolate on its edge.
+        """
+        arithmetic, (nodes, pivots) = self.arithmetic, self._complete
+        is_zero, cores = not all(map(len, pivots)), []
+        for number, (core, selections) in enumerate(nodes):
+            for axis, selection in enumerate(selections):
+                core = core if selection is None else core.take([0] if is_zero else selection, axis)
+            if is_zero:
+                core = arithmetic.zeros(core.shape)
+            elif number < len(pivots):
+                with arithmetic.context():
+                    core = (
+                        pivots[number].coefficients(0, core.reshape(-1, core.shape[-1])).reshape(core.shape)
+                    )
+            cores.append(core)
+        if len(cores) < len(self.tree):
+            cores.append(arithmetic.eye(cores[-1].shape[-1]))
+        return [*cores[:-1], cores[-1][..., None]]

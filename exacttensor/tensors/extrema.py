@@ -1,0 +1,99 @@
+"""A search for the largest entry of a tree tensor. Finding it for certain is NP-hard, so nothing here is proved.
+
+A beam search goes up the tree. Each node keeps the most promising values of the variables below it, judged by the
+mean and the spread of the entries that they leave open. Coordinate ascent then improves the best few.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from exacttensor.arithmetic import Array, Scalar
+from exacttensor.tensors.cores.modes import mode_product
+from exacttensor.tensors.messages import Overlap, Samples
+from exacttensor.tensors.tree import DimensionTree
+
+WIDTH = 100
+MAX_WIDTH = 2000
+ASCENTS = 8
+
+
+@dataclass(frozen=True)
+class Extremum:
+    """The best entry that a search found: a better one may exist."""
+
+    value: Scalar
+    index: tuple[int, ...]
+
+
+def largest_entries(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
+    """Return a few multi-indices (n, d) of large entries, best first, for float64 cores that are orthogonal."""
+    return _ascend(tree, cores, _beam(tree, cores, width)[:ASCENTS])
+
+
+def _beam(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
+    """Return up to `width` multi-indices, by descending entry, in O(d width² r²) operations."""
+    sizes = [len(cores[leaf]) for leaf in tree.leaf]
+    means, squares = Samples(tree, [np.full((1, size), size**-0.5) for size in sizes]), Overlap(tree)
+    below, unscaled = means.upward(cores, rescale=False)
+    above = means.downward(cores, below, unscaled, means.top())
+    grams = squares.downward(cores, [np.eye(core.shape[-1]) for core in cores], unscaled, squares.top())
+    beams: dict[int, tuple[Array, Array]] = {}
+    for node, children in enumerate(tree.children):
+        parts = [beams.pop(child) for child in children] or [(np.arange(len(cores[node]))[:, None], None)]
+        indices, states = np.zeros((1, 0), np.intp), cores[node][None]
+        for place, (own, vectors) in enumerate(parts):
+            states = states if vectors is None else mode_product(states, vectors, 1, means.arithmetic)
+            states = states.reshape(-1, *states.shape[2:])
+            # The children still to come are orthonormal, so they leave the sum of squares as it is.
+            mean = states @ above[node][0]
+            for child in reversed(children[place + 1 :]):
+                mean = mean @ below[child][0]
+            square = ((states @ grams[node]) * states).reshape(len(states), -1).sum(axis=1)
+            kept = _promising(mean, np.sqrt(np.maximum(square - mean**2, 0)), width)
+            indices, states = np.hstack([indices[kept // len(own)], own[kept % len(own)]]), states[kept]
+        beams[node] = indices, states / (np.abs(states).max() or 1)
+    indices, states = beams[tree.root]
+    return indices[np.argsort(-states[:, 0])][:, np.argsort(tree.variables(tree.root))]
+
+
+def _promising(mean: Array, spread: Array, width: int) -> Array:
+    """Return the candidates that lead by a cautious, a hopeful and a wild guess of their largest entry."""
+    if len(mean) <= width:
+        return np.arange(len(mean))
+    share = math.ceil(width / 2)
+    return np.unique([np.argpartition(-mean - hope * spread, share)[:share] for hope in (0.5, 3, 30)])
+
+
+def _ascend(tree: DimensionTree, cores: Sequence[Array], indices: Array) -> Array:
+    """Change single coordinates, or all that gain at once, for as long as an entry grows."""
+    rows = np.arange(len(indices))
+
+    def select(points: Array) -> Samples:
+        pairs = zip(tree.leaf, points.T, strict=True)
+        return Samples(
+            tree, [1.0 * (column[:, None] == np.arange(len(cores[leaf]))) for leaf, column in pairs]
+        )
+
+    def values(points: Array) -> Array:
+        return select(points).upward(cores)[0][-1][:, 0]
+
+    for _ in range(10 * tree.dimension):
+        samples = select(indices)
+        up, exponents = samples.upward(cores)
+        down = samples.downward(cores, up, exponents, samples.top())
+        fibres = [down[leaf] @ cores[leaf].T for leaf in tree.leaf]
+        gains = np.column_stack([fibre.max(axis=1) for fibre in fibres]) - up[-1]
+        rounding = 1e-13 * np.abs(up[-1])
+        if (gains <= rounding).all():
+            break
+        together = np.where(
+            gains > rounding, np.column_stack([fibre.argmax(axis=1) for fibre in fibres]), indices
+        )
+        alone, variable = indices.copy(), gains.argmax(axis=1)
+        alone[rows, variable] = together[rows, variable]
+        first, second = values(np.vstack([together, alone])).reshape(2, -1)
+        indices = np.where((first > second)[:, None], together, alone)
+    return indices[np.argsort(-values(indices))]
