@@ -58,8 +58,8 @@ def highest_point(function: Any, sign: int, width: int) -> Array:
     spans = np.array([np.ptp(grids[basis]) for basis in rough.bases])
 
     def loss(shares: Array) -> tuple[float, Array]:
-        point = np.clip(shares * spans, *ends)
-        return -float(unscaled(rough.scaled(point))), -unscaled(rough.scaled_gradient(point)) * spans
+        point = np.clip(shares * spans, *ends)[None]
+        return -unscaled(rough.scaled(point))[0], -unscaled(rough.scaled_gradient(point))[0] * spans
 
     bounds, options = np.transpose(ends / spans), {"ftol": 1e-15, "gtol": 1e-12}
     found = [minimize(loss, start / spans, jac=True, bounds=bounds, options=options) for start in starts[:3]]

@@ -339,7 +339,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def _extremum(self, sign: int, width: int) -> FunctionExtremum:
         on_tree = self if isinstance(self.tensor, TreeTensor) else self.to_tree()
         point = highest_point(on_tree, sign, width).tolist()
-        return FunctionExtremum(self(point, extrapolate=True), tuple(point))
+        return FunctionExtremum(self([point], extrapolate=True)[0], tuple(point))
 
     def __truediv__(self, number: Scalar) -> Self:
         return self._on(self.tensor / number)

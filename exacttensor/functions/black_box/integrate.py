@@ -126,7 +126,7 @@ class _Cubature:
             return float(np.ldexp(size, self.exponent))
 
     def _sum(self) -> None:
-        """Integrate the interpolant, and let each rule judge its marginal: the integral over the other variables."""
+        """Integrate the interpolant, and let each rule judge its marginal, the integral over the others."""
         arithmetic, cores = self.arithmetic, self.cross.cores()
         if any(
             len(cores[leaf]) < len(rule.nodes) for leaf, rule in zip(self.tree.leaf, self.rules, strict=True)

@@ -21,6 +21,8 @@ from exacttensor.errors import InputError
 
 FIRST_ORDER = 16
 MAX_NODES = 4000
+NOISE = 10_000
+"""The most units in the last place by which interpolation is taken to magnify rounding."""
 FARTHEST = 330
 """A logarithmic panel stays within 2 to the power of plus or minus this, times its scale; more at N digits."""
 
@@ -69,7 +71,7 @@ class Panel:
     order: int = FIRST_ORDER
 
     def nodes(self, rule: "Rule") -> Array:
-        """Return the nodes between two points without weight, which show a jump between the last node and the end."""
+        """Return the nodes, and at each end a point without weight, which shows a jump beyond them."""
         arithmetic, width = rule.arithmetic, self.end - self.start
         nodes = self.start + width * _fejer(self.order, arithmetic)[0]
         nodes[0], nodes[-1] = self.start, self.end
@@ -95,8 +97,9 @@ class Panel:
         error, earlier = sizes[3 * quarter :].max(), sizes[quarter : 2 * quarter].max()
         # Rounding a node changes the value by its slope, which the first coefficients show.
         blur = max(map(rule.spacing, nodes[[0, -1]])) / np.abs(arithmetic.to_float(slopes)).max()
-        rounding = 32 * float(arithmetic.epsilon) * sizes.sum()
-        error = max(error - rounding, 0.0)  # the whole integral allows for rounding once
+        # Coefficients that level off near the precision are noise, of which the integral gets a small share.
+        if earlier / 10 < error < NOISE * float(arithmetic.epsilon) * sizes.sum():
+            return Verdict(weights * slopes, error / 8, ())
         if error <= 8 * blur * sizes[1:].sum():
             return Verdict(weights * slopes, error, ())
         is_geometric = error < earlier * 0.02 ** (self.order / FIRST_ORDER) and self.order < 1024

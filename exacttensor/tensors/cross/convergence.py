@@ -39,7 +39,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """What every result from a black box has. `error` is an estimate, and `reason` says why a tolerance was missed."""
+    """What every result from a black box has. `reason` says why a tolerance was missed."""
 
     error: float
     calls: int
@@ -69,7 +69,7 @@ def read_precision(tol: Any, arithmetic: Any, digits: int | None) -> tuple[float
 
 
 def root_mean_square(values: Array) -> float:
-    """Return it for float64 values of any size, raised by three standard errors: a few points may hold most of it."""
+    """Return it raised by three standard errors, since a few points may hold most of it."""
     total = np.hypot.reduce(values)
     return float(
         total and total * np.sqrt(1 / len(values) + 3 * np.std((values / total) ** 2) / np.sqrt(len(values)))
