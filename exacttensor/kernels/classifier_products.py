@@ -4,35 +4,17 @@ Terms go through the registers a tile at a time, so arrays are padded to whole t
 each feature and `tile` one for each vector of a tile, since the compiler knows a tuple's length.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from exacttensor.kernels.cache import compiled, entry_point
-from exacttensor.kernels.simd import BYTES, aligned, load, store, total, unfused_sum
-
-LONGEST_TILE = 8
+from exacttensor.kernels.simd import BYTES, load, store, total, unfused_sum
 
 _CACHE_BYTES = 30_000  # of the array that a kernel reads again and again
 
 _compiled = compiled(nogil=True, error_model="numpy")
 _entry_point = entry_point(nogil=True, error_model="numpy")
-
-
-def tiling(array: np.ndarray) -> tuple[tuple[int, ...], int]:
-    """Return `tile` for an array with terms along its last axis, and the number of terms with padding."""
-    lanes = BYTES // array.itemsize
-    tiles = math.ceil(array.shape[-1] / (lanes * LONGEST_TILE))
-    length = math.ceil(array.shape[-1] / (lanes * tiles))
-    return (0,) * length, tiles * length * lanes
-
-
-def padded(array: np.ndarray) -> np.ndarray:
-    """Return an aligned copy, with terms of zeros added up to whole tiles."""
-    copy = aligned((*array.shape[:-1], tiling(array)[1]), array.dtype, np.empty)
-    copy[..., : array.shape[-1]], copy[..., array.shape[-1] :] = array, 0
-    return copy
 
 
 @compiled(inline="always")

@@ -106,7 +106,8 @@ class CompiledPasses:
     def forward(self) -> Array | None:
         return self._shifts if _forward(*self._tables, self._shifts) else None
 
-    def reverse(self, roots: Array) -> Array:
-        self.values[-len(roots) :] = roots
+    def reverse(self, roots: list[Array]) -> Array:
+        for row, root in enumerate(roots, -len(roots)):
+            self.values[row] = root
         _reverse(*self._tables, self._spare)
         return self.values

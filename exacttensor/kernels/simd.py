@@ -22,6 +22,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from exacttensor.arithmetic.interface import Array
 
 BYTES = 64
+LONGEST_TILE = 8
 
 
 class Tile(types.Type):
@@ -50,6 +51,21 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64, make: Callable[...,
     buffer = make(size + BYTES, np.uint8)
     start = -buffer.ctypes.data % BYTES
     return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def tiling(array: np.ndarray) -> tuple[tuple[int, ...], int]:
+    """Return `tile` for an array that is taken along its last axis, and that axis's length with padding."""
+    lanes = BYTES // array.itemsize
+    tiles = math.ceil(array.shape[-1] / (lanes * LONGEST_TILE))
+    length = math.ceil(array.shape[-1] / (lanes * tiles))
+    return (0,) * length, tiles * length * lanes
+
+
+def padded(array: np.ndarray) -> np.ndarray:
+    """Return an aligned copy, with zeros added up to whole tiles."""
+    copy = aligned((*array.shape[:-1], tiling(array)[1]), array.dtype, np.empty)
+    copy[..., : array.shape[-1]], copy[..., array.shape[-1] :] = array, 0
+    return copy
 
 
 def _vectors(context: Any, builder: Any, value: Any, kind: Any, like: Tile) -> list[Any]:

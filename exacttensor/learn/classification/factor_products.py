@@ -35,7 +35,8 @@ class Factors:
         """Return the (n, r) products."""
         if not self.compiled:
             return self._dense.prod(axis=0)
-        from exacttensor.kernels.classifier_products import multiply, padded
+        from exacttensor.kernels.classifier_products import multiply
+        from exacttensor.kernels.simd import padded
 
         products = padded(
             np.ones((self.features.shape[2], self.coefficients.shape[2]), self.coefficients.dtype)
@@ -63,8 +64,8 @@ class Factors:
             adjoints = np.divide(weighted, self._dense, out=self._dense)
             feature_gradient = self._masked(self.coefficients @ adjoints.mT) if to_features else None
             return self._masked(self.features) @ adjoints, feature_gradient
-        from exacttensor.kernels.classifier_products import padded, pull_back
-        from exacttensor.kernels.simd import aligned
+        from exacttensor.kernels.classifier_products import pull_back
+        from exacttensor.kernels.simd import aligned, padded
 
         gradient = aligned(self._arguments[1].shape, weighted.dtype)
         feature_gradient = np.zeros_like(self.features) if to_features else None
@@ -77,7 +78,7 @@ class Factors:
 
     @cached_property
     def _arguments(self) -> tuple[Any, ...]:
-        from exacttensor.kernels.classifier_products import padded, tiling
+        from exacttensor.kernels.simd import padded, tiling
 
         sizes, tile = (0,) * self.features.shape[1], tiling(self.coefficients)[0]
         return self.features, padded(self.coefficients), self._floor, sizes, tile

@@ -43,6 +43,7 @@ class PairContraction:
         circuit = flatten(operator, inputs)
         self._weights = self._scaled = arithmetic.array(weights)
         self._orders = arithmetic.array(np.broadcast_to(orders, len(weights)))
+        self._totals = arithmetic.array(weights * orders)
         self._passes: Passes
         if compiled:
             from exacttensor.kernels.cp_circuit import CompiledPasses
@@ -57,18 +58,19 @@ class PairContraction:
 
     def sums(self) -> tuple[list[Scalar], int]:
         """Return the mantissa of each of the root's channels, and their exponent; within the context."""
-        exponents, self._scaled, top = self._passes.forward(), self._weights, 0
+        exponents, self._scaled, totals, top = self._passes.forward(), self._weights, self._totals, 0
         if exponents is not None:
             top = int(exponents.max(where=self._roots.any(axis=0), initial=exponents.min()))
             self._scaled = np.ldexp(self._weights, np.minimum(exponents - top, MAX_SHIFT))
-        return self.arithmetic.matmul(self._roots, self._scaled * self._orders).tolist(), top
+            totals = self._scaled * self._orders
+        return self.arithmetic.matmul(self._roots, totals).tolist(), top
 
     def adjoints(self, seeds: Sequence[Scalar]) -> Array:
         """Return the derivative of Σ seeds · mantissas by `overlaps`, within the context.
 
         It is that by one of a pair and its mirror image. The next call overwrites it.
         """
-        return self._passes.reverse(np.multiply.outer(seeds, self._scaled))[: len(self.overlaps)]
+        return self._passes.reverse([self._scaled * seed for seed in seeds])[: len(self.overlaps)]
 
 
 class CPContraction(PairContraction):

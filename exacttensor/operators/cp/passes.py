@@ -20,7 +20,7 @@ class Passes(Protocol):
     def forward(self) -> Array | None:
         """Fill every node's values from those of the inputs. Return the root's exponents, or None for zeros."""
 
-    def reverse(self, roots: Array) -> Array:
+    def reverse(self, roots: list[Array]) -> Array:
         """Return the table of adjoints, given those of the root's rows. It may replace the values."""
 
 
@@ -73,7 +73,7 @@ class LevelPasses:
                 exponents[level.nodes] = shift + exponents[level.children].sum(axis=0) if height else shift
         return None if values.dtype == object else exponents[-1]
 
-    def reverse(self, roots: Array) -> Array:
+    def reverse(self, roots: list[Array]) -> Array:
         values, adjoints, scales = self.values, self._adjoints, self._scales
         adjoints.fill(self._zero)
         adjoints[-len(roots) :] = roots

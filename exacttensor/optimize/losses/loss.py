@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Real, Scalar, floating, precision
+from exacttensor.checks import whole
 from exacttensor.errors import DivergenceError, InputError, MismatchError, RangeError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
@@ -71,12 +72,6 @@ class Loss:
         self._shapes = [array.shape for array in self._arrays(self.starts)]
         self._work = self._program.work
 
-    def _expect(self, calls: int) -> None:
-        """Count evaluations, and load the compiled kernels once they repay it."""
-        self._calls += calls
-        if not self.is_compiled and repays_compiling(self._calls * self._work, self.arithmetic):
-            self._prepare(compiled=True)
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_program"}
 
@@ -130,8 +125,10 @@ class Loss:
 
     def __call__(self, parameters: Sequence[Array]) -> tuple[Scalar, list[Array]]:
         """Return the value at some parameters, and the gradient by them."""
-        with precision(self._bits):
-            self._expect(1)
+        with precision(self._bits), np.errstate(all="ignore"):
+            self._calls += 1
+            if not self.is_compiled and repays_compiling(self._calls * self._work, self.arithmetic):
+                self._prepare(compiled=True)
             value, gradients = self._evaluate(self._checked(parameters))
             return self.arithmetic.export(value), [
                 self.arithmetic.export(array.copy()) for array in gradients
@@ -155,15 +152,14 @@ class Loss:
         return value, found[0] if len(found) == 1 else tuple(found)
 
     def _evaluate(self, parameters: Sequence[Array]) -> tuple[Scalar, list[Array]]:
-        """Return the value and the gradients in working numbers, which the next call may overwrite."""
+        """Return the value and the gradients in working numbers, within the context; they may be overwritten."""
         arithmetic = self.arithmetic
-        with precision(self._bits), np.errstate(all="ignore"):
-            integrals = self._program.forward([list(parameters[span]) for span in self._spans])
-            try:
-                value, seeds = self._combined(integrals)
-            except ZeroDivisionError:
-                raise DivergenceError("the loss divides by an integral that is zero") from None
-            found = self._program.backward(seeds)
+        integrals = self._program.forward([list(parameters[span]) for span in self._spans])
+        try:
+            value, seeds = self._combined(integrals)
+        except ZeroDivisionError:
+            raise DivergenceError("the loss divides by an integral that is zero") from None
+        found = self._program.backward(seeds)
         gradients: list[Array] = []
         for arrays, span in zip(found, self._spans, strict=True):
             gradients += arrays or map(arithmetic.zeros, self._shapes[span])
@@ -171,6 +167,9 @@ class Loss:
 
     def _combined(self, integrals: Sequence[tuple[Scalar, int]]) -> tuple[Scalar, list[Scalar]]:
         """Return the formula's value, and its derivative by each integral's mantissa."""
+        if self.arithmetic is FLOAT64 and not any(exponent for _, exponent in integrals):
+            value, seeds = self._formula([np.float64(mantissa) for mantissa, _ in integrals])
+            return float(value), seeds
         if self.arithmetic is not FLOAT64:
             scales = [self.arithmetic.ldexp(self.arithmetic.scalar(1), exponent) for _, exponent in integrals]
         elif all(abs(exponent) < _MODERATE_EXPONENT for _, exponent in integrals):
@@ -193,21 +192,24 @@ class Loss:
         self, optimiser: Optimiser | None = None, steps: int = 1000, *, progress: bool = True
     ) -> Descent:
         """Return what an optimiser, by default L-BFGS, reaches from the starts. Ctrl-C returns the state so far."""
-        arithmetic, own = real_floating(self.arithmetic, "a descent"), copy(self)  # with buffers of its own
-        with precision(self._bits):
-            own._expect(steps if isinstance(steps, int) else 0)
+        arithmetic, own = real_floating(self.arithmetic, "a descent"), object.__new__(Loss)
+        vars(own).update(vars(self))
+        with precision(self._bits):  # so that the objective may reuse buffers, whatever else calls this loss
+            own._prepare(repays_compiling(whole(steps, "steps", 0) * self._work, arithmetic))
 
         def objective(parameters: list[Array]) -> tuple[Scalar, list[Array]]:
             return own._evaluate(parameters)
 
         vars(objective)["is_compiled"] = own.is_compiled
-        with progress_bar("Minimising", steps, progress) as advance:
+        with progress_bar("Minimising", steps, progress) as advance, np.errstate(all="ignore"):
             found = minimise(
                 *(objective, self._arrays(self.starts), optimiser or LBFGS(), steps, arithmetic),
-                callback=lambda step, value, parameters: advance(f"loss {float(value):.12g}"),
+                callback=lambda step, value, parameters: (
+                    advance(f"loss {float(value):.12g}") if progress else None
+                ),
                 interruptible=True,
             )
-        history = map(arithmetic.export, [*found.history, objective(found.parameters)[0]])
+        history = [*map(arithmetic.export, found.history), own(found.parameters)[0]]
         return Descent(self.function(found.parameters), tuple(history), found.interrupted)
 
 

@@ -4,8 +4,10 @@ Variables with equal sizes throughout make a group. A function is one array for 
 (variables, terms, size), so the work is a few batched products however large d is.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
@@ -36,10 +38,16 @@ class CPProgram(Program):
         self.groups = list(groups.values())
         self.weights: dict[Product, Array] = {}
         """How many equal terms each term of a product stands for."""
-        super().__init__(plan)
+        self._squares: dict[int, Product] = {}
+        forms = list(plan.forms)
+        for place, form in enumerate(forms):
+            if compiled and _is_fourth_power(form):
+                forms[place] = form._replace(bra=form.bra.halves[0], ket=form.bra.halves[0])
+                self._squares[id(forms[place])] = form.bra
+        super().__init__(plan, forms)
         self.work = sum(
             step_work(len(self.weights[product]), (space.size for space in product.spaces))
-            for product in plan.products.values()
+            for product in self.needed
             if product.varies
         )
 
@@ -65,7 +73,7 @@ class CPProgram(Program):
     def operand(self, product: Product) -> list[Array]:
         if not product.monomial:
             self.weights[product] = np.ones(1, int)
-            return [self.arithmetic.ones((len(group), 1, 1)) for group in self.groups]
+            return [self.arithmetic.ones((1, 1, 1))] * len(self.groups)
         function = self.plan.functions[product.monomial[0]]
         self.weights[product] = np.ones(function.tensor.rank, int)
         return self.arrays(function)
@@ -78,6 +86,8 @@ class CPProgram(Program):
     def pairing(self, form: Form) -> "_Pairing":
         pairs = len(self.weights[form.bra]) * len(self.weights[form.ket])
         check_entries(pairs * sum(form.operator.bond), self.arithmetic, "the pairs of terms in an integral")
+        if id(form) in self._squares:
+            return _FourthPower(self, form, self._squares[id(form)])
         return (_Symmetric if form.is_symmetric else _Pairing)(self, form)
 
 
@@ -85,7 +95,10 @@ def _times(stack: Array, matrices: Array, arithmetic: Arithmetic) -> Array:
     """Return stack[n] @ matrices[n]; one shared matrix takes a single product."""
     if len(matrices) > 1:
         return arithmetic.matmul(stack, matrices)
-    return arithmetic.matmul(stack.reshape(-1, stack.shape[-1]), matrices[0]).reshape(*stack.shape[:2], -1)
+    product = (
+        np.dot if stack.dtype == float else arithmetic.matmul
+    )  # `dot` leaves an outer product to BLAS too
+    return product(stack.reshape(-1, stack.shape[-1]), matrices[0]).reshape(*stack.shape[:2], -1)
 
 
 class _Multiplier:
@@ -183,13 +196,17 @@ class _Pairing:
         ]
 
     def forward(self, bra: list[Array], ket: list[Array]) -> tuple[list[Scalar], int]:
-        matmul, self._bra = self._arithmetic.matmul, bra
-        if self._form.ket.varies or not self._images:
-            self._images = [
-                matmul(m, stack.mT[:, None]) for m, stack in zip(self._matrices, ket, strict=True)
-            ]
+        arithmetic, self._bra = self._arithmetic, bra
+        if (
+            self._form.ket.varies or not self._images
+        ):  # each is (variables, channels · ket's terms, bra's size)
+            images = (
+                arithmetic.matmul(stack[:, None], m.mT) for m, stack in zip(self._matrices, ket, strict=True)
+            )
+            self._images = [image.reshape(len(image), -1, image.shape[-1]) for image in images]
         for stack, image, out in zip(bra, self._images, self._overlaps, strict=True):
-            out[...] = matmul(stack[:, None], image).reshape(out.shape)
+            overlaps = _times(stack, image.mT, arithmetic).reshape(*stack.shape[:2], out.shape[1], -1)
+            out[...] = overlaps.swapaxes(1, 2).reshape(len(stack), out.shape[1], -1)
         return self._contraction.sums()
 
     def backward(self, seeds: Sequence[Scalar]) -> list[list[Array] | None]:
@@ -197,12 +214,11 @@ class _Pairing:
         found: list[Any] = [[] if bra.varies else None, [] if ket.varies else None]
         parts = zip(self._adjoints(seeds), self._bra, self._images, self._matrices, strict=True)
         for adjoint, stack, image, matrices in parts:
-            count, channels, size, _ = image.shape
-            adjoint = adjoint.reshape(count, channels, stack.shape[1], -1)
+            adjoint = adjoint.reshape(*adjoint.shape[:2], stack.shape[1], -1)
             if bra.varies:
-                by_term = adjoint.swapaxes(1, 2).reshape(count, stack.shape[1], -1)
-                images = image.mT.reshape(count, -1, size)
-                found[0].append(by_term * images if images.shape[1] == 1 else matmul(by_term, images))
+                found[0].append(
+                    _times(adjoint.swapaxes(1, 2).reshape(*stack.shape[:2], -1), image, self._arithmetic)
+                )
             if ket.varies:
                 found[1].append(matmul(adjoint.mT, matmul(stack[:, None], matrices)).sum(axis=1))
         return found
@@ -227,3 +243,52 @@ class _Symmetric(_Pairing):
     def backward(self, seeds: Sequence[Scalar]) -> list[list[Array] | None]:
         adjoints = self._adjoints([2 * seed for seed in seeds])  # each factor stands on both sides
         return [[one.pull_back(part) for one, part in zip(self._congruences, adjoints, strict=True)], None]
+
+
+def _is_fourth_power(form: Form) -> bool:
+    """Say whether a form is Σₘ wₘ f(xₘ)⁴ in each variable."""
+    halves, stacks = form.bra.halves, {id(stack): stack for stack in form.operator.matrices}.values()
+    if not (form.is_symmetric and halves and halves[0] is halves[1]):
+        return False
+    is_diagonal = all(len(stack) == 1 and not np.triu(stack, 1).any() for stack in stacks)
+    return is_diagonal and all(rule.combine is None for rule in form.bra.rules)
+
+
+class _FourthPower(_Pairing):
+    """∫f⁴ by compiled kernels, over the unordered quadruples of terms: about a third of the pairs of pairs."""
+
+    def __init__(self, program: CPProgram, form: Form, square: Product) -> None:
+        from exacttensor.kernels.simd import aligned, padded, tiling
+
+        super().__init__(program, form)
+        self._at_points = [padded(stack.mT) for stack in program.stacks([rule.left for rule in square.rules])]
+        self._point_weights = [padded(stack[:, 0].diagonal(0, 1, 2)) for stack in self._matrices]
+        self._tiles = [tiling(stack)[0] for stack in self._at_points]
+        rank = len(program.weights[form.bra])
+        pairs = zip(program.groups, self._at_points, strict=True)
+        self._buffers = [aligned((2, len(group), rank, stack.shape[-1])) for group, stack in pairs]
+
+    def _contraction_of(self, program: CPProgram, inputs: list[int]) -> PairContraction:
+        weights = program.weights[self._form.bra]
+        chosen = list(combinations_with_replacement(range(len(weights)), 4))
+        orders = [24 // math.prod(map(math.factorial, Counter(terms).values())) for terms in chosen]
+        return PairContraction(
+            self._form.operator, inputs, weights[chosen].prod(axis=1) * orders, compiled=True
+        )
+
+    def forward(self, bra: list[Array], ket: list[Array]) -> tuple[list[Scalar], int]:
+        from exacttensor.kernels.cp_products import quadruple_sums
+
+        for g, (values, _) in enumerate(self._buffers):
+            values[...] = _times(bra[g], self._at_points[g], self._arithmetic)
+            quadruple_sums(values, self._point_weights[g], self._tiles[g], self._overlaps[g][:, 0])
+        return self._contraction.sums()
+
+    def backward(self, seeds: Sequence[Scalar]) -> list[list[Array] | None]:
+        from exacttensor.kernels.cp_products import quadruple_adjoints
+
+        found = []
+        for g, (adjoints, (values, out)) in enumerate(zip(self._adjoints(seeds), self._buffers, strict=True)):
+            quadruple_adjoints(values, self._point_weights[g], self._tiles[g], adjoints[:, 0], out)
+            found.append(_times(out, self._at_points[g].mT, self._arithmetic))
+        return [found, None]

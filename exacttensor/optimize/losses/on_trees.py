@@ -26,7 +26,7 @@ class TreeProgram(Program):
         tree = plan.tree
         self.nodes = [*tree.leaf, *(node for node, below in enumerate(tree.children) if below)]
         self.places = np.argsort(self.nodes).tolist()
-        super().__init__(plan)
+        super().__init__(plan, plan.forms)
 
     def arrays(self, function: Function) -> list[Array]:
         arrays = function.tensor.arrays

@@ -170,7 +170,7 @@ def _in_spaces(
     if is_symmetric and rows.to_basis is not None and arithmetic is FLOAT64:
         # The Gram matrix of values at Gauss's points is diagonal, but for the rounding of the points.
         roots = np.sqrt(np.abs(stack.diagonal(0, 1, 2)))
-        noise = 8 * rows.size * FLOAT64.epsilon * roots[:, :, None] * roots[:, None, :]
+        noise = rows.size**2 * FLOAT64.epsilon * roots[:, :, None] * roots[:, None, :]
         stack = (stack + stack.mT) / 2
         stack[np.abs(stack) < noise] = 0
     return stack

@@ -31,18 +31,26 @@ class Program(ABC):
     work = 0
     """The size of an evaluation, as far as compiled kernels would speed it up."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.arithmetic = plan, plan.arithmetic
+    def __init__(self, plan: Plan, forms: Sequence[Form]) -> None:
+        """`forms` stand for those of the plan, one for one."""
+        self.plan, self.forms, self.arithmetic = plan, forms, plan.arithmetic
+        self.needed = {side for form in forms for side in form[:2]}
+        for product in reversed(plan.products.values()):
+            self.needed.update(product.halves if product in self.needed else ())
+        exponents = [function.tensor.exponent for function in plan.functions]
+        self._exponents = [
+            sum(exponents[k] for k in form.bra.monomial + form.ket.monomial) for form in plan.forms
+        ]
         self._values: dict[Product, list[Array]] = {}
         self._multipliers: dict[Product, Multiplier] = {}
-        for product in plan.products.values():
+        for product in filter(self.needed.__contains__, plan.products.values()):
             if product.halves:
                 self._multipliers[product] = multiplier = self.multiplier(product)
                 if not product.varies:
                     self._values[product] = multiplier.forward(*map(self._values.__getitem__, product.halves))
             else:
                 self._values[product] = self.operand(product)
-        self._pairings = list(map(self.pairing, plan.forms))
+        self._pairings = list(map(self.pairing, forms))
         self._sums: dict[int, tuple[list[Scalar], int]] = {}
         self.lengths = [len(self.arrays(function)) for function in plan.functions[: plan.unknowns]]
 
@@ -69,10 +77,9 @@ class Program(ABC):
     def pairing(self, form: Form) -> Pairing: ...
 
     def _paired(self, place: int) -> tuple[list[Scalar], int]:
-        bra, ket, *_ = self.plan.forms[place]
+        bra, ket, *_ = self.forms[place]
         mantissas, exponent = self._pairings[place].forward(self._values[bra], self._values[ket])
-        functions = self.plan.functions
-        return mantissas, exponent + sum(functions[k].tensor.exponent for k in bra.monomial + ket.monomial)
+        return mantissas, exponent + self._exponents[place]
 
     def forward(self, parameters: Sequence[list[Array]]) -> list[tuple[Scalar, int]]:
         """Return the mantissa and the exponent of each integral, given the parameters of each unknown."""
@@ -82,7 +89,7 @@ class Program(ABC):
         for product, multiplier in self._multipliers.items():
             if product.varies:
                 self._values[product] = multiplier.forward(*map(self._values.__getitem__, product.halves))
-        for place, form in enumerate(self.plan.forms):
+        for place, form in enumerate(self.forms):
             if form.bra.varies or form.ket.varies or place not in self._sums:
                 self._sums[place] = self._paired(place)
         return [(self._sums[form][0][channel], self._sums[form][1]) for form, channel in self.plan.reads]
@@ -98,12 +105,13 @@ class Program(ABC):
         def add(products: Sequence[Product], parts: Sequence[list[Array] | None]) -> None:
             for product, arrays in zip(products, parts, strict=True):
                 if product.varies and arrays is not None:
-                    earlier = adjoints.get(product)
-                    adjoints[product] = (
-                        [a + b for a, b in zip(earlier, arrays, strict=True)] if earlier else arrays
-                    )
+                    if product not in adjoints:
+                        adjoints[product] = arrays
+                        continue
+                    for total, array in zip(adjoints[product], arrays, strict=True):
+                        total += array
 
-        for form, pairing, own in zip(self.plan.forms, self._pairings, by_form, strict=True):
+        for form, pairing, own in zip(self.forms, self._pairings, by_form, strict=True):
             if form.bra.varies or form.ket.varies:
                 add(form[:2], pairing.backward(own))
         for product, multiplier in reversed(self._multipliers.items()):
