@@ -10,6 +10,7 @@ import sympy
 
 from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas import values
+from exacttensor.formulas.extremes import inert
 from exacttensor.formulas.numbers import exact_end, exact_number
 from exacttensor.formulas.reader import BUILT_IN, RESERVED, Formula
 from exacttensor.formulas.signs import compare
@@ -79,7 +80,7 @@ def _exact(expression: sympy.Expr) -> sympy.Expr:
     if expression.has(sympy.I):
         raise InputError(f"{expression} is complex; bases and weights are real")
     exact = {number: exact_number(number) for number in expression.atoms(sympy.Float)}
-    return expression.xreplace(
+    return inert(expression).xreplace(
         exact | {symbol: X for symbol in expression.free_symbols if str(symbol) == "x"}
     )
 

@@ -13,16 +13,12 @@ from typing import Any
 
 import numpy as np
 import sympy
-from flint import acb, arb, fmpq_mat
+from flint import arb, fmpq_mat
 
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
-from exacttensor.arithmetic.rigorous.analytic import U, analytic
-from exacttensor.arithmetic.rigorous.dominant_terms import NOT_SMOOTH
-from exacttensor.arithmetic.rigorous.intervals import extent, hull, ranges
-from exacttensor.bases.integrals.singularities import split_power
+from exacttensor.arithmetic.rigorous.intervals import extent, hull, range_beside, ranges
 from exacttensor.bases.interval import Interval
-from exacttensor.certify.check.step_potential import inverse_square_range
 from exacttensor.certify.falling_tails import Section, falls
 from exacttensor.certify.leading_terms import Monomial, Polynomial, falling_direction
 from exacttensor.formulas.rationals import from_sympy
@@ -158,7 +154,7 @@ def _majorant(section: Section, point: sympy.Expr, side: int) -> sympy.Expr:
     terms = []
     for factor, ends in section:
         low, high = map(sympy.Rational, ends)
-        least, most = inverse_square_range(factor, point, side, _BESIDE)
+        least, most = range_beside(factor, point, side, _BESIDE, 2)
         if least >= 0 or most <= 0:
             terms.append((high if least >= 0 else low) * factor)
         else:
@@ -220,23 +216,6 @@ def collapse_point(potential: sympy.Expr | Section, kinetic: float, domain: Inte
         for side, inside in ((1, after >= 0 and before > 0), (-1, after > 0 and before >= 0)):
             if inside:
                 above = _majorant(potential, point, side) if isinstance(potential, tuple) else potential
-                if 4 * _inverse_square_bound(above, point, side) < -kinetic:
+                if 4 * range_beside(above, point, side, _BESIDE, 2)[1] < -kinetic:
                     return point
     return None
-
-
-def _inverse_square_bound(potential: sympy.Expr, point: sympy.Expr, side: int) -> float:
-    """Return an upper bound on t²·V(point + side·t) for small t.
-
-    Where intervals meet 0/0, as in t²/sin²t, each term's pole is taken out and the rest is bounded in balls.
-    """
-    low, high = inverse_square_range(potential, point, side, _BESIDE)
-    if high - low < 1e-9 or low > 0 or potential.has(*NOT_SMOOTH):
-        return high
-    potential = potential.xreplace({part: sympy.factor(part) for part in _denominators(potential)})
-    terms = [split_power(term) for term in sympy.Add.make_args(potential.subs(X, point + side * U))]
-    lowest, total = min(-2, *(order for order, _ in terms)), arb(0)
-    for order, rest in terms:
-        size = analytic(rest)(acb(arb(0).union(arb(_BESIDE)))).real
-        total += size if order == lowest else size * arb(0).union(arb(_BESIDE) ** float(order - lowest))
-    return min(high, float(total.upper()) * (1 if lowest == -2 else math.inf)) if total < 0 else high

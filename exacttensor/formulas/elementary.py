@@ -1,14 +1,16 @@
 """The functions that a formula may call, applied to sympy expressions with their results checked."""
 
 from collections.abc import Callable
-from functools import cmp_to_key, lru_cache
+from functools import lru_cache
 from math import log
 
 import sympy
-from flint import ctx
 
+from exacttensor.arithmetic import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
+from exacttensor.arithmetic.rigorous.interval_arithmetic import polynomial_form
 from exacttensor.errors import FormulaError, LimitError, NonFiniteError
+from exacttensor.formulas.extremes import Max, Min
 from exacttensor.formulas.limits import MAX_COMPOSITION, MAX_DIGITS, MAX_ROOT_DIGITS
 from exacttensor.formulas.rationals import too_many_digits
 from exacttensor.formulas.signs import check_signs, compare
@@ -18,21 +20,20 @@ _TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
 _CIRCULAR_AND_HYPERBOLIC = [
     f"{prefix}{name}{suffix}" for name in _TRIGONOMETRIC for prefix in ("", "a") for suffix in ("", "h")
 ]
-_OTHERS = ["exp", "log", "sqrt", "cbrt", "Abs", "sign", "Min", "Max", "floor", "ceiling", "Heaviside", "erf"]
+_OTHERS = ["exp", "log", "sqrt", "cbrt", "Abs", "sign", "floor", "ceiling", "Heaviside", "erf"]
 
 FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     **{name: getattr(sympy, name) for name in (*_CIRCULAR_AND_HYPERBOLIC, *_OTHERS, "erfc", "factorial")},
     **{f"arc{name[1:]}": getattr(sympy, name) for name in _CIRCULAR_AND_HYPERBOLIC if name[0] == "a"},
     "abs": sympy.Abs,
-    "min": sympy.Min,
-    "max": sympy.Max,
+    **dict.fromkeys(("min", "Min"), Min),
+    **dict.fromkeys(("max", "Max"), Max),
     "ln": sympy.log,
     "log2": lambda value: sympy.log(value, 2),
     "log10": lambda value: sympy.log(value, 10),
     "ceil": sympy.ceiling,
 }
-ROOTS = {sympy.sqrt: sympy.Rational(1, 2), sympy.cbrt: sympy.Rational(1, 3)}
-_ARGUMENTS = {sympy.log: (1, 2), sympy.Heaviside: (1, 2), sympy.Min: (2, 100), sympy.Max: (2, 100)}
+_ARGUMENTS = {sympy.log: (1, 2), sympy.Heaviside: (1, 2), Min: (2, 100), Max: (2, 100)}
 _OF_RECIPROCAL = {
     FUNCTIONS[f"a{name}{suffix}"]: FUNCTIONS[f"a{other}{suffix}"]
     for name, other in (("cot", "tan"), ("sec", "cos"), ("csc", "sin"))
@@ -55,8 +56,11 @@ def call(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.E
         raise FormulaError(f"the function takes {expected}, not {len(arguments)}")
     first = arguments[0]
     _check_composition(*arguments)
-    if function in ROOTS:
-        return power(first, ROOTS[function])
+    if function is sympy.sqrt:
+        return power(first, sympy.S.Half)
+    if function is sympy.cbrt:  # the real root, which sympy's is not
+        sign = sympy.S.One if not first.is_number and first.is_nonnegative else call(sympy.sign, first)
+        return sign * power(first if sign == 1 else call(sympy.Abs, first), sympy.Rational(1, 3))
     if function is sympy.log and 0 in arguments:
         raise NonFiniteError("the value is not finite")
     if function in _OF_RECIPROCAL and first != 0:
@@ -67,9 +71,8 @@ def call(function: Callable[..., sympy.Expr], *arguments: sympy.Expr) -> sympy.E
         raise too_many_digits()
     if function in (sympy.floor, sympy.ceiling) and first.is_number and not first.is_Rational:
         return _floor(first) if function is sympy.floor else -_floor(-first)
-    if function in (sympy.Min, sympy.Max) and (numbers := [a for a in arguments if a.is_number]):
-        extreme = (min if function is sympy.Min else max)(numbers, key=cmp_to_key(compare))
-        arguments = extreme, *(argument for argument in arguments if not argument.is_number)
+    if function in (Min, Max) and all(argument.is_number for argument in arguments):
+        return function(*arguments)
     if function in (sympy.Abs, sympy.sign, sympy.Heaviside) and first.is_number:
         sign = compare(first, sympy.S.Zero)
         return sign * first if function is sympy.Abs else function(sign, *arguments[1:])
@@ -91,7 +94,7 @@ def _composition(node: sympy.Basic) -> int:
 
 def _floor(number: sympy.Expr) -> sympy.Expr:
     """Return the proved floor of a constant. Sympy's own takes a number very near an integer for it."""
-    with ctx.workprec(8 * MAX_ROOT_DIGITS):
+    with precision(8 * MAX_ROOT_DIGITS):
         ball = enclose(number)
         if abs(ball) > 10**MAX_ROOT_DIGITS:
             raise LimitError(f"a number to be rounded has at most {MAX_ROOT_DIGITS} digits")
@@ -126,10 +129,22 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
         raise FormulaError("a negative number to a variable power is not real")
     if not exponent.is_Integer:
         check_signs(base)
+        base = _with_squares(base)
     result = base**exponent
     if result.is_Pow and result.exp.is_number:
         check_exponent(result.exp)
     return _real(result)
+
+
+def _with_squares(base: sympy.Expr) -> sympy.Expr:
+    """Return a polynomial with its repeated factors shown, so that √(x² − 2x + 1) is |x − 1|."""
+    if (
+        base.is_Add
+        and (form := polynomial_form(base))
+        and any(least <= 0 <= most for *_, least, most in form[1])
+    ):
+        return sympy.sqf(base)
+    return base
 
 
 def _real(value: sympy.Expr) -> sympy.Expr:

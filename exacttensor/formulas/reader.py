@@ -4,15 +4,17 @@ import ast
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from types import FunctionType
 from typing import Any, ClassVar
 
 import sympy
 from flint import fmpq
 
+from exacttensor.arithmetic.rigorous.intervals import Domain
 from exacttensor.checks import suggestion
 from exacttensor.errors import FormulaError, InputError, LimitError, NonFiniteError
-from exacttensor.formulas import conditions, rationals, values
+from exacttensor.formulas import conditions, rationals, restrictions, values
 from exacttensor.formulas.elementary import FUNCTIONS
 from exacttensor.formulas.limits import MAX_FUNCTIONS, MAX_FUNCTIONS_PER_VARIABLE, MAX_STEPS
 from exacttensor.formulas.sum_of_products import too_many_steps
@@ -57,6 +59,8 @@ class Formula:
         self._most_functions = MAX_FUNCTIONS
         self._repeats = 1
         self._culprit: ast.expr | None = None
+        self._reached: list[conditions.Condition] = []
+        self._restrictions: dict[restrictions.Restriction, str] = {}
 
     def uses(self, name: str) -> bool:
         """Return whether a name occurs."""
@@ -87,6 +91,23 @@ class Formula:
             ) from None
         except RecursionError:
             raise LimitError("the formula nests too many operations") from None
+
+    def check_defined(self, domains: Mapping[int, Domain]) -> None:
+        """After `evaluate`, refuse a formula that is proved to have no value on part of a variable's domain."""
+        restrictions.check(self._restrictions, domains)
+
+    def _require(self, argument: Value, requirement: restrictions.Requirement, node: ast.expr) -> None:
+        if type(argument) not in values.RATIONAL_TYPES:
+            for restriction in restrictions.restrictions(argument, requirement, self._reached):
+                if restriction not in self._restrictions:
+                    self._restrictions[restriction] = self._parsed.quote(node)
+
+    def _where(self, reached: Sequence[conditions.Condition], node: ast.expr) -> Value:
+        """Return the value of a part that counts only where some conditions hold."""
+        outer, self._reached = self._reached, self._reached + [one for one in reached if one is not True]
+        value = self._value(node)
+        self._reached = outer
+        return value
 
     def _value(self, node: ast.expr) -> Value:
         try:
@@ -161,19 +182,27 @@ class Formula:
     def _binary(self, node: ast.BinOp) -> Value:
         kind = type(node.op)
         if kind is ast.Mult or kind is ast.Div:
-            chain = self._chain(node, ast.Mult, ast.Div, values.reciprocal)
+            chain = self._chain(node, ast.Mult, ast.Div, partial(self._reciprocal, node=node))
             return self._counted(self.multiply(chain))
         if kind is ast.Add or kind is ast.Sub:
             return values.add(self._chain(node, ast.Add, ast.Sub, values.negative))
         left, right = self._value(node.left), self._value(node.right)
         if kind is ast.Pow:
-            return self._counted(self.power(left, right))
+            value = self._counted(self.power(left, right))
+            if type(right) is fmpq or isinstance(right, sympy.Expr):
+                self._require(left, restrictions.ROOT, node)
+            return value
         if kind is not ast.Mod and kind is not ast.FloorDiv:
             return self._refuse(node)
         if type(left) not in values.RATIONAL_TYPES or type(right) not in values.RATIONAL_TYPES:
             raise FormulaError("% and // take rational numbers")
         quotient = int(fmpq(left * values.power(right, -1)).floor())
         return quotient if kind is ast.FloorDiv else rationals.checked(left - quotient * right)
+
+    def _reciprocal(self, divisor: Value, node: ast.expr) -> Value:
+        reciprocal = values.reciprocal(divisor)
+        self._require(divisor, restrictions.DIVISOR, node)
+        return reciprocal
 
     def _chain(self, node: Any, direct: type, inverse: type, invert: Callable[[Value], Value]) -> list[Value]:
         """Return the operands of a + b − c … or a * b / c …, without recursing along it."""
@@ -215,9 +244,10 @@ class Formula:
         return conditions.connect(list(map(conditions.compare, relations, sides, sides[1:])), every=True)
 
     def _connective(self, node: ast.BoolOp) -> Value:
-        every, parts = isinstance(node.op, ast.And), []
+        every, parts, reached = isinstance(node.op, ast.And), [], list[conditions.Condition]()
         for operand in node.values:
-            parts.append(conditions.as_condition(self._value(operand)))
+            parts.append(conditions.as_condition(self._where(reached, operand)))
+            reached.append(parts[-1] if every else conditions.negation(parts[-1]))
             if parts[-1] is (not every):
                 break
         return conditions.connect(parts, every)
@@ -226,7 +256,10 @@ class Formula:
         condition = conditions.as_condition(self._value(node.test))
         if isinstance(condition, bool):
             return self._value(node.body if condition else node.orelse)
-        return conditions.select(condition, self._value(node.body), self._value(node.orelse))
+        inside = self._where([condition], node.body)
+        return conditions.select(
+            condition, inside, self._where([conditions.negation(condition)], node.orelse)
+        )
 
     def _call(self, node: ast.Call) -> Value:
         if not isinstance(node.func, ast.Name):
@@ -247,7 +280,10 @@ class Formula:
         if given:
             return given(*arguments)
         if name in FUNCTIONS:
-            return self._counted(values.call(FUNCTIONS[name], arguments))
+            value = self._counted(values.call(FUNCTIONS[name], arguments))
+            if name in restrictions.REQUIREMENTS:
+                self._require(arguments[0], restrictions.REQUIREMENTS[name], node)
+            return value
         if name == "range":
             return _range(arguments)
         if len(arguments) != 1 or type(arguments[0]) not in _LISTS:

@@ -53,10 +53,10 @@ def call(function: Function, arguments: Sequence[Expansion]) -> Expansion:
         return multiply([call(function, [part]) for part in _exponents(argument)])
     if function in _ADDITION_THEOREMS:
         return _by_addition_theorem(function, _summands(argument))
-    if function in (sympy.Abs, sympy.sign):
+    if function in (sympy.Abs, sympy.sign, sympy.cbrt):
         return _on_each_factor(argument, lambda factor: elementary.call(function, factor))
-    if function in elementary.ROOTS:
-        return power(argument, from_expression(elementary.ROOTS[function]))
+    if function is sympy.sqrt:
+        return power(argument, from_expression(sympy.S.Half))
     raise inseparable()
 
 

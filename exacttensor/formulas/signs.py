@@ -4,27 +4,15 @@ from functools import lru_cache
 from itertools import combinations
 
 import sympy
-from flint import ctx
 
-from exacttensor.arithmetic.rigorous.expressions import enclose
+from exacttensor.arithmetic.rigorous.expressions import sign_of
 from exacttensor.errors import FormulaError
 
 
 @lru_cache(maxsize=4096)
 def compare(left: sympy.Expr, right: sympy.Expr) -> int:
     """Return the proved sign of left − right, for constants or ±oo."""
-    if left == right:
-        return 0
-    difference = left - right
-    if difference.is_Number:
-        return int(sympy.sign(difference))
-    for bits in (128, 4096):
-        with ctx.workprec(bits):
-            if (ball := enclose(difference)) != 0:
-                return 1 if ball > 0 else -1
-    if sympy.simplify(difference) != 0:
-        raise FormulaError(f"the sign of {difference} cannot be decided")
-    return 0
+    return 0 if left == right else sign_of(left - right)
 
 
 def check_signs(*expressions: sympy.Expr) -> None:

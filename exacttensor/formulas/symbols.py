@@ -2,7 +2,9 @@
 
 import sympy
 
-X = sympy.Symbol("x", real=True)
+from exacttensor.arithmetic.rigorous.expressions import VARIABLE
+
+X = VARIABLE
 """The variable of every one-dimensional expression: basis functions, weights and factors."""
 
 

@@ -70,7 +70,7 @@ class _Writer:
             if node.exp is sympy.S.Half:
                 return f"sqrt({self.text(node.base)})", _ATOM
             return f"{self.text(node.base, _ATOM)}^{self.text(node.exp, _ATOM)}", _POWER
-        if FUNCTIONS.get(type(node).__name__) is type(node):
+        if FUNCTIONS.get(type(node).__name__) is type(node) or isinstance(node, sympy.Min | sympy.Max):
             return f"{type(node).__name__}({', '.join(map(self.text, node.args))})", _ATOM
         return self.compound(node), _CHOICE
 

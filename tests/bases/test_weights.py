@@ -7,8 +7,7 @@ import sympy
 from flint import acb, arb, ctx
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls
-from exacttensor.arithmetic.rigorous.analytic import U
-from exacttensor.arithmetic.rigorous.at_infinity import growth
+from exacttensor.arithmetic.rigorous.intervals import growth
 from exacttensor.bases import (
     Chebyshev,
     DirichletLaguerre,
@@ -147,9 +146,10 @@ def test_majorants(x, y):
     ],
 )
 def test_tail_bounds(weight):
-    size, rate = growth(from_text(weight).subs(X, U), arb(4))
+    size, rate = (arb(part[0]) for part in growth(from_text(weight), sympy.oo, 1, np.array([4.0])))
+    assert size.is_finite() and rate.is_finite()
     for x in (4, 5, 9, 50, 1000):
-        assert not abs(Balls(30).scalar(from_text(weight).subs(X, x))) > size * (rate * (x - 4)).exp()
+        assert not abs(Balls(30).scalar(from_text(weight).subs(X, x))) > size * (rate * x).exp()
 
 
 def test_small_and_cancelling_results_keep_their_digits():
@@ -171,7 +171,6 @@ def test_small_and_cancelling_results_keep_their_digits():
         (Legendre(3, (0, 1)), "sin(1/x)"),
         (Hermite(3), "sqrt(900 - x)"),
         (Laguerre(3), "sqrt(-x)*sqrt(-x^3)"),
-        (Hermite(3), "abs(sin(x))"),
         (Legendre(3), "abs(x - cos(x))"),
     ],
 )

@@ -8,6 +8,7 @@ import sympy
 from sympy import Rational, exp, pi, sin, sqrt
 
 from exacttensor.errors import FormulaError, NonFiniteError
+from exacttensor.formulas.extremes import Max
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import from_text, to_text
@@ -21,7 +22,7 @@ EXPRESSIONS = [
     sympy.Mul(-1, X + 1, sin(X)),
     sympy.Mul(Rational(2, 3), X + 1, 1 / (2 * X + 1)),
     exp(-(X**2) / 2) * abs(X) ** Rational(-3, 2),
-    Rational(1, 2) ** X + sympy.Max(X, 1) + sympy.Heaviside(X),
+    Rational(1, 2) ** X + Max(X, 1) + sympy.Heaviside(X),
     sympy.Piecewise((X, X < 1), (-2, (X > 2) & (pi >= X)), (0, True)),
     X * sympy.Piecewise((1, (X < 0) | (X > 1)), (0, True)) - 1,
 ]

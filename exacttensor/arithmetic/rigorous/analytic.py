@@ -1,118 +1,99 @@
-"""Weights as functions of a complex ball, finite only where they are proved analytic."""
+"""Expressions as functions of a complex ball, finite only where they are proved analytic."""
 
-import operator
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Callable
+from typing import Any
 
 import sympy
 from flint import acb, acb_poly, arb
 
-from exacttensor.arithmetic.rigorous.expressions import enclose
+from exacttensor.arithmetic.rigorous.expressions import Evaluation, enclose
+from exacttensor.arithmetic.rigorous.functions import TABLE, Deflated, Row, V, analytic_log
 from exacttensor.errors import FormulaError
-
-U = sympy.Symbol("u", positive=True)
-"""The distance from the point where a stretch of integration starts."""
 
 Analytic = Callable[[acb], acb]
 
 _MAX_POWER = 33
 
-_MEROMORPHIC = {
-    *("exp", "sin", "cos", "tan", "cot", "sec", "csc", "sinc", "erf", "erfc", "erfi", "gamma"),
-    *("sinh", "cosh", "tanh", "coth", "sech", "csch"),
-}
+
+def analytic(expression: sympy.Expr, variable: sympy.Symbol) -> Analytic:
+    """Return an expression in one variable as a function on balls, with its constants at the current precision."""
+    return _AsFunctions({variable: lambda z: z}).of(expression)
 
 
-def _log(z: acb) -> acb:
-    return z.log(analytic=True)
+class _AsFunctions(Evaluation[Analytic]):
+    """The values are functions, so that one walk serves thousands of nodes."""
 
+    def of(self, node: Any) -> Analytic:
+        if node.is_number:
+            return self.constant(node)
+        if node.is_Pow and node.exp.is_Integer and node.exp < 0 and node.base.func is sympy.cosh:
+            return self.of(sympy.sech(*node.base.args) ** -node.exp)  # a wide ball of cosh holds zero
+        function = super().of(node)
+        may_cancel = node.is_Add and node.count(*self.symbols) > 1 and _is_plain_polynomial(node)
+        return _centred(function) if may_cancel else function
 
-def _sqrt(z: acb) -> acb:
-    return z.sqrt(analytic=True)
-
-
-def _atan(z: acb) -> acb:
-    return 0.5j * (_log(1 - 1j * z) - _log(1 + 1j * z))
-
-
-def _asin(z: acb) -> acb:
-    return 2 * _atan(z / (1 + _sqrt(1 - z * z)))
-
-
-# flint does not check the inverse functions for branch cuts, so they are built on its checked log and root.
-_COMPOSED: dict[str, Analytic] = {
-    "log": _log,
-    "atan": _atan,
-    "acot": lambda z: _atan(1 / z),
-    "asin": _asin,
-    "acos": lambda z: acb.pi() / 2 - _asin(z),
-    "atanh": lambda z: (_log(1 + z) - _log(1 - z)) / 2,
-    "asinh": lambda z: _log(z + _sqrt(z * z + 1)),
-    "acosh": lambda z: _log(z + _sqrt(z - 1) * _sqrt(z + 1)),
-    "sinhc": lambda z: (1j * z).sinc(),
-    "erf_over": lambda z: 2 * (-z * z).hypgeom_1f1(0.5, 1.5) / acb.pi().sqrt(),
-    "factorial": lambda z: (z + 1).gamma(),
-}
-
-
-def analytic(expression: sympy.Expr, constants: Mapping[sympy.Symbol, arb] | None = None) -> Analytic:
-    """Return an expression in `U` as a function on balls, with its constants at the current precision."""
-    if not expression.has(U):
-        value = acb(enclose(expression, constants))
+    def constant(self, node: Any) -> Analytic:
+        value = acb(enclose(node))
         return lambda z: value
-    if expression == U:
-        return lambda z: z
-    if expression.is_Pow and expression.exp.is_Integer:
-        power, base = int(expression.exp), expression.base
-        if power < 0 and base.func is sympy.cosh:  # a wide ball of cosh holds zero, where sech stays tight
-            return analytic(sympy.sech(base.args[0]) ** -power, constants)
-        inner = analytic(base, constants)
-        return lambda z: inner(z) ** power if power > 0 else (1 / inner(z)) ** -power
-    parts = [analytic(argument, constants) for argument in expression.args]
-    if expression.is_Add or expression.is_Mul:
-        combine = operator.add if expression.is_Add else operator.mul
 
-        def combined(z: acb) -> acb:
-            return reduce(combine, [part(z) for part in parts])
+    def plus(self, first: Analytic, second: Analytic) -> Analytic:
+        return lambda z: first(z) + second(z)
 
-        may_cancel = expression.is_Add and expression.count(U) > 1 and _is_plain_polynomial(expression)
-        return _centred(combined) if may_cancel else combined
-    if expression.is_Pow:
-        return lambda z: _finite_only(acb.exp, parts[1](z) * _log(parts[0](z)))
-    name = type(expression).__name__
-    if name not in _MEROMORPHIC and name not in _COMPOSED:
-        raise FormulaError(f"{name} cannot be integrated with a proved error")
-    function = _COMPOSED.get(name) or getattr(acb, name)
-    return lambda z: _finite_only(function, parts[0](z))
+    def times(self, first: Analytic, second: Analytic) -> Analytic:
+        return lambda z: first(z) * second(z)
+
+    def whole_power(self, base: Analytic, exponent: int) -> Analytic:
+        return lambda z: base(z) ** exponent if exponent > 0 else (1 / base(z)) ** -exponent
+
+    def power(self, base: Analytic, exponent: Analytic) -> Analytic:
+        return _composed(TABLE["exp"].analytic, self.times(exponent, _composed(analytic_log, base)))
+
+    def function(self, name: str, row: Row, argument: sympy.Expr) -> Analytic | None:
+        return row.analytic and _composed(row.analytic, self.of(argument))
+
+    def deflated(self, function: type[Deflated], argument: Analytic) -> Analytic:
+        numerator, mean_of = analytic(function.formula, V), analytic(function.mean_of, V)
+
+        def evaluate(z: acb) -> acb:
+            quotient, between = numerator(z) / z**function.order, acb(z.real.union(0), z.imag.union(0))
+            mean = mean_of(between)
+            if not (mean.is_finite() and numerator(between).is_finite()):
+                return quotient
+            return quotient if quotient.is_finite() and quotient.rad() < mean.rad() else mean
+
+        return _composed(evaluate, argument)
+
+    def unknown(self, node: Any) -> Analytic:
+        raise FormulaError(f"{type(node).__name__} cannot be integrated with a proved error")
+
+
+def _composed(outer: Any, inner: Analytic) -> Analytic:
+    """A bounded function must not hide that its argument is singular."""
+    return lambda z: outer(value) if (value := inner(z)).is_finite() else acb(arb.nan(), arb.nan())
 
 
 def _is_plain_polynomial(expression: sympy.Expr) -> bool:
-    """Say whether an expression is a polynomial in `U` as it is written, with no high power."""
-    nodes = (node for node in sympy.preorder_traversal(expression) if node.has(U) and node != U)
+    """Say whether an expression is a polynomial as it is written, with no high power."""
+    nodes = (node for node in sympy.preorder_traversal(expression) if not (node.is_number or node.is_Symbol))
     return all(
         node.is_Add or node.is_Mul or (node.is_Pow and node.exp in range(_MAX_POWER)) for node in nodes
     )
 
 
 def _centred(polynomial: Analytic) -> Analytic:
-    """Return a polynomial that turns to its Taylor series about a ball's midpoint where its terms cancel.
+    """Return a polynomial that, on a wide ball, also tries its Taylor series about the midpoint.
 
     Term by term, u² − 2u + 1 excludes zero at a distance δ from 1 only on balls of radius δ², not δ.
     """
 
     def evaluate(z: acb) -> acb:
         value = polynomial(z)
-        if isinstance(z, acb_poly) or value.rel_accuracy_bits() > 2:
+        if isinstance(z, acb_poly) or (value.rel_accuracy_bits() > 2 and value.rad() < 1):
             return value
         shifted = polynomial(acb_poly([z.mid(), 1]))(z - z.mid())
         return shifted if shifted.rad() < value.rad() else value
 
     return evaluate
-
-
-def _finite_only(function: Analytic, z: acb) -> acb:
-    """A bounded function must not hide that its argument is singular."""
-    return function(z) if z.is_finite() else acb(arb.nan(), arb.nan())
 
 
 def supremum(function: Analytic, box: acb, depth: int = 4) -> arb | None:

@@ -1,117 +1,140 @@
-"""Proved ranges of an expression in X over intervals, which may be infinite.
+"""Proved ranges of an expression in x over intervals, which may be infinite.
 
-This is interval arithmetic on float64 ends. Sums and products are rounded outward, and elementary
-functions are evaluated in balls, so nothing rests on the accuracy of the platform's libm.
+Plain interval arithmetic is sharpened by the mean-value form, and beside poles and at infinity by the forms of
+`asymptotics`. Each is an enclosure, so their intersection is one.
 """
 
-from collections.abc import Callable
-from functools import lru_cache, reduce
-from math import inf, nextafter
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from math import inf
+from typing import Protocol
 
 import numpy as np
 import sympy
-from flint import arb
 
-from exacttensor.arithmetic import Array, Balls
-from exacttensor.arithmetic.rigorous.dominant_terms import NOT_SMOOTH, factored_forms, majorants, on_one_side
-from exacttensor.bases.interval import Interval
-from exacttensor.formulas.symbols import X
-from exacttensor.operators.problem.problem import Problem, Term
+from exacttensor.arithmetic.interface import Array
+from exacttensor.arithmetic.precision import precision
+from exacttensor.arithmetic.rigorous.asymptotics import Dominant, S, U, dominant
+from exacttensor.arithmetic.rigorous.expressions import CHOICES
+from exacttensor.arithmetic.rigorous.expressions import VARIABLE as X
+from exacttensor.arithmetic.rigorous.functions import SWITCHES, TABLE, Row
+from exacttensor.arithmetic.rigorous.interval_arithmetic import (
+    BITS,
+    Intervals,
+    Range,
+    hull,
+    increasing,
+    join,
+    meet,
+    plus,
+    polynomial_form,
+    power,
+    times,
+)
+from exacttensor.arithmetic.rigorous.zeros import critical_parts, likely_zeros
 
-Range: TypeAlias = tuple[Array, Array]
+__all__ = [
+    *("Domain", "Range", "at_infinity", "covering_cells", "extent", "growth", "hull"),
+    *("plus", "power", "range_beside", "ranges", "times"),
+]
 
-_BALLS = Balls(20)
-# For each increasing function: its method on balls, its domain, and bounds on its values.
-_INCREASING = {
-    sympy.exp: ("exp", (-inf, inf), (0.0, inf)),
-    sympy.log: ("log", (0.0, inf), (-inf, inf)),
-    sympy.sinh: ("sinh", (-inf, inf), (-inf, inf)),
-    sympy.cosh: ("cosh", (0.0, inf), (1.0, inf)),  # of the absolute value
-    sympy.tanh: ("tanh", (-inf, inf), (-1.0, 1.0)),
-    sympy.asinh: ("asinh", (-inf, inf), (-inf, inf)),
-    sympy.acosh: ("acosh", (1.0, inf), (0.0, inf)),
-    sympy.atanh: ("atanh", (-1.0, 1.0), (-inf, inf)),
-    sympy.asin: ("asin", (-1.0, 1.0), (-1.5707963267948968, 1.5707963267948968)),
-    sympy.atan: ("atan", (-inf, inf), (-1.5707963267948968, 1.5707963267948968)),
-    sympy.erf: ("erf", (-inf, inf), (-1.0, 1.0)),
-}
-_STEPS = {sympy.floor: np.floor, sympy.ceiling: np.ceil, sympy.sign: np.sign}
-_QUOTIENTS = {
-    sympy.tan: (sympy.sin, sympy.cos),
-    sympy.cot: (sympy.cos, sympy.sin),
-    sympy.sec: (None, sympy.cos),
-    sympy.csc: (None, sympy.sin),
-    sympy.sech: (None, sympy.cosh),
-    sympy.csch: (None, sympy.sinh),
-    sympy.coth: (None, sympy.tanh),
-}
-_REWRITES: dict[Any, Callable[[sympy.Expr], sympy.Expr]] = {
-    sympy.acos: lambda argument: sympy.pi / 2 - sympy.asin(argument),
-    sympy.erfc: lambda argument: 1 - sympy.erf(argument),
-}
-_DEPTH = 3
-_TINY = 1e-300
+NEAR = 0.25
+"""The distance from a point, or the inverse of that from 0, within which the asymptotic forms are used."""
+
 _FAR = 2.0**70
+_MOST_CHOICES = 6
+_MOST_POLES = 64
+
+
+class Domain(Protocol):
+    """An interval with exact ends."""
+
+    @property
+    def start(self) -> sympy.Expr: ...
+
+    @property
+    def end(self) -> sympy.Expr: ...
+
+
+@contextmanager
+def _evaluating() -> Iterator[None]:
+    with np.errstate(all="ignore"), precision(BITS):
+        yield
 
 
 def ranges(expression: sympy.Expr, starts: Array, ends: Array) -> Range:
     """Return (lows, highs) with lows[i] ≤ expression ≤ highs[i] almost everywhere on [starts[i], ends[i]].
 
-    A bound that cannot be found is infinite. The mean-value form sharpens smooth expressions.
+    A bound that cannot be found is infinite.
     """
-    cells = np.array(starts, dtype=float), np.array(ends, dtype=float)  # copies: X returns them as they are
-    with np.errstate(all="ignore"), _BALLS.context():
-        result = _range(expression, cells)
-        for side in (1, -1):
-            near, far = (side * end for end in cells[::side])
-            unsettled = (near >= 0) & ~(np.isfinite(result[0]) & np.isfinite(result[1]))
-            if unsettled.any():
-                found = _range(on_one_side(expression, side), (near[unsettled], far[unsettled]), _DEPTH)
-                found = _meet(found, (result[0][unsettled], result[1][unsettled]))
-                result = result[0].copy(), result[1].copy()
-                result[0][unsettled], result[1][unsettled] = found
-        slope = _slope(expression)
-        if slope is not None:
-            middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
-            change = times(_range(slope, cells), plus(cells, (-middle, -middle)))
-            low, high = plus(_range(expression, (middle, middle)), change)
-            # A pole can cancel in the slope and leave a jump in the values, as in atan(tan x).
-            poles = (end for pole in _poles(expression) for end in _range(pole, cells))
-            smooth = np.isfinite([*change, *poles]).all(axis=0)
-            result = _meet(result, (np.where(smooth, low, -inf), np.where(smooth, high, inf)))
+    cells = np.array(starts, dtype=float), np.array(ends, dtype=float)  # copies: x returns them as they are
+    with _evaluating():
+        result = _WithSlopes({X: cells}).of(expression)
+        for point in _singular_points(expression, cells, result):
+            result = _sharpened(expression, cells, result, point)
     return result
 
 
-@lru_cache(maxsize=4096)
-def extent(expression: sympy.Expr, domain: Interval) -> tuple[float, float]:
-    """Return a proved lower and upper bound of an expression over a whole domain."""
+def range_beside(
+    expression: sympy.Expr, point: sympy.Expr, side: int, length: float, exponent: sympy.Expr | int = 0
+) -> tuple[float, float]:
+    """Return proved bounds on tᵉˣᵖᵒⁿᵉⁿᵗ · expression(point + side·t) for 0 < t < length."""
+    with _evaluating():
+        near = np.zeros(1), np.array([min(length, NEAR)])
+        result = _whole_beside(expression, point, side, near, exponent)
+        if length > NEAR:
+            far = np.array([NEAR]), np.array([length])
+            rest = times(ranges(expression, *_place(point, side, far)), Intervals({U: far}).of(U**exponent))
+            result = join(result, rest)
+    return float(result[0][0]), float(result[1][0])
+
+
+def growth(
+    expression: sympy.Expr, point: sympy.Expr, side: int, starts: Array, exponent: int | None = None
+) -> tuple[Array, Array]:
+    """Return (C, β) with a bound C[i] · exp(β[i] · t) for t ≥ starts[i] ≥ 4. Either may be infinite.
+
+    Without an exponent, the point is ±oo and the bound is on |expression| at |x| = t. With one, it is on
+    |expression| · uᵉˣᵖᵒⁿᵉⁿᵗ at the distance u = exp(−t) from the point, or at |x| = exp(t) if that is ±oo.
+    """
+    with _evaluating():
+        beyond = starts, np.full(len(starts), inf)
+        logarithms = increasing("log", beyond) if exponent is None else beyond
+        near = increasing("exp", (-logarithms[1], -logarithms[0]))
+
+        def bound(part: Callable[[Dominant], sympy.Expr]) -> Range:
+            def of(form: Dominant) -> Range:
+                return _Real({U: near, S: logarithms}).of(part(form.times_power(exponent or 0)))
+
+            return _beside(expression, point, side, near, of)
+
+        low, high = bound(Dominant.bounded_part)
+        return np.maximum(-low, high), bound(lambda form: form.rate(exponent is None))[1]
+
+
+def covering_cells(domain: Domain) -> Range:
+    """Return the starts and ends of about a hundred cells that cover a domain."""
     start, end = hull(domain.start)[0], hull(domain.end)[1]
-    if domain.bounded:
+    if -inf < start and end < inf:
         inner = np.linspace(start, end, 65)
     else:
         steps = 2.0 ** np.arange(-6, 30, 0.25)
         anchor = start if start > -inf else end if end < inf else 0.0
         inner = anchor + np.concatenate([-steps, [0.0], steps])
     nodes = np.unique(np.clip(np.append(inner, [start, end]), start, end))
-    lows, highs = ranges(expression, nodes[:-1], nodes[1:])
+    return nodes[:-1], nodes[1:]
+
+
+@lru_cache(maxsize=4096)
+def extent(expression: sympy.Expr, domain: Domain) -> tuple[float, float]:
+    """Return a proved lower and upper bound of an expression over a whole domain."""
+    lows, highs = ranges(expression, *covering_cells(domain))
     return float(lows.min()), float(highs.max())
 
 
-def infimum(term: Term, problem: Problem) -> float:
-    """Return a proved lower bound of a term over the domain, which may be −∞."""
-    parts = [(term.coefficient, problem.domains[0]), *((f, problem.domains[j]) for j, f in term.factors)]
-    return _least_product(tuple(extent(*part) for part in parts))
-
-
 @lru_cache(maxsize=4096)
-def _least_product(extents: tuple[tuple[float, float], ...]) -> float:
-    with np.errstate(all="ignore"):
-        return float(reduce(times, (tuple(np.array(pair)[:, None]) for pair in extents))[0][0])
-
-
-@lru_cache(maxsize=4096)
-def at_infinity(expression: sympy.Expr, domain: Interval) -> list[tuple[float, float]]:
+def at_infinity(expression: sympy.Expr, domain: Domain) -> list[tuple[float, float]]:
     """Return proved bounds on the lower and upper limit of an expression at each infinite end."""
     tails = [(-inf, -_FAR)] * (domain.start == -sympy.oo) + [(_FAR, inf)] * (domain.end == sympy.oo)
     if not tails:
@@ -120,212 +143,159 @@ def at_infinity(expression: sympy.Expr, domain: Interval) -> list[tuple[float, f
     return list(zip(lows.tolist(), highs.tolist(), strict=True))
 
 
-@lru_cache(maxsize=4096)
-def hull(constant: sympy.Expr) -> tuple[float, float]:
-    """Return floats below and above an exact constant, which may be infinite."""
-    if constant.is_infinite:
-        return float(constant), float(constant)
-    with _BALLS.context():
-        return _outward(_BALLS.scalar(constant))
+def _plain(expression: sympy.Expr, cells: Range) -> Range:
+    return Intervals({X: cells}).of(expression)
 
 
-def _outward(ball: arb) -> tuple[float, float]:
-    if not ball.is_finite():
-        return -inf, inf
-    nearest = float(ball.mid())
-    if ball == nearest:
-        return nearest, nearest
-    return nextafter(float(ball.lower()), -inf), nextafter(float(ball.upper()), inf)
+class _WithSlopes(Intervals):
+    """Sharpens each smooth sum whose terms may cancel."""
+
+    def of(self, node: sympy.Expr) -> Range:
+        value = super().of(node)
+        if node.is_Add and (found := _slope_and_poles(node)):
+            return meet(value, _mean_value(node, *found, self.symbols[X]))
+        return value
 
 
-@lru_cache(maxsize=1024)
-def _slope(expression: sympy.Expr) -> sympy.Expr | None:
-    return expression.diff(X) if expression.is_Add and not expression.has(*NOT_SMOOTH) else None
-
-
-@lru_cache(maxsize=1024)
-def _poles(expression: sympy.Expr) -> list[sympy.Expr]:
-    """Return the parts that may be infinite at a point. Where none is, a smooth expression is continuous."""
-    parts = expression.atoms(sympy.Pow, sympy.log, sympy.atanh, *_QUOTIENTS)
-    return [part for part in parts if not (part.is_Pow and part.exp.is_positive)]
+def _mean_value(expression: sympy.Expr, slope: sympy.Expr, poles: list[sympy.Expr], cells: Range) -> Range:
+    """Return the value at the middle plus the slope times the distance, where the expression is continuous."""
+    middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
+    change = times(_plain(slope, cells), plus(cells, (-middle, -middle)))
+    low, high = plus(_plain(expression, (middle, middle)), change)
+    # A pole can cancel in the slope and leave a jump in the values, as in atan(tan x).
+    smooth = np.isfinite([*change, *(end for pole in poles for end in _plain(pole, cells))]).all(axis=0)
+    return np.where(smooth, low, -inf), np.where(smooth, high, inf)
 
 
 @lru_cache(maxsize=1024)
-def _factorised(base: sympy.Expr) -> sympy.Expr:
-    """Return a polynomial as a product, so that a denominator does not seem to vanish beside its roots."""
-    return sympy.factor(base) if base.is_Add and base.is_polynomial() else base
+def _slope_and_poles(expression: sympy.Expr) -> tuple[sympy.Expr, list[sympy.Expr]] | None:
+    """Return the derivative of a smooth expression in which x recurs, and the parts that may be infinite."""
+    if expression.has(*SWITCHES) or expression.count(X) < 2 or polynomial_form(expression):
+        return None
+    poles = [f for f in expression.atoms(sympy.Function) if not TABLE.get(type(f).__name__, Row()).regular]
+    return expression.diff(X), poles + [
+        part for part in expression.atoms(sympy.Pow) if not part.exp.is_positive
+    ]
 
 
-def _range(expression: sympy.Expr, cells: Range, depth: int = 0) -> Range:
-    def of(part: sympy.Expr) -> Range:
-        return _range(part, cells, depth)
-
-    if expression.is_Symbol:
-        return cells
-    if expression.is_number:
-        low, high = hull(expression)
-        return np.full_like(cells[0], low), np.full_like(cells[0], high)
-    function, arguments = expression.func, expression.args
-    if expression.is_Add or expression.is_Mul:
-        result = reduce(plus if expression.is_Add else times, map(of, arguments))
-        return _regrouped(expression, cells, result, depth) if depth else result
-    if expression.is_Pow:
-        if expression.exp.is_Integer:
-            return power(of(_factorised(expression.base)), int(expression.exp))
-        base = of(expression.base)
-        if expression.exp.is_integer is False or (base[0] >= 0).all():  # a real root needs base ≥ 0
-            return _increasing(sympy.exp, times(of(expression.exp), _increasing(sympy.log, base)))
-    if function is sympy.Piecewise:
-        return _piecewise(expression, cells, of)
-    if function in (sympy.Min, sympy.Max):
-        choose = np.min if function is sympy.Min else np.max
-        lows, highs = zip(*map(of, arguments), strict=True)
-        return choose(lows, axis=0), choose(highs, axis=0)
-    if function in _REWRITES:
-        return of(_REWRITES[function](arguments[0]))
-    if function in _QUOTIENTS:
-        numerator, denominator = _QUOTIENTS[function]
-        inverse = power(of(denominator(arguments[0])), -1)
-        return inverse if numerator is None else times(of(numerator(arguments[0])), inverse)
-    if function is sympy.Heaviside:
-        return _heaviside(*map(of, arguments))
-    if function is sympy.Abs:
-        return _absolute(of(arguments[0]))
-    if function in _STEPS:
-        inner = of(arguments[0])
-        return _STEPS[function](inner[0]), _STEPS[function](inner[1])
-    if function in _INCREASING:
-        inner = _range(arguments[0], cells, depth and _DEPTH)  # an argument is a smaller expression
-        return _increasing(function, _absolute(inner) if function is sympy.cosh else inner)
-    if function in (sympy.sin, sympy.cos):
-        return _wave(function.__name__, of(arguments[0]))
-    return np.full_like(cells[0], -inf), np.full_like(cells[0], inf)
+def _singular_points(expression: sympy.Expr, cells: Range, found: Range) -> list[sympy.Expr]:
+    """Return the points to which cells with no finite range may owe that."""
+    unsettled = ~np.isfinite(found).all(axis=0)
+    if not unsettled.any() or expression.count(X) < 2:
+        return []
+    starts, ends = cells[0][unsettled], cells[1][unsettled]
+    points = [sympy.oo] * bool(ends.max() > 1 / NEAR) + [-sympy.oo] * bool(starts.min() < -1 / NEAR)
+    zeros: dict[sympy.Expr, None] = {}
+    for part in critical_parts(expression):
+        low, high = _plain(part, (starts, ends))
+        vanishes = (low <= 0) & (high >= 0)
+        nodes = np.concatenate([starts[vanishes], ends[vanishes]])
+        if len(nodes := nodes[np.isfinite(nodes)]):
+            zeros |= dict.fromkeys(likely_zeros(part, *map(sympy.Rational, (nodes.min(), nodes.max()))))
+    beside = [z for z in zeros if ((starts <= hull(z)[1] + NEAR) & (hull(z)[0] - NEAR <= ends)).any()]
+    return points + beside[:_MOST_POLES]
 
 
-def _regrouped(expression: sympy.Expr, cells: Range, result: Range, depth: int) -> Range:
-    """Settle ∞ − ∞ and 0·∞ by other ways to write the expression. Within those, only products are retried."""
-
-    def unsettled() -> bool:
-        low, high = result
-        if expression.is_Add:
-            return depth >= _DEPTH and bool((np.isinf(low) & np.isinf(high)).any())
-        return bool((np.isinf(high - low) & (low < _TINY) & (high > -_TINY)).any())
-
-    for outside, inside in factored_forms(expression) if unsettled() else ():
-        if unsettled():
-            result = _meet(result, times(_range(outside, cells, depth - 1), _range(inside, cells, depth - 1)))
-    for majorant in majorants(expression) if unsettled() else ():
-        size = _range(majorant, cells, depth - 1)[1]
-        result = _meet(result, (-size, size))
-    return result
-
-
-def _meet(first: Range, second: Range) -> Range:
-    return np.maximum(first[0], second[0]), np.minimum(first[1], second[1])
-
-
-def plus(first: Range, second: Range) -> Range:
-    """Return the range of a sum."""
-    low, high = first[0] + second[0], first[1] + second[1]  # a sum that rounds to 0 is exact
-    return _widened(low, low == 0, -inf), _widened(high, high == 0, inf)
-
-
-def times(first: Range, second: Range) -> Range:
-    """Return the range of a product; zero times an unbounded factor is zero."""
-    left, right = np.stack(first)[:, None], np.stack(second)[None]
-    zero = (left == 0) | (right == 0)
-    products, positive = np.where(zero, 0.0, left * right), (left > 0) == (right > 0)
-    low, high = _widened(products, zero, -inf), _widened(products, zero, inf)
-    low, high = np.where(positive, np.maximum(low, 0), low), np.where(positive, high, np.minimum(high, 0))
-    return low.min(axis=(0, 1)), high.max(axis=(0, 1))
+def _sharpened(expression: sympy.Expr, cells: Range, result: Range, point: sympy.Expr) -> Range:
+    """Cut each cell into its parts near a point and away from it, and bound each part in its own way."""
+    if point.is_finite:
+        low, high = hull(point)
+        before, after = np.nextafter(high - NEAR, inf), np.nextafter(low + NEAR, -inf)
+    else:
+        before, after = sorted((float(point), np.copysign(1 / NEAR, float(point))))
+    is_wanted = ~np.isfinite(result).all(axis=0) | (cells[0] < cells[1]) & bool(point.is_finite)
+    chosen = (cells[0] < after) & (cells[1] > before) & is_wanted
+    starts, ends = cells[0][chosen], cells[1][chosen]
+    total = np.full(len(starts), inf), np.full(len(starts), -inf)
+    for part in ((starts, np.minimum(ends, before)), (np.maximum(starts, after), ends)):
+        total = join(total, _plain(expression, part), part[0] < part[1])
+    near = np.maximum(starts, before), np.minimum(ends, after)
+    if point.is_finite:
+        offsets = plus(near, (-high, -low))
+        sides = {1: offsets, -1: (-offsets[1], -offsets[0])}
+    else:
+        inverses = power(near, -1)
+        sides = {1: inverses if point > 0 else (-inverses[1], -inverses[0])}
+    for side, (least, most) in sides.items():
+        if (is_there := (most > 0) | (least == 0) & (starts == ends)).any():
+            distances = np.maximum(least, 0), np.maximum(most, 0)
+            total = join(total, _whole_beside(expression, point, side, distances), is_there)
+    lows, highs = result[0].copy(), result[1].copy()
+    lows[chosen], highs[chosen] = meet(total, (lows[chosen], highs[chosen]))
+    return lows, highs
 
 
-def _widened(values: Array, exact: Array, direction: float) -> Array:
-    return np.where(exact, values, np.where(np.isnan(values), direction, np.nextafter(values, direction)))
+def _place(point: sympy.Expr, side: int, distances: Range) -> Range:
+    """Return the range of x at the given values of u."""
+    if not point.is_finite:
+        side, distances, point = (1 if point > 0 else -1), power(distances, -1), sympy.S.Zero
+    return plus(distances if side > 0 else (-distances[1], -distances[0]), hull(point))
 
 
-def _absolute(value: Range) -> Range:
-    return np.maximum(np.maximum(value[0], -value[1]), 0.0), np.maximum(-value[0], value[1])
+def _at_distances(distances: Range) -> Intervals:
+    low, high = increasing("log", distances)
+    return Intervals({U: distances, S: (-high, -low)})
 
 
-def _heaviside(argument: Range, at_zero: Range) -> Range:
-    """The value at zero counts, since the argument may be zero on a whole interval."""
-    low, high = argument
-    taken = np.stack([low < 0, (low <= 0) & (high >= 0), high > 0])
-    lows, highs = (np.stack(np.broadcast_arrays(0.0, end, 1.0)) for end in at_zero)
-    return lows.min(0, where=taken, initial=inf), highs.max(0, where=taken, initial=-inf)
+def _whole_beside(
+    expression: sympy.Expr, point: sympy.Expr, side: int, distances: Range, exponent: sympy.Expr | int = 0
+) -> Range:
+    values = _at_distances(distances)
+    return _beside(
+        expression, point, side, distances, lambda form: values.of(form.times_power(exponent).written())
+    )
 
 
-def power(base: Range, exponent: int) -> Range:
-    """Return the range of a whole power other than 0."""
-    if exponent < 0:
-        low, high = power(base, -exponent)
-        inverse_low = np.where(high == 0, -inf, _widened(1 / high, np.isinf(high), -inf))
-        inverse_high = np.where(low == 0, inf, _widened(1 / low, np.isinf(low), inf))
-        pole = (low < 0) & (high > 0)
-        return np.where(pole, -inf, inverse_low), np.where(pole, inf, inverse_high)
-    ends = np.stack(base if exponent % 2 else _absolute(base))
-    result = (ends, ends)
-    for bit in f"{exponent:b}"[1:]:
-        result = times(result, result)
-        result = times(result, (ends, ends)) if bit == "1" else result
-    return result[0][0], result[1][1]
-
-
-def _at(method: str, points: Array) -> Range:
-    function = getattr(arb, method)
-    unique, position = np.unique(points, return_inverse=True)
-    values = np.array([_outward(function(arb(point))) for point in unique.tolist()])
-    return values[position, 0], values[position, 1]
-
-
-def _increasing(function: Any, argument: Range) -> Range:
-    method, domain, (least, most) = _INCREASING[function]
-    start, end = np.clip(argument[0], *domain), np.clip(argument[1], *domain)
-    # Moving a start down or an end up is safe, and keeps exponentials of huge numbers meaningful.
-    far = inf if function in (sympy.log, sympy.asinh, sympy.acosh) else 1e15
-    low, high = _at(method, np.minimum(start, far))[0], _at(method, np.maximum(end, -far))[1]
-    low, high = np.where(start == -inf, least, low), np.where(end == inf, most, high)
-    return np.maximum(low, least), np.minimum(high, most)
-
-
-def _wave(method: str, argument: Range) -> Range:
-    """Return the range of sin or cos: that of the ends, and ±1 where an extremum may lie between them."""
-    at_start, at_end = _at(method, argument[0]), _at(method, argument[1])
-    first, last = (end / (2 * np.pi) - (0.25 if method == "sin" else 0.0) for end in argument)
-    margin = 1e-12 * (1 + np.abs(first) + np.abs(last))
-    no_peak, no_trough = (np.floor(last + margin - at) < np.ceil(first - margin - at) for at in (0.0, 0.5))
-    low = np.where(no_trough, np.minimum(at_start[0], at_end[0]), -1.0)
-    high = np.where(no_peak, np.maximum(at_start[1], at_end[1]), 1.0)
-    return np.maximum(low, -1.0), np.minimum(high, 1.0)
-
-
-def _piecewise(expression: sympy.Expr, cells: Range, of: Callable[[sympy.Expr], Range]) -> Range:
-    low, high = np.full_like(cells[0], inf), np.full_like(cells[0], -inf)
-    reached = np.ones(low.shape, dtype=bool)
-    for branch, condition in expression.args:
-        may_hold, may_fail = _truth(condition, of)
-        values, used = of(branch), reached & may_hold
-        low, high = (
-            np.where(used, np.minimum(low, values[0]), low),
-            np.where(used, np.maximum(high, values[1]), high),
+def _beside(
+    expression: sympy.Expr,
+    point: sympy.Expr,
+    side: int,
+    distances: Range,
+    of: Callable[[Dominant], Range],
+    depth: int = 0,
+) -> Range:
+    """Return the range that `of` finds in the dominant form, over each formula that the expression may take."""
+    result = np.full_like(distances[0], inf), np.full_like(distances[0], -inf)
+    try:
+        choice = next(
+            (node for node in sympy.preorder_traversal(expression) if isinstance(node, CHOICES)), None
         )
-        reached = reached & may_fail
-    return np.where(reached, -inf, low), np.where(reached, inf, high)
+        if choice is None or depth == _MOST_CHOICES:
+            return of(dominant(expression, point, side))
+        for branch, taken in _Beside(point, side, distances).branches(choice):
+            if np.any(taken):
+                case = expression.xreplace({choice: branch})
+                result = join(result, _beside(case, point, side, distances, of, depth + 1), taken)
+        return result
+    except (ValueError, TypeError):  # a formula that is not real here, as sympy or `dominant` says
+        return np.full_like(distances[0], -inf), np.full_like(distances[0], inf)
 
 
-def _truth(condition: Any, of: Callable[[sympy.Expr], Range]) -> tuple[Any, Any]:
-    """Return where a condition may hold, and where it may fail."""
-    if condition in (sympy.true, sympy.false):
-        return bool(condition), not condition
-    if isinstance(condition, sympy.Not):
-        return _truth(condition.args[0], of)[::-1]
-    if isinstance(condition, sympy.And | sympy.Or):
-        holds, fails = zip(*(_truth(part, of) for part in condition.args), strict=True)
-        join = np.logical_and, np.logical_or
-        for_holds, for_fails = join if isinstance(condition, sympy.And) else join[::-1]
-        return reduce(for_holds, holds), reduce(for_fails, fails)
-    if isinstance(condition, sympy.Lt | sympy.Le | sympy.Gt | sympy.Ge):
-        low, high = of(condition.lts - condition.gts)
-        return low <= 0, high >= 0
-    return True, True
+class _Real(Intervals):
+    """Gives no bound where a root or a logarithm may not be real."""
+
+    def of(self, node: sympy.Expr) -> Range:
+        value = super().of(node)
+        if node.func is sympy.log or (node.is_Pow and not node.exp.is_Integer):
+            return join(value, self.unknown(node), self.of(node.args[0])[0] < 0)
+        return value
+
+
+class _Beside(Intervals):
+    """Decides conditions on one side of a point, which x never reaches. Its values only have the right sign."""
+
+    def __init__(self, point: sympy.Expr, side: int, distances: Range) -> None:
+        super().__init__({X: _place(point, side, distances)})
+        self.point, self.side, self.distances = point, side, distances
+
+    def of(self, node: sympy.Expr) -> Range:
+        plain = Intervals(self.symbols).of(node)
+        if node.has(*CHOICES) or not node.has(X):
+            return plain
+        values = _at_distances(self.distances)
+        low, high = _beside(
+            node, self.point, self.side, self.distances, lambda form: values.of(form.bounded_part())
+        )
+        # The dominant factor is positive, so the rest has the sign of the whole.
+        has_sign = (low > 0) | (high < 0)
+        return np.where(has_sign, low, plain[0]), np.where(has_sign, high, plain[1])

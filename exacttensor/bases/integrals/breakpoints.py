@@ -1,29 +1,24 @@
 """Cutting an interval wherever a weight changes its formula."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import cmp_to_key, lru_cache
 from itertools import pairwise
+from math import ceil, floor
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 
+from exacttensor.arithmetic.rigorous.intervals import extent
+from exacttensor.arithmetic.rigorous.zeros import check_count, critical_parts, crossings, likely_zeros, roots
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import FormulaError, LimitError
+from exacttensor.errors import FormulaError
+from exacttensor.formulas.elementary import call
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 
-MAX_SEGMENTS = 512
-
 _STEPS = (sympy.floor, sympy.ceiling)
 _SWITCHES = (sympy.Rel, sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Min, sympy.Max, *_STEPS)
-_INVERSES = {
-    sympy.exp: sympy.log,
-    sympy.log: sympy.exp,
-    sympy.sinh: sympy.asinh,
-    sympy.asinh: sympy.sinh,
-    sympy.tanh: sympy.atanh,
-    sympy.atan: sympy.tan,
-}
 
 
 class Segment(NamedTuple):
@@ -49,8 +44,8 @@ def segments(weight: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> tuple[Se
             done[-1] = done[-1]._replace(end=segment.end)
         else:
             done.append(segment)
-        _check_count(len(done) + len(pending))
-    return tuple(done)
+        check_count(len(done) + len(pending))
+    return tuple(part for segment in done for part in _cut_at_zeros(segment, _radicands(segment.weight)))
 
 
 def derivative_of(function: sympy.Expr, domain: Interval, order: int) -> sympy.Expr:
@@ -61,13 +56,19 @@ def derivative_of(function: sympy.Expr, domain: Interval, order: int) -> sympy.E
 
 
 def cut_at_poles(segment: Segment) -> list[Segment]:
-    """Return a segment cut where a polynomial that the weight divides by is zero, as far as that is found."""
-    points = []
-    for power in segment.weight.atoms(sympy.Pow):
-        if power.exp.is_negative and power.base.is_polynomial(X):
-            with suppress(FormulaError):
-                points += _roots(power.base)
-    return _cut(segment, points)
+    """Return a segment cut wherever its weight may be singular, as far as such points are found."""
+    return _cut_at_zeros(segment, critical_parts(segment.weight))
+
+
+def _radicands(weight: sympy.Expr) -> list[sympy.Expr]:
+    """A root has a kink where its argument touches zero, as in √(1 − cos x)."""
+    return [node.base for node in weight.atoms(sympy.Pow) if node.base.has(X) and not node.exp.is_Integer]
+
+
+def _cut_at_zeros(segment: Segment, parts: Iterable[sympy.Expr]) -> list[Segment]:
+    return _cut(
+        segment, [point for part in parts for point in likely_zeros(part, segment.start, segment.end)]
+    )
 
 
 def _cut(segment: Segment, points: list[sympy.Expr]) -> list[Segment]:
@@ -76,47 +77,62 @@ def _cut(segment: Segment, points: list[sympy.Expr]) -> list[Segment]:
     return [Segment(start, end, segment.weight) for start, end in ends if compare(start, end)]
 
 
-def _check_count(count: sympy.Expr) -> None:
-    if count > MAX_SEGMENTS:
-        raise LimitError(f"a weight may change its formula at most {MAX_SEGMENTS} times on a cell")
-
-
 @lru_cache(maxsize=4096)
 def _innermost(node: sympy.Basic) -> tuple[sympy.Basic, ...]:
-    """Return the switches that depend on x and hold no other."""
-    inner = tuple(dict.fromkeys(switch for argument in node.args for switch in _innermost(argument)))
+    """Return the switches that depend on x and hold no other. A branch waits until it has been chosen."""
+    arguments = [condition for _, condition in node.args] if isinstance(node, sympy.Piecewise) else node.args
+    inner = tuple(dict.fromkeys(switch for argument in arguments for switch in _innermost(argument)))
     return inner or (node,) * (isinstance(node, _SWITCHES) and node.has(X))
 
 
 def _resolved(segment: Segment, switches: tuple[sympy.Basic, ...]) -> list[Segment]:
-    """Replace the switches that cannot flip by their branches, or else cut where the first may.
+    """Cut where a switch may flip, or else replace it by its branch, along with the linear ones that cannot flip.
 
-    A later switch may be undecidable, or undefined, only where an earlier one hides it.
+    A switch may be undecidable, or undefined, where another one hides it.
     """
-    parts = _cut(segment, _crossings(_test(switches[0]), sympy.S.Zero, segment))
-    if len(parts) > 1:
-        return parts
-    sample = _inside(segment.start, segment.end)
-    branches: dict[sympy.Basic, sympy.Basic] = {}
+    sample, refusal = _inside(segment.start, segment.end), None
     for switch in switches:
-        test = _test(switch)
-        if not branches or (_is_linear(test) and len(_cut(segment, _roots(test))) == 1):
-            branches[switch] = _branch(switch, compare(test.xreplace({X: sample}), sympy.S.Zero), sample)
-    return [segment._replace(weight=segment.weight.xreplace(branches))]
+        try:
+            if len(parts := _cut(segment, _flips(switch, segment))) > 1:
+                return parts
+            branches = {switch: _branch(switch, sample)}
+        except FormulaError as error:
+            refusal = refusal or error
+            continue
+        for other in switches:
+            if _is_linear(other) and len(_cut(segment, roots(_test(other)))) == 1:
+                branches[other] = _branch(other, sample)
+        return [segment._replace(weight=segment.weight.xreplace(branches))]
+    raise refusal or AssertionError
+
+
+def _flips(switch: sympy.Basic, segment: Segment) -> list[sympy.Expr]:
+    """Return points among which are all those at which a switch flips."""
+    test = _test(switch)
+    if isinstance(switch, _STEPS):
+        low, high = extent(test, segment)
+        check_count(high - low)
+        levels = map(sympy.Integer, range(ceil(low), floor(high) + 1))
+        return [point for level in levels for point in crossings(test, level, segment.start, segment.end)]
+    try:
+        return crossings(test, sympy.S.Zero, segment.start, segment.end)
+    except FormulaError:
+        if np.prod(np.sign(extent(test, segment))) > 0:
+            return []
+        raise
 
 
 @lru_cache(maxsize=4096)
 def _test(switch: sympy.Basic) -> sympy.Expr:
-    """Return an expression whose sign changes wherever the switch flips."""
+    """Return the expression whose sign, or whole part, decides a switch."""
     first, *rest = switch.args
-    if isinstance(switch, _STEPS):
-        return sympy.sin(sympy.pi * first, evaluate=False)
     return first - rest[0] if isinstance(switch, sympy.Rel | sympy.Min | sympy.Max) else first
 
 
 @lru_cache(maxsize=4096)
-def _is_linear(test: sympy.Expr) -> bool:
-    return bool(test.is_polynomial(X) and sympy.degree(test, X) <= 1)
+def _is_linear(switch: sympy.Basic) -> bool:
+    test = _test(switch)
+    return not isinstance(switch, _STEPS) and bool(test.is_polynomial(X) and sympy.degree(test, X) <= 1)
 
 
 def _inside(start: sympy.Expr, end: sympy.Expr) -> sympy.Expr:
@@ -125,69 +141,16 @@ def _inside(start: sympy.Expr, end: sympy.Expr) -> sympy.Expr:
     return start + 1 if start.is_finite else end - 1 if end.is_finite else sympy.S.Zero
 
 
-def _branch(switch: sympy.Basic, sign: int, sample: sympy.Expr) -> sympy.Basic:
+def _branch(switch: sympy.Basic, sample: sympy.Expr) -> sympy.Basic:
     first, *rest = switch.args
+    value = _test(switch).xreplace({X: sample})
+    if value.is_real is False or value is sympy.nan:
+        raise FormulaError(f"{_test(switch)} is not a real number at x = {float(sample):.6g}")
+    if isinstance(switch, _STEPS):
+        return call(type(switch), value)
+    sign = compare(value, sympy.S.Zero)
     if isinstance(switch, sympy.Rel):
         return switch.func(sign, 0)
     if isinstance(switch, sympy.Min | sympy.Max):
         return switch.func(first if (sign > 0) == isinstance(switch, sympy.Max) else rest[0], *rest[1:])
-    if isinstance(switch, _STEPS):
-        return switch.subs(X, sample)
     return sign * first if isinstance(switch, sympy.Abs) else switch.func(sign, *rest)
-
-
-def _crossings(expression: sympy.Expr, level: sympy.Expr, segment: Segment) -> list[sympy.Expr]:
-    """Return points among which are all those of a segment where an expression meets a level or has a pole.
-
-    Every rule is an identity; sympy's general solver is not used, since it can miss solutions.
-    """
-    if not expression.has(X) or level.is_real is False:
-        return []
-    if expression.is_rational_function(X):
-        return [root for part in sympy.together(expression - level).as_numer_denom() for root in _roots(part)]
-    for additive in (True, False):
-        constant, rest = expression.as_independent(X, as_Add=additive)
-        if rest != expression:
-            return _crossings(rest, level - constant if additive else level / constant, segment)
-    argument = expression.args[0]
-    if expression.is_Mul and level == 0:
-        return [point for factor in expression.args for point in _crossings(factor, level, segment)]
-    if expression.is_Pow and expression.exp.is_number:
-        root = abs(level) ** (1 / expression.exp) if level != 0 else level
-        return [
-            point for value in {root, -root, sympy.S.Zero} for point in _crossings(argument, value, segment)
-        ]
-    if expression.func in _INVERSES:
-        return _crossings(argument, _INVERSES[expression.func](level), segment)
-    if expression.func in (sympy.sin, sympy.cos) and not argument.diff(X).has(X):
-        return [point for angle in _angles(expression, level, segment) for point in _roots(argument - angle)]
-    raise FormulaError(
-        f"cannot find exactly where {expression} equals {level}; write the breakpoints as numbers"
-    )
-
-
-def _angles(wave: sympy.Expr, level: sympy.Expr, segment: Segment) -> list[sympy.Expr]:
-    if compare(abs(level), sympy.S.One) > 0:
-        return []
-    low, high = sorted(wave.args[0].subs(X, end) / (2 * sympy.pi) for end in segment[:2])
-    _check_count(high - low)
-    centre = sympy.pi / 2 if wave.func is sympy.sin else 0
-    turns = range(sympy.floor(low) - 1, sympy.ceiling(high) + 2)
-    return [centre + sign * sympy.acos(level) + 2 * sympy.pi * turn for turn in turns for sign in (-1, 1)]
-
-
-@lru_cache(maxsize=4096)
-def _roots(expression: sympy.Expr) -> list[sympy.Expr]:
-    """Return the real roots of a polynomial, in radicals."""
-    polynomial = sympy.Poly(expression, X)
-    if polynomial.degree() < 1:
-        return []
-    if polynomial.degree() > 2 and (polynomial.domain.is_ZZ or polynomial.domain.is_QQ):
-        roots = polynomial.real_roots()
-        if not any(root.has(sympy.CRootOf) for root in roots):
-            return list(roots)
-    else:
-        roots = sympy.roots(polynomial, multiple=True, cubics=False, quartics=False)
-        if len(roots) == polynomial.degree() and all(root.is_real is not None for root in roots):
-            return [root for root in roots if root.is_real]
-    raise FormulaError(f"cannot find the zeros of {expression} exactly; write the breakpoints as numbers")

@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 from flint import fmpq
 
+from exacttensor.arithmetic.rigorous.functions import SWITCHES
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.terms import Term, rational_parts
@@ -65,6 +66,8 @@ def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[Te
 
 def _atoms(weight: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr, sympy.Expr]]:
     """Return a weight as a sum of constant · t^power · exp(exponent), with exponents of degree 2 at most."""
+    if weight.has(*SWITCHES):
+        raise _NoClosedForm
     waves = {node: node.rewrite(sympy.exp) for node in weight.atoms(*_WAVES) if node.has(_T)}
     atoms = []
     for addend in sympy.Add.make_args(sympy.expand(weight.xreplace(waves))):

@@ -36,11 +36,16 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     if parameters_of(weight, left.origin, left.scale):
         return _with_parameters(left, right, weight)
 
-    from exacttensor.bases.integrals.breakpoints import segments
+    from exacttensor.bases.integrals.breakpoints import Segment, segments
     from exacttensor.bases.integrals.closed_forms import closed_products
     from exacttensor.bases.integrals.quadrature import Quadrature
 
-    parts = segments(weight, *left.ends)
+    try:
+        parts = segments(weight, *left.ends)
+    except LimitError:
+        if all(end.is_finite for end in left.ends):
+            raise
+        parts = (Segment(*left.ends, weight),)  # the quadrature cuts what it keeps of an unbounded cell
     if len(parts) == 1 and parts[0].weight != weight:
         return cell_integrals(left, right, parts[0].weight)
     pieces = [part for part in parts if part.weight != 0]

@@ -9,42 +9,57 @@ Beside a pole of the weight, single reference integrals diverge. There the balls
 functions that cancel the pole: those integrands are analytic, and take their maximum on the box's edge.
 """
 
+import heapq
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
+from itertools import count as counting
 from math import ceil, log2
 
 import numpy as np
 import sympy
 from flint import acb, arb, arb_mat, ctx, fmpq
 
-from exacttensor.arithmetic.rigorous.analytic import Analytic, U, analytic, supremum
-from exacttensor.arithmetic.rigorous.at_infinity import NoBound, growth
+from exacttensor.arithmetic import precision
+from exacttensor.arithmetic.rigorous.analytic import Analytic, analytic, supremum
+from exacttensor.arithmetic.rigorous.asymptotics import U
 from exacttensor.arithmetic.rigorous.expressions import enclose
+from exacttensor.arithmetic.rigorous.functions import SWITCHES, Deflated
+from exacttensor.arithmetic.rigorous.intervals import growth, hull
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact.guard_bits import magnitude
-from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles
-from exacttensor.bases.integrals.singular_ends import Stretch, stretches
-from exacttensor.bases.integrals.singularities import split_power
+from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles, segments
+from exacttensor.bases.integrals.stretches import (
+    LogarithmicStretch,
+    Singular,
+    Stretch,
+    stretches,
+    towards_infinity,
+)
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError
+from exacttensor.formulas.symbols import X
 
 MAX_NODES = 200_000
 MAX_FUNCTIONS = 1024
 MAX_DIGITS = 1000
 _MAX_DEPTH = 160
-_MAX_REACH = 1e12
+_REACHES = np.unique(np.ceil(4 * 1.25 ** np.arange(120)))
+"""The distances at which an unbounded stretch may be cut off."""
 _ELLIPSES = (2, 3, 5, 10, 40)
 _PLANNING_BITS = 96
-_ZOOMS = 30
+_SPARE_BITS = 32
 
 Panel = tuple[fmpq, fmpq, int]
 """A centre and a half-width, as fractions of a stretch's length, and a number of nodes."""
+Rule = list[tuple[arb, arb]]
+"""Distances from the start of a stretch, each with its weight."""
 
 
 @lru_cache(maxsize=64)
 def _gauss(count: int, bits: int) -> list[tuple[arb, arb]]:
     """Return the positive nodes of the rule with an even number of them, and their weights."""
-    with ctx.workprec(bits):
+    with precision(bits):
         return [arb.legendre_p_root(count, k, weight=True) for k in range(count // 2)]
 
 
@@ -55,38 +70,56 @@ def _rung(count: float) -> int:
 
 
 class Quadrature:
-    """Encloses ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells."""
+    """Encloses ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells.
 
-    def __init__(self, left: Cell, right: Cell, segments: list[Segment]) -> None:
+    A segment that reaches infinity may hold a weight that changes its formula without end.
+    """
+
+    def __init__(self, left: Cell, right: Cell, pieces: list[Segment]) -> None:
         whole(max(left.count, right.count), "the size for a weight that is no polynomial", 1, MAX_FUNCTIONS)
         self.left, self.right = left, right
         self.factors = [(left.system, left.count), (right.system, right.count)]
-        self.stretches = [
-            (stretch, segment)
-            for segment in segments
-            for part in cut_at_poles(segment)
-            for stretch in stretches(part, left, right)
+        self.name = pieces[0].weight if len(pieces) == 1 else " or ".join(str(p.weight) for p in pieces[:3])
+        ends = enumerate((left.system.lower, left.system.upper))
+        self.zeros = {t: left.vanishing_order(k) + right.vanishing_order(k) for k, t in ends if t.is_finite}
+        in_reference = {X: left.origin + left.scale * X}
+        self.segments = [
+            Segment(*left.reference_ends(start, end), weight.xreplace(in_reference))
+            for start, end, weight in pieces
         ]
+        self._plans: dict[int, tuple[list[Stretch], arb]] = {}
+        try:
+            for segment in self.segments:
+                if segment.start.is_finite and segment.end.is_finite:
+                    self._stretches(segment)
+        except Singular as error:
+            raise self._refusal(error) from None
 
     def products(self) -> arb_mat:
-        """Return the balls, with an error near 2^−precision times the weight's size."""
+        """Return the balls, with an error near 2^−precision times the size of the integrands."""
         bits, shape, system = ctx.prec, (self.left.count, self.right.count), self.left.system
         if bits > 8 * MAX_DIGITS:  # room for guard bits, and for one doubling
             raise LimitError(f"a weight that is no polynomial is integrated to at most {MAX_DIGITS} digits")
+        try:
+            goal = self._size() - bits - 8
+            with precision(_PLANNING_BITS):
+                bounded, error = self._bounded(goal)
+                plans = [list(self._panels(stretch, arb((1, goal)), bits)) for stretch in bounded]
+                error += sum(bound for plan in plans for _, bound in plan)
+        except Singular as fault:
+            raise self._refusal(fault) from None
+        lost = system.lost_bits(sum(shape)) + max(_cancelled_bits(stretch, bits) for stretch in bounded)
         nodes: list[arb] = []
         weights: list[arb] = []
-        work = -(-(bits + system.lost_bits(sum(shape)) + 32) // 64) * 64
-        error = arb(0)
-        with ctx.workprec(_PLANNING_BITS):
-            tolerance = arb((1, self._size() - bits - 8))
-        for stretch, segment in self.stretches:
-            with ctx.workprec(_PLANNING_BITS):
-                length, tail = self._reach(stretch, segment, tolerance)
-                plan = list(self._panels(stretch, segment, length, tolerance, bits))
-                error += tail + sum(bound for _, bound in plan)
-            with ctx.workprec(work):
-                _sample(stretch, enclose(length), [panel for panel, _ in plan], nodes, weights)
-        with ctx.workprec(work):
+        with precision(-(-(bits + lost + _SPARE_BITS) // 64) * 64):
+            for stretch, plan in zip(bounded, plans, strict=True):
+                rule = _rule(stretch, [panel for panel, _ in plan])
+                if isinstance(stretch, LogarithmicStretch) and stretch.root < 0:
+                    rule, moved = self._gathered(stretch, rule, bits)
+                    error += moved
+                start = enclose(stretch.start)
+                nodes += [start + stretch.direction * distance for distance, _ in rule]
+                weights += [weight for _, weight in rule]
             table = system.products(
                 system.moments(nodes, weights, self.right.system, shape), self.right.system, shape
             )
@@ -95,83 +128,168 @@ class Quadrature:
                 table = table * np.expand_dims(np.array([arb(square).sqrt() for square in squares]), 1 - axis)
         return arb_mat((table + arb(0, error.upper())).tolist())
 
-    def _size(self) -> int:
-        """Return the binary exponent of a small weight, from samples, and 0 otherwise. It only sets the goal."""
-        sizes = []
-        for stretch, _ in self.stretches:
-            weight, length = analytic(stretch.weight), enclose(sympy.Min(stretch.length, 4))
-            centre, step = length / 2, length / 3
-            for _ in range(_ZOOMS):  # towards the peak of a weight that falls by far more than any precision
-                samples = ((abs(weight(acb(at))), at) for at in (centre + step * k for k in (-1, 0, 1)))
-                found = [(magnitude(size), at) for size, at in samples if size.is_finite() and size > 0]
-                if not found:
-                    break
-                size, centre = max(found, key=lambda sample: sample[0])
-                sizes.append(size)
-                if size - min(sample[0] for sample in found) < 8:
-                    break
-                step /= 3
-        return min(max(sizes, default=0), 0)
+    def _refusal(self, error: Singular) -> InputError:
+        x = float(self.left.origin) + float(self.left.scale) * float(error.place)
+        place = "at infinity" if np.isinf(x) else f"near x = {round(x, 12) + 0.0:.6g}"
+        return InputError(f"the weight {self.name} {error.fault} {place}")
 
-    def _reach(self, stretch: Stretch, segment: Segment, tolerance: arb) -> tuple[sympy.Expr, arb]:
-        """Return how far to integrate, and a bound on the integral beyond."""
-        if stretch.length.is_finite:
-            return stretch.length, arb(0)
-        reach = 1 + max(0, ceil(float(-stretch.direction * stretch.start)))
-        while reach < _MAX_REACH:
-            decays = {
-                factor: factor[0].decay(factor[1], stretch.direction * enclose(stretch.start) + reach)
-                for factor in set(self.factors)
-            }
-            try:
-                size, rate = growth(stretch.weight, arb(reach))
-            except NoBound:
-                reach *= 4
-                continue
-            for bound, decay in map(decays.__getitem__, self.factors):
-                size, rate = size * bound, rate - decay
-            if rate < 0 and size / -rate < tolerance:
-                return sympy.Integer(reach), size / -rate
-            reach += 1 + reach // 4
-        raise InputError(
-            f"the integral with weight {segment.weight} diverges at infinity, or cannot be bounded there"
-        )
+    def _stretches(self, segment: Segment) -> list[Stretch]:
+        return _stretches(segment, tuple(self.zeros.items()))
+
+    def _size(self) -> int:
+        """Return about the binary exponent of the integrals, or 0 if that is moderate. It only sets the goal.
+
+        Where they are small, the bulk of the integrands may lie beyond the point at which a tail was cut off.
+        """
+        bits, size = ctx.prec, 0
+        with precision(_PLANNING_BITS):
+            while True:
+                bounded, tails = self._bounded(size - bits - 8)
+                found = self._largest_part(bounded)
+                if found is None or found >= size - bits or tails == 0:
+                    break
+                size = found
+        # Rows differ in size, so large integrals keep an absolute goal for as long as the precision can meet it.
+        return min(found or 0, 0) + max((found or 0) - 2 * _SPARE_BITS, 0)
+
+    def _largest_part(self, bounded: list[Stretch]) -> int | None:
+        """Halve the panel with the largest bound until a sample comes near that bound, however narrow the peak."""
+        order, best = counting(), arb(0)
+        pending: list[tuple[float, int, Stretch, Analytic, arb, arb]] = []
+
+        def push(stretch: Stretch, weight: Analytic, centre: arb, half: arb) -> None:
+            nonlocal best
+            ball = acb(centre + half * arb(0, 1))
+            sample, bound = (
+                abs(weight(v)) * self._majorant(stretch, v) * half * v.abs_upper() ** max(stretch.power, 0)
+                for v in (acb(centre), ball)
+            )
+            if sample.is_finite():
+                best = best.max(sample.lower())
+            height = magnitude(bound.upper()) if bound.is_finite() else np.inf
+            heapq.heappush(pending, (-height, next(order), stretch, weight, centre, half))
+
+        for stretch in bounded:
+            low, high = enclose(stretch.low), enclose(stretch.high)
+            push(stretch, analytic(stretch.weight, U), ((low + high) / 2).mid(), ((high - low) / 2).mid())
+        for _ in range(_MAX_DEPTH):
+            height, _, stretch, weight, centre, half = heapq.heappop(pending)
+            if best > 0 and -height < magnitude(best) + _SPARE_BITS:
+                break
+            for side in (-1, 1):
+                push(stretch, weight, (centre + side * half / 2).mid(), half / 2)
+        return magnitude(best) if best > 0 else None
+
+    def _bounded(self, goal: int) -> tuple[list[Stretch], arb]:
+        """Return stretches of finite length, and a bound on what lies beyond them: 2^goal for each tail."""
+        if goal not in self._plans:
+            tolerance, found, error = arb((1, goal)), [], arb(0)
+            for segment in self.segments:
+                ends = [segment.start, segment.end]
+                for side, direction in enumerate((-1, 1)):
+                    if not ends[side].is_finite:
+                        other = direction * hull(ends[1 - side])[side]
+                        reach, beyond = self._tail(segment.weight, direction, max(other, 0), tolerance)
+                        ends[side] = direction * reach
+                        if isinstance(beyond, Stretch):
+                            found.append(beyond)
+                        else:
+                            error += beyond
+                found += self._stretches(Segment(*ends, segment.weight))
+            for k, stretch in enumerate(found):
+                if isinstance(stretch, LogarithmicStretch):
+                    found[k], beyond = self._cut_off(stretch, tolerance)
+                    error += beyond
+            self._plans[goal] = found, error
+        return self._plans[goal]
+
+    def _tail(
+        self, weight: sympy.Expr, direction: int, least: float, tolerance: arb
+    ) -> tuple[sympy.Expr, arb | Stretch]:
+        """Return a distance from 0 with a bound on the integral beyond; or, if it decays slowly, its stretch."""
+        reaches = _REACHES + ceil(least)
+        for reach, size, rate in zip(reaches, *growth(weight, direction * sympy.oo, 1, reaches), strict=True):
+            if size < np.inf and rate < np.inf:
+                size, rate = arb(size) * (arb(rate) * reach).exp(), arb(rate)
+                decays = {factor: factor[0].decay(factor[1], arb(reach)) for factor in set(self.factors)}
+                for bound, decay in map(decays.__getitem__, self.factors):
+                    size, rate = size * bound, rate - decay
+                if size == 0 or (rate < 0 and size / -rate < tolerance):
+                    return sympy.Integer(int(reach)), size and size / -rate
+        if weight.has(*SWITCHES) or any(any(system.envelope) or count > 1 for system, count in self.factors):
+            raise Singular("makes the integral diverge, or cannot be bounded,", direction * sympy.oo)
+        poles = [part.end for part in cut_at_poles(Segment(-sympy.oo, sympy.oo, weight))[:-1]]
+        reach = sympy.Integer(ceil(max([reaches[0], *(2 * direction * float(pole) for pole in poles)])))
+        return reach, towards_infinity(weight, direction, reach)
+
+    def _cut_off(self, stretch: LogarithmicStretch, tolerance: arb) -> tuple[Stretch, arb]:
+        """Return a stretch up to where the rest of its integral is small, and a bound on that rest."""
+        reaches = _REACHES + ceil(hull(stretch.low)[1])
+        for reach, size, rate in zip(reaches, *stretch.growth(reaches), strict=True):
+            if size < np.inf and rate < 0:
+                rest = arb(size) * (arb(rate) * reach).exp() / -rate * self._majorant(stretch, acb(reach))
+                if rest < tolerance:
+                    return replace(stretch, high=sympy.Integer(int(reach))), rest
+        place = stretch.start if stretch.root < 0 else stretch.direction * sympy.oo
+        raise Singular("makes the integral diverge, or cannot be bounded,", place)
 
     def _majorant(self, stretch: Stretch, box: acb) -> arb:
-        t = enclose(stretch.start) + stretch.direction * box**stretch.root
+        """Return a bound on the product of two reference functions, over u^zeros, for v in a box."""
+        distance = stretch.distance(box)
+        if isinstance(stretch, LogarithmicStretch) and stretch.root < 0:
+            return self._on_disc(stretch, distance.abs_upper().max(self._radius))
+        return self._on_box(enclose(stretch.start) + stretch.direction * distance)
+
+    @property
+    def _radius(self) -> arb:
+        """A distance over which the reference functions change little."""
+        return 1 / arb(self.left.count + self.right.count) ** 2
+
+    def _on_disc(self, stretch: LogarithmicStretch, radius: arb) -> arb:
+        """By the maximum principle, F / u^zeros is largest on the edge of the disc |u| ≤ radius."""
+        side = radius * arb(0, 1)
+        return self._on_box(acb(enclose(stretch.start) + side, side)) / radius**stretch.zeros
+
+    def _on_box(self, t: acb) -> arb:
         corners = t.real.lower(), t.real.upper(), t.imag.abs_upper()
         bounds = {factor: factor[0].majorant(factor[1], *corners) for factor in set(self.factors)}
         return bounds[self.factors[0]] * bounds[self.factors[1]]
 
-    def _panels(
-        self, stretch: Stretch, segment: Segment, length: sympy.Expr, tolerance: arb, bits: int
-    ) -> Iterator[tuple[Panel, arb]]:
+    def _gathered(self, stretch: LogarithmicStretch, rule: Rule, bits: int) -> tuple[Rule, arb]:
+        """Return the rule for F itself, with the nodes nearest to the point moved to one, and the error of that.
+
+        On half the disc, Cauchy's estimate bounds the slope of F / u^zeros.
+        """
+        nearest = (self._radius / arb(2) ** (bits + _SPARE_BITS // 2)).mid()
+        moved, kept = sympy.sift(rule, lambda node: bool(node[0] < nearest), binary=True)
+        slope = self._on_disc(stretch, self._radius) * 2 / self._radius
+        error = sum((abs(weight) for _, weight in moved), arb(0)) * nearest * slope
+        kept.append((nearest, sum((weight for _, weight in moved), arb(0))))
+        return [(distance, weight / distance**stretch.zeros) for distance, weight in kept], error
+
+    def _panels(self, stretch: Stretch, tolerance: arb, bits: int) -> Iterator[tuple[Panel, arb]]:
         """Halve the stretch until a rule of moderate size meets the tolerance on each part."""
         most = 32 + (bits + self.left.count + self.right.count) // 2
         pending, used = [(fmpq(1, 2), fmpq(1, 2), 0)], 0
-        logarithmic = stretch.weight.has(sympy.log(U))
-        with ctx.workprec(_PLANNING_BITS + _MAX_DEPTH):
-            weight, span = analytic(stretch.weight), enclose(length)
+        with precision(_PLANNING_BITS + _MAX_DEPTH):
+            weight, low = analytic(stretch.weight, U), enclose(stretch.low)
+            span = enclose(stretch.high) - low
         while pending:
             centre, half, depth = pending.pop()
-            with ctx.workprec(_PLANNING_BITS + depth):
-                if logarithmic and centre == half:
-                    count, bound = 0, self._beside_logarithm(stretch, 2 * span * half)
-                else:
-                    count, bound = self._rule(stretch, weight, span * centre, span * half, tolerance)
+            with precision(_PLANNING_BITS + depth):
+                count, bound = self._nodes(stretch, weight, low + span * centre, span * half, tolerance)
             if count <= most and bound <= tolerance:
                 used += count
                 yield (centre, half, count), bound
-            elif depth < _MAX_DEPTH + logarithmic * bits:
-                pending += [(centre + side * half / 2, half / 2, depth + 1) for side in (1, -1)]
+            elif depth < _MAX_DEPTH:
+                pending += [(centre + side * half / 2, half / 2, depth + 1) for side in (-1, 1)]
             else:
-                t = enclose(stretch.start) + stretch.direction * (span * centre) ** stretch.root
-                x = round(float(enclose(self.left.origin) + enclose(self.left.scale) * t), 12) + 0.0
-                raise InputError(f"the weight {segment.weight} is singular or not real near x = {x:.6g}")
+                t = enclose(stretch.start) + stretch.direction * stretch.distance(low + span * centre)
+                raise Singular("is singular, not real or oscillates too fast", t)
             if used > MAX_NODES:
-                raise LimitError(f"the weight {segment.weight} needs more than {MAX_NODES} quadrature nodes")
+                raise LimitError(f"the weight {self.name} needs more than {MAX_NODES} quadrature nodes")
 
-    def _rule(
+    def _nodes(
         self, stretch: Stretch, weight: Analytic, centre: arb, half: arb, tolerance: arb
     ) -> tuple[int, arb]:
         """Return the fewest nodes that any ellipse shows to be enough on a panel, and the error bound."""
@@ -194,24 +312,30 @@ class Quadrature:
             best = count, size * rho ** (2 - 2 * count)
         return best
 
-    def _beside_logarithm(self, stretch: Stretch, end: arb) -> arb:
-        """Bound the integral over (0, end): for u < 1, log u = θ/u with some θ in [−1, 0]."""
-        theta = sympy.Symbol("theta", real=True)
-        exponent, rest = split_power(stretch.weight.xreplace({sympy.log(U): theta / U}))
-        power, box = int(exponent) + stretch.power, acb(end.union(0))
-        size = supremum(analytic(rest, {theta: arb(-0.5, 0.5)}), box, depth=0)
-        if size is None or power < 0 or not end < 1:
-            return arb.pos_inf()
-        return size * self._majorant(stretch, box) * end ** (power + 1)
+
+@lru_cache(maxsize=256)
+def _stretches(segment: Segment, zeros: tuple[tuple[sympy.Expr, int], ...]) -> list[Stretch]:
+    pieces = (piece for piece in segments(segment.weight, segment.start, segment.end) if piece.weight != 0)
+    parts = (part for piece in pieces for part in cut_at_poles(piece))
+    return [stretch for part in parts for stretch in stretches(part, dict(zeros))]
 
 
-def _sample(stretch: Stretch, length: arb, panels: list[Panel], nodes: list[arb], weights: list[arb]) -> None:
-    """Append the nodes in t, and the rule's weights times the weight function."""
-    function, start = analytic(stretch.weight), enclose(stretch.start)
+def _cancelled_bits(stretch: Stretch, bits: int) -> int:
+    """Return an estimate of the bits lost at the nodes nearest to a zero that is divided out."""
+    orders = sum(node.order for node in stretch.weight.atoms(Deflated))
+    if isinstance(stretch, LogarithmicStretch):
+        return (orders + stretch.zeros) * (bits + _SPARE_BITS)
+    return orders * _SPARE_BITS // 2
+
+
+def _rule(stretch: Stretch, panels: list[Panel]) -> Rule:
+    """Return the Gauss rules of the panels, with the weight function multiplied in."""
+    function, low = analytic(stretch.weight, U), enclose(stretch.low)
+    span, rule = enclose(stretch.high) - low, []
     for centre, half, count in panels:
-        middle, radius = length * centre, length * half
+        middle, radius = low + span * centre, span * half
         for node, weight in _gauss(count, ctx.prec):
             offset, share = radius * node, radius * weight
-            for u in (middle - offset, middle + offset):
-                nodes.append(start + stretch.direction * u**stretch.root)
-                weights.append(share * function(acb(u)).real * u**stretch.power)
+            for v in (middle - offset, middle + offset):
+                rule.append((stretch.distance(v), share * function(acb(v)).real * v**stretch.power))
+    return rule

@@ -12,9 +12,9 @@ import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
-from exacttensor.arithmetic.rigorous.intervals import infimum
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.domains import extends_by_zero
+from exacttensor.certify.check.infimum import infimum
 from exacttensor.certify.check.separable import lowest_sums
 from exacttensor.errors import SingularError
 from exacttensor.formulas.symbols import X

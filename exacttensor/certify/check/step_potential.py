@@ -16,10 +16,8 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
-from exacttensor.arithmetic.rigorous.dominant_terms import T
-from exacttensor.arithmetic.rigorous.intervals import hull, ranges
+from exacttensor.arithmetic.rigorous.intervals import hull, range_beside, ranges
 from exacttensor.bases.interval import Interval
-from exacttensor.formulas.symbols import X
 from exacttensor.operators.local import LocalOperator
 
 _BALLS = Balls(40)
@@ -198,13 +196,7 @@ def inverse_square_range(
     potential: sympy.Expr, point: sympy.Expr, side: int, length: float
 ) -> tuple[float, float]:
     """Return proved bounds on t²·V(point + side·t) for 0 < t < length."""
-    shifted = potential.subs(X, point + side * T).replace(
-        lambda part: part.is_Add and part.is_polynomial(T),
-        lambda part: sympy.factor_terms(sympy.expand(part)),
-    )
-    scaled = sympy.Add(*(sympy.piecewise_fold(term * T**2) for term in sympy.Add.make_args(shifted)))
-    low, high = ranges(scaled.subs(T, X), np.zeros(1), np.array([length]))
-    return float(low[0]), float(high[0])
+    return range_beside(potential, point, side, length, 2)
 
 
 def _distance(decay: Array, allowed: Array) -> Array:

@@ -13,7 +13,8 @@ import sympy
 
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import upper_bound
-from exacttensor.arithmetic.rigorous.intervals import extent, infimum
+from exacttensor.arithmetic.rigorous.intervals import extent
+from exacttensor.certify.check.infimum import infimum
 from exacttensor.certify.check.separable import Piece, Separable
 from exacttensor.certify.search.linear_forms import without_bonds
 from exacttensor.certify.search.one_variable import leading_power

@@ -16,9 +16,10 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import FLOAT64, Array
-from exacttensor.arithmetic.rigorous.intervals import hull, infimum
+from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.check.domains import extends_by_zero
+from exacttensor.certify.check.infimum import infimum
 from exacttensor.certify.check.separable import Piece, Separable
 from exacttensor.certify.check.step_potential import Line
 from exacttensor.certify.search.coercive import coercive_comparison

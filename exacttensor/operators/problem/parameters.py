@@ -166,12 +166,16 @@ def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tup
     return kinetics
 
 
-def read_function(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[str, Expansion]:
+def read_function(
+    value: Any, domains: tuple[Interval, ...], names: Mapping[str, Value]
+) -> tuple[str, Expansion]:
     """Return a function of the variables as a formula and as a sum of products."""
+    dimension = len(domains)
     text = formula_text(value, dimension, names)
     formula = Formula(text)
     terms = values.to_expansion(formula.evaluate({**names, **formula.variables(dimension, names)}))
     check_coefficients(terms)
+    formula.check_defined({j: domain for j, domain in enumerate(domains) if not isinstance(domain, Levels)})
     return text, terms
 
 

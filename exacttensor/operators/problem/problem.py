@@ -87,7 +87,7 @@ class Problem:
         elif kinetic is not None:
             raise ProblemError("operator stands in place of kinetic; give only one of the two")
         with reading("potential"), collector_paused():
-            text, self._potential = parameters.read_function(potential, self.dimension, names)
+            text, self._potential = parameters.read_function(potential, self.domains, names)
         self._moved = False
         if operator is not None:
             with reading("operator"):
@@ -97,7 +97,7 @@ class Problem:
             if weight is None:
                 self.weights: tuple[sympy.Expr, ...] = (ONE,) * self.dimension
             else:
-                self._record["weight"], product = parameters.read_function(weight, self.dimension, names)
+                self._record["weight"], product = parameters.read_function(weight, self.domains, names)
                 self.weights = weights.factorised(product, self.domains)
         self._record["constants"] = {str(k): parameters.as_text(v) for k, v in (constants or {}).items()}
         self._operator: TreeOperator | None = None

@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Array
+from exacttensor.arithmetic.rigorous.intervals import ranges
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
@@ -50,8 +51,6 @@ def negative_point(function: sympy.Expr, domain: Interval) -> float | None:
 
     Cells that interval arithmetic cannot prove non-negative are halved, so a narrow dip is not missed.
     """
-    from exacttensor.arithmetic.rigorous.intervals import ranges
-
     if isinstance(domain, Levels):
         levels = range(len(domain.points))
         return next((a for a in levels if compare(at_level(function, a), sympy.S.Zero) <= 0), None)

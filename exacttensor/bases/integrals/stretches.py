@@ -1,0 +1,138 @@
+"""A segment as stretches of integration, each in a variable in which the integrand is analytic up to the ends.
+
+F is the product of two reference functions, and u the distance of t from the start of a stretch.
+"""
+
+from dataclasses import dataclass
+from math import lcm
+
+import numpy as np
+import sympy
+from flint import acb, arb
+
+from exacttensor.arithmetic import precision
+from exacttensor.arithmetic.rigorous.analytic import analytic
+from exacttensor.arithmetic.rigorous.asymptotics import S, U, dominant
+from exacttensor.arithmetic.rigorous.intervals import NEAR, growth
+from exacttensor.bases.integrals.breakpoints import Segment
+from exacttensor.errors import InputError
+from exacttensor.formulas.signs import compare
+from exacttensor.formulas.symbols import X
+
+MAX_ROOT = 4
+"""Past this root, the logarithm of the distance is the cheaper variable."""
+
+
+class Singular(InputError):
+    """The integrand cannot be handled at a value of t."""
+
+    def __init__(self, fault: str, place: sympy.Expr | arb) -> None:
+        super().__init__(fault)
+        self.fault, self.place = fault, place
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """∫ vᵖᵒʷᵉʳ · weight(v) · F dv over low < v < high, where u = vʳᵒᵒᵗ. The weight is an expression in `U`."""
+
+    start: sympy.Expr
+    direction: int
+    low: sympy.Expr
+    high: sympy.Expr
+    weight: sympy.Expr
+    root: int = 1
+    power: int = 0
+
+    def distance(self, v: arb | acb) -> arb | acb:
+        """Return u."""
+        return v**self.root
+
+
+@dataclass(frozen=True)
+class LogarithmicStretch(Stretch):
+    """∫ weight(v) · F / uᶻᵉʳᵒˢ dv, where u = exp(root · v) and root is −1 towards a point or 1 towards infinity.
+
+    Here any power of u or of its logarithm is analytic. `original` is the weight as an expression in t.
+    """
+
+    zeros: int = 0
+    original: sympy.Expr = sympy.S.Zero
+
+    def distance(self, v: arb | acb) -> arb | acb:
+        return (self.root * v).exp()
+
+    def growth(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (C, β) with |weight(v)| ≤ C[i] · exp(β[i] · v) for v ≥ starts[i]."""
+        point = self.start if self.root < 0 else self.direction * sympy.oo
+        return growth(self.original, point, self.direction, starts, -self.root * (self.zeros + 1))
+
+
+def stretches(segment: Segment, zeros: dict[sympy.Expr, int]) -> list[Stretch]:
+    """Return the stretches of a bounded segment in t. `zeros` has the order of F's zero at the cell's ends."""
+    low, high, weight = segment
+    if not _is_singular(weight, high, -1):
+        return _from_end(weight, low, 1, high - low, zeros)
+    return [
+        stretch
+        for start, direction in ((low, 1), (high, -1))
+        for stretch in _from_end(weight, start, direction, (high - low) / 2, zeros)
+    ]
+
+
+def towards_infinity(weight: sympy.Expr, direction: int, beyond: sympy.Expr) -> LogarithmicStretch:
+    """Return the stretch on which direction · t > beyond > 1."""
+    form = dominant(weight, direction * sympy.oo).times_power(-1).in_logarithm().xreplace({S: U})
+    return LogarithmicStretch(sympy.S.Zero, direction, sympy.log(beyond), sympy.oo, form, 1, original=weight)
+
+
+def _shifted(weight: sympy.Expr, start: sympy.Expr, direction: int) -> sympy.Expr:
+    # Each part must be real: sympy would turn √(−u)·√(−u³) into −u², which the text does not mean.
+    place = {X: start + direction * U}
+    if any(part.xreplace(place).has(sympy.I) for part in weight.atoms(sympy.Pow, sympy.log)):
+        raise Singular("is not real", start)
+    return weight.xreplace(place)
+
+
+def _is_analytic_at_zero(weight: sympy.Expr) -> bool:
+    with precision(256):
+        return bool(analytic(weight, U)(acb(arb(0, (1, -128)), arb(0, (1, -128)))).is_finite())
+
+
+def _is_singular(weight: sympy.Expr, start: sympy.Expr, direction: int) -> bool:
+    return not _is_analytic_at_zero(_shifted(weight, start, direction))
+
+
+def _from_end(
+    weight: sympy.Expr, start: sympy.Expr, direction: int, length: sympy.Expr, orders: dict[sympy.Expr, int]
+) -> list[Stretch]:
+    zero, shifted = sympy.S.Zero, _shifted(weight, start, direction)
+    if _is_analytic_at_zero(shifted):
+        return [Stretch(start, direction, zero, length, shifted)]
+    zeros = next((order for end, order in orders.items() if compare(end, start) == 0), 0)
+    try:
+        form = dominant(weight, start, direction)
+    except InputError:
+        raise Singular("is not real", start) from None
+    exponent, rest = form.power, form.bounded_part()
+    if exponent is not None and compare(exponent + zeros, -sympy.S.One) <= 0:
+        raise Singular(
+            f"has the factor distance^({exponent}), while the functions together vanish to order {zeros}, "
+            "so it is too singular",
+            start,
+        )
+    exponents = [exponent, *(node.exp for node in rest.atoms(sympy.Pow) if node.base == U)]
+    if exponent is not None and not rest.has(S) and all(value.is_Rational for value in exponents):
+        root = lcm(*(value.q for value in exponents))
+        if root <= MAX_ROOT and _is_analytic_at_zero(rest := root * rest.xreplace({U: U**root})):
+            end = length ** sympy.Rational(1, root)
+            return [Stretch(start, direction, zero, end, rest, root, int(root * (exponent + 1) - 1))]
+    near = sympy.Rational(NEAR)
+    beyond = [Stretch(start, direction, near, length, shifted)] * (compare(length, near) > 0)
+    for used in range(zeros + 1):  # each zero that is divided out costs precision
+        in_logarithm = form.times_power(used + 1).in_logarithm().xreplace({S: U})
+        first = -sympy.log(near if beyond else length)
+        stretch = LogarithmicStretch(start, direction, first, sympy.oo, in_logarithm, -1, 0, used, weight)
+        size, rate = stretch.growth(np.array([1e9]))
+        if size[0] < np.inf and rate[0] < 0:
+            return [stretch, *beyond]
+    raise Singular("is too singular, or cannot be bounded,", start)
