@@ -31,7 +31,7 @@ from benchmarks.harness import Row, at_least, at_most, duration, speedup
 from exacttensor.errors import ToleranceWarning
 from exacttensor.experiments.composition import composition, sample, trial
 from exacttensor.learn import TreeRegressor, approximate
-from exacttensor.learn.inputs.polynomials import unit_legendre
+from exacttensor.learn.inputs.families import unit_legendre
 from exacttensor.learn.regression.least_squares import Rows, alternate
 from exacttensor.learn.regression.prior import flat_prior
 from exacttensor.tensors.tree import DimensionTree

@@ -31,6 +31,20 @@ def fit(
     robust: Annotated[
         bool, typer.Option("--robust", help="Set gross outliers of a numeric target aside.")
     ] = False,
+    basis: Annotated[
+        list[str] | None,
+        option(
+            "[NAME=]BASIS",
+            "legendre, fourier, spline or multiwavelet, for one input or the others. Repeatable.",
+        ),
+    ] = None,
+    contrast: Annotated[
+        str | None,
+        option(
+            "LOSS",
+            "squared, absolute, quantile(0.9), huber(1), poisson, logistic, or a formula in y and f.",
+        ),
+    ] = None,
     column: tables.Columns = None,
     ignore: tables.Ignore = None,
     discrete: tables.Discrete = None,
@@ -57,7 +71,10 @@ def fit(
     refuse(
         (balanced and not are_classes, "--balanced goes with a target of classes"),
         (weights == target, "--weights names the target"),
-        (are_classes and robust, "--robust goes with a numeric target"),
+        (
+            are_classes and bool(robust or basis or contrast),
+            "--robust, --basis and --contrast go with a numeric target",
+        ),
         (
             target in map(table.find, discrete or ()),
             "--discrete is for inputs; for the target, pass --classify",
@@ -75,9 +92,11 @@ def fit(
             rows, settings | given(rank=max_rank, class_weight="balanced" if balanced else None)
         )
     else:
-        if len(set(values)) == 2:
+        if len(set(values)) == 2 and not contrast:
             say("note", f"{target!r} has two values and is fitted as a number; --classify makes them classes")
-        model, facts, text = _regress(rows, lines, settings | given(max_rank=max_rank, robust=robust))
+        bases = tables.each_column("--basis", basis, list(inputs), "legendre") if basis else None
+        settings |= given(max_rank=max_rank, robust=robust, basis=bases, contrast=contrast)
+        model, facts, text = _regress(rows, lines, settings)
     model.verbose = False
     if save:
         model.save(save)

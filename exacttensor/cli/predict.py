@@ -21,6 +21,12 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add the probability of each class.")
     ] = False,
+    cdf: Annotated[
+        bool,
+        typer.Option(
+            "--cdf", help="For a density, write the chance that no variable exceeds the row's value."
+        ),
+    ] = False,
     decimal: tables.Decimal = None,
     encoding: tables.Encoding = "utf-8",
     header: tables.Header = None,
@@ -34,16 +40,22 @@ def predict(
     estimator = tables.load_model(model, _KINDS, "a model from fit or density")
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise InputError(f"--probabilities needs a classifier, but {model} holds {estimator.kind!r}")
+    if cdf and not hasattr(estimator, "cdf"):
+        raise InputError(f"--cdf needs a density, but {model} holds {estimator.kind!r}")
     table = read_table(data, decimal=decimal, encoding=encoding, header=header)
     names = estimator.variable_names()
     labels = zip(names, getattr(estimator, "labels_", ()), strict=False)
     inputs = table.frame(names, {name: known for name, known in labels if known})
     if hasattr(estimator, "domain_"):
-        numeric = [not one.nominal for one in estimator.surrogate_.inputs]
+        numeric = [not (one.nominal or one.periodic) for one in estimator.surrogate_.inputs]
         _note_strangers(inputs.loc[:, numeric], estimator.domain_[numeric])
-    predicts = hasattr(estimator, "predict")
-    values = estimator.predict(inputs) if predicts else estimator.score_samples(inputs)
-    columns = {"prediction" if predicts else "log_density": values}
+    if hasattr(estimator, "predict"):
+        heading, values = "prediction", estimator.predict(inputs)
+    else:
+        heading, values = (
+            ("cdf", estimator.cdf(inputs)) if cdf else ("log_density", estimator.score_samples(inputs))
+        )
+    columns = {heading: values}
     facts: dict[str, Any] = {}
     if probabilities:
         chances = estimator.predict_proba(inputs)

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from exacttensor.cli import tables
 from exacttensor.cli.options import Json, option, parsed
 from exacttensor.cli.output import check_targets, print_json, say
-from exacttensor.errors import InputError
 
 
 def sobol(
@@ -59,12 +58,6 @@ def sobol(
 
 def _laws(texts: list[str], names: list[str]) -> list[Any]:
     """Return a law for each input, from texts LAW and NAME=LAW."""
-    general = [text for text in texts if "=" not in text]
-    if len(general) > 1:
-        raise InputError(
-            f"--law has {general[0]!r} and {general[1]!r} for all inputs; write NAME=LAW for one"
-        )
-    own = tables.named_values("--law", [text for text in texts if "=" in text], names)
-    laws = [own.get(position, general[0] if general else "uniform") for position in range(len(names))]
+    laws = tables.each_column("--law", texts, names, "uniform")
     complaint = '--law takes probabilities as {"label": 0.7, …}'
     return [parsed(law, complaint) if law.startswith("{") else law for law in laws]

@@ -86,7 +86,8 @@ def domains_of(regressor: Any) -> list[list[Any]]:
 
 def errors_of(regressor: Any) -> dict[str, float]:
     """Return the held-out error over the target's root mean square, which an offset flatters, and its deviation."""
-    return {"held_out_error": regressor.error_, "unexplained": regressor.unexplained_}
+    errors = {"held_out_error": regressor.error_, "unexplained": regressor.unexplained_}
+    return errors | dict(zip(("held_out_risk", "constant_risk"), regressor.risks_ or (), strict=False))
 
 
 def load_model(path: Path, kinds: Sequence[str], wanted: str) -> Any:
@@ -110,6 +111,17 @@ def named_values(flag: str, texts: Sequence[str], names: Sequence[str]) -> dict[
             raise InputError(f"{flag} names {name!r} twice")
         values[names.index(name)] = text[len(name) + 1 :].strip()
     return values
+
+
+def each_column(flag: str, texts: Sequence[str], names: Sequence[str], default: str) -> list[str]:
+    """Return a value for each column, from texts NAME=VALUE and at most one VALUE for all the others."""
+    general, word = [text for text in texts if "=" not in text], flag.strip("-").upper()
+    if len(general) > 1:
+        raise InputError(
+            f"{flag} has {general[0]!r} and {general[1]!r} for all inputs; write NAME={word} for one"
+        )
+    own = named_values(flag, [text for text in texts if "=" in text], names)
+    return [own.get(position, [*general, default][0]) for position in range(len(names))]
 
 
 def write_rows(

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from exacttensor.bases.catalogue import basis_from_record
 from exacttensor.errors import MismatchError
 from exacttensor.learn.inputs.columns import coded, find_labels
 from exacttensor.storage.archive import Record, Saveable
@@ -35,10 +36,10 @@ class Learner(Saveable):
         self.labels_: list[list[str] | None] = labels or [None] * self.n_features_in_
         return arrays
 
-    def _new_rows(self, X: Any, dtype: Any = np.float64) -> np.ndarray:
+    def _new_rows(self, X: Any, dtype: Any = np.float64, **checks: Any) -> np.ndarray:
         """Return rows for the fitted model, coded as its training rows were."""
         self._check_fitted()
-        return self._validated(coded(X, self.labels_), dtype=dtype, reset=False)
+        return self._validated(coded(X, self.labels_), dtype=dtype, reset=False, **checks)
 
     def _check_fitted(self, attribute: str | None = None) -> None:
         """In an estimator, raise scikit-learn's error unless `fit` has set this attribute."""
@@ -92,17 +93,23 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
-    if hasattr(value, "to_record"):  # an interval or a tree
+    if hasattr(value, "to_record"):  # an interval, a basis or a tree
         return value.to_record()
     if isinstance(value, dict):
         return {"items": [_plain(item) for item in value.items()]}
     if isinstance(value, type):
         return np.dtype(value).name
+    if callable(value):
+        return f"<the function {getattr(value, '__name__', 'of a user')}, which is not saved>"
     return list(map(_plain, value)) if np.iterable(value) else str(value)
 
 
 def _revived(value: Any) -> Any:
-    """Invert `_plain`, whose mappings are trees and dictionaries."""
+    """Invert `_plain`, whose mappings are trees, bases and dictionaries."""
+    if isinstance(value, list):
+        return list(map(_revived, value))
     if not isinstance(value, dict):
         return value
-    return dict(value["items"]) if "items" in value else DimensionTree.from_record(value)
+    if "items" in value:
+        return dict(_revived(value["items"]))
+    return basis_from_record(value) if "family" in value else DimensionTree.from_record(value)

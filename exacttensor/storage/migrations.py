@@ -46,8 +46,14 @@ def _network_result(old: Record) -> tuple[str, Record]:
     }
 
 
+def _regressor_with_risks(record: Record) -> tuple[str, Record]:
+    """Version 1 knew only least squares, for which no risks are kept."""
+    return "tree-regressor", record | {"fitted": record["fitted"] | {"risks": None}}
+
+
 _FROM_VERSION: Mapping[int, Mapping[str, Migration]] = {
     1: {
+        "tree-regressor": _regressor_with_risks,
         "tnn-result": _network_result,
     },
 }

@@ -97,6 +97,17 @@ def test_categories_weights_and_outliers_reach_the_fit(call, folder):
     assert result["total"] == pytest.approx(variances / variances.sum(), abs=1e-2)
 
 
+def test_a_basis_a_contrast_and_the_distribution_function_have_flags(call, folder):
+    facts = call(
+        "fit data.csv --target y --column b --basis b=spline --contrast quantile(0.8) --save q.npz --json"
+    )
+    assert facts["held_out_risk"] < facts["constant_risk"] / 2
+    (folder / "one.csv").write_text("=a,b,side\n2,0,left\n")
+    below = pd.read_csv(folder / "data.csv")["y"] < call("predict q.npz data.csv --json")["predictions"]
+    assert below.mean() == pytest.approx(0.8, abs=0.03)
+    assert call("predict density.npz one.csv --cdf --json")["predictions"] == pytest.approx([0.5], abs=0.1)
+
+
 def test_a_text_target_makes_a_classifier(call, folder):
     assert call("fit data.csv --target side --ignore y --max-rank 2 --save side.npz --json")["classes"] == [
         "+",
@@ -152,6 +163,8 @@ def test_rows_as_curves(call, folder):
         ("fit absent.csv --target y", "absent.csv"),
         ("predict data.csv data.csv", "not an exacttensor file"),
         ("predict y.npz data.csv --probabilities", "needs a classifier"),
+        ("predict y.npz data.csv --cdf", "needs a density"),
+        ("fit data.csv --target side --basis spline", "numeric target"),
         ("sample y.npz", "needs a model from density"),
         ("sample density.npz --given side=up", "no label 'up'"),
         ("sample density.npz --given c=1", "NAME=VALUE"),

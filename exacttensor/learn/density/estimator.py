@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.checks import generator, one_of, whole
-from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError
+from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError, NonFiniteError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.density.mixtures.blend import Blend
 from exacttensor.learn.density.mixtures.gaussians import Gaussians
@@ -23,7 +23,7 @@ from exacttensor.learn.density.tree.squared import SquaredDensity
 from exacttensor.learn.density.tree.training import dependence_tree, train
 from exacttensor.learn.density.variables import choose_axis as axis_choice
 from exacttensor.learn.density.variables.atoms import Law, with_flags
-from exacttensor.learn.density.variables.axes import Axis, DiscreteAxis
+from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
 from exacttensor.learn.density.variables.held_out import held_out_split
 from exacttensor.learn.density.variables.read import checked_value, choose_axes
 from exacttensor.learn.growth.history import History
@@ -32,7 +32,7 @@ from exacttensor.learn.inputs import columns
 from exacttensor.learn.inputs.settings import Domains, Seed
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
-from exacttensor.tabulation import Table
+from exacttensor.tabulation import Table, some
 from exacttensor.tensors import arguments
 from exacttensor.tensors.arguments import TreeLike
 from exacttensor.tensors.tree import DimensionTree
@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 MAX_VARIABLES = 256
 MAX_DRAWN = 2**28
+_OTHER_SIGN = 1e-17
+"""The mass, below rounding, of the sign that a column never had. Such a row scores low, but not −inf."""
 _LOSSES: dict[str, type[DensityLoss]] = {"likelihood": Likelihood, "l2": LeastSquares}
 
 
@@ -164,8 +166,8 @@ class Density(Learner):
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Return the log density of each row: by Lebesgue measure, but by counting at levels and at atoms."""
-        points = self._points(X)
-        return self.model_.log_density(points)
+        points, mirrored = self._points(X)
+        return self.model_.log_density(points) + mirrored * np.log(_OTHER_SIGN)
 
     def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the mean log density."""
@@ -173,8 +175,27 @@ class Density(Learner):
 
     def pdf(self, X: ArrayLike) -> np.ndarray:
         """Return the density at each row; with the L² loss, its negative values too."""
-        points = self._points(X)
-        return self.model_.density(points)
+        points, mirrored = self._points(X)
+        return self.model_.density(points) * _OTHER_SIGN**mirrored
+
+    def cdf(self, X: ArrayLike) -> np.ndarray:
+        """Return for each row the chance that every variable is at most its value; infinity leaves one free.
+
+        Labels count in the order of `labels_`. With the L² loss this is the integral of the estimate.
+        """
+        self._check_fitted("model_")
+        points = self._new_rows(X, ensure_all_finite=False)
+        if np.isnan(points).any():
+            raise NonFiniteError(
+                "a limit of a distribution function is missing; infinity leaves a variable free"
+            )
+        for x, labels, name in zip(points.T, self.labels_, self._names(), strict=True):
+            if labels and (x < 0).any():
+                raise InputError(f"variable {name!r} has only the labels {some(labels)}")
+        model = self.model_ if isinstance(self.model_, SignedDensity) else self._law()
+        return np.concatenate(
+            [model.cumulative(block) for block in np.array_split(points, 1 + len(points) // 512)]
+        )
 
     def sample(self, n_samples: int = 1, random_state: Seed = None, *, as_frame: bool = False) -> Any:
         """Return (n_samples, d) draws. Labels come as their positions in `labels_`, unless `as_frame`.
@@ -311,10 +332,17 @@ class Density(Learner):
         self.labels_ = [axis.labels if isinstance(axis, DiscreteAxis) else None for axis in self.axes_]
         self.history_ = History.from_record(record["history"])
 
-    def _points(self, X: ArrayLike) -> np.ndarray:
+    def _points(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Return the model's variables at some rows, and how many values in each were mirrored into the support."""
         self._check_fitted("model_")
+        signs = [
+            (axis.start == 0) - (axis.end == 0) if isinstance(axis, ContinuousAxis) and axis.signed else 0
+            for axis in self.axes_
+        ]
         points = self._new_rows(X)
-        return self._law().inner(points) if self._stand_ins else points
+        mirrored = points * signs < 0
+        points = np.where(mirrored, -points, points)
+        return self._law().inner(points) if self._stand_ins else points, mirrored.sum(axis=1)
 
     def _law(self, wanted: str = "atoms") -> Law:
         self._check_fitted("model_")

@@ -6,7 +6,7 @@ for a tree that holds the result more cheaply, and fits again. Held-out losses c
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Generic, TypeVar
@@ -22,12 +22,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 Model = TypeVar("Model", TreeTensor, CPTensor)
 _risk = attrgetter("risk")
-_SUSPECT = 1e4
-"""An inner channel whose square is below this many times the held-out risk must prove itself."""
-_LARGE = 1000
 _ROUNDING = 2e-15
-_DOUBTFUL = 0.2
-"""A channel whose square is below this share of the doubt is dropped."""
 _MARGIN = 0.25
 """Risks closer than this many standard errors of their difference count as equal."""
 
@@ -47,9 +42,16 @@ class Search:
     """Stop once the held-out risk is this low."""
     share: float = 0.1
     """An addition is kept if it is worth this share of the best one, and more than noise would give it."""
+    sparse: Collection[int] = ()
+    """Variables in which one late function may matter alone, such as a harmonic. An idle step tries them all."""
     futile: Callable[[list[Step]], bool] = lambda _: False
     """Stop once this says so of the steps taken."""
     progress: bool = False
+
+    def next_sizes(self, sizes: Sequence[int], ladders: Ladders, idle: int) -> list[int]:
+        """Return the sizes of the bases to try after `idle` steps in vain."""
+        grown = grown_sizes(sizes, ladders, 1 + idle)
+        return [ladders[j][-1] if idle and j in self.sparse else size for j, size in enumerate(grown)]
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,10 @@ class _Growth:
 
     def __init__(self, loss: Loss, ladders: Ladders, rng: np.random.Generator, search: Search) -> None:
         self.loss, self.ladders, self.rng, self.search = loss, ladders, rng, search
-        self.resolution = 0.0
 
     def __call__(self, tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         """Return the next model. A whole level of wavelets can overfit at once, so it is also tried without."""
-        grown = grown_sizes(tensor.shape, self.ladders, 1 + idle)
+        grown = self.search.next_sizes(tensor.shape, self.ladders, idle)
         fine = [size + 1 in allowed for size, allowed in zip(tensor.shape, self.ladders, strict=True)]
         cautious = np.where(fine, grown, tensor.shape).tolist()
         step = self._step(tensor, score, grown)
@@ -97,47 +98,15 @@ class _Growth:
 
     def _step(self, tensor: TreeTensor, score: Score, sizes: list[int]) -> tuple[str, TreeTensor]:
         loss, search = self.loss, self.search
-        larger = loss.enrich(resized(tensor, sizes), self.rng)
-        if tensor.storage > _LARGE and 10 * score.resolution < self.resolution:
-            # While the error falls fast, the leaves try alone first: spare inner channels slow a fit most.
-            inner = {node: tensor.ranks[node] for node, below in enumerate(tensor.tree.children) if below}
-            larger = larger.truncate(0, inner)
-        self.resolution = score.resolution
-        larger = loss.fit(larger)
-
+        larger = loss.fit(loss.enrich(resized(tensor, sizes), self.rng))
         worth = Worth.of(larger, self.ladders)
-        gain, share, floor = worth.best_addition(tensor), search.share, 0.0
-        if score.doubt or score.risk < 1e8 * search.target:
-            # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.
-            judged = loss.score(larger)
-            share, floor = share / 10, _DOUBTFUL * judged.doubt
-            if judged.risk <= search.target:  # there is no next step to win back what is pruned now
-                gain = min(gain, search.target / larger.storage)
-        threshold = max(min(gain, max(share * gain, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
+        gain = worth.best_addition(tensor)
+        if score.risk < 1e8 * search.target and loss.score(larger).risk <= search.target:
+            gain = min(gain, search.target / larger.storage)  # no next step can win back what is pruned now
+        threshold = min(gain, max(search.share * gain, 2 * score.resolution))
+        threshold = max(threshold, (_ROUNDING * larger.norm()) ** 2)
         moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
-        result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
-        if result.storage > _LARGE:
-            result = self._vetted(result)
-        return "ranks" if moved is worth else "tree", result
-
-    def _vetted(self, tensor: TreeTensor) -> TreeTensor:
-        """Drop the faintest inner channel and fit again, for as long as held-out rows do not miss it.
-
-        A spare channel can hold a spike in a corner that has no row. That is nearly free, so fits keep it.
-        """
-        score = self.loss.score(tensor)
-        while score.doubt:
-            squares = Worth.of(tensor, self.ladders).squares
-            inner = [node for node, own in enumerate(squares) if tensor.tree.children[node] and len(own) > 1]
-            node = min(inner, key=lambda node: squares[node][-1], default=None)
-            if node is None or squares[node][-1] > _SUSPECT * score.risk:
-                break
-            leaner = self.loss.fit(tensor.truncate(0, {node: len(squares[node]) - 1}))
-            judged = self.loss.score(leaner)
-            if clearly_lower(score, judged):
-                break
-            tensor, score = leaner, judged
-        return tensor
+        return "ranks" if moved is worth else "tree", loss.fit(moved.pruned(threshold, search.max_rank))
 
 
 def select(

@@ -18,8 +18,6 @@ class Score:
     """One loss a row, from rows that were not fitted or by leave-one-out; the same rows at every call."""
     resolution: float
     """The squared norm that one free coefficient picks up from sampling noise, such as σ²/n."""
-    doubt: float = 0.0
-    """The squared norm of the part of the model that may be overfitted, where the loss can tell."""
 
     @property
     def risk(self) -> float:

@@ -50,10 +50,8 @@ class Worth:
 
     tensor: TreeTensor
     ladders: Ladders
-    squares: list[np.ndarray]
-    """Per node but the root, the squares of its higher-order singular values."""
     channels: list[np.ndarray]
-    """The worth of each of those."""
+    """Per node but the root, for each of its higher-order singular values."""
     rungs: list[np.ndarray]
     """Per variable, for each step of its ladder that the tensor has; the first is never given up."""
 
@@ -79,9 +77,7 @@ class Worth:
                 centre = node
             squares = np.add.reduceat((cores[node] ** 2).sum(axis=1), [0, *ends[:-1]])
             rungs[variable] = np.append(np.inf, squares[1:] / (np.diff(ends) * cores[node].shape[1]))
-        return cls(
-            tensor, ladders, spectra, channels, [rungs[variable] for variable in range(tree.dimension)]
-        )
+        return cls(tensor, ladders, channels, [rungs[variable] for variable in range(tree.dimension)])
 
     def best_addition(self, before: TreeTensor) -> float:
         """Return the greatest worth among the parts that `before`, on the same tree, lacks."""
@@ -97,10 +93,10 @@ class Worth:
             for worth, ladder, size in zip(self.rungs, self.ladders, self.tensor.shape, strict=True)
         ]
 
-    def pruned(self, threshold: float, max_rank: int | None, floor: float = 0.0) -> TreeTensor:
-        """Return the tensor without trailing parts worth less than `threshold`, or of a square below `floor`."""
+    def pruned(self, threshold: float, max_rank: int | None) -> TreeTensor:
+        """Return the tensor without trailing parts worth less than `threshold`."""
         limits = {}
-        for node, (worth, squares) in enumerate(zip(self.channels, self.squares, strict=True)):
-            rank = int(np.flatnonzero((worth >= threshold) & (squares >= floor)).max(initial=0)) + 1
+        for node, worth in enumerate(self.channels):
+            rank = int(np.flatnonzero(worth >= threshold).max(initial=0)) + 1
             limits[node] = min(rank, max_rank or rank)
         return resized(self.tensor, self.sizes(threshold)).truncate(0, limits)

@@ -23,11 +23,15 @@ class Categories:
 
     levels: np.ndarray
 
-    unordered: ClassVar[bool] = True
+    largest_start: ClassVar[None] = None
 
     @property
-    def ladder(self) -> range:
-        return range(len(self.levels), len(self.levels) + 1)
+    def sizes(self) -> list[int]:
+        return [len(self.levels)]
+
+    @property
+    def detail(self) -> np.ndarray:
+        return np.zeros(len(self.levels) - 1, int)
 
     def _contrasts(self) -> np.ndarray:
         from scipy.linalg import helmert

@@ -1,22 +1,20 @@
-"""Columns of data as polynomial features, and back to Legendre coefficients on the domain."""
+"""Columns of numbers as features, and back to the coefficients of a basis on the domain."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
-from exacttensor.bases.legendre import Legendre
-from exacttensor.bases.piecewise import PiecewiseLegendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.learn.inputs.categories import Categories
+from exacttensor.learn.inputs.families import Family, Polynomials, piecewise
 from exacttensor.learn.inputs.transforms import Warp, evening_warp
 
-MAX_DEGREE = 200
 MAX_VARIABLES = 1000
 _SURVEYED_ROWS = 20_000
 _UNIFORM_SHARE = 0.1
@@ -25,52 +23,41 @@ _KEPT_BYTES = 2**30
 _CELLS, _CELL_SIZE = 24, 12
 
 
-def legendre_scales(size: int) -> np.ndarray:
-    """Return the factors √(2k + 1) that give Legendre's polynomials a mean square of one."""
-    return np.sqrt(2 * np.arange(size) + 1)
-
-
-def unit_legendre(points: np.ndarray, size: int) -> np.ndarray:
-    """Return the polynomials that are orthonormal for the uniform law on [−1, 1], at points."""
-    return Legendre(size, (-1, 1)).evaluate(points) * legendre_scales(size)
-
-
-def piecewise(
-    functions: Callable[[np.ndarray], np.ndarray], domain: Interval, edges: np.ndarray, size: int
-) -> tuple[Basis, np.ndarray]:
-    """Return a basis of `size` polynomials on each cell, and the coefficients that interpolate some functions."""
-    basis = PiecewiseLegendre(size * (len(edges) - 1), domain, edges[1:-1].tolist())
-    nodes = np.polynomial.legendre.leggauss(size)[0]
-    points = (edges[:-1, None] + np.diff(edges)[:, None] * (1 + nodes) / 2).ravel()
-    return basis, np.linalg.solve(basis.evaluate(points), functions(points))
-
-
 @dataclass(frozen=True)
 class Column:
-    """One variable's interval, and polynomials that are orthonormal for its values."""
+    """One variable's interval, and functions that are orthonormal for its values."""
 
     domain: Interval
     closed: tuple[bool, bool]
     """For each end, whether stray values lie beyond it; they count as the end itself."""
     change: np.ndarray
-    """Upper triangular: column k holds the Legendre coefficients of the polynomial of degree k."""
-    adaptive: bool
-    """Whether a fit may use fewer polynomials than all."""
+    """Upper triangular: column k holds the coefficients of feature k in the `family`."""
+    family: Family
     warp: Warp | None = None
     """A map of the domain onto [−1, 1], if the polynomials are in that and not in the variable itself."""
 
-    unordered: ClassVar[bool] = False
+    @property
+    def sizes(self) -> Sequence[int]:
+        """The numbers of features that a fit may use."""
+        return self.family.sizes
 
     @property
-    def ladder(self) -> range:
-        """The sizes that the basis may take."""
-        return range(1 if self.adaptive else len(self.change), len(self.change) + 1)
+    def detail(self) -> np.ndarray:
+        """The level of detail of each feature after the constant."""
+        return self.family.detail
+
+    @property
+    def largest_start(self) -> int | None:
+        return self.family.largest_start
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the family and the degree were left open, so that other functions may replace them."""
+        return isinstance(self.family, Polynomials) and self.family.adaptive
 
     @classmethod
-    def of(
-        cls, values: np.ndarray, domain: Interval | None, degree: int, adaptive: bool, name: str
-    ) -> "Column":
-        """Describe a column; `degree` is lowered to what its distinct values can tell apart."""
+    def of(cls, values: np.ndarray, domain: Interval | None, family: Family, name: str) -> "Column":
+        """Describe a column. The degree of polynomials is lowered to what its distinct values can tell apart."""
         survey = values[:: 1 + len(values) // _SURVEYED_ROWS]
         least, greatest, closed = float(values.min()), float(values.max()), (False, False)
         if domain is not None:
@@ -85,43 +72,43 @@ class Column:
             inside = values[(values >= low - reach) & (values <= high + reach)]
             domain = Interval(float(inside.min()), float(inside.max()))
             closed = bool(inside.min() > least), bool(inside.max() < greatest)
-        distinct = len(np.unique(survey))
-        size = min(degree + 1, distinct if distinct > degree else len(np.unique(values)))
-        return cls(domain, closed, np.eye(size), adaptive)._orthonormal(survey)
+        if isinstance(family, Polynomials) and len(np.unique(survey)) <= family.degree:
+            family = replace(family, degree=min(family.degree, len(np.unique(values)) - 1))
+        return cls(domain, closed, np.eye(family.sizes[-1]), family)._orthonormal(survey)
 
     def evened(self, values: np.ndarray) -> "Column":
         """Return the column on an asinh scale if its values are crowded, and otherwise itself."""
         ends = np.array([float(self.domain.start), float(self.domain.end)])
         survey = values[:: 1 + len(values) // _SURVEYED_ROWS].clip(*ends)
-        if not self.adaptive or (warp := evening_warp(survey, ends[1] - ends[0])) is None:
+        if not self.is_default or (warp := evening_warp(survey, ends[1] - ends[0])) is None:
             return self
         low, high = warp(ends)[0]
         return replace(self, warp=warp.then((low + high) / 2, (high - low) / 2))._orthonormal(survey)
 
     def _orthonormal(self, survey: np.ndarray) -> "Column":
-        """The measure is the column's own, with a uniform part that keeps the polynomials tame in its gaps."""
+        """The measure is the column's own, with a uniform part that keeps the functions tame in its gaps."""
         size = len(self.change)
-        norms = legendre_scales(size)
-        legendre = replace(self, change=np.diag(norms)).features(survey, size)
-        gram = (1 - _UNIFORM_SHARE) * legendre.T @ legendre / len(survey) + _UNIFORM_SHARE * np.eye(size)
-        return replace(self, change=norms[:, None] * np.triu(np.linalg.inv(np.linalg.cholesky(gram)).T))
+        plain = replace(self, change=np.eye(size)).features(survey, size)
+        gram = (1 - _UNIFORM_SHARE) * plain.T @ plain / len(survey) + _UNIFORM_SHARE * np.eye(size)
+        return replace(self, change=np.triu(np.linalg.inv(np.linalg.cholesky(gram)).T))
 
     def expansion(self, size: int) -> tuple[Basis, np.ndarray]:
-        """Return a basis in the variable itself, and in its columns the coefficients of the first polynomials.
+        """Return a basis in the variable itself, and in its columns the coefficients of the first features.
 
         On an asinh scale they are interpolated by piecewise polynomials, whose integrals are exact too.
         """
         if self.warp is None or size == 1:
-            return Legendre(size, self.domain), self.change[:size, :size]
+            basis, coefficients = self.family.expansion(self.domain, size)
+            return basis, coefficients @ self.change[:size, :size]
         edges = np.unique(self.warp.inverse(np.linspace(-1, 1, _CELLS + 1)))
         return piecewise(lambda points: self.features(points, size), self.domain, edges, _CELL_SIZE)
 
     def features(self, values: np.ndarray, size: int) -> np.ndarray:
-        """Return the (n, size) values of the first polynomials, in Fortran order."""
+        """Return the (n, size) values of the first features, in Fortran order."""
         start, end = float(self.domain.start), float(self.domain.end)
         centre, radius = start / 2 + end / 2, end / 2 - start / 2
         points = np.clip(self.warp(values)[0] if self.warp else (values - centre) / radius, -1, 1)
-        return (self.change[:size, :size].T @ Legendre(size, (-1, 1)).evaluate(points).T).T
+        return (self.change[:size, :size].T @ self.family.values(points, size).T).T
 
 
 class Features(Sequence[np.ndarray]):

@@ -1,18 +1,13 @@
-"""Reading a regression's rows and columns: weights, replicates, categories and domains."""
+"""A regression's rows, with their weights and replicates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from exacttensor.bases.interval import Interval
 from exacttensor.checks import row_weights
 from exacttensor.errors import LimitError
-from exacttensor.learn.inputs.categories import Categories
-from exacttensor.learn.inputs.columns import checked_levels
 from exacttensor.learn.inputs.copies import copy_groups
-from exacttensor.learn.inputs.polynomials import Column
 
 MAX_VALUE = 1e300
 _LIGHTEST = 1e-30
@@ -51,7 +46,7 @@ def _replicates(X: np.ndarray, y: np.ndarray) -> np.ndarray | None:
 
 
 def _capped(weights: np.ndarray) -> np.ndarray:
-    """A few rows that outweigh all others would alone judge every model."""
+    """Cut the largest weights: a few rows that outweigh all others would alone judge every model."""
     weights = np.minimum(weights, 100 * np.sort(weights)[-10:][0])
     return weights / weights.max()
 
@@ -80,21 +75,3 @@ def one_at_a_time(X: np.ndarray) -> bool:
         if moved.max() > 1:
             return False
     return varying > 1
-
-
-def read_columns(
-    X: np.ndarray,
-    names: Sequence[str],
-    nominal: Sequence[bool],
-    domains: Sequence[Interval | None],
-    degrees: Sequence[int],
-    adaptive: bool,
-) -> list[Column | Categories]:
-    """Describe each column of X. A category has no domain or degree."""
-    columns: list[Column | Categories] = []
-    for x, name, flag, domain, degree in zip(X.T, names, nominal, domains, degrees, strict=True):
-        if flag:
-            columns.append(Categories(checked_levels(np.unique(x), name)))
-        else:
-            columns.append(Column.of(x, domain, degree, adaptive, name))
-    return columns

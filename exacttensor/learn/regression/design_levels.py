@@ -10,7 +10,8 @@ import numpy as np
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
 from exacttensor.learn.inputs.categories import Categories
-from exacttensor.learn.inputs.polynomials import Column, piecewise
+from exacttensor.learn.inputs.families import piecewise
+from exacttensor.learn.inputs.polynomials import Column
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _MOST_LEVELS = 100
@@ -39,7 +40,7 @@ def expanded(
     variance; an `exact` one that leaves two levels to spare has found the formula.
     """
     size, plain = tensor.shape[j], Expansion(*column.expansion(tensor.shape[j]))
-    if nominal or size < 3 or (isinstance(column, Column) and not column.adaptive):
+    if nominal or size < 3 or (isinstance(column, Column) and not column.is_default):
         return plain
     domain = column.domain if isinstance(column, Column) else Interval(*column.levels[[0, -1]].tolist())
     ends = float(domain.start), float(domain.end)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from exacttensor.bases.basis import Basis
 from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import for_each, generator, one_of, whole
 from exacttensor.errors import (
@@ -26,9 +27,11 @@ from exacttensor.functions.statistics import SobolIndices
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.growth.history import History
 from exacttensor.learn.growth.loop import Search
-from exacttensor.learn.inputs.columns import categorical_flags
-from exacttensor.learn.inputs.polynomials import MAX_DEGREE, MAX_VARIABLES
-from exacttensor.learn.inputs.rows import one_at_a_time, read_columns, weighted_rows
+from exacttensor.learn.inputs.categories import Categories
+from exacttensor.learn.inputs.columns import categorical_flags, checked_levels, in_order
+from exacttensor.learn.inputs.families import Given, read_family
+from exacttensor.learn.inputs.polynomials import MAX_VARIABLES, Column
+from exacttensor.learn.inputs.rows import Sample, one_at_a_time, weighted_rows
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed, given_domains
 from exacttensor.learn.learner import Learner
 from exacttensor.learn.regression.design_levels import Expansion, expanded
@@ -61,11 +64,16 @@ _EXACT = 1e-9
 
 @dataclass(eq=False, repr=False)
 class Regressor(Learner):
-    """A polynomial in a tree tensor format, whose ranks, degrees and tree adapt to the data.
+    """A function in a tree tensor format, whose ranks, degrees and tree adapt to the data.
 
     Parameters
     ----------
     degree : of the polynomials, one for all variables or one each. None chooses each, up to `max_degree`.
+        For "fourier" it is the highest frequency, and for splines and wavelets the degree on each cell.
+    basis : "legendre", "fourier", "spline", "multiwavelet" or a `Basis`; one for all variables, a list, or
+        {name or position: basis}.
+    contrast : what is minimised in the mean: "squared", "absolute", "quantile(0.9)", "huber(1.5)", "poisson",
+        "logistic", a formula in the target y and the model's value f, or a function of those two arrays.
     max_degree : the highest degree that may be chosen.
     domain : (start, end), or a list or {name: pair} with one for each. None is the range of the data.
     categorical : names or positions of columns whose numbers are codes. Text and pandas categories always are.
@@ -85,7 +93,7 @@ class Regressor(Learner):
 
     Attributes
     ----------
-    function_ : the fitted `TreeFunction`, on Legendre bases over `domain_`, or indicators for a category.
+    function_ : the fitted `TreeFunction`, on bases over `domain_`, or indicators for a category.
     cp_ : with `format="cp"`, the same as a `CPFunction`; otherwise None.
     domain_ : the (d, 2) ends of the domain.
     labels_ : for each column of text, its labels in the order of their codes; None for the others.
@@ -93,6 +101,7 @@ class Regressor(Learner):
     suspects_ : the numbers of the rows that lie far off, but were kept as they may be true extremes.
     error_ : the held-out relative error of the chosen model. It is an estimate.
     unexplained_ : the same error over the standard deviation of y. The mean of y alone would score 1.
+    risks_ : with another contrast, its held-out mean for the model and its mean for the best constant; or None.
     history_ : the models tried; it prints as a table.
     """
 
@@ -100,6 +109,8 @@ class Regressor(Learner):
 
     degree: int | Sequence[int] | None = None
     _: KW_ONLY
+    basis: str | Basis | Sequence[str | Basis] | Mapping[str | int, str | Basis] = "legendre"
+    contrast: str | Callable[[np.ndarray, np.ndarray], ArrayLike] = "squared"
     max_degree: int = 30
     domain: Domains = None
     categorical: ColumnChoice = None
@@ -120,6 +131,7 @@ class Regressor(Learner):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows X of shape (n, d) and their n values y. A weight is one over a row's variance."""
         # These bring scipy, which a prediction does not need, and whose BLAS must be loaded to be limited.
+        from exacttensor.learn.regression.contrast import fit_contrast, read_contrast
         from exacttensor.learn.regression.fit import Plan
         from exacttensor.learn.regression.outliers import dominant_rows, far_rows, without_outliers
         from exacttensor.learn.regression.refits import regress_on_best_columns
@@ -131,28 +143,34 @@ class Regressor(Learner):
         nominal = categorical_flags(X, labels, self.categorical, names)
         sample, used = weighted_rows(rows, np.asarray(values, float), sample_weight)
         points = sample.merged()[0].X
-        adaptive, domains = self.degree is None, given_domains(self.domain, names)
-        setting = "max_degree" if adaptive else "degree"
-        degrees = for_each(getattr(self, setting), d, lambda one: whole(one, setting, 0, MAX_DEGREE), setting)
-        columns = read_columns(points, names, nominal, domains, degrees, adaptive)
-        undeclared = [adaptive and domains[j] is None and not nominal[j] for j in range(d)]
+        columns, undeclared = self._columns(points, nominal)
+        contrast = None if self.contrast == "squared" else read_contrast(self.contrast)
+        if contrast and self.robust:
+            raise InputError(
+                'robust goes with the squared contrast; "absolute" and "huber(c)" are robust as they are'
+            )
         one_of(self.format, "format", ("tree", "cp"))
         rng = generator(self.random_state)
         tree = arguments.tree(self.tree, d, rng) if self.format == "tree" else None
-        plan = Plan(tree, self._search(), self._held_out(len(points)), bool(self.regularise), undeclared)
+        plan = Plan(
+            tree, self._search(columns), self._held_out(len(points)), bool(self.regularise), undeclared
+        )
 
-        def fit_to(kept: np.ndarray) -> "Fit":
-            return regress_on_best_columns(replace(sample, kept=kept), columns, plan, rng)
+        def fit_to(rows: Sample) -> "Fit":
+            return regress_on_best_columns(rows, columns, plan, rng)
 
+        self.risks_: tuple[float, float] | None = None
+        kept, odd = sample.kept, ~sample.kept
         # numpy and scipy each bring a BLAS, and their idle threads spin against each other on small products.
         with threadpool_limits(1, "blas"):
-            if self.robust:
-                fit, kept, odd = without_outliers(fit_to, sample)
+            if contrast:
+                fit, sample, self.risks_ = fit_contrast(fit_to, sample, contrast)
+            elif self.robust:
+                fit, kept, odd = without_outliers(lambda flags: fit_to(replace(sample, kept=flags)), sample)
             else:
-                fit, kept = fit_to(sample.kept), sample.kept
-                odd = far_rows(sample, fit)
+                odd = far_rows(sample, fit := fit_to(sample))
         tensor, exact = fit.tree_tensor, fit.unexplained < _EXACT
-        dominant = dominant_rows(sample.y[kept])
+        dominant = dominant_rows(sample.y[kept]) & (contrast is None)
         odd[kept] |= dominant & (not exact)
         parts = [expanded(tensor, j, fit.columns[j], points[:, j], exact, nominal[j]) for j in range(d)]
         function = self._function(fit.adapted.tensor * fit.scale, parts)
@@ -179,6 +197,33 @@ class Regressor(Learner):
             message = f"tol={self.tol:g} was not met: the held-out error is {self.error_:.2g}"
             warnings.warn(f"{message}; noise, too few rows or a limit stopped it", ToleranceWarning, 2)
         return self
+
+    def _columns(self, X: np.ndarray, nominal: list[bool]) -> tuple[list[Column | Categories], list[bool]]:
+        """Describe each column, and say whether nothing was said of it. A category has no domain or basis."""
+        names, d = self.variable_names(), X.shape[1]
+        bases = for_each(in_order(self.basis, names, "legendre"), d, lambda one: one, "basis")
+        degrees, most = (
+            for_each(one, d, lambda one: one, "degree") for one in (self.degree, self.max_degree)
+        )
+        columns: list[Column | Categories] = []
+        domains = given_domains(self.domain, names)
+        for j, (name, family) in enumerate(zip(names, map(read_family, bases, degrees, most), strict=True)):
+            if nominal[j]:
+                columns.append(Categories(checked_levels(np.unique(X[:, j]), name)))
+                continue
+            if isinstance(family, Given) and domains[j] not in (None, family.basis.domain):
+                raise MismatchError(
+                    f"the domain of {name} is {domains[j]}, but its basis lives on {family.basis.domain}"
+                )
+            columns.append(
+                Column.of(
+                    X[:, j], family.basis.domain if isinstance(family, Given) else domains[j], family, name
+                )
+            )
+        pairs = zip(columns, domains, strict=True)
+        return columns, [
+            isinstance(one, Column) and one.is_default and domain is None for one, domain in pairs
+        ]
 
     def _function(self, model: TreeTensor | CPTensor, parts: list[Expansion]) -> TreeFunction:
         """Return the model on bases in the variables themselves, and set `cp_`."""
@@ -223,9 +268,9 @@ class Regressor(Learner):
         """Return the model refitted at `digits` digits to samples that have that many, in its own ranks."""
         from exacttensor.learn.regression.refinement import refine
 
-        if not all(isinstance(basis, Legendre) for basis in self.function_.bases):
+        if self.risks_ or not all(isinstance(basis, Legendre) for basis in self.function_.bases):
             raise InputError(
-                "a model with categories or piecewise polynomials cannot be refined; fit with a degree"
+                "only least squares in polynomials, with no categories or pieces, can be refined; fit with a degree"
             )
         return refine(self.function_, X, y, digits)
 
@@ -233,12 +278,21 @@ class Regressor(Learner):
         """Return the model's size and error, and each variable's domain, degree and Sobol indices, as text."""
         surrogate, step = self._surrogate(), self.history_[self.history_.selected]
         rank = self.cp_.rank if self.cp_ else max(self.function_.tensor.ranks)
+        errors = [
+            f"Held-out error, over the root mean square of the target: {self.error_:.3g} (an estimate)",
+            f"The same over its standard deviation (the mean alone scores 1): {self.unexplained_:.3g}",
+        ]
+        if self.risks_:
+            errors = [
+                "Held-out mean contrast: {:.5g} (an estimate); the best constant has {:.5g}".format(
+                    *self.risks_
+                )
+            ]
         return "\n".join(
             [
                 f"Ranks up to {rank}, storage {step.storage:,}",
                 *([self._set_aside()] if self.outliers_.size else []),
-                f"Held-out error, over the root mean square of the target: {self.error_:.3g} (an estimate)",
-                f"The same over its standard deviation (the mean alone scores 1): {self.unexplained_:.3g}",
+                *errors,
                 *([f"These errors and the averages {_UNCERTAIN}"] if self.suspects_.size else []),
                 surrogate.report(laws, self.unexplained_ < _EXACT, step.sizes),
             ]
@@ -258,6 +312,7 @@ class Regressor(Learner):
             "outliers": self.outliers_.tolist(),
             "suspects": self.suspects_.tolist(),
             "errors": (self.error_, self.unexplained_),
+            "risks": self.risks_,
             "history": self.history_.to_record(),
         }
 
@@ -275,6 +330,7 @@ class Regressor(Learner):
             for key in ("outliers", "suspects")
         )
         self.error_, self.unexplained_ = map(float, record["errors"])
+        self.risks_ = (float(risks[0]), float(risks[1])) if (risks := record["risks"]) else None
 
     def _set_aside(self) -> str:
         return f"Rows set aside as gross outliers, counted from 0: {some(list(map(str, self.outliers_)), 8)}"
@@ -294,7 +350,7 @@ class Regressor(Learner):
         self._check_fitted("surrogate_")
         return self.surrogate_
 
-    def _search(self) -> Search:
+    def _search(self, columns: Sequence[Column | Categories]) -> Search:
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 < self.tol < 1):
             raise InputError(f"tol must be None or lie between 0 and 1, not {self.tol!r}")
         return Search(
@@ -303,6 +359,7 @@ class Regressor(Learner):
             max_rank=None if self.max_rank is None else whole(self.max_rank, "max_rank", 1),
             adapt_tree=bool(self.adapt_tree),
             target=(self.tol or _ROUNDING_LEVEL) ** 2,
+            sparse=[j for j, column in enumerate(columns) if column.largest_start is None],
             progress=bool(self.verbose),
         )
 

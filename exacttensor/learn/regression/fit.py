@@ -62,12 +62,13 @@ class Course:
         rng: np.random.Generator,
     ) -> None:
         self.rows, self.fitted, self.held, self.plan, self.rng = rows, fitted, held, plan, rng
-        self.ladders = [column.ladder for column in columns]
-        self.unordered = [column.unordered for column in columns]
+        self.ladders = [column.sizes for column in columns]
+        self.detail = [column.detail for column in columns]
+        self.largest_starts = [column.largest_start for column in columns]
         self.sizes = [ladder[-1] for ladder in self.ladders]
 
     def run(self) -> Adapted[Any]:
-        """Return the chosen model."""
+        """Return the chosen model, and set `prior` to the one under which it was fitted."""
         scarce = len(self.fitted) <= np.clip(_ROWS_PER_VARIABLE * len(self.sizes), *_AVERAGED_ROWS)
         if scarce and self.held is None and self.plan.regularised:
             return self._averaged()
@@ -76,14 +77,14 @@ class Course:
     def _likeliest(self) -> Adapted[Any]:
         """Search under the prior of greatest evidence."""
         few = self.rows(self.fitted[:EVIDENCE_ROWS], self.sizes)
-        prior = evidence_prior(few.features, self.unordered, few.targets)
+        prior = evidence_prior(few.features, self.detail, few.targets)
         start = self._start(few, prior)
         return self._search(start, prior if self.plan.regularised else flat_prior(self.sizes))
 
     def _averaged(self) -> Adapted[Any]:
         """Return the mean under the averaged prior, unless a search finds something better."""
         began, count, rows = time.perf_counter(), len(self.fitted), self.rows(self.fitted, self.sizes)
-        prior, errors = averaged_prior(rows.features, self.unordered, rows.targets, self.rng)
+        prior, errors = averaged_prior(rows.features, self.detail, rows.targets, self.rng)
         risk, steps = float(np.mean(errors**2)), tuple[Step, ...]()
         # With under two rows a variable, a search is slow, and can only pay where there is little noise.
         if self.plan.tree is None or count > min(2 * len(self.sizes), CHAIN_ROWS) or risk < _NEARLY_EXACT:
@@ -97,16 +98,17 @@ class Course:
             if sober.risk < risk or self.plan.tree is None:
                 return replace(found, score=sober)
         share = 0.1 / math.sqrt(len(self.sizes))  # many variables can matter together, and none alone
-        sizes = _likely_sizes(prior, self.ladders, count, share**2, None)
+        sizes = _likely_sizes(prior, self.ladders, count, share**2, [None] * len(self.sizes))
         tensor = self._mean(rows, prior, sizes, _AVERAGED_RANK, share)
         squares = residuals(tensor, rows) ** 2  # the larger, if a limit on the ranks has cut the mean
         training = float(squares.mean())
         score = Score(training, squares if training > risk else errors**2, prior.noise / count)
         step = Step.of("average", time.perf_counter() - began, tensor, training, score.risk)
+        self.prior = prior
         return Adapted(tensor, score, History((*steps, step), len(steps)))
 
     def _start(self, rows: Rows, prior: Prior) -> Any:
-        sizes = _likely_sizes(prior, self.ladders, len(rows.targets), 0.1, 6)
+        sizes = _likely_sizes(prior, self.ladders, len(rows.targets), 0.1, self.largest_starts)
         if self.plan.tree is None:
             return random_product(sizes, self.rng, spread=0.1 / (1 + abs(prior.mean))) * (prior.mean or 1.0)
         return self._mean(rows, prior, sizes, _FIRST_RANK, 1.0)
@@ -138,6 +140,7 @@ class Course:
             if result.score.risk <= search.target:
                 break
         prior.renew(result.score.risk, least=0)
+        self.prior = prior
         numbers = self.fitted if self.held is None else np.union1d(self.fitted, self.held)
         everything = self.rows(numbers, start.shape)
         effort = 1 if result.score.risk <= self.plan.search.target else 3
@@ -170,10 +173,13 @@ def _near(sizes: Sequence[int], ladders: Ladders) -> Ladders:
     return [[rung for rung in ladder if rung <= top] for ladder, top in zip(ladders, tops, strict=True)]
 
 
-def _likely_sizes(prior: Prior, ladders: Ladders, rows: int, share: float, most: int | None) -> list[int]:
+def _likely_sizes(
+    prior: Prior, ladders: Ladders, rows: int, share: float, limits: Sequence[int | None]
+) -> list[int]:
     """Return sizes that hold the functions whose prior variance is a `share` of what the rows can resolve."""
     seen = [
-        np.count_nonzero(variances[:most] > share * prior.strength(rows)) for variances in prior.variances
+        np.count_nonzero(variances[:most] > share * prior.strength(rows))
+        for variances, most in zip(prior.variances, limits, strict=True)
     ]
     return [min(max(int(size), ladder[0]), ladder[-1]) for size, ladder in zip(seen, ladders, strict=True)]
 
@@ -192,7 +198,7 @@ def _adapt_products(
         return CPTensor(with_rows(f, size) for size, f in zip(sizes, tensor.factors, strict=True))
 
     def advance(tensor: CPTensor, score: Score, idle: int) -> tuple[str, CPTensor]:
-        larger = loss.fit(resized(tensor, grown_sizes(tensor.shape, ladders, reach=1 + idle)), effort=3)
+        larger = loss.fit(resized(tensor, search.next_sizes(tensor.shape, ladders, idle)), effort=3)
         sizes = Worth.of(TreeTensor.from_cp(larger), ladders).sizes(2 * score.resolution)
         larger = resized(larger, sizes)
         if loss.score(larger).risk < score.risk / 2 or tensor.rank == search.max_rank:

@@ -10,7 +10,6 @@ import sympy
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.indicator import Indicator
-from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.statistics import Moments, basis_moments
 from exacttensor.learn.regression.input_laws import quadrature
@@ -28,9 +27,12 @@ def continued(
 
     That has the right value and slope, and unlike the polynomial it stays within three times the largest
     value inside. Once t is a whole interval, the secant across it goes on. t stops at an input's `reach`.
+    A periodic input repeats instead.
     """
     ends = np.array([one.ends for one in inputs]).T
     ordered = [not isinstance(one.basis, Indicator) for one in inputs]
+    if any(periodic := [one.periodic for one in inputs]):
+        X = np.where(periodic, ends[0] + (X - ends[0]) % np.where(periodic, ends[1] - ends[0], 1), X)
     nearest = np.where(ordered, X.clip(*ends), X)
     beyond = np.where(ordered, X.clip(*np.transpose([one.limits for one in inputs])) - nearest, 0)
     result, outside = function(nearest), beyond.any(axis=1)
@@ -83,6 +85,10 @@ class Input:
         return [self.labels[int(x)] if self.labels else x for x in self.marginal[0].tolist()]
 
     @property
+    def periodic(self) -> bool:
+        return self.basis.name == "fourier"
+
+    @property
     def limits(self) -> np.ndarray:
         """The values at which a trend levels off."""
         with np.errstate(over="ignore"):
@@ -114,7 +120,7 @@ class Input:
         mean = (shares @ values)[None]
         covariance = (values - mean).T * shares @ (values - mean)
         moments = Moments(mean, covariance, covariance + mean.T * mean)
-        if isinstance(law, str) and law == "data":
+        if self.periodic or (isinstance(law, str) and law == "data"):
             return moments, 0.0
         inside = points.clip(*self.ends)
         spreads = np.sqrt(shares) * [points - inside, points - shares @ inside]
@@ -153,7 +159,12 @@ class Input:
         if self.levels:
             levels = [x if self.labels else f"{x:.15g}" for x in self.levels]
             return "{" + ", ".join(levels[:4]) + (", …}" if size > 4 else "}"), f"{size} levels"
-        degree = str(size - 1) if isinstance(self.basis, Legendre) else "piecewise"
+        named = {
+            "legendre": str(size - 1),
+            "piecewise-legendre": "piecewise",
+            "fourier": f"fourier {size // 2}",
+        }
+        degree = named.get(self.basis.name, self.basis.name)
         return f"[{self.ends[0]:.8g}, {self.ends[1]:.8g}]", degree
 
     def to_record(self) -> Record:

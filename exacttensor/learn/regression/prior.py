@@ -92,10 +92,12 @@ def flat_prior(sizes: Sequence[int]) -> Prior:
     return Prior([np.ones(size) for size in sizes], amplitude=np.inf, noise=1.0)
 
 
-def evidence_prior(features: Sequence[np.ndarray], unordered: Sequence[bool], targets: np.ndarray) -> Prior:
+def evidence_prior(
+    features: Sequence[np.ndarray], detail: Sequence[np.ndarray], targets: np.ndarray
+) -> Prior:
     """Return the prior of greatest marginal likelihood on the first rows, for targets of unit variance.
 
-    Degree k ≥ 1 of variable j has variance γⱼ ρⱼ^(k−1); the contrasts of an `unordered` one share γⱼ equally.
+    The functions of variable j whose level in `detail[j]` is k share the variance γⱼ ρⱼᵏ equally.
     The strengths γ and decays ρ are drawn towards common values, which keeps a few rows from singling out
     a variable by chance. Cost O(d m² b + m³) an iteration, for m rows and b functions.
     """
@@ -115,29 +117,29 @@ def evidence_prior(features: Sequence[np.ndarray], unordered: Sequence[bool], ta
     best = minimize(
         _surprise,
         start,
-        args=(features, unordered, targets),
+        args=(features, detail, targets),
         jac=True,
         method="L-BFGS-B",
         bounds=bounds,
         options={"maxfun": 40, "ftol": 1e-4},
     )
-    return replace(_prior(best.x, sizes, unordered), mean=mean)
+    return replace(_prior(best.x, detail), mean=mean)
 
 
-def _prior(parameters: np.ndarray, sizes: Sequence[int], unordered: Sequence[bool]) -> Prior:
+def _prior(parameters: np.ndarray, detail: Sequence[np.ndarray]) -> Prior:
     """Read (log γ, logit ρ, log amplitude, log noise)."""
     variances = []
-    for strength, decay, size, flat in zip(*parameters[:-2].reshape(2, -1), sizes, unordered, strict=True):
-        shares = np.full(size - 1, 1 / size) if flat else expit(decay) ** np.arange(size - 1)
+    for strength, decay, levels in zip(*parameters[:-2].reshape(2, -1), detail, strict=True):
+        shares = expit(decay) ** levels / np.bincount(levels)[levels]
         variances.append(np.append(1.0, np.maximum(np.exp(strength) * shares, SMALLEST_VARIANCE)))
     return Prior(variances, *np.exp(parameters[-2:]))
 
 
 def _surprise(
-    parameters: np.ndarray, features: Sequence[np.ndarray], unordered: Sequence[bool], targets: np.ndarray
+    parameters: np.ndarray, features: Sequence[np.ndarray], detail: Sequence[np.ndarray], targets: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Return minus the log posterior of the parameters, and its gradient."""
-    prior = _prior(parameters, [feature.shape[1] for feature in features], unordered)
+    prior = _prior(parameters, detail)
     roots = [feature * np.sqrt(variance) for feature, variance in zip(features, prior.variances, strict=True)]
     kernel = np.full((len(targets),) * 2, prior.amplitude)
     factor = np.empty_like(kernel)
@@ -158,8 +160,7 @@ def _surprise(
         np.matmul(root, root.T.copy(), out=factor)
         others = np.divide(kernel, factor, out=factor, where=factor != 0)
         by_degree = np.einsum("ik,ik->k", others @ root, root)[1:]
-        slopes[:, j] = by_degree.sum(), by_degree @ np.arange(len(by_degree)) * expit(-values[1, j])
-    slopes[1, np.flatnonzero(unordered)] = 0
+        slopes[:, j] = by_degree.sum(), by_degree @ detail[j] * expit(-values[1, j])
 
     spread = (values - values.mean(axis=1, keepdims=True)) / np.array([[2.5], [1.5]]) ** 2
     slopes += spread

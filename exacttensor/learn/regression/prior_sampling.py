@@ -59,20 +59,21 @@ class _Chain:
     """Metropolis steps in the shared settings, and in each variable's own."""
 
     def __init__(
-        self, features: Sequence[np.ndarray], unordered: Sequence[bool], targets: np.ndarray
+        self, features: Sequence[np.ndarray], detail: Sequence[np.ndarray], targets: np.ndarray
     ) -> None:
         count, d = len(targets), len(features)
         roots = features[0][:, 0]
-        self.targets, self.scatter, self.unordered = targets / roots, roots**-2, np.array(unordered)[:, None]
+        self.targets, self.scatter = targets / roots, roots**-2
         highest = max(6, 20 * count // d)  # rows that are shared among many variables resolve few degrees
-        widths = [
-            f.shape[1] - 1 if flat else min(f.shape[1] - 1, highest)
-            for f, flat in zip(features, unordered, strict=True)
-        ]
-        self.present = np.arange(max(*widths, 1)) < np.array(widths)[:, None]
-        self.table = np.zeros((d, count, self.present.shape[1]))
-        for block, feature, width in zip(self.table, features, widths, strict=True):
-            block[:, :width] = feature[:, 1 : width + 1] / feature[:, :1]
+        widths = [np.count_nonzero(levels < highest) for levels in detail]
+        self.table = np.zeros((d, count, max(*widths, 1)))
+        self.levels, self.shares = np.zeros((2, d, self.table.shape[2]))
+        for j, (feature, levels, width) in enumerate(zip(features, detail, widths, strict=True)):
+            self.table[j, :, :width] = feature[:, 1 : width + 1] / feature[:, :1]
+            self.levels[j, :width], self.shares[j, :width] = (
+                levels[:width],
+                1 / np.bincount(levels)[levels[:width]],
+            )
         # The chain finds its way from a few leading variables to equal ones sooner than back.
         links = np.square(self.table[:, :, :2].transpose(0, 2, 1) @ (targets * roots)).sum(axis=1)
         for term in significant_terms(features, [width + 1 for width in widths], targets):
@@ -85,10 +86,9 @@ class _Chain:
     def variances(self, setting: _Setting) -> np.ndarray:
         """Return the (d, width) variances of the functions after the constant, over the amplitude."""
         growth, steepness = setting.shared[2] + min(setting.shared[5], 0), setting.shared[3]
-        rates, degrees = growth + 0.7 * setting.own[1, :, None], np.arange(self.present.shape[1])
+        rates = growth + 0.7 * setting.own[1, :, None]
         rates -= np.logaddexp(0, rates - 1.3 * steepness)  # so that the shares peak by the third degree
-        shares = np.exp(rates * degrees - steepness * gammaln(degrees + 2))
-        shares = np.where(self.unordered, 1, shares) * self.present
+        shares = self.shares * np.exp(rates * self.levels - steepness * gammaln(self.levels + 2))
         return shares * (setting.strengths() / setting.amplitude / (shares.sum(axis=1) + 1e-300))[:, None]
 
     def _factors(self, setting: _Setting) -> Iterator[np.ndarray]:
@@ -151,7 +151,10 @@ class _Chain:
 
 
 def averaged_prior(
-    features: Sequence[np.ndarray], unordered: Sequence[bool], targets: np.ndarray, rng: np.random.Generator
+    features: Sequence[np.ndarray],
+    detail: Sequence[np.ndarray],
+    targets: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[Prior, np.ndarray]:
     """Return the prior with the chain's typical variances, and each row's leave-one-out residual.
 
@@ -160,12 +163,12 @@ def averaged_prior(
     """
     if len(targets) > CHAIN_ROWS:
         first = [feature[:CHAIN_ROWS] for feature in features]
-        return _retuned(averaged_prior(first, unordered, targets[:CHAIN_ROWS], rng)[0], features, targets)
+        return _retuned(averaged_prior(first, detail, targets[:CHAIN_ROWS], rng)[0], features, targets)
     roots = features[0][:, 0]
     mean = float(np.mean(targets * roots))
     sweeps, visits = max(_PROPOSALS // (len(features) + 10), _FEWEST_SWEEPS), []
     with np.errstate(all="ignore"):  # a kernel that overflows has no evidence, and is refused
-        chain = _Chain(features, unordered, targets - mean * roots)
+        chain = _Chain(features, detail, targets - mean * roots)
         for remaining in reversed(range(sweeps)):
             chain.sweep(rng)
             if remaining < 2 * sweeps / 3 and remaining % (1 + sweeps // (2 * _KEPT)) == 0:

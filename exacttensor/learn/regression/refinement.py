@@ -9,7 +9,7 @@ from exacttensor.arithmetic import FLOAT64, floating
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.learn.inputs.polynomials import legendre_scales
+from exacttensor.learn.inputs.families import legendre_scales
 from exacttensor.learn.regression.core_problems import TreeProblems
 from exacttensor.learn.regression.gauss_newton import Tangent
 from exacttensor.learn.regression.prior import flat_prior

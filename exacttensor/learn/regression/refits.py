@@ -15,7 +15,8 @@ from exacttensor.learn.inputs.polynomials import Column, Features
 from exacttensor.learn.inputs.rows import Sample
 from exacttensor.learn.inputs.settings import split_rows
 from exacttensor.learn.regression.fit import Columns, Course, Plan
-from exacttensor.learn.regression.least_squares import Rows, residuals
+from exacttensor.learn.regression.least_squares import Rows, alternate, residuals
+from exacttensor.learn.regression.prior import Prior
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -36,6 +37,24 @@ class Fit:
     """y less its prediction, for every row; by leave-one-out, where that chose the model."""
     scatter: float
     """The part of the mean square error, over `scale` squared, that averaging replicates hid from the score."""
+    prior: Prior
+    held_out_rows: np.ndarray
+    """Flags for the rows that judged the model."""
+    held_out_errors: np.ndarray
+    """Like `errors`, but for those rows as they were before the last fit saw them."""
+
+    def values(self, X: np.ndarray) -> np.ndarray:
+        """Return the model at rows inside its domain, in the units of y."""
+        tensor = self.adapted.tensor
+        features = Features(self.columns, X, np.ones(len(X)), tensor.shape)
+        return -residuals(tensor, Rows(features, np.zeros(len(X)))) * self.scale
+
+    def refitted(self, sample: Sample, share: float) -> "Fit":
+        """Return the model after two sweeps on other targets and weights, with a `share` of the penalty."""
+        tensor, roots = self.adapted.tensor, sample.roots / np.sqrt(np.mean(sample.roots**2))
+        rows = Rows(Features(self.columns, sample.X, roots, tensor.shape), sample.y / self.scale * roots)
+        prior = replace(deepcopy(self.prior), noise=share * self.prior.noise)
+        return replace(self, adapted=replace(self.adapted, tensor=alternate(tensor, rows, prior, 2, 0)[0]))
 
     @property
     def unexplained(self) -> float:
@@ -104,14 +123,19 @@ def regress(given: Sample, columns: Columns, plan: Plan, rng: np.random.Generato
         fitted, held = (kept[part] for part in split_rows(len(kept), count, rng))
     else:
         fitted, held = rng.permutation(kept), None
-    adapted = Course(rows, fitted, held, columns, plan, rng).run()
+    course = Course(rows, fitted, held, columns, plan, rng)
+    adapted = course.run()
     errors = residuals(adapted.tensor, rows(np.arange(len(targets)), adapted.tensor.shape))
-    if held is None:
-        errors[fitted] = np.copysign(np.sqrt(adapted.score.held_out), errors[fitted])
+    judges, unseen = fitted if held is None else held, errors.copy()
+    unseen[judges] = np.copysign(np.sqrt(adapted.score.held_out), errors[judges])
     within = (given.y - sample.y[places]) / scale
     # A row's variance is the scatter's sum of squares over its degrees of freedom. The score holds 1/m of it.
     scatter = np.average(within[given.kept] ** 2, weights=given.roots[given.kept] ** 2)
-    return Fit(adapted, columns, scale, size, ((errors / roots)[places] + within) * scale, float(scatter))
+    errors, unseen = (((one / roots)[places] + within) * scale for one in (errors, unseen))
+    errors = unseen if held is None else errors
+    return Fit(
+        adapted, columns, scale, size, errors, float(scatter), course.prior, np.isin(places, judges), unseen
+    )
 
 
 def _deviation(y: np.ndarray, weights: np.ndarray) -> float:

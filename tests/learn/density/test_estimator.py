@@ -202,7 +202,8 @@ def test_a_few_skewed_rows_keep_their_deviation_and_their_sign(seed):
 
 def test_a_domain_allows_the_other_sign():
     X = np.random.default_rng(0).exponential(size=(60, 1))
-    assert TreeDensity(domain=(-np.inf, np.inf), max_steps=1).fit(X).pdf([[-0.1]]) > 0
+    assert TreeDensity(domain=(-np.inf, np.inf), max_steps=1).fit(X).pdf([[-0.1]]) > 1e-6
+    assert -50 < TreeDensity(max_steps=1).fit(X).score([[-0.1]]) < -35
 
 
 def test_ranks_go_on_growing_when_a_finer_level_of_wavelets_overfits():

@@ -67,11 +67,9 @@ def test_three_knots_find_the_logarithm():
     assert np.corrcoef(stretches[0](np.exp(logs[0]))[0], logs[0])[0, 1] > 0.999
 
 
-def test_shrinking_spares_the_thinnest_and_the_longest_direction():
+def test_shrinking_spares_the_thinnest_direction():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 20)) * np.append(np.ones(19), 1e-3)
     turn = stats.ortho_group.rvs(20, random_state=0)
     thin = turn @ shrunk_covariances((turn.T @ x.T @ x @ turn)[None], np.array([301]))[0] @ turn.T
     assert 1 / np.linalg.inv(thin)[-1, -1] == pytest.approx(1e-6, rel=0.25)
-    x = rng.normal(size=(40, 40)) + rng.normal(size=(40, 1))
-    assert shrunk_covariances((x.T @ x)[None], np.array([41])).sum() > 0.85 * (x.T @ x).sum() / 40

@@ -94,9 +94,12 @@ def test_one_core_and_its_leave_one_out_residual(count):
 
 def test_the_gradient_of_the_evidence():
     features, _, targets = samples(20)
-    point, unordered = np.random.default_rng(1).normal(-1, 0.5, 10), [False, True, False, False]
-    numeric = approx_fprime(point, lambda p: priors._surprise(p, features, unordered, targets)[0])
-    assert priors._surprise(point, features, unordered, targets)[1] == pytest.approx(numeric, abs=1e-4)
+    point, detail = (
+        np.random.default_rng(1).normal(-1, 0.5, 10),
+        [np.arange(2), np.zeros(3, int), np.arange(1), np.arange(2)],
+    )
+    numeric = approx_fprime(point, lambda p: priors._surprise(p, features, detail, targets)[0])
+    assert priors._surprise(point, features, detail, targets)[1] == pytest.approx(numeric, abs=1e-4)
 
 
 def test_screening_finds_a_planted_pair_and_nothing_in_noise():

@@ -43,6 +43,10 @@ class Blend:
         """Return p at (n, d) points."""
         return np.exp(self.log_density(points))
 
+    def mass(self, sides: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the chance of n boxes, with a side for each column as in `Axis.grams`."""
+        return self.weights @ [part.mass(sides) for part in self.parts]
+
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return (count, d) independent draws."""
         counts = zip(self.parts, rng.multinomial(count, self.weights), strict=True)

@@ -17,7 +17,7 @@ _LEVELS = 128
 
 
 class Clusters:
-    """Starts with any number of components: Ward's hierarchy of some rows, refined by k-means on all."""
+    """Starts with any number of components: Ward's hierarchy of some rows, whose nearest centre takes each row."""
 
     def __init__(self, rows: Coded, whitened: bool) -> None:
         white = (rows.z - rows.z.mean(axis=1, keepdims=True)) / rows.z.std(axis=1, keepdims=True).clip(1e-9)
@@ -32,10 +32,8 @@ class Clusters:
     def memberships(self, count: int) -> np.ndarray:
         """Return a (components, n) matrix of zeros and ones, with at most `count` components."""
         members = _one_hot(scipy.cluster.hierarchy.fcluster(self._hierarchy, count, "maxclust"))
-        for _ in range(3):
-            centres = members @ self.points[: members.shape[1]] / members.sum(axis=1, keepdims=True)
-            members = _one_hot(scipy.cluster.vq.vq(self.points, centres, check_finite=False)[0])
-        return members
+        centres = members @ self.points[: members.shape[1]] / members.sum(axis=1, keepdims=True)
+        return _one_hot(scipy.cluster.vq.vq(self.points, centres, check_finite=False)[0])
 
 
 def _one_hot(labels: np.ndarray) -> np.ndarray:

@@ -73,6 +73,21 @@ def log_sum(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return top + np.log(total), shares / total
 
 
+def _normal_chances(limits: np.ndarray, correlations: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the chance that standard normal variables lie below each row of limits; 0 for a row of no weight."""
+    from scipy.special import ndtr
+    from scipy.stats import multivariate_normal
+
+    singles = ndtr(limits)
+    chances, binding = singles.prod(axis=1) * (weights > 0), singles < 1
+    joint = (singles.min(axis=1, initial=1) * weights > 1e-16) & (binding.sum(axis=1) > 1)
+    for kept in np.unique(binding[joint], axis=0):
+        rows = joint & (binding == kept).all(axis=1)
+        law = multivariate_normal(None, correlations[np.ix_(kept, kept)], allow_singular=True, seed=0)
+        chances[rows] = law.cdf(limits[np.ix_(rows, kept)])
+    return chances
+
+
 def check_chances(chances: np.ndarray, count: int) -> None:
     """Refuse rows that are not `count` positive numbers with the sum 1."""
     if chances.shape[-1] != count or not ((chances > 0).all() and np.allclose(chances.sum(axis=-1), 1, 1e-9)):
@@ -113,6 +128,25 @@ class Gaussians:
             means, covariances = self.means[:, kept], self.covariances[:, kept[:, None], kept]
             logs[:, alike] += own.log_normal(means, covariances, log_weights)
         return log_sum(logs)[0] + rows.log_slope
+
+    def mass(self, sides: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the chance of n boxes, with a side for each column as in `Axis.grams`.
+
+        From three bounded continuous variables on, scipy estimates it by quasi-random points, to about 1e-5.
+        """
+        chances, limits = np.repeat(self.weights[:, None], len(sides[0]), axis=1), []
+        for position, (column, side) in enumerate(zip(self.columns, sides, strict=True)):
+            if isinstance(column, Stretch):
+                limits.append(column.upper_limits(side))
+            else:
+                chances *= self.chances[:, self._places([position])[1]] @ side.T
+        z = np.reshape(limits, (-1, len(sides[0]))).T
+        for own, mean, covariance in zip(chances, self.means, self.covariances, strict=True):
+            deviations = np.sqrt(covariance.diagonal())
+            own *= _normal_chances(
+                (z - mean) / deviations, covariance / np.outer(deviations, deviations), own
+            )
+        return chances.sum(axis=0)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return (count, d) draws, in the order of the components."""

@@ -12,16 +12,12 @@ from exacttensor.optimize.lbfgs import LBFGS
 
 _FAR = 1e100
 _LINE = np.array([-np.inf, np.inf])
-_STEEPEST = 8
-"""The highest pace over the distance from the middle. Around a stray value, the likeliest one has no bound."""
 _RESOLVED = 1e8
 """With knots further apart in z, rounding would map distinct values to one, which would seem a narrow peak."""
 _FREE = 12
 """How far log h may move from its guess. At a tie that is left, the likeliest pace is 0."""
 _TAIL = 2.5
 """About the largest z that matters. Next to an end, a normal density in z peaks in x at this z."""
-_ROUGHNESS = 1.0
-_TILT = 0.05
 _STEPS = 60
 _SETTLED = 0.02
 
@@ -72,6 +68,14 @@ class Stretch:
             z = levels[near] + _length(x - knots[near], paces[near], pace)
         return z.clip(-_FAR, _FAR), np.where(inside, -np.log(pace), -np.inf)
 
+    def upper_limits(self, x: np.ndarray) -> np.ndarray:
+        """Return the z below which the values up to x lie; it is infinite from the ends of the support on."""
+        start, end = np.where(self.paces[[0, -1]] > 0, _LINE, self.knots[[0, -1]])
+        inside = (start < x) & (x < end)
+        return np.where(
+            inside, self(np.where(inside, x, self.knots[1]))[0], np.where(x >= end, np.inf, -np.inf)
+        )
+
     def inverse(self, z: np.ndarray) -> np.ndarray:
         """Return x."""
         knots, paces, levels, slopes = self._pieces()
@@ -102,8 +106,6 @@ def fit_stretches(columns: np.ndarray, supports: np.ndarray, count: int) -> list
     paces = np.exp(guesses + (changes - np.median(changes, axis=1, keepdims=True)).clip(-_FREE, _FREE))
     for x, own, pace in zip(columns, knots, paces, strict=True):  # the fit leaves the unit of z free
         pace *= _closed(own, pace, x, _LINE)(x)[0].std()
-    middles = np.median(columns, axis=1, keepdims=True)
-    paces = np.minimum(paces, _STEEPEST * (np.abs(knots - middles) + [[_spread(x)] for x in insides]))
     stretches = (_closed(*given) for given in zip(knots, paces, insides, supports, strict=True))
     return [
         one if np.ptp(one(inside)[0]) < 10 * _RESOLVED else _even(x, inside, support)
@@ -188,8 +190,8 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
     distances = np.c_[knots[:, 1:], columns] - knots.take(pieces)
     fractions = distances / (knots.take(pieces + 1) - knots.take(pieces)).clip(1e-300)
     own, data = np.s_[:, : count - 1], np.s_[:, count - 1 :]
-    tilts, bends = (np.diff(np.eye(count), order, axis=0) for order in (1, 2))
-    price = (_ROUGHNESS * bends.T @ bends + _TILT * tilts.T @ tilts) / rows
+    bends = np.diff(np.eye(count), 2, axis=0)
+    price = bends.T @ bends / rows
     ridge: list[float] = []
 
     def summed(index: np.ndarray, values: np.ndarray) -> np.ndarray:

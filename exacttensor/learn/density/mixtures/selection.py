@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -22,8 +22,6 @@ _ROWS_PER_COMPONENT = 8
 _STRETCHED_ENTRIES = 100_000
 _FINAL_STEPS = 15
 _NODES = 24
-_FAIR_TRIAL = 6
-"""Fewer components do not show what a kind of coordinates can do."""
 _DECISIVE = 5
 _THIN = 5
 """A variable's variance over what the others leave of it."""
@@ -81,21 +79,13 @@ class _Chart:
             yield self._judged(list(map(fit, self.columns, self.seen)), grid)
 
 
-def _while_paying(
-    single: Candidate, larger: Iterator[Candidate], rival: Candidate | None = None
-) -> Iterator[Candidate]:
-    """Yield until two in a row have not paid.
-
-    Past the size of a rival, stop too if the gain of the last two, made again, would not catch it.
-    """
-    bests, idle = [single.held_out] * 2, 0
+def _while_paying(single: Candidate, larger: Iterator[Candidate]) -> Iterator[Candidate]:
+    """Yield until two in a row have not paid."""
+    best, idle = single.held_out, 0
     for found in larger:
         yield found
-        best, idle = (found.held_out, 0) if _better(found.held_out, bests[-1]) else (bests[-1], idle + 1)
-        bests.append(best)
-        hoped = best + _gains(best, bests[-3]).mean()
-        beaten = rival and found.size >= max(rival.size, _FAIR_TRIAL) and _better(rival.held_out, hoped)
-        if idle == 2 or beaten:
+        best, idle = (found.held_out, 0) if _better(found.held_out, best) else (best, idle + 1)
+        if idle == 2:
             return
 
 
@@ -121,17 +111,13 @@ def candidates(
         found.append(single := chart.fitted([np.ones((1, len(own))) for own in fitting]))
         if not useful or _better(single.held_out, useful[-1][1].held_out):
             useful.append((chart, single))
-
-    def leader() -> Candidate:
-        return reduce(lambda best, one: one if _better(one.held_out, best.held_out) else best, found)
-
     for chart, single in reversed(useful):
-        found += _while_paying(single, chart.clustered(counts, whitened=False), leader())
+        found += _while_paying(single, chart.clustered(counts, whitened=False))
     # Groups that differ in a thin direction show only in distances that take out the correlations.
     chart, single = useful[-1]
     covariance = single.model.covariances[0]
     if (covariance.diagonal() * np.linalg.inv(covariance).diagonal() > _THIN).any():
-        found += _while_paying(single, chart.clustered(counts, whitened=True), leader())
+        found += _while_paying(single, chart.clustered(counts, whitened=True))
     discrete = sum(isinstance(axis, DiscreteAxis) and len(axis.levels) > 1 for axis in axes)
     found += _while_paying(single, chart.ordinal(min(discrete, len(axes) - 1), max_components))
     return found
@@ -157,11 +143,6 @@ def _columns(axes: Sequence[Axis], points: np.ndarray, knots: int) -> tuple[Colu
     return tuple(axis.levels if isinstance(axis, DiscreteAxis) else next(stretches) for axis in axes)
 
 
-def _gains(logs: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the gain in each held-out log density. No one row counts for much."""
-    return (logs - others).clip(-_DECISIVE, _DECISIVE)
-
-
 def _better(logs: np.ndarray, others: np.ndarray) -> bool:
-    """Say whether held-out log densities are clearly above the others."""
-    return clear_gain(_gains(logs, others), 0.25, NEGLIGIBLE)
+    """Say whether held-out log densities are clearly above the others. No one row counts for much."""
+    return clear_gain((logs - others).clip(-_DECISIVE, _DECISIVE), 0.25, NEGLIGIBLE)

@@ -65,15 +65,10 @@ def _towards_identity(scatters: np.ndarray, rows: np.ndarray, least: np.ndarray)
     evidence = np.where(least[:, None] > _WEIGHTS, -np.inf, _evidence(spectra, rows))
     weights, dimension = _WEIGHTS[evidence.argmax(axis=1)], spectra.shape[1]
     values = (spectra.clip(0) + weights[:, None]) / (rows + weights)[:, None]
-    # Far past the Marchenko–Pastur edge a direction is real, and noise adds at most 2d/n to its eigenvalue.
-    ratios, plain = dimension / rows.clip(1)[:, None], spectra / rows.clip(1)[:, None]
-    regained = np.where(plain > 1.3 * (1 + np.sqrt(ratios)) ** 2, plain - 2 * ratios - values, 0).clip(0)
-    rest = values * (regained == 0)
-    values += regained - rest * np.minimum(regained.sum(axis=1) / rest.sum(axis=1).clip(1e-300), 0.5)[:, None]
     # A light prior swamps the thinnest directions. With rows enough, none is needed.
     free = (weights < np.maximum(dimension, rows / 4)) & (rows > 1.2 * dimension + 10)
     if free.any():
-        values[free] = _deconvolved(plain[free], ratios[free])
+        values[free] = _deconvolved(spectra[free] / rows[free, None], dimension / rows[free, None])
     return vectors * np.sqrt(values)[:, None]
 
 

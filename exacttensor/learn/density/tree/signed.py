@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.learn.density.variables.axes import Axis
+from exacttensor.learn.density.variables.axes import Axis, DiscreteAxis
+from exacttensor.tensors.messages import Samples
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
@@ -41,6 +42,15 @@ class SignedDensity:
         if inside.any():
             values[inside] = self.function()(points[inside], extrapolate=True)
         return values
+
+    def cumulative(self, points: np.ndarray) -> np.ndarray:
+        """Return the integral of the estimate below each of (n, d) points."""
+        integrals = []
+        for axis, x, size in zip(self.axes, points.T, self.tensor.shape, strict=True):
+            constant = np.full((size, 1), size**-0.5) if isinstance(axis, DiscreteAxis) else np.eye(size, 1)
+            integrals.append(axis.grams(axis.below(x), np.eye(size), constant)[:, :, 0])
+        up, exponents = Samples(self.tensor.tree, integrals).upward(self.tensor.cores)
+        return np.ldexp(up[-1][:, 0], sum(exponents) + self.tensor.exponent)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the logarithm of the estimate; −inf where it is not positive."""

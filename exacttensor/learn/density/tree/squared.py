@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from exacttensor.learn.density.tree.cumulative import squared_mass
 from exacttensor.learn.density.tree.marginals import draw_squared, log_squared
 from exacttensor.learn.density.variables.axes import Axis
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -42,6 +43,12 @@ class SquaredDensity:
         """Return log(p/q) from log(g²/q)."""
         with np.errstate(divide="ignore"):
             return np.logaddexp(np.log1p(-self.background_share) + log_square, np.log(self.background_share))
+
+    def mass(self, sides: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the chance of n boxes, with a side for each column as in `Axis.grams`."""
+        squared = squared_mass(self.tensor, self.axes, dict(zip(self.visible, sides, strict=True)))
+        background = [axis.background_mass(side) for axis, side in zip(self.visible_axes, sides, strict=True)]
+        return (1 - self.background_share) * squared + self.background_share * np.prod(background, axis=0)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return (count, visible) independent draws."""

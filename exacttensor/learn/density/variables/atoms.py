@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import cast
 
 import numpy as np
 import scipy
 
-from exacttensor.errors import MismatchError
+from exacttensor.errors import LimitError, MismatchError
 from exacttensor.learn.density.mixtures.blend import Blend
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
 from exacttensor.learn.growth.history import History
 from exacttensor.tensors.tree import DimensionTree
 
+MAX_CUMULATED_ATOMS = 10
 _LEAST_SHARE = 0.01
 _OTHER_VALUES = 5
 _SWEEPS = 3
@@ -60,11 +63,9 @@ def fill(
 
 
 def _regression(rows: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return a ridge regression's slopes and noise. Slopes are shrunk by how well they predict rows left out."""
+    """Return a ridge regression's slopes, and the deviation of its leave-one-out errors."""
     solved = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), rows.T)
-    left_out = y - (y - rows @ (solved @ y)) / (1 - np.einsum("nj,jn->n", rows, solved))
-    trust = np.clip(left_out @ y / (left_out @ left_out + 1), 0, 1)
-    return trust * solved @ y, float(np.std(y - trust * left_out))
+    return solved @ y, float(np.std((y - rows @ (solved @ y)) / (1 - np.einsum("nj,jn->n", rows, solved))))
 
 
 def with_flags(tree: DimensionTree, columns: Sequence[int]) -> DimensionTree:
@@ -123,6 +124,29 @@ class Law:
         for column, flag in self.flags.items():
             np.copyto(inner[:, column], inner[:, flag], where=inner[:, flag] != self.stand_ins[column])
         return inner[:, : len(self.axes)]
+
+    def cumulative(self, points: np.ndarray) -> np.ndarray:
+        """Return the chance that every column is at most its value, for (n, d) points.
+
+        A column with atoms is at one of them or not, so m such columns take 2ᵐ boxes.
+        """
+        bounded = [j for j in range(len(self.axes)) if (points[:, j] < np.inf).any()] or [0]
+        if len(bounded) < len(self.axes):
+            return self.marginal(bounded).cumulative(points[:, bounded])
+        if len(self.stand_ins) > MAX_CUMULATED_ATOMS:
+            raise LimitError(
+                f"a distribution function bounds at most {MAX_CUMULATED_ATOMS} columns with atoms"
+            )
+        total, axes = np.zeros(len(points)), self.blend.tree.visible_axes
+        for at_atoms in product([False, True], repeat=len(self.stand_ins)):
+            sides = [axis.below(x) for axis, x in zip(self.axes, points.T, strict=True)]
+            for (column, flag), at_atom in zip(self.flags.items(), at_atoms, strict=True):
+                levels = cast(DiscreteAxis, axes[flag]).levels
+                reached, is_atom = levels <= points[:, [column]], levels != self.stand_ins[column]
+                sides.append(np.broadcast_to(reached & is_atom if at_atom else ~is_atom, reached.shape))
+                sides[column] = np.where(at_atom, np.inf, sides[column])
+            total += self.blend.mass(sides)
+        return total.clip(0, 1)
 
     def without_filling(self, history: History, inner: np.ndarray) -> History:
         """Return the history with the columns' risks: less the part of the filled values in `inner`."""

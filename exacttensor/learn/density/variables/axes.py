@@ -45,6 +45,27 @@ class Axis(ABC):
         """Return V of shape (cells, nodes, size): V[c]ᵀV[c] is the Gram matrix over cell c."""
 
     @abstractmethod
+    def grams(self, side: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return the (n, a, b) integrals over n sets of the products of two (size, ·) matrices' functions.
+
+        A continuous variable's sets are the half-lines below the n values of `side`. A discrete one's are
+        the rows of an (n, levels) mask.
+        """
+
+    @abstractmethod
+    def broad_mass(self, side: np.ndarray) -> np.ndarray:
+        """Return the mass of b in the sets of `grams`."""
+
+    def below(self, x: np.ndarray) -> np.ndarray:
+        """Return the sets of the values up to x, for `grams`."""
+        return x
+
+    def background_mass(self, side: np.ndarray) -> np.ndarray:
+        """Return the mass of q in the sets of `grams`."""
+        fitted = self.grams(side, self.marginal[:, None], self.marginal[:, None])[:, 0, 0]
+        return (1 - self.broad_share) * fitted + self.broad_share * self.broad_mass(side)
+
+    @abstractmethod
     def within(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a random point in each of these cells."""
 
@@ -128,6 +149,15 @@ class DiscreteAxis(Axis):
     def cells(self, size: int) -> np.ndarray:
         return np.eye(size)[:, None]
 
+    def grams(self, side: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.tensordot(side, left[:, :, None] * right[:, None], 1)
+
+    def below(self, x: np.ndarray) -> np.ndarray:
+        return self.levels <= x[:, None]
+
+    def broad_mass(self, side: np.ndarray) -> np.ndarray:
+        return side.mean(axis=1)
+
     def within(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.levels[cells]
 
@@ -155,6 +185,8 @@ class ContinuousAxis(Axis):
     end: float
     centre: float
     spread: float
+    signed: bool = False
+    """Whether the support ends at 0 only because no sample had the other sign."""
 
     def basis(self, size: int) -> Basis:
         return family_basis(self.family, size, self.cell_degree, (self.start, self.end))
@@ -189,11 +221,33 @@ class ContinuousAxis(Axis):
         return HERMITE_REACH if self.family == "hermite" else 1.0
 
     def cells(self, size: int) -> np.ndarray:
-        half = self._reach() / CELLS
-        middles = half * np.arange(1 - CELLS, CELLS, 2)
-        nodes = middles[:, None] + half * np.array([-1, 1]) / np.sqrt(3)
-        values = reference_basis(self.family, size, self.cell_degree).evaluate(nodes.ravel())
-        return np.sqrt(half) * values.reshape(CELLS, 2, size)
+        edges = np.linspace(-self._reach(), self._reach(), CELLS + 1)
+        return self._at_gauss_nodes(edges[:-1], edges[1:], size, 2)
+
+    def _at_gauss_nodes(self, starts: np.ndarray, ends: np.ndarray, size: int, count: int) -> np.ndarray:
+        """Return the (intervals, count, size) functions of z at Gauss's nodes, times the roots of the weights."""
+        (nodes, weights), halves = np.polynomial.legendre.leggauss(count), (ends - starts)[:, None] / 2
+        points = starts[:, None] + halves * (1 + nodes)
+        values = reference_basis(self.family, size, self.cell_degree).evaluate(points.ravel())
+        return np.sqrt(halves * weights)[:, :, None] * values.reshape(-1, count, size)
+
+    def grams(self, side: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        # These rules are exact for the polynomials, and reach rounding level for Hermite functions.
+        edges = np.linspace(-self._reach(), self._reach(), 33)
+        z = self.warp(side)[0].clip(edges[0], edges[-1])
+        cell = np.searchsorted(edges[1:-1], z)
+        values = self._at_gauss_nodes(
+            np.r_[edges[:-1], edges[cell]], np.r_[edges[1:], z], len(left), max(len(left), 16)
+        )
+        whole, last = np.split((values @ left).mT @ (values @ right), [len(edges) - 1])
+        return (whole.cumsum(axis=0) - whole)[cell] + last
+
+    @np.errstate(over="ignore")
+    def broad_mass(self, side: np.ndarray) -> np.ndarray:
+        (below, above), offset = self._broad_masses(), side.clip(self.start, self.end) - self.centre
+        return (below - np.sign(offset) * self.spread * np.expm1(-np.abs(offset) / self.spread)) / (
+            below + above
+        )
 
     def within(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         z = self._reach() * (2 * (cells + rng.random(len(cells))) / CELLS - 1)

@@ -1,6 +1,7 @@
 """Reading what a user says about a density's variables: their names, kinds, supports and values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -62,7 +63,7 @@ def choose_axes(
             ladders.append([levels])
             continue
         families = _families(kind, name, uniform, bool(np.isfinite([start, end]).any()))
-        if interval is None and not uniform and kind != "hermite":  # a column keeps its sign
+        if signed := interval is None and not uniform and kind != "hermite":  # a column keeps its sign
             start, end = 0.0 if x.min() >= 0 < x.max() else start, 0.0 if x.max() <= 0 > x.min() else end
         at_atom = np.isin(x, atoms)
         if len(atoms):
@@ -80,7 +81,7 @@ def choose_axes(
         points[~at_atom, j] = x = _unrounded(x, start, end, rng)
         space = Space(families, degree, max_degree, start, end)
         axis = (axis_choice.box_axis if uniform else axis_choice.continuous_axis)(x, space)
-        axes.append(axis)
+        axes.append(replace(axis, signed=True) if signed and 0 in (start, end) and 0 not in atoms else axis)
         ladders.append(space.ladder(axis.family))
     for flag in flags:
         axes.append(axis_choice.discrete_axis(flag, None, uniform))
