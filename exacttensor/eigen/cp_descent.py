@@ -18,8 +18,8 @@ from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser, minimise
 from exacttensor.optimize.descent import Descent
 from exacttensor.optimize.driver import real_floating
-from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle
+from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.limits import check_entries
 

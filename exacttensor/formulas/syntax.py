@@ -10,6 +10,7 @@ from itertools import pairwise
 from math import isqrt
 from unicodedata import normalize
 
+from exacttensor.arithmetic.precision import locked
 from exacttensor.errors import FormulaError, LimitError
 from exacttensor.formulas.limits import MAX_LENGTH, MAX_NESTING
 
@@ -58,13 +59,14 @@ class Parsed:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Pause the cyclic garbage collector, which would walk a long formula's nodes again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    with locked():
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def parse(text: str) -> Parsed:

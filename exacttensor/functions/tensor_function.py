@@ -23,6 +23,7 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.extrema import FunctionExtremum, highest_point
 from exacttensor.functions.points import by_runs, read_points
 from exacttensor.functions.statistics import Moments, basis_moments
+from exacttensor.functions.traced import Traced
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import arguments
 from exacttensor.tensors.arguments import TreeLike, is_number
@@ -251,6 +252,8 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
 
     def inner(self, other: "TensorFunction[Any]", weights: Any = None) -> Any:
         """Return the value of `scaled_inner`."""
+        if isinstance(other, Traced):
+            return other.inner(self, weights)
         return self.scaled_inner(other, weights).value()
 
     def norm(self) -> Any:
@@ -317,7 +320,9 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def __mul__(self, other: "TensorFunction[Any] | Scalar") -> Self:
         """Return the multiple, or the product with a function, on bases that hold it. Ranks multiply."""
         if not isinstance(other, TensorFunction):
-            return NotImplemented if isinstance(other, LowRankTensor) else self._on(self.tensor * other)
+            return (
+                NotImplemented if isinstance(other, LowRankTensor | Traced) else self._on(self.tensor * other)
+            )
         left, right = self._aligned(other)
         pairs = zip(left.bases, right.bases, strict=True)
         bases, tables = zip(*by_runs(lambda pair: _products(*pair, left.arithmetic.real), pairs), strict=True)

@@ -39,7 +39,9 @@ def integral(expression):
 def mixture(f):
     def formula(u, v):
         wells = ((u**2 - 1) ** 2).integral() + (u * v * v).integral(["x", 1])
-        return A.form(u, v) / (u.norm() ** 2 + 0.1) + wells * u.inner(f) - (v - f).inner(A @ u) ** 2
+        return (
+            A.form(u, v) / (u.norm() ** 2 + 0.1) + wells * (f * u).integral() - (-(f - v)).inner(A @ u) ** 2
+        )
 
     return formula
 
@@ -78,7 +80,7 @@ def test_compiled_kernels_give_the_same_gradient(monkeypatch):
     kinetic, f = laplacian(10), drawn(bases, 2, 5, FLOAT64)
 
     def energy(u):
-        return np.log(kinetic.form(u, u)) + (u**4).integral() / u.inner(u) ** 2 + abs(u.inner(f)) ** 0.5
+        return np.log(kinetic.form(u, u)) + (u**4).integral() / u.inner(u) ** 2 + abs(f.inner(u)) ** 0.5
 
     start = drawn(bases, 3, 4, FLOAT64)
     plain = et.Loss(energy, start).value_and_gradient()

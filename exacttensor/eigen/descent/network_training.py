@@ -13,8 +13,8 @@ from exacttensor.functions.network import NetworkFunction, Windows
 from exacttensor.functions.network_layers import random_layers
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import LBFGS, Adam, Optimiser, minimise
-from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle
+from exacttensor.progress import progress_bar
 from exacttensor.tensors.limits import check_entries
 
 RANK = 10

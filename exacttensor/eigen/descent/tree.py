@@ -17,7 +17,7 @@ from exacttensor.operators.discrete import discretise
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.optimize import Minimum, minimise
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 

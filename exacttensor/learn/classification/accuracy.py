@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from exacttensor.arithmetic.precision import locked
 from exacttensor.checks import generator
 from exacttensor.errors import ExtrapolationWarning
 from exacttensor.learn.classification.estimator import Classifier
@@ -25,8 +26,9 @@ def held_out_accuracy(
     kept, held = (used[rows] for rows in split_rows(len(used), min(len(used) // 5, _MAX_HELD_OUT), rng))
     if len(held) < _LEAST_HELD_OUT or len(set(y[kept])) < 2:
         return None
-    with warnings.catch_warnings(
-        action="ignore", category=ExtrapolationWarning
+    with (
+        locked(),
+        warnings.catch_warnings(action="ignore", category=ExtrapolationWarning),
     ):  # a rare level may be held out
         predicted = (
             classifier.unfitted().fit(frame.iloc[kept], y[kept], weights[kept]).predict(frame.iloc[held])

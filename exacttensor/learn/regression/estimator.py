@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
+from exacttensor.arithmetic.blas_threads import one_blas_thread
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import for_each, generator, one_of, whole
@@ -162,7 +162,7 @@ class Regressor(Learner):
         self.risks_: tuple[float, float] | None = None
         kept, odd = sample.kept, ~sample.kept
         # numpy and scipy each bring a BLAS, and their idle threads spin against each other on small products.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             if contrast:
                 fit, sample, self.risks_ = fit_contrast(fit_to, sample, contrast)
             elif self.robust:

@@ -9,8 +9,9 @@ from functools import cache, partial
 from typing import Any
 
 import sympy
-from flint import arb, ctx
+from flint import arb
 
+from exacttensor.arithmetic.precision import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import MAX_SIZE
 from exacttensor.bases.indicator import Indicator, Levels
@@ -45,7 +46,7 @@ def reading(place: str) -> Iterator[None]:
 
 def _enclosed(number: sympy.Expr) -> arb:
     """Return a ball around a constant, refusing one that is absurd or hides a division by zero."""
-    with ctx.workprec(1000):
+    with precision(1000):
         return _moderate(enclose(number))
 
 

@@ -23,7 +23,7 @@ from exacttensor.optimize.losses.plan import Plan
 from exacttensor.optimize.losses.program import Program
 from exacttensor.optimize.losses.quantities import Formula, Quantity
 from exacttensor.optimize.losses.unknowns import Function, Unknown
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 
