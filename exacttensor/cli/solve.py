@@ -43,12 +43,21 @@ def solve(
     potential: Annotated[
         str | None, option("FORMULA", "In x[0] … x[d-1], such as sum(x[i]^2 for i in range(d)). [default: 0]")
     ] = None,
+    operator: Annotated[
+        str | None, option("FORMULA", "In place of --kinetic, with D[i] for ∂/∂x[i]: -D[0]*(1 - x^2)*D[0].")
+    ] = None,
+    weight: Annotated[str | None, option("FORMULA", "The w of Hu = λwu. [default: 1]")] = None,
+    observe: Annotated[
+        list[str] | None,
+        option("FORMULA", "Show this operator's matrix between the states. May be repeated."),
+    ] = None,
     dimension: Annotated[int | None, option("D", "Number of variables, d.")] = None,
     domain: Annotated[
-        list[str] | None, option("S T", "Of every variable: two ends, or line, or half-line.")
+        list[str] | None, option("S T", "Of every variable: two ends, or line, half-line or levels(n).")
     ] = None,
     boundary: Annotated[
-        list[str] | None, option("NAME…", "dirichlet, neumann or periodic: one, or d. [default: dirichlet]")
+        list[str] | None,
+        option("NAME…", "dirichlet, neumann, periodic or robin(c): one, or d. [default: dirichlet]"),
     ] = None,
     kinetic: Annotated[
         list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
@@ -60,25 +69,30 @@ def solve(
 ) -> None:
     """Find the lowest eigenvalues of a problem, to a tolerance and with proved bounds.
 
-    The operator is -kinetic·Δ + potential. The flags --dimension, --domain, --boundary, --kinetic and
-    --potential state it, or else a TOML file with those keys, which the flags then override.
+    The operator is -kinetic·Δ + potential, or operator + potential. The flags of those names state it, with
+    --dimension, --domain, --boundary and --weight; or else a TOML file with those keys, which the flags then
+    override.
     """
     check_one_format(as_json, latex)
     check_targets([save, plot, csv], sources=[file])
     if plot:
         check_format(plot)
+    from exacttensor.eigen.observables import Observed, read_observable
     from exacttensor.eigen.solve import earlier_result
     from exacttensor.eigen.solve import solve as run
 
     earlier = start and earlier_result(start)
-    keys = given(potential=potential, dimension=dimension)
+    keys = given(potential=potential, operator=operator, weight=weight, dimension=dimension)
     for key, values in given(domain=domain, boundary=boundary, kinetic=kinetic).items():
         keys[key] = values[0] if len(values) == 1 else values
     if earlier and not file:  # continue just what was saved
         digits = earlier.digits if digits is None else digits
         states = len(earlier.losses) if states is None else states
+    problem = earlier.problem.replace(**keys) if earlier and not file else _problem(file, keys)
+    for formula in observe or ():  # a slip in one must not cost the solve
+        read_observable(problem, formula)
     result = run(
-        _problem(file, earlier.problem.to_record() | keys if earlier and not file else keys),
+        problem,
         method,
         tol=tol,
         atol=atol,
@@ -93,11 +107,14 @@ def solve(
         learning_rate=learning_rate,
         lower=lower,
     )
+    shown: Any = result
     try:
         if save:
             result.save(save)
+        if observe:
+            shown = Observed(result, list(map(result.observe, observe)))
     finally:
-        show(result, as_json, latex, csv)
+        show(shown, as_json, latex, csv)
     if plot:
         import matplotlib.pyplot as plt
 

@@ -8,9 +8,11 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from exacttensor.adapt.loop import Step
+from exacttensor.arithmetic import FLOAT64
 from exacttensor.checks import whole
+from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
-from exacttensor.functions.extent import visible_range
+from exacttensor.functions.extent import spanning_points, visible_range
 from exacttensor.functions.network import NetworkFunction
 from exacttensor.functions.plots import plot_slice
 from exacttensor.functions.tree import TreeFunction
@@ -67,4 +69,21 @@ def plot_states(
         axes.set_xlim(shown[0], shown[-1])
     labels = [f"λ = {level:.8g}" for level in levels[:LABELLED_STATES]]
     axes.legend(lines[: len(labels)], labels, fontsize="small")
+    return axes
+
+
+def plot_density(density: TreeFunction, variables: Sequence[int], axes: Axes | None = None) -> Axes:
+    """Draw a density as a curve or a map, where it is visible. `variables` are the numbers on its axes."""
+    if len(variables) > 2:
+        raise InputError(f"a picture shows a density of one or two variables, not of {len(variables)}")
+    density, limits = density.astype(FLOAT64), []
+    for place, basis in enumerate(density.bases):
+        points = spanning_points(basis, 2001)
+        heights = np.abs(density.marginal(place)(points[:, None]))
+        limits.append(points[heights >= 1e-4 * heights.max()][[0, -1]])
+    axes = plot_slice(density, range(len(variables)), limits=limits, resolution=401, axes=axes)
+    labels = [f"$x_{{{variable}}}$" for variable in variables]
+    axes.set(xlabel=labels[0], ylabel=[*labels, "density"][1])
+    for mesh in axes.collections[-1:] if len(variables) == 2 else ():
+        mesh.colorbar.set_label("density")  # type: ignore[union-attr]
     return axes

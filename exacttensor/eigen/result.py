@@ -1,7 +1,7 @@
 """The result of a solve."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -16,9 +16,15 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Scalar
 from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.text import decimal, to_decimal
 from exacttensor.certify.certificate import Certificate
+from exacttensor.checks import as_list, whole
+from exacttensor.eigen import observables
+from exacttensor.eigen.polish import polished
+from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.network import NetworkFunction
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.density import reduced_density
+from exacttensor.operators.operator import Operator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.archive import Record, Saveable, check_presentable
 from exacttensor.tabulation import Printable, Table
@@ -200,6 +206,59 @@ class EigenResult(Printable, Saveable):
             )
             notes.append(f"{reason}.{residual_note}")
         return tuple(notes)
+
+    def matrix(self, observable: Operator | str) -> np.ndarray:
+        """Return the (K, K) matrix ⟨uᵢ, A uⱼ⟩ of an operator or its formula, under the problem's weight.
+
+        The integrals are exact, so its error is that of the states; `observe` estimates it. After a small solve
+        to float64's precision, the first call polishes a copy of the states by a few more sweeps.
+        """
+        operator = observables.read_observable(self.problem, observable)
+        return observables.between_states(self.problem, operator, self._observed_states[0])
+
+    def observe(self, observable: Operator | str) -> observables.Observable:
+        """Return `matrix(observable)` with an estimate of each entry's error."""
+        operator = observables.read_observable(self.problem, observable)
+        matrix, spacing = self.matrix(operator), 4 * self.energy_scale / self.problem.dimension
+        states, error = self._observed_states
+        errors = observables.estimate_errors(
+            self.problem, operator, states, matrix, self.eigenvalues, error, self.error, spacing
+        )
+        is_degenerate = any(float(b - a) <= 3 * self.error for a, b in pairwise(self.eigenvalues))
+        return observables.Observable(str(observable), matrix, errors, self.digits, is_degenerate)
+
+    def density(self, variables: int | Sequence[int] = 0, state: int = 0) -> TreeFunction:
+        """Return |u|² of one state, integrated over all variables but those given, as a function of them.
+
+        Its integral under the problem's weight is 1. For a discrete variable it holds the populations.
+        """
+        listed = [
+            whole(j, "a variable", 0, self.problem.dimension - 1) for j in as_list(variables) or [variables]
+        ]
+        if len(set(listed)) < len(listed):
+            raise InputError(f"the variables {listed} are not distinct")
+        function = self._observed_states[0].output(whole(state, "the state", 0, len(self.losses) - 1))
+        return reduced_density(function, listed, self.problem.weights)
+
+    @cached_property
+    def _observed_states(self) -> tuple[TreeFunction, float]:
+        """The states on a tree, polished after a solve to float64's precision, and the error of their levels."""
+        if isinstance(self.function, NetworkFunction):
+            raise InputError("observables and densities need states on a basis, not a network")
+        states = self.function if isinstance(self.function, TreeFunction) else self.function.to_tree()
+        error = self.error - self.budget.rounding.error  # printing a level does not change its state
+        is_free = self.converged and self.error == self.budget.total and not self.metastable
+        if is_free and not self.digits and self.tolerance < 1e-12 and not self.problem.is_separable:
+            return polished(self.problem, states, self.energy_scale, error)
+        return states, error
+
+    def plot_density(
+        self, variables: int | Sequence[int] = 0, state: int = 0, axes: "Axes | None" = None
+    ) -> "Axes":
+        """Draw `density` of one or two variables, over the range where it is visible."""
+        from exacttensor.eigen.plots import plot_density
+
+        return plot_density(self.density(variables, state), as_list(variables) or [variables], axes)
 
     def plot_convergence(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the estimated error, and the distance from the last loss, step by step."""

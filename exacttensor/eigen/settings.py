@@ -33,19 +33,19 @@ class Settings:
 
     method: str
     arithmetic: Floating
-    tol: float | None
-    atol: float | None
-    states: int
-    sizes: tuple[int, ...] | None
-    rank: int | None
-    steps: int | None
-    seed: int
-    tree: DimensionTree | None
-    start: States | None
-    continues: bool
-    start_is_whole: bool
-    learning_rate: float | None
-    progress: bool
+    tol: float | None = None
+    atol: float | None = None
+    states: int = 1
+    sizes: tuple[int, ...] | None = None
+    rank: int | None = None
+    steps: int | None = None
+    seed: int = 0
+    tree: DimensionTree | None = None
+    start: States | None = None
+    continues: bool = False
+    start_is_whole: bool = False
+    learning_rate: float | None = None
+    progress: bool = False
 
     @property
     def known_states(self) -> int:

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import repeat
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
+import sympy
 
 from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.indicator import Indicator
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.formulas import sum_of_products as sums
@@ -30,6 +33,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 Function: TypeAlias = TreeFunction | CPFunction
 Operand: TypeAlias = Function | TreeTensor | CPTensor
+Weights: TypeAlias = Sequence[sympy.Expr]
 OnTree: TypeAlias = Callable[[DimensionTree], TreeOperator]
 
 
@@ -56,8 +60,8 @@ def as_function(operand: Operand, dimension: int, sizes: Mapping[int, int]) -> F
     return operand
 
 
-def form(on_tree: OnTree, left: Function, right: Function, weak: bool) -> Any:
-    """Return ⟨left, A right⟩. An axis of outputs is kept only if it is longer than 1."""
+def form(on_tree: OnTree, left: Function, right: Function, weak: bool = False, weights: Weights = ()) -> Any:
+    """Return ∫ Π weights · left · A right. An axis of outputs is kept only if it is longer than 1."""
     if left.arithmetic != right.arithmetic:
         raise MismatchError(f"the arithmetics differ, {left.arithmetic} and {right.arithmetic}; use astype")
     trees = [function.tree for function in (left, right) if isinstance(function, TreeFunction)]
@@ -65,18 +69,42 @@ def form(on_tree: OnTree, left: Function, right: Function, weak: bool) -> Any:
     bra, ket = (
         f.tensor if trees[:1] == [getattr(f, "tree", 0)] else f.to_tree(tree).tensor for f in (left, right)
     )
-    operator, matrix = on_tree(tree), LocalOperator.matrix if weak else pairing
-
-    @cache
-    def stacked(channels: tuple[LocalOperator, ...], rows: Basis, columns: Basis) -> Array:
-        return np.stack([matrix(local, rows, columns).rounded(arithmetic) for local in channels])
-
-    matrices = tuple(map(stacked, operator.leaves, left.bases, right.bases))
+    operator = _between(on_tree(tree), left, right, weights, LocalOperator.matrix if weak else pairing)
     with arithmetic.context():
-        contraction = Contraction(with_matrices(operator, matrices, arithmetic))
+        contraction = Contraction(operator)
         value, exponent = _whole(contraction.against(ket.arrays), bra.arrays)
     keep = tuple(0 if outputs == 1 else slice(None) for outputs in value.shape)
     return Scaled(value[keep], exponent + bra.exponent + ket.exponent, arithmetic).value()
+
+
+def spread(on_tree: OnTree, state: TreeFunction, weights: Weights) -> tuple[float, float]:
+    """Return about ‖Au − ⟨A⟩u‖ and ‖Au‖, for a float64 unit state on bases orthonormal under the weights.
+
+    The image is projected on those bases.
+    """
+    operator = _between(on_tree(state.tree), state, state, weights, pairing)
+    image = state.tensor.with_cores(*applied_cores(operator, state.tensor.arrays))
+    norm, mean = float(image.norm()), float(state.tensor.inner(image))
+    return max(norm**2 - mean**2, 0) ** 0.5, norm
+
+
+def _between(
+    operator: TreeOperator,
+    left: Function,
+    right: Function,
+    weights: Weights,
+    matrix: Callable[[LocalOperator, Basis, Basis], ExactMatrix],
+) -> DiscreteOperator:
+    @cache
+    def stacked(
+        channels: tuple[LocalOperator, ...], weight: sympy.Expr, rows: Basis, columns: Basis
+    ) -> Array:
+        return np.stack(
+            [matrix(one.times(weight), rows, columns).rounded(left.arithmetic) for one in channels]
+        )
+
+    matrices = map(stacked, operator.leaves, weights or repeat(ONE), left.bases, right.bases)
+    return with_matrices(operator, tuple(matrices), left.arithmetic)
 
 
 def _whole(contraction: Contraction, cores: Sequence[Array]) -> tuple[Array, int]:

@@ -16,7 +16,7 @@ from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.sum_of_products import Factor, factor_expression
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
-from exacttensor.operators.factors import Derivative, Entries, Matrix
+from exacttensor.operators.factors import ONE, Derivative, Entries, Matrix, Word, normal_form
 
 ZERO = sympy.S.Zero
 
@@ -61,6 +61,17 @@ class LocalOperator(PrintsInFull):
         """The weight of each order of `Derivative` that occurs; that of the order 0 is the potential."""
         parts = ((2, self.kinetic), (0, self.potential), *self.derivatives)
         return {order: weight for order, weight in parts if weight != 0}
+
+    def times(self, function: sympy.Expr) -> "LocalOperator":
+        """Return function · A, for an operator without `ends`."""
+        if function == 1:
+            return self
+        terms: list[tuple[Factor, sympy.Expr]] = [(Matrix(self.entries).scaled(function, 0), ONE)]
+        for order, weight in self.orders.items():
+            for constant, word in Derivative(order, weight).words():
+                parts = normal_form(Word((function * word.weights[0], *word.weights[1:])))
+                terms += [(Derivative(*part), constant) for part in parts]
+        return LocalOperator.of(terms)
 
     def weak_terms(self) -> list[tuple[sympy.Expr, int, int]]:
         """Return the (w, p, q) with ⟨u, Av⟩ = Σ ∫ w u⁽ᵖ⁾ v⁽ᵠ⁾ dx, apart from `ends` and `entries`."""

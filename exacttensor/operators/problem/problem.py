@@ -156,7 +156,7 @@ class Problem:
     def from_file(cls, path: str | PathLike[str], **overrides: Any) -> "Problem":
         """Return the problem in a TOML file. A keyword, such as `dimension=10`, replaces that key."""
         with reading(str(path)):
-            return cls.from_record(read_settings(Path(path)) | overrides)
+            return cls.from_record(_changed(read_settings(Path(path)), overrides))
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Problem":
@@ -170,9 +170,7 @@ class Problem:
 
     def replace(self, **changes: Any) -> "Problem":
         """Return the problem with some keys changed, and every formula read afresh."""
-        displaced = {"operator": "kinetic", "kinetic": "operator"}
-        dropped = {displaced[key] for key in changes.keys() & displaced.keys()}
-        return Problem.from_record({k: v for k, v in self._record.items() if k not in dropped} | changes)
+        return Problem.from_record(_changed(self._record, changes))
 
     def translated(self, offsets: Mapping[int, sympy.Expr]) -> "Problem":
         """Return the problem in the variables x[j] − offsets[j], for exact offsets of continuous variables."""
@@ -369,6 +367,11 @@ class Problem:
             return text if len(text) <= 100 else text[:97] + "..."
 
         return f"Problem({', '.join(f'{key}={short(value)}' for key, value in self.to_record().items())})"
+
+
+def _changed(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys with some replaced. An `operator` displaces `kinetic`."""
+    return {k: v for k, v in keys.items() if k != "kinetic" or "operator" not in changes} | dict(changes)
 
 
 def _multiplies(monomial: Monomial) -> bool:
