@@ -23,7 +23,7 @@ from benchmarks.harness import ROOT, SHARED, Row, at_least, at_most, duration, s
 from benchmarks.untuned_problems import CIRCLE, several_variables
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.certify.certificate import certify
+from exacttensor.certify.prove import certify
 
 SHARP = 1e-8
 HALF, ROTORS = {"kinetic": "1/2"}, {"domain": CIRCLE, "boundary": "periodic"}

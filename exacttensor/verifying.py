@@ -2,17 +2,28 @@
 
 from os import PathLike
 
-from exacttensor.certify.verification import Verification, check
+from exacttensor.certify.verification import Verification, replay
 from exacttensor.eigen.result import EigenResult
 from exacttensor.errors import InputError
 from exacttensor.loading import load
 
 
 def verify(result: EigenResult | str | PathLike[str]) -> Verification:
-    """Recompute a result's bounds from its problem and states alone. The answer is true if they imply its own."""
+    """Recompute a result's bounds from its problem, states and witness. The answer is true if they imply its own.
+
+    For a file that holds no witness, one is searched for.
+    """
     loaded = load(result) if isinstance(result, str | PathLike) else result
     if not isinstance(loaded, EigenResult) or loaded.certificate is None:
         holder = "the argument is" if loaded is result else f"{result} holds"
         what = "network's result" if isinstance(loaded, EigenResult) else type(loaded).__name__
         raise InputError(f"{holder} a {what}, but only a result of solve on a basis has bounds to verify")
-    return check(loaded.problem, loaded.function, loaded.certificate)
+    problem, states, stored = loaded.problem, loaded.function, loaded.certificate
+    verification = replay(problem, states, stored)
+    if stored.witness is None and verification.certificate is not None:
+        from exacttensor.certify.prove import with_witness
+
+        for finer in (False, True):
+            if verification := replay(problem, states, with_witness(problem, states, stored, finer)):
+                break
+    return verification

@@ -6,7 +6,7 @@ __getattr__, __dir__, __all__ = exports(
     __name__,
     {
         "Certificate": "certificate",
-        "certify": "certificate",
+        "certify": "prove",
         "galerkin_minimum": "galerkin",
         "lowest_eigenvalue": "galerkin",
         "unbounded_reason": "boundedness",

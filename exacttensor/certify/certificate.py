@@ -1,7 +1,6 @@
 """Everything that is proved about the lowest levels of a problem, given some states."""
 
 import math
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -11,15 +10,13 @@ from flint import arb
 
 from exacttensor.arithmetic import Balls, floating
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
-from exacttensor.certify.check.forms import States, rayleigh_ritz
-from exacttensor.certify.continuum import Continuum, continuum
-from exacttensor.certify.search.plan import LowerBounds, lower_bounds
-from exacttensor.errors import ExactTensorError, FileFormatError, InputError
-from exacttensor.functions.cp import CPFunction
-from exacttensor.operators.problem.problem import Problem
+from exacttensor.certify.check.bounds import Proof
+from exacttensor.certify.check.continuum import Continuum
+from exacttensor.certify.witness_records import from_entries, to_entries
+from exacttensor.errors import FileFormatError
 from exacttensor.storage.archive import Record, Saveable
 
-_FLOAT_BITS, _FLOAT_DIGITS = 48, 14
+_FLOAT_BITS = 48
 _EXACT = Balls(20)  # packing is bit for bit at any precision
 
 
@@ -30,7 +27,7 @@ class Certificate(Saveable):
     The bounds are floats, or `mpf` of `digits` digits, and print rounded outward. Where a lower bound is None
     or only rough, `reasons[k]` says why. `residuals[k]` estimates ‖Hu − θu‖ / ‖u‖ for the k-th Ritz vector, if
     that was computed. `ritz_values` and `lower_points` are the unrounded balls and points. `seconds` has
-    "upper" and "lower".
+    "upper" and "lower". `witness` is what `verify` replays; a file of format version 1 has none.
     """
 
     kind: ClassVar[str] = "certificate"
@@ -41,6 +38,7 @@ class Certificate(Saveable):
     residuals: tuple[float | None, ...]
     continuum: Continuum | None
     seconds: Mapping[str, float]
+    witness: Proof | None = None
 
     @property
     def upper_bounds(self) -> tuple[Any, ...]:
@@ -82,6 +80,9 @@ class Certificate(Saveable):
             for k, (low, high, reason) in enumerate(rows)
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_record, (self.to_record(),)
+
     def to_record(self) -> Record:
         points = [arb(0) if point is None else point for point in self.lower_points]
         known = self.continuum
@@ -94,6 +95,8 @@ class Certificate(Saveable):
             "residuals": self.residuals,
             "continuum": known and [known.start.hex(), known.latest.hex()],
             "seconds": dict(self.seconds),
+            "witness": to_entries(self.witness),
+            "continuum_witness": to_entries(known and known.witness),
         }
 
     @classmethod
@@ -108,49 +111,14 @@ class Certificate(Saveable):
             tuple(point if proved else None for point, proved in zip(points, record["proved"], strict=True)),
             tuple(None if reason is None else str(reason) for reason in record["reasons"]),
             tuple(None if residual is None else float(residual) for residual in record["residuals"]),
-            None if known is None else Continuum(*map(float.fromhex, known)),
+            None
+            if known is None
+            else Continuum(*map(float.fromhex, known), from_entries(record.get("continuum_witness"))),
             record["seconds"],
+            from_entries(record.get("witness")),
         )
 
 
-def certify(
-    problem: Problem,
-    states: States,
-    digits: int | None = None,
-    lower: bool = True,
-    residuals: bool | None = None,
-    enlargements: int = 1,
-) -> Certificate:
-    """Return proved bounds for the K lowest levels, from a tree function with K outputs or a CP function.
-
-    `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. Without
-    `lower`, only upper bounds are proved. By default a missing lower bound comes with a residual where that is
-    cheap; `residuals` forces or forbids it. The one-dimensional bases of a separable problem may grow by half
-    `enlargements` times.
-    """
-    if not isinstance(states, States):
-        raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
-    if isinstance(states, CPFunction) and states.tensor.outputs > 1:
-        states = states.to_tree()
-    digits = floating(getattr(states.tensor.arithmetic, "digits", None) if digits is None else digits).digits
-    started = time.perf_counter()
-    bits = _FLOAT_BITS if digits is None else math.ceil((digits + 1) * math.log2(10))
-    ritz = rayleigh_ritz(problem, states, bits)
-    count, halfway = len(ritz.values), time.perf_counter()
-    found, known = LowerBounds([None] * count, ["it was not asked for"] * count, [None] * count), None
-    if lower:
-        with ritz.balls.context():
-            found = lower_bounds(problem, ritz, digits or _FLOAT_DIGITS, residuals, enlargements)
-        if any(low is not None and low > high for low, high in zip(found.bounds, ritz.values, strict=True)):
-            raise ExactTensorError("a lower bound came out above its upper bound: please report this problem")
-        known = continuum(problem, states.bases)
-    seconds = {"upper": halfway - started, "lower": time.perf_counter() - halfway}
-    return Certificate(
-        digits,
-        tuple(ritz.values),
-        tuple(found.bounds),
-        tuple(found.reasons),
-        tuple(found.residuals),
-        known,
-        seconds,
-    )
+def bits_for(digits: int | None) -> int:
+    """Return the relative accuracy, in bits, to which a Ritz value is enclosed."""
+    return _FLOAT_BITS if digits is None else math.ceil((digits + 1) * math.log2(10))

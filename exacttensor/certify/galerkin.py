@@ -11,10 +11,11 @@ from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.domains import require_form_domain
-from exacttensor.certify.check.separable import Separable
-from exacttensor.certify.search.one_variable import GUARD_DIGITS, enclose_levels
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.sturm_liouville import SturmLiouville
+from exacttensor.certify.check.witness import UnprovedError
+from exacttensor.certify.search.one_variable import GUARD_DIGITS, distinct, enclose_levels
 from exacttensor.errors import ProblemError
-from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
 
 _ENLARGEMENTS = 8
@@ -26,7 +27,7 @@ def galerkin_minimum(problem: Problem, bases: Sequence[Basis], digits: int | Non
     It is the sum of the lowest eigenvalues of the one-dimensional pencils, and is reached at rank one.
     """
     separable, balls = _separable(problem, bases), Balls((digits or FLOAT_DIGITS) + 2 * GUARD_DIGITS)
-    spaces = Counter((line.operator, basis) for line, basis in zip(separable.lines, bases, strict=True))
+    spaces = Counter(zip(separable.parts, bases, strict=True))
     with balls.context():
         minima = (times * _minimum(operator, basis, balls) for (operator, basis), times in spaces.items())
         return sum(minima, balls.scalar(separable.constant))
@@ -40,22 +41,25 @@ def lowest_eigenvalue(problem: Problem, bases: Sequence[Basis], digits: int | No
     digits = digits or FLOAT_DIGITS
     separable, balls = _separable(problem, bases), Balls(digits + GUARD_DIGITS)
     with balls.context():
-        total = balls.scalar(separable.constant)
-        for line, basis, times in separable.distinct(bases):
-            levels = enclose_levels(line, basis, 1, digits + 1, _ENLARGEMENTS)
-            upper = levels.upper[0] if levels.upper else _minimum(line.operator, basis, balls)
-            total += times * upper.union(levels.lower[0] if levels.lower else arb.neg_inf())
+        total, times = balls.scalar(separable.constant), Counter(separable.parts)
+        for part, basis in distinct(separable, bases).items():
+            levels = enclose_levels(part, basis, 1, digits + 1, _ENLARGEMENTS)
+            upper = levels.upper[0] if levels.upper else _minimum(part, basis, balls)
+            total += times[part] * upper.union(levels.lower[0])
         return total
 
 
-def _separable(problem: Problem, bases: Sequence[Basis]) -> Separable:
+def _separable(problem: Problem, bases: Sequence[Basis]) -> Hamiltonian:
     if not problem.is_separable:
         raise ProblemError("the exact minimum is known only for a separable problem, and this one is coupled")
     require_form_domain(problem, bases)
-    return Separable.part_of(problem)
+    try:
+        return Hamiltonian.of(problem)
+    except UnprovedError as error:
+        raise ProblemError(str(error)) from None
 
 
 @lru_cache(maxsize=256)
-def _minimum(operator: LocalOperator, basis: Basis, balls: Balls) -> arb:
-    matrix = operator.matrix(basis.orthonormal()).rounded(balls)
-    return pencil.eigenvalues(matrix, balls.eye(basis.size), balls)[0]
+def _minimum(part: SturmLiouville, basis: Basis, balls: Balls) -> arb:
+    energy, overlap = part.operator.matrix(basis.orthonormal()), basis.orthonormal().matrix(part.weight)
+    return pencil.eigenvalues(energy.rounded(balls), overlap.rounded(balls), balls)[0]

@@ -1,22 +1,27 @@
-"""Checking stored bounds against a recomputation from the problem and the states alone."""
+"""Checking stored bounds by replaying their witness. Nothing here imports the search."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import texts
-from exacttensor.arithmetic.choice import MAX_DIGITS
-from exacttensor.arithmetic.interface import FLOAT_DIGITS
+from exacttensor.arithmetic.precision import isolated
 from exacttensor.bases.basis import derived_afresh
-from exacttensor.certify.certificate import Certificate, certify
-from exacttensor.certify.check.forms import States
-from exacttensor.certify.search.one_variable import enclose_levels
+from exacttensor.certify.certificate import Certificate, bits_for
+from exacttensor.certify.check.bounds import Proof, lower_bounds
+from exacttensor.certify.check.continuum import above_level, check_continuum
+from exacttensor.certify.check.forms import States, rayleigh_ritz
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.witness import FAILURES, Best
 from exacttensor.errors import MismatchError, SingularError
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tabulation import Printable, Table
 
 _EXACT = Balls(20)  # binary numbers enter balls, and are compared, without rounding
+_MORE_BITS = 20
+_MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError, *FAILURES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,23 +79,42 @@ class Verification(Printable):
         }
 
 
+@isolated
 @derived_afresh()
-def check(problem: Problem, states: States, stored: Certificate) -> Verification:
-    """Recompute the bounds, taking nothing from `stored` but the number of digits to aim at.
+def replay(problem: Problem, states: States, stored: Certificate) -> Verification:
+    """Recompute the bounds, taking nothing from `stored` but its witness and the number of digits to aim at.
 
     Every integral is derived again, since whoever made the file may have filled the cache too. Another machine
     rounds differently, so before a claim is rejected it gets a second, finer recomputation.
     """
-    enclose_levels.cache_clear()
+    copy, bits = (
+        Certificate.from_record(stored.to_record()),
+        bits_for(stored.digits),
+    )  # which remembers no check
     try:
-        fresh = certify(problem, states, stored.digits, residuals=False)
+        fresh = _recomputed(problem, states, copy, bits)
         if _failures(stored, fresh):
-            digits = min((stored.digits or FLOAT_DIGITS) + 5, MAX_DIGITS)
-            finer = certify(problem, states, digits, residuals=False, enlargements=2)
+            finer = _recomputed(problem, states, copy, bits + _MORE_BITS)
             fresh = min(fresh, finer, key=lambda certificate: len(_failures(stored, certificate)))
     except (MismatchError, SingularError) as error:
         return Verification(problem, stored, None, (str(error),))
     return Verification(problem, stored, fresh, tuple(_failures(stored, fresh)))
+
+
+def _recomputed(problem: Problem, states: States, stored: Certificate, bits: int) -> Certificate:
+    ritz = rayleigh_ritz(problem, states, bits)
+    count = len(ritz.values)
+    try:
+        *points, following = lower_bounds(ritz, stored.witness or Proof(Best()))
+    except _MALFORMED:
+        points, following = [None] * count, None
+    continuum = above_level(following)
+    with suppress(*_MALFORMED):
+        if stored.continuum is not None and stored.continuum.witness is not None:
+            continuum = check_continuum(Hamiltonian.of(problem), stored.continuum.witness)
+    reasons = tuple("the witness proves none" if point is None else None for point in points)
+    found = {"ritz_values": tuple(ritz.values), "lower_points": tuple(points), "residuals": (None,) * count}
+    return replace(stored, **found, reasons=reasons, continuum=continuum, seconds={})  # type: ignore[arg-type]
 
 
 def _failures(stored: Certificate, fresh: Certificate) -> list[str]:

@@ -13,7 +13,7 @@ def verify(
     result: Annotated[Path, typer.Argument(metavar="RESULT", help="A file that solve --save wrote.")],
     as_json: Json = False,
 ) -> int:
-    """Recompute a saved result's bounds from its problem and states alone, without the cache.
+    """Recompute a saved result's bounds from its problem, states and witness, without the cache.
 
     Exits with 1 if the recomputation does not imply every stored bound.
     """

@@ -14,9 +14,10 @@ from exacttensor.adapt.budget import Contribution, ErrorBudget
 from exacttensor.adapt.policy import MOST_DIGITS, Policy
 from exacttensor.arithmetic import FLOAT64, Balls, chosen
 from exacttensor.certify.boundedness import unbounded_reason
-from exacttensor.certify.certificate import Certificate, certify
+from exacttensor.certify.certificate import Certificate
 from exacttensor.certify.continuum import continuum
 from exacttensor.certify.free_motion import free_direction
+from exacttensor.certify.prove import certify
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.cost import check_cost
 from exacttensor.eigen.methods import by_descent, by_sweeps

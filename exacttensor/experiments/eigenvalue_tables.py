@@ -15,8 +15,8 @@ from flint import arb
 from exacttensor.arithmetic import FLOAT64, Balls, floating
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.arithmetic.text import decimal
-from exacttensor.certify.certificate import certify
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
+from exacttensor.certify.prove import certify
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.cp_descent import Descent
 from exacttensor.eigen.settings import read_positive

@@ -5,8 +5,8 @@ from typing import Any
 
 from exacttensor.adapt.basis.mean_field import hartree_wells
 from exacttensor.arithmetic import Balls
-from exacttensor.certify.certificate import certify
 from exacttensor.certify.galerkin import lowest_eigenvalue
+from exacttensor.certify.prove import certify
 from exacttensor.eigen.descent.network_quotient import GAUSS_POINTS
 from exacttensor.eigen.descent.network_training import (
     ADAM_STEPS,

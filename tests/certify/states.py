@@ -9,9 +9,21 @@ import numpy as np
 import sympy
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from exacttensor import TreeFunction, TreeTensor
+from exacttensor import Problem, TreeFunction, TreeTensor
 from exacttensor.arithmetic import FLOAT64, RATIONALS
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.search.one_variable import proved
 from exacttensor.formulas.symbols import X
+
+
+def part(domain, potential, boundary="dirichlet", kinetic=1):
+    """Return an operator in one variable, from a formula in X."""
+    return Hamiltonian.of(Problem(1, domain, boundary, kinetic, potential.replace("X", "x[0]"))).parts[0]
+
+
+def floors(witness, problem, count):
+    """Return the lower bounds that the checker makes of a witness."""
+    return proved(witness, Hamiltonian.of(problem), count).lower
 
 
 def single(basis, *columns):

@@ -14,18 +14,25 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify import certify
 from exacttensor.certify.check.box import Side, box_bounds
-from exacttensor.certify.check.outside_box import Landscape
-from exacttensor.certify.search.bracketing import bracketed_bounds
-from exacttensor.certify.search.coercive import coercive_comparison
+from exacttensor.certify.check.bracketing import Potential
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.splitting import remainder, separable_part
+from exacttensor.certify.search.boxes import box_witnesses
+from exacttensor.certify.search.coercive import coercive_pieces
 from exacttensor.certify.search.linear_forms import find_bonds
-from exacttensor.certify.search.pairs import cluster_bounds
+from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.certify.search.young import comparisons
 from exacttensor.formulas.symbols import X
-from tests.certify.states import collocation_levels, dense_operator, galerkin_states, potential_at
+from tests.certify.states import collocation_levels, dense_operator, floors, galerkin_states, potential_at
 
 HERMITE = Hermite(12, "3/4").orthonormal()
 CIRCLE = (0, "2*pi")
+
+
+def bracketed_bounds(problem, reaches, grids, value, count):
+    boxes = box_witnesses(Hamiltonian.of(problem), reaches, grids, value, count)
+    return [floors(box, problem, count) for box in boxes]
 
 
 def shortfalls(bounds, levels):
@@ -44,13 +51,13 @@ def shortfalls(bounds, levels):
 def test_shared_kinetic_energy_loses_little(potential, loss):
     problem = Problem(2, "line", kinetic=[1, "1/2"], potential=potential)
     levels = collocation_levels(problem, 3, 40)
-    bounds = Sharing.of(problem, [HERMITE] * 2, levels[0]).lower_bounds(3)
+    bounds = floors(Sharing.of(Hamiltonian.of(problem), [HERMITE] * 2, levels[0]).witness(), problem, 3)
     assert (shortfalls(bounds, levels) > 0).all() and levels[0] - loss < bounds[0] < levels[0] < bounds[1]
 
 
 def test_sharing_needs_ends_that_extend_by_zero():
     problem = Problem(2, (0, 1), "neumann", potential="x^4 + y^4 + x*y")
-    assert Sharing.of(problem, [DirichletLegendre(4, (0, 1))] * 2, 0.0) is None
+    assert Sharing.of(Hamiltonian.of(problem), [DirichletLegendre(4, (0, 1))] * 2, 0.0) is None
 
 
 def test_only_an_exact_power_is_taken_for_a_bond():
@@ -74,7 +81,9 @@ def test_only_an_exact_power_is_taken_for_a_bond():
 )
 def test_standing_waves_give_the_levels_of_an_empty_box(conditions, numbers):
     side = Side(sympy.S.Zero, sympy.pi, conditions)
-    bounds = box_bounds(Problem(2, (0, "pi"), kinetic=[1, 2], potential=3), [side] * 2, 16, 60)[:5]
+    bounds = box_bounds(
+        Hamiltonian.of(Problem(2, (0, "pi"), kinetic=[1, 2], potential=3)), [side] * 2, 16, 60
+    )[:5]
     levels = np.sort(np.add.outer(np.square(numbers), 2 * np.square(numbers)), axis=None)[:5] + 3.0
     assert ((shortfalls(bounds, levels) > 0) & (shortfalls(bounds, levels) < 1e-6)).all()
 
@@ -121,17 +130,21 @@ def test_bracketing_is_silent_where_the_potential_leaves_float64():
 def test_each_separable_potential_lies_below_the_coupled_one_at_every_point(coupling):
     problem = Problem(3, "line", potential=f"x^6 + y^6 + z^6 + y + {coupling}")
     points = np.random.default_rng(0).standard_normal((3, 2000)) * np.geomspace(0.1, 10, 2000)
-    for below in filter(None, [*comparisons(problem, [HERMITE] * 3), coercive_comparison(problem)]):
-        if any(line.operator.kinetic != 1 for line in below.lines):
+    operator = Hamiltonian.of(problem)
+    coercive = [separable_part(remainder(operator, p)) for p in [coercive_pieces(operator)] if p]
+    for below in [*(below for _, below in comparisons(operator, [HERMITE] * 3)), *coercive]:
+        if any(line.operator.kinetic != 1 for line in below.parts):
             continue  # the zero-point bound has paid for a higher potential
-        own = (sympy.lambdify(X, line.operator.potential) for line in below.lines)
+        own = (sympy.lambdify(X, line.operator.potential) for line in below.parts)
         heights = float(below.constant) + sum(f(x) for f, x in zip(own, points, strict=True))
         assert (heights <= potential_at(problem, points) + 1e-5 * (1 + abs(heights))).all()
 
 
 def test_the_bound_outside_a_box_sees_a_narrow_far_well_and_an_endless_valley():
     def least(potential):
-        return Landscape(Problem(2, "line", potential=potential)).least_outside([(-4, 4)] * 2, 3, 9)[0]
+        return Potential(Hamiltonian.of(Problem(2, "line", potential=potential))).least_outside(
+            [(-4, 4)] * 2, 3, 9
+        )[0]
 
     assert 7 < least("x^2 + y^2") <= 16
     assert least("x^2 + y^2 - 1e7*exp(-1e6*(x - 700)^2 - 1e6*(y + 900)^2)") <= 700**2 + 900**2 - 1e7
@@ -142,7 +155,9 @@ def test_overlapping_pairs_prove_a_gap_for_rotors():
     potential = "sum(sin(x[i]) - 2*cos(x[i]) for i in range(3)) - cos(x[0] - x[1])/2 + sin(x[1])*cos(x[2])"
     problem = Problem(3, CIRCLE, "periodic", potential=potential)
     levels = collocation_levels(problem, 3, 17)
-    bounds = cluster_bounds(problem, [Fourier(11, CIRCLE).orthonormal()] * 3, 3)
+    bounds = floors(
+        pairs_witness(Hamiltonian.of(problem), [Fourier(11, CIRCLE).orthonormal()] * 3, 3), problem, 3
+    )
     assert (shortfalls(bounds, levels) > 0).all() and levels[0] - 0.1 < bounds[0] < levels[0] < bounds[1]
 
 

@@ -13,17 +13,13 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, NeumannLaguerre
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
 from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1
-from exacttensor.certify.check.separable import Separable, lowest_sums
-from exacttensor.certify.check.solvable import closed_form_levels
-from exacttensor.certify.check.step_potential import Staircase
+from exacttensor.certify.check.splitting import lowest_sums
+from exacttensor.certify.check.sturm_liouville import ClosedForm
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
-from exacttensor.certify.search.one_variable import enclose_levels
+from exacttensor.certify.search.meshes import Refinement
+from exacttensor.certify.search.one_variable import enclose_levels, proved
 from exacttensor.errors import ProblemError
-
-
-def line(domain, potential, boundary="dirichlet", kinetic=1):
-    return Separable.part_of(Problem(1, domain, boundary, kinetic, potential.replace("X", "x[0]"))).lines[0]
-
+from tests.certify.states import part as line
 
 with mpmath.workdps(30):
     AIRY = [[-mpmath.airyaizero(k, derivative) for k in (1, 2)] for derivative in (0, 1)]
@@ -91,28 +87,28 @@ def test_a_basis_with_kinks_gets_the_rough_bound_of_the_step_potential():
 )
 def test_the_count_is_never_too_low_and_is_right_away_from_the_levels(operator, levels):
     distinct = sorted(set(levels))
-    staircase = Staircase(operator, distinct[-1] + 1e-6, distinct[1] - distinct[0])
-    staircase.refine(400)
+    refinement = Refinement(operator, distinct[-1] + 1e-6, distinct[1] - distinct[0])
+    refinement.refine(400)
+    steps = refinement.mesh.steps(operator)
     for below, above in pairwise(distinct):
         count = sum(level <= below for level in levels)
-        assert staircase.count_below(below + 1e-7) == count == staircase.count_below((below + above) / 2)
-    closed = closed_form_levels(operator, len(levels), Balls(20))
-    assert closed is None or [float(level) for level in closed] == pytest.approx(levels)
+        assert steps.at_most(below + 1e-7) == count == steps.at_most((below + above) / 2)
+        assert steps.at_least(above - 1e-7) == count >= steps.at_least(below + 1e-7)
+    closed = proved(ClosedForm(), operator, len(levels)).upper
+    assert not closed or [float(level) for level in closed] == pytest.approx(levels)
 
 
 @pytest.mark.parametrize("operator", [line("half-line", "X^2 - 0.26/X^2"), line("line", "X^2 - X^4/1000")])
 def test_nothing_is_counted_for_an_operator_that_is_unbounded_below(operator):
-    staircase = Staircase(operator, 1.0, 1.0)
-    staircase.refine(50)
-    assert staircase.count_below(-100.0) is None
+    refinement = Refinement(operator, 1.0, 1.0)
+    refinement.refine(50)
+    assert refinement.mesh.at_most(operator, -100.0) is None
 
 
 def test_lowest_sums_match_brute_force():
     ladders = np.sort(np.random.default_rng(0).integers(0, 30, (2, 7)), axis=1).tolist()
     brute = sorted(5 + a + b + c for a in ladders[0] for b in ladders[1] for c in ladders[1])[:7]
-    found = lowest_sums(
-        arb(5), [(list(map(arb, ladders[0])), 1), (list(map(arb, ladders[1])), 2)], 7, Balls(20)
-    )
+    found = lowest_sums(arb(5), [(list(map(arb, ladders[0])), 1), (list(map(arb, ladders[1])), 2)], 7)
     assert found == brute
 
 

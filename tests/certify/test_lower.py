@@ -11,9 +11,11 @@ from scipy.special import mathieu_a
 from exacttensor import CPFunction, CPTensor, Problem
 from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
-from exacttensor.certify.certificate import certify
-from exacttensor.certify.search import coupled as floors
-from exacttensor.certify.search import plan as lower
+from exacttensor.certify import prove
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.witness import Best
+from exacttensor.certify.prove import certify
+from exacttensor.certify.search import coupled
 from exacttensor.certify.search.young import comparisons
 from exacttensor.formulas.symbols import X
 from tests.certify.states import galerkin_states, normal_mode_levels, potential_at
@@ -46,7 +48,7 @@ def test_no_bound_excludes_the_normal_mode_value(drawn, count, noise, size, sepa
     states = galerkin_states(problem, [Hermite(size).orthonormal()] * problem.dimension, count, noise)
     with pytest.MonkeyPatch.context() as patch:
         if separable_only:  # otherwise the normal modes themselves would prove most of the bounds
-            patch.setattr(floors, "normal_mode_bounds", lambda *_: [])
+            patch.setattr(coupled, "normal_modes", lambda *_: Best())
         certificate = certify(problem, states)
     with mpmath.workdps(40):
         numbers = (np.vectorize(mpmath.mpmathify, otypes=[object])(part).tolist() for part in data)
@@ -58,7 +60,7 @@ def test_no_bound_excludes_the_normal_mode_value(drawn, count, noise, size, sepa
 
 
 def test_a_separable_operator_alone_proves_a_weak_chain(monkeypatch):
-    monkeypatch.setattr(floors, "normal_mode_bounds", lambda *_: [])
+    monkeypatch.setattr(coupled, "normal_modes", lambda *_: Best())
     problem = Problem.from_file("examples/weak-chain-8.toml", dimension=3)
     certificate = certify(problem, galerkin_states(problem, [Hermite(7).orthonormal()] * 3, 1))
     level = 1 + np.sqrt(1 + 0.1 / np.sqrt(2)) + np.sqrt(1 - 0.1 / np.sqrt(2))
@@ -102,17 +104,17 @@ def test_every_comparison_lies_below_the_potential(potential):
         return sympy.lambdify(X, expression)(points[variable])
 
     values = potential_at(problem, points)
-    found = list(comparisons(problem, [Hermite(4).orthonormal()] * 3))
+    found = [below for _, below in comparisons(Hamiltonian.of(problem), [Hermite(4).orthonormal()] * 3)]
     assert found
     for below in found:
         total = float(below.constant) + sum(
-            at(line.operator.potential, j) for j, line in enumerate(below.lines)
+            at(line.operator.potential, j) for j, line in enumerate(below.parts)
         )
         assert (total <= values + 1e-9 * (1 + abs(values))).all()
 
 
 def test_a_costly_residual_is_left_out_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(lower, "RESIDUAL_WORK", 10)
+    monkeypatch.setattr(prove, "RESIDUAL_WORK", 10)
     problem = Problem(2, "line", potential="x[0]^2 + x[1]^2 + x[0]*x[1]^2/10")
     state = galerkin_states(problem, [Hermite(4).orthonormal()] * 2, 1)
     assert "residuals=True" in certify(problem, state).reasons[0]

@@ -11,9 +11,9 @@ from exacttensor import CPFunction, CPTensor, DimensionTree, Problem, TreeFuncti
 from exacttensor.arithmetic import RATIONALS, Balls, floating
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.certify.certificate import certify
 from exacttensor.certify.check import tree_forms
 from exacttensor.certify.check.forms import rayleigh_ritz
+from exacttensor.certify.prove import certify
 from exacttensor.errors import InputError, SingularError
 from exacttensor.operators.discrete import discretise
 from tests.certify.states import exact_pencil, single

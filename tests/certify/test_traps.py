@@ -17,9 +17,9 @@ from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
 from exacttensor.bases.multiwavelet import Multiwavelet
 from exacttensor.bases.piecewise import PiecewiseC0
-from exacttensor.certify.certificate import certify
 from exacttensor.certify.check.forms import rayleigh_ritz
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
+from exacttensor.certify.prove import certify
 from exacttensor.certify.search import extra_states
 from exacttensor.errors import ExactTensorError, MismatchError
 from tests.certify.states import galerkin_states, leading, single
@@ -31,7 +31,7 @@ QUARTIC_LEVELS = ("2.952050091962874287056570387045522", "6.4629059998638721377"
 def test_the_square_is_of_the_operator_and_not_of_its_projection():
     # In a space of one function the projected variance is 0. For u = x(1 − x), ‖u″‖²/‖u‖² = 120, not 10².
     state = leading(DirichletLegendre(1, (0, 1)))
-    forms = rayleigh_ritz(Problem(1, (0, 1)), state, 60).forms()
+    forms = rayleigh_ritz(Problem(1, (0, 1)), state, 60).forms
     assert abs(forms.square[0, 0] / forms.overlap[0, 0] - 120) < 1e-12
     certificate = certify(Problem(1, (0, 1)), state, residuals=True)
     assert certificate.residuals[0] == pytest.approx(math.sqrt(20))
@@ -169,6 +169,6 @@ def test_no_level_is_called_an_eigenvalue_without_proof_that_there_is_a_lowest(d
 
 
 def test_bounds_that_contradict_each_other_are_not_reported(monkeypatch):
-    monkeypatch.setattr("exacttensor.certify.check.separable.lowest_sums", lambda *_: [arb(11)])
+    monkeypatch.setattr("exacttensor.certify.check.splitting.lowest_sums", lambda *_: [arb(11)])
     with pytest.raises(ExactTensorError, match="above its upper bound"):
         certify(Problem(1, (0, 1)), leading(DirichletLegendre(1, (0, 1))))

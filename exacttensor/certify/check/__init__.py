@@ -1,1 +1,1 @@
-"""Turning a problem, states and a witness into bounds. Every proof rests on this code."""
+"""The checker: it turns a problem, states and a witness into bounds. Every bound rests on this folder alone."""

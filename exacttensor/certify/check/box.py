@@ -21,7 +21,8 @@ from flint import arb, fmpq
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import hull, ranges, times
 from exacttensor.arithmetic.rigorous.limbs import SLACK
-from exacttensor.operators.problem.problem import Problem
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.witness import require
 
 _UNIT = 2.0**-53
 _TINY = 1e-150  # added to a factor's size, so that the slack covers a product of two that underflows
@@ -55,17 +56,19 @@ class Side:
         return np.maximum(lows[:-1] - error, starts[0]), np.minimum(highs[1:] + error, ends[1])
 
 
-def box_bounds(problem: Problem, box: Sequence[Side], cells: int, waves: int) -> list[arb]:
+def box_bounds(operator: Hamiltonian, box: Sequence[Side], cells: int, waves: int) -> list[arb]:
     """Return lower bounds for the levels on the box; none if V has no lower bound.
 
     There are `cells` cells along each variable, an even number, and at most `waves` standing waves.
     """
-    lows = _cell_lows(problem, [side.cells(cells) for side in box])
+    require(2 <= len(box) <= 4 and cells > 0 == cells % 2 and waves > 0, "the grid does not fit")
+    require(cells ** len(box) <= 10**7 and waves <= 10**4, "the grid is too large")
+    lows = _cell_lows(operator, [side.cells(cells) for side in box])
     bottom = float(lows.min())
     energies = [
-        hull(kinetic * (sympy.pi / (2 * (side.end - side.start))) ** 2)[0]
+        hull(part.kinetic * (sympy.pi / (2 * (side.end - side.start))) ** 2)[0]
         * side.waves(_MOST_WAVES + 1)[0] ** 2
-        for side, kinetic in zip(box, problem.kinetics, strict=True)
+        for side, part in zip(box, operator.parts, strict=True)
     ]
     cutoff, numbers, kinetic = _lowest_waves(energies, waves)
     if not (np.isfinite(lows).all() and len(kinetic) and 1e-200 < cutoff < 1e200):
@@ -98,17 +101,17 @@ def _lowest_waves(energies: Sequence[Array], most: int) -> tuple[float, Array, A
     return float(sums[~below][0]), numbers[:, below], sums[below]
 
 
-def _cell_lows(problem: Problem, cells: Sequence[tuple[Array, Array]]) -> Array:
+def _cell_lows(operator: Hamiltonian, cells: Sequence[tuple[Array, Array]]) -> Array:
     """Return a lower bound of V on each cell of a grid, as one sum of products.
 
     A product of factors m ± r is at least Πm + Π|m| − Π(|m| + r).
     """
     ones, factor_range = np.ones(len(cells[0][0])), cache(lambda j, factor: ranges(factor, *cells[j]))
-    products = [{0: ones * hull(problem.constant)[0]}]
+    products = [{0: ones * hull(operator.constant)[0]}]
     with np.errstate(all="ignore"):
         for j in range(len(cells)):
-            products.append({j: np.minimum(factor_range(j, problem.one_dimensional(j).potential)[0], 1e200)})
-        for coefficient, factors in problem.coupled_terms:
+            products.append({j: np.minimum(factor_range(j, operator.parts[j].potential)[0], 1e200)})
+        for coefficient, factors in operator.terms:
             parts, first = {j: factor_range(j, factor) for j, factor in factors}, factors[0][0]
             parts[first] = times(parts[first], tuple(np.array(hull(coefficient))[:, None]))
             middles = {j: (low + high) / 2 for j, (low, high) in parts.items()}

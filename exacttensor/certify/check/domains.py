@@ -1,46 +1,65 @@
 """Whether the functions of given bases may be used in a bound. The stored bases decide, never a label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from exacttensor.bases.basis import Basis
-from exacttensor.errors import MismatchError
+from exacttensor.errors import MismatchError, NonFiniteError
 from exacttensor.operators.problem.problem import Problem
 
 
 def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
     """Raise unless every function is continuous and meets the Dirichlet and periodic conditions exactly.
 
-    Outside the form domain a Rayleigh quotient can lie below the lowest level.
+    Outside the form domain a Rayleigh quotient can lie below the lowest level. That the energy is finite is shown
+    by the matrices, which refuse an integral that diverges.
     """
-    problem.require_schrodinger("a bound")
     if len(bases) != problem.dimension:
         raise MismatchError(
             f"the problem has {problem.dimension} variables, but there are {len(bases)} bases"
         )
-    places = zip(bases, problem.domains, problem.boundaries, strict=True)
-    for (basis, domain, boundary), variable in {place: j for j, place in enumerate(places)}.items():
-        name = f"the {basis.raw.name} basis of x[{variable}]"
+    for variable, basis, ends in _distinct(problem, bases):
+        name, domain = f"the {basis.raw.name} basis of x[{variable}]", problem.domains[variable]
         if basis.domain != domain:
             raise MismatchError(f"{name} lives on {basis.domain}, but the problem's domain is {domain}")
-        if not basis.in_form_domain(boundary):
+        if not meets_essential_conditions(basis, ends):
+            condition = "periodic" if "periodic" in ends else "dirichlet"
             raise MismatchError(
-                f"{name} is not continuous or does not meet the {boundary} condition, so it gives no upper bound"
+                f"{name} is not continuous or does not meet the {condition} condition, so it gives no upper bound"
             )
 
 
+def meets_essential_conditions(basis: Basis, ends: tuple[str, str]) -> bool:
+    """Return whether the functions have no jump, and vanish at Dirichlet ends or agree at periodic ones."""
+    return "discrete" in ends or (basis.smoothness >= 0 and _meets(basis, ends, "dirichlet", 0))
+
+
 def outside_operator_domain(problem: Problem, bases: Sequence[Basis]) -> str | None:
-    """Return why ‖Hu‖ is meaningless in these bases, or None if they are C¹ and meet every condition."""
-    places = zip(bases, problem.boundaries, strict=True)
-    for (basis, boundary), variable in {place: j for j, place in enumerate(places)}.items():
-        if not basis.in_operator_domain(boundary):
+    """Return why ‖Hu‖ is not formed in these bases, or None if they are C¹ and meet every condition."""
+    if problem.kinetic_matrix is None:
+        return "‖Hu‖ is formed only for a constant kinetic matrix"
+    for variable, basis, ends in _distinct(problem, bases):
+        if basis.smoothness < 1 or "robin" in ends or not _meets(basis, ends, "neumann", 1):
             return (
-                f"the {basis.raw.name} basis of x[{variable}] is not C¹ or does not meet the {boundary} "
-                "condition on the slope, so the state is not in the domain of H"
+                f"the {basis.raw.name} basis of x[{variable}] is not C¹ or does not meet the condition on the "
+                "slope, so the state is not in the domain of H"
             )
     return None
 
 
-def extends_by_zero(problem: Problem, variable: int) -> bool:
-    """Return whether a variable has no free end, so that its form domain embeds in that of the line."""
-    domain = problem.domains[variable]
-    return problem.boundaries[variable] == "dirichlet" or not (domain.start.is_finite or domain.end.is_finite)
+def _distinct(problem: Problem, bases: Sequence[Basis]) -> Iterator[tuple[int, Basis, tuple[str, str]]]:
+    places = zip(bases, problem.domains, problem.ends, strict=True)
+    for (basis, _, (start, end)), variable in {place: j for j, place in enumerate(places)}.items():
+        yield variable, basis, (start.kind, end.kind)
+
+
+def _meets(basis: Basis, ends: tuple[str, str], kind: str, derivative: int) -> bool:
+    """Return whether a derivative vanishes at each end of one kind, and agrees at periodic ends."""
+    if kind not in ends and "periodic" not in ends:
+        return True
+    try:
+        values = basis.raw.end_values(derivative)
+    except NonFiniteError:
+        return False
+    if "periodic" in ends:
+        return (values[0] - values[1]).terms == ()
+    return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == kind)

@@ -6,25 +6,26 @@ Theorem (Poincaré). If u₁ … u_K lie in the form domain and are independent,
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64, Array, Balls
 from exacttensor.arithmetic.digits.flint import FastDigits
-from exacttensor.arithmetic.interface import Floating, once_each, once_per_content
+from exacttensor.arithmetic.interface import once_each, once_per_content
 from exacttensor.arithmetic.rigorous.limbs import WIDTH
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.cp_forms import cp_forms
-from exacttensor.certify.check.domains import require_form_domain
+from exacttensor.certify.check.domains import outside_operator_domain, require_form_domain
 from exacttensor.certify.check.squared_operator import squared
 from exacttensor.certify.check.tree_forms import tree_forms
+from exacttensor.certify.check.witness import require
 from exacttensor.errors import SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import DiscreteOperator, discretise
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
@@ -34,7 +35,6 @@ States: TypeAlias = TreeFunction | CPFunction
 _GUARD_BITS = 22
 _SPARED_BITS = 12  # that ‖Hu‖² may lose before it is enclosed again
 _ATTEMPTS = 5
-_BALL_COST = 3000  # float64 multiplications in the time of one on balls
 _MOST_EXTRA_LIMBS = 8  # a tree state that loses more than this to its gauge is orthogonalised
 
 
@@ -45,6 +45,7 @@ class Ritz:
     The aim was `bits` bits, relative to a value's size plus `floor`.
     """
 
+    problem: Problem
     states: States
     operator: TreeOperator
     bits: int
@@ -58,21 +59,17 @@ class Ritz:
     def balls(self) -> Balls:
         return _balls(self.count)
 
-    def forms(self, rough: bool = False) -> pencil.Forms:
-        """Return the three forms of the Ritz vectors, lowest first. The states must be in H's domain.
+    @cached_property
+    def vectors(self) -> Array:
+        """The approximate eigenvectors of the pencil, orthonormal in the overlap."""
+        return pencil.eigenpairs(self.energy, self.overlap, self.balls.digits)[1]
 
-        With `rough`, the third form of a tree function is a float64 estimate, and proves nothing.
-        """
-        balls, states = self.balls, self.states
-        if rough and isinstance(states, TreeFunction):
-            contraction = Contraction(squared(self.operator, states.bases, FLOAT64))
-            overlap, square = balls.array(contraction.upward(states.tensor.astype(FLOAT64).cores)[0][-1])
-            with balls.context():
-                square = square * (self.overlap.trace() / overlap.trace())
-        else:
-            square = self._square()
-        vectors = pencil.eigenpairs(self.energy, self.overlap, balls.digits)[1]
-        return pencil.Forms(self.overlap, self.energy, square).restricted(vectors, balls)
+    @cached_property
+    def forms(self) -> pencil.Forms:
+        """The three forms of the Ritz vectors, lowest first, if the states are in the domain of H."""
+        obstacle = outside_operator_domain(self.problem, self.states.bases)
+        require(obstacle is None, obstacle or "")
+        return pencil.Forms(self.overlap, self.energy, self._square()).restricted(self.vectors, self.balls)
 
     def _square(self) -> Array:
         """Enclose ⟨Huᵢ, Huⱼ⟩, with more limbs if terms cancel in it far more than they did in ⟨uᵢ, Huⱼ⟩."""
@@ -86,25 +83,22 @@ class Ritz:
             extra = _extra_limbs((square.trace().rad() / size).upper(), self.bits - _SPARED_BITS)
         return enclosed(self.count + extra + 1) if extra > 0 else square
 
-    def squared_work(self, rough: bool = False) -> int:
-        """Return about the number of float64 multiplications that `forms` takes."""
-        pairs = [bond**2 for bond in self.operator.bond]
-        entries = sum(len(transfers) ** 2 for transfers in self.operator.transfers)
-        if isinstance(self.states, CPFunction):
-            return _BALL_COST * (entries + sum(pairs)) * self.states.tensor.rank**2
-        cores = self.states.tensor.cores
-        products = sum(bond * core.size * sum(core.shape) for bond, core in zip(pairs, cores, strict=True))
-        return 10 * _BALL_COST * entries + products * (1 if rough else self.count * (self.count + 1) // 2)
-
 
 def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
     """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants."""
     require_form_domain(problem, states.bases)
-    states = _as_product(states)
+    states = _as_product(
+        states.to_tree() if isinstance(states, CPFunction) and states.tensor.outputs > 1 else states
+    )
     tree = states.tree if isinstance(states, TreeFunction) else DimensionTree.balanced(problem.dimension)
     operator = problem.operator(tree)
     least = count = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
-    floor, gauged, best = min(map(float, set(problem.kinetics))) / 1024, isinstance(states, CPFunction), None
+    kinetics = {value for (i, j), value in (problem.kinetic_matrix or {}).items() if i == j}
+    floor, gauged, best = (
+        min(map(float, kinetics), default=2.0**-30) / 1024,
+        isinstance(states, CPFunction),
+        None,
+    )
     for _ in range(_ATTEMPTS):
         balls = _balls(count)
         overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
@@ -113,7 +107,7 @@ def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
         except SingularError:
             extra = count
         else:
-            best = Ritz(states, operator, bits, floor, count, overlap, energy, values)
+            best = Ritz(problem, states, operator, bits, floor, count, overlap, energy, values)
             with balls.context():
                 width = max((value.rad() / (abs(value.mid()) + floor)).upper() for value in values)
                 extra = _extra_limbs(width, bits)
@@ -130,12 +124,6 @@ def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
 def _extra_limbs(width: arb, bits: int) -> int:
     """Return how many more limbs bring a relative width down to `bits` bits."""
     return math.ceil((float(width.log()) / math.log(2) + bits) / WIDTH) if 0 < width < math.inf else 0
-
-
-def orthonormal_tree(states: States) -> TreeFunction:
-    """Return the states, to rounding, as a tree function on orthonormal bases in a floating arithmetic."""
-    function = states.to_tree() if isinstance(states, CPFunction) else states
-    return (function if isinstance(function.arithmetic, Floating) else function.astype(FLOAT64)).orthonormal()
 
 
 def _as_product(states: States) -> States:

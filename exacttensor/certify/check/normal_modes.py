@@ -1,123 +1,83 @@
 """A solvable coupled operator below a given one: its quadratic part on the whole space.
 
 Hypotheses: every variable is on the line or has Dirichlet ends, so that extension by zero embeds the form
-domain; the quadratic part is positive definite; and each other term has a proved infimum.
+domain; the kinetic matrix and the quadratic part are positive definite; and each other term has a proved infimum.
+The zero-point energies are the roots of the eigenvalues of the product of the two matrices.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
+from math import inf
 
-import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.certify.check import pencil
-from exacttensor.certify.check.domains import extends_by_zero
-from exacttensor.certify.check.infimum import infimum
-from exacttensor.certify.check.separable import lowest_sums
-from exacttensor.errors import SingularError
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.splitting import lowest_sums
+from exacttensor.certify.check.witness import Levels, Witness, remembered, require
 from exacttensor.formulas.symbols import X
-from exacttensor.operators.problem.problem import Problem, Term
+from exacttensor.operators.problem.problem import Term
 
 MAX_DIMENSION = 400
-_MOST_WORK = 5000  # of dimension times digits, past which float64 eigenvectors have to do
 _DEGREES = {X: 1, X**2: 2}
 
 
 @dataclass(frozen=True, eq=False)
-class Quadratic:
-    """xᵀ·matrix·x + vector·x + constant, in balls."""
+class NormalModes(Witness[Hamiltonian]):
+    """The modes are found to `digits` digits, or else in float64."""
 
-    matrix: Array
-    vector: Array
-    constant: arb
+    digits: int | None = None
 
-    @staticmethod
-    def of(terms: Iterable[Term], size: int, balls: Balls) -> "Quadratic":
-        """Return the sum of terms for which `is_quadratic` holds."""
-        matrix, vector, constant = balls.zeros((size, size)), balls.zeros(size), arb(0)
-        rounded = cache(balls.scalar)
-        for term in terms:
-            variables, value = _variables(term), rounded(term.coefficient)
-            if len(variables) == 2:
-                matrix[variables[0], variables[1]] += value / 2
-                matrix[variables[1], variables[0]] += value / 2
-            elif variables:
-                vector[variables[0]] += value
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+        bottom, energies = self.modes(operator)
+        spectra = [([((2 * n + 1) * energy).lower() for n in range(count)], 1) for energy in energies]
+        return Levels.of(lowest_sums(bottom, spectra, count), count)
+
+    @remembered
+    def modes(self, operator: Hamiltonian) -> tuple[arb, list[arb]]:
+        """Return the least value of the quadratic, and a lower bound for each mode's zero-point energy."""
+        require(
+            operator.extends_by_zero and len(operator) <= MAX_DIMENSION, "an end is free, or d is too large"
+        )
+        infima = [operator.infimum(term) for term in operator.all_terms if not is_quadratic(term)]
+        require(-inf not in infima, "a term has no proved infimum")
+        balls = Balls((self.digits or 15) + 8)
+        with balls.context():
+            matrix, vector, bottom = quadratic(filter(is_quadratic, operator.all_terms), len(operator), balls)
+            if operator.is_diagonal:
+                roots = balls.sqrt(balls.array([part.kinetic for part in operator.parts]))
+                pair = matrix * roots * roots[:, None], balls.eye(len(roots))
             else:
-                constant += value
-        return Quadratic(matrix, vector, constant)
-
-    def modes(self, kinetic: Array, balls: Balls, rough: bool = True) -> "Modes | None":
-        """Return the normal modes of −∇ᵀ·kinetic·∇ plus this potential on the whole space.
-
-        `kinetic` is a matrix or its diagonal. There are none unless both matrices are proved positive
-        definite. The squared frequencies are the eigenvalues of their product.
-        """
-        try:
-            if kinetic.ndim == 1:
-                roots = balls.sqrt(kinetic)
-                pair = self.matrix * roots * roots[:, None], balls.eye(len(roots))
-            else:
-                pair = balls.in_frame(self.matrix, kinetic), kinetic
-            squares = pencil.eigenvalues(*pair, balls, rough)
-            if not squares[0] > 0:
-                return None
-            bottom = self.constant
-            if any(entry != 0 or not entry.is_exact() for entry in self.vector):
-                bottom -= self.vector @ balls.solve(self.matrix, self.vector) / 4
-        except SingularError:
-            return None
-        return Modes(bottom, [square.sqrt().lower() for square in squares], balls)
+                kinetic = operator.kinetic_matrix(balls)
+                pair = balls.in_frame(matrix, kinetic), kinetic
+            squares = pencil.eigenvalues(*pair, balls, rough=self.digits is None)
+            require(squares[0] > 0, "the quadratic part is not positive definite")
+            if any(entry != 0 or not entry.is_exact() for entry in vector):
+                bottom -= vector @ balls.solve(matrix, vector) / 4
+            return sum(infima, bottom), [square.sqrt().lower() for square in squares]
 
 
-@dataclass(frozen=True, eq=False)
-class Modes:
-    """The least value of a quadratic potential, and a lower bound for each mode's zero-point energy."""
-
-    bottom: arb
-    energies: list[arb]
-    balls: Balls
-
-    def levels(self, count: int) -> list[arb]:
-        """Return lower bounds for the `count` lowest levels."""
-        with self.balls.context():
-            ladders = [
-                ([((2 * n + 1) * energy).lower() for n in range(count)], 1) for energy in self.energies
-            ]
-        return lowest_sums(self.bottom, ladders, count, self.balls)
+def quadratic(terms: Iterable[Term], size: int, balls: Balls) -> tuple[Array, Array, arb]:
+    """Return the sum of quadratic terms as (M, v, c) in xᵀ·M·x + v·x + c."""
+    matrix, vector, constant = balls.zeros((size, size)), balls.zeros(size), arb(0)
+    rounded = cache(balls.scalar)
+    for term in terms:
+        variables, value = _variables(term), rounded(term.coefficient)
+        if len(variables) == 2:
+            matrix[variables[0], variables[1]] += value / 2
+            matrix[variables[1], variables[0]] += value / 2
+        elif variables:
+            vector[variables[0]] += value
+        else:
+            constant += value
+    return matrix, vector, constant
 
 
 def is_quadratic(term: Term) -> bool:
     """Return whether a term is a monomial of degree at most 2."""
     return len(_variables(term)) <= 2
-
-
-def has_normal_modes(problem: Problem) -> bool:
-    """Return whether the boundary conditions and the size allow a comparison on the whole space."""
-    variables = range(problem.dimension)
-    return problem.dimension <= MAX_DIMENSION and all(extends_by_zero(problem, j) for j in variables)
-
-
-def normal_mode_bounds(problem: Problem, count: int, digits: int = 15) -> list[arb]:
-    """Return lower bounds for the `count` lowest levels, or none if a hypothesis fails."""
-    modes = _modes_below(problem, max(digits, 15))
-    return modes.levels(count) if modes else []
-
-
-@lru_cache(maxsize=2)
-def _modes_below(problem: Problem, digits: int) -> Modes | None:
-    if not has_normal_modes(problem):
-        return None
-    infima = [infimum(term, problem) for term in problem.terms if not is_quadratic(term)]
-    if not np.isfinite(infima).all():
-        return None
-    balls, rough = Balls(digits + 8), digits <= 15 or problem.dimension * digits > _MOST_WORK
-    with balls.context():
-        part = Quadratic.of(filter(is_quadratic, problem.terms), problem.dimension, balls)
-        below = Quadratic(part.matrix, part.vector, sum(infima, part.constant))
-        return below.modes(balls.array(list(problem.kinetics)), balls, rough)
 
 
 def _variables(term: Term) -> list[int]:

@@ -1,26 +1,43 @@
 """Enclosures from small symmetric pencils: Rayleigh–Ritz values, and Lehmann's lower bounds."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from flint import arb
 
 from exacttensor.arithmetic import Array, Balls, floating
 from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.certify.check.witness import Levels
 from exacttensor.errors import SingularError
+
+WINDOW = 24
+"""The most trial functions in one of Lehmann's pencils."""
 
 
 @dataclass(frozen=True, eq=False)
 class Forms:
-    """Balls around ⟨uᵢ, uⱼ⟩, ⟨uᵢ, Huⱼ⟩ and ⟨Huᵢ, Huⱼ⟩, all times one positive number."""
+    """Balls around ⟨uᵢ, uⱼ⟩, ⟨uᵢ, Huⱼ⟩ and ⟨Huᵢ, Huⱼ⟩, all times one positive number.
+
+    Only the checker makes these, for functions that it has found to lie in the domain of H.
+    """
 
     overlap: Array
     energy: Array
     square: Array
 
-    def leading(self, count: int) -> "Forms":
-        """Return the forms of the first functions."""
-        return Forms(*(form[:count, :count] for form in (self.overlap, self.energy, self.square)))
+    def window(self, start: int, stop: int) -> "Forms":
+        """Return the forms of some consecutive functions."""
+        return Forms(*(form[start:stop, start:stop] for form in (self.overlap, self.energy, self.square)))
+
+    def quotients(self) -> list[arb]:
+        """Return each function's own Rayleigh quotient, which bounds nothing."""
+        return list(self.energy.diagonal() / self.overlap.diagonal())
+
+    def lowest_values(self, balls: Balls) -> list[arb]:
+        """Enclose the Ritz values of the first functions."""
+        first = self.window(0, WINDOW)
+        return eigenvalues(first.energy, first.overlap, balls)
 
     def restricted(self, vectors: Array, balls: Balls) -> "Forms":
         """Return the forms of the combinations Σᵢ vectors[i, k]·uᵢ."""
@@ -63,31 +80,50 @@ def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False)
         return [(value + arb(0, spread)) / (1 + arb(0, defect)) for value in sorted(values)]
 
 
-def lehmann_bounds(forms: Forms, floor: arb, balls: Balls) -> list[arb | None]:
-    """Return lower bounds for the N lowest levels from N trial functions; None where there is none.
+def sharpened(below: Levels, forms: Forms, balls: Balls, first: int = 0) -> Levels:
+    """Return `below`, improved by Lehmann's theorem wherever it proves a gap above a trial function.
 
-    Hypotheses: the functions lie in the domain of the self-adjoint H, and level N (counted from 0) of the
-    min-max principle is at least ρ = `floor`. Lehmann's theorem: if τ₁ ≤ τ₂ ≤ … are the eigenvalues of the
-    pencil (⟨uᵢ, (H − ρ)uⱼ⟩, ⟨(H − ρ)uᵢ, (H − ρ)uⱼ⟩) and τⱼ < 0, then [ρ + 1/τⱼ, ρ) holds at least j
-    eigenvalues, so level N − j is at least ρ + 1/τⱼ. For N = 1 this is the Temple–Kato inequality.
+    The functions stand for the levels from `first` on. Many are taken a window at a time, from the top, and the
+    lowest bound of one window is the gap of the next.
     """
-    with balls.context():
-        floor = floor.lower()
-        shifted = forms.energy - forms.overlap * floor
-        try:
-            inverses = eigenvalues(shifted, forms.square - (forms.energy + shifted) * floor, balls)
-        except SingularError:
-            return [None] * len(shifted)
-        return [(floor + 1 / tau.upper()).lower() if tau < 0 else None for tau in reversed(inverses)]
+    if not isinstance(below, Levels) or not isinstance(forms, Forms):
+        raise TypeError("Lehmann's theorem takes only proved levels and enclosed forms")
+    lower, values = list(below.lower), forms.quotients()
+    stops = {n for n, value in enumerate(values, 1) if lower[first + n] > value}
+    for stop in range(len(values), 0, -1):
+        if stop in stops and lower[first + stop] > values[stop - 1]:
+            starts = range(stop - WINDOW, stop - WINDOW // 2) if stop > WINDOW else [0]
+            start = max(starts, key=lambda n: float(values[n] - values[n - 1]))
+            gap = coarsened(lower[first + stop], values[stop - 1])
+            for n, bound in enumerate(lehmann(forms.window(start, stop), gap, -1, balls)):
+                lower[first + stop - 1 - n] = max(lower[first + stop - 1 - n], bound.lower())
+            stops.add(start)
+    return Levels.of(lower, len(lower))
 
 
-def residuals(forms: Forms, balls: Balls, noise: float) -> list[float]:
-    """Estimate ‖Hu − θu‖ / ‖u‖ for each function u and its quotient θ; never below √noise · ‖Hu‖ / ‖u‖."""
-    with balls.context():
-        norms = forms.overlap.diagonal()
-        squares, quotients = forms.square.diagonal() / norms, forms.energy.diagonal() / norms
-        pairs = zip(squares - quotients * quotients, squares * noise, strict=True)
-        return [float(max(abs(variance.mid()), abs(least.mid())).sqrt()) for variance, least in pairs]
+def lehmann(forms: Forms, shift: arb, side: int, balls: Balls) -> list[arb]:
+    """Return balls around points r₁, r₂, …, ever farther from ρ = `shift`, on its lower (−1) or upper side (1).
+
+    Lehmann's theorem: if τ₁, τ₂, … are the eigenvalues with the sign `side` of the pencil (⟨uᵢ, (H − ρ)uⱼ⟩,
+    ⟨(H − ρ)uᵢ, (H − ρ)uⱼ⟩), largest in size first, then the spectral subspace from ρ, left out, to
+    rⱼ = ρ + 1/τⱼ has dimension at least j. So if level N is at least ρ, level N − j is at least rⱼ. One function
+    gives the inequalities of Temple and Kato.
+    """
+    shifted = forms.energy - forms.overlap * shift
+    try:
+        inverses = eigenvalues(shifted, forms.square - (forms.energy + shifted) * shift, balls)
+    except SingularError:
+        return []
+    return [shift + 1 / tau for tau in takewhile(lambda tau: side * tau > 0, inverses[::-side])]
+
+
+def coarsened(bound: arb, value: arb) -> arb:
+    """Round down by a thousandth of the distance from `value` or less, so that other machines find the same."""
+    if not bound.is_finite():
+        return bound
+    mantissa, exponent = (bound - value).abs_lower().man_exp()
+    step = arb((1, exponent + mantissa.bit_length() - 11))
+    return ((bound / step).lower().floor() * step).lower() if mantissa else bound
 
 
 def _norm(matrix: Array) -> arb:

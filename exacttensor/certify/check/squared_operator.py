@@ -13,6 +13,7 @@ from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.rigorous.limbs import distinct_objects
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.certify.check.witness import require
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.discrete import DiscreteOperator, Transfers, discretise
 from exacttensor.operators.local import IDENTITY, LocalOperator
@@ -23,24 +24,27 @@ Image: TypeAlias = dict[int, sympy.Expr]
 
 
 def image(operator: LocalOperator, envelope: sympy.Expr = sympy.S.One) -> Image:
-    """Return the map φ → operator(envelope · φ)."""
-    kinetic, slope = operator.kinetic, envelope.diff(X)
+    """Return the map φ → operator(envelope · φ), for an operator of order at most 2."""
+    p, slope, drift = operator.kinetic, envelope.diff(X), operator.orders.get(1, sympy.S.Zero)
+    require(set(operator.orders) <= {0, 1, 2} and not operator.entries, "the operator is not of second order")
+    first, zeroth = drift - p.diff(X), operator.potential + drift.diff(X) / 2
     parts = {
-        2: -kinetic * envelope,
-        1: -2 * kinetic * slope,
-        0: operator.potential * envelope - kinetic * slope.diff(X),
+        2: -p * envelope,
+        1: first * envelope - 2 * p * slope,
+        0: zeroth * envelope + first * slope - p * slope.diff(X),
     }
     return {order: coefficient for order, coefficient in parts.items() if coefficient != 0}
 
 
-def image_products(left: Image, right: Image, basis: Basis) -> ExactMatrix:
-    """Return ∫ (left φᵢ)(right φⱼ). The basis refuses functions that are not C¹ and integrals that diverge."""
+def image_products(left: Image, right: Image, basis: Basis, weight: sympy.Expr = sympy.S.One) -> ExactMatrix:
+    """Return ∫ weight·(left φᵢ)(right φⱼ). The basis refuses kinks, and integrals that diverge."""
 
     def part(weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
         return basis.matrix(weight, (p, q)) if p >= q else basis.matrix(weight, (q, p)).T
 
     pairs = product(left.items(), right.items())
-    return total([part(sympy.expand_mul(a * b), p, q) for (p, a), (q, b) in pairs], (basis.size, basis.size))
+    parts = [part(sympy.expand_mul(a * b * weight), p, q) for (p, a), (q, b) in pairs]
+    return total(parts, (basis.size, basis.size))
 
 
 def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
@@ -51,7 +55,7 @@ def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmet
 
     def assemble(pair: Any, basis: Basis) -> Array:
         left, right = pair
-        if left.kinetic == right.kinetic == 0:
+        if left.is_function and right.is_function:
             left, right = IDENTITY, LocalOperator(0, sympy.expand_mul(left.potential * right.potential))
         if (right, left, basis) in known:
             return known[right, left, basis].T

@@ -1,88 +1,87 @@
-"""A separable operator below a coupled one, in which each variable's own highest power outweighs the coupling.
+"""Pieces in which each variable's own highest power outweighs the coupling.
 
-Young's inequality: if the weights wⱼ add up to W ≤ 1 and every tⱼ > 0, then Π (tⱼ·yⱼ)^wⱼ · t₀^(1 − W) is at most
-Σ wⱼ·tⱼ·yⱼ + (1 − W)·t₀. Here yⱼ is that highest power. The result is far from sharp, but rises where V does.
+What they leave is far from sharp, but it rises where V does.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 
 import sympy
 
-from exacttensor.arithmetic import Balls
-from exacttensor.arithmetic.bounds import upper_bound
-from exacttensor.arithmetic.rigorous.intervals import extent
-from exacttensor.certify.check.infimum import infimum
-from exacttensor.certify.check.separable import Piece, Separable
-from exacttensor.certify.search.linear_forms import without_bonds
-from exacttensor.certify.search.one_variable import leading_power
-from exacttensor.formulas.symbols import X, power_of
-from exacttensor.operators.problem.problem import Problem, Term
-
-_BALLS = Balls(20)
+from exacttensor.arithmetic.rigorous.intervals import extent, hull
+from exacttensor.certify.check.continuum import highest_power
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.pieces import LINE, Piece, Power, Product, Young
+from exacttensor.certify.check.splitting import remainder
+from exacttensor.certify.check.witness import FAILURES
+from exacttensor.certify.search.linear_forms import find_bonds
+from exacttensor.formulas.symbols import power_of
+from exacttensor.operators.problem.problem import Term
 
 
-def coercive_comparison(problem: Problem) -> Separable | None:
-    """Return the operator, or None if a coupled term that falls to −∞ is not outweighed."""
-    part, coupled = without_bonds(problem)
-    pieces, coupled = _stiffnesses(coupled, problem)
-    falling = []
-    for term in coupled:
-        if (least := infimum(term, problem)) > -math.inf:
-            pieces.append((None, sympy.Rational(least), sympy.S.One))
-        else:
-            falling.append(term)
+def coercive_pieces(operator: Hamiltonian) -> tuple[Piece, ...] | None:
+    """Return the pieces, or None if a coupled term that falls to −∞ is not outweighed."""
+    bonds: tuple[Piece, ...] = tuple(found := find_bonds(operator.terms)[0])
+    if any(extent(bond.function, LINE)[0] == -math.inf for bond in found):
+        bonds = ()
+    try:
+        sites = remainder(operator, bonds)
+        products = tuple(_products(sites))
+        falling = [term for term in remainder(sites, products).terms if sites.infimum(term) == -math.inf]
+    except FAILURES:
+        return None
     uses = Counter(j for term in falling for j, _ in term.factors)
-    for term in falling:
-        with _BALLS.context():
-            found = _outweighed(term, part, uses)
-        if found is None:
-            return None
-        pieces += found
-    return part.plus(pieces)
+    means = [mean for term in falling if (mean := _outweighed(term, sites, uses))]
+    return (*bonds, *products, *means) if len(means) == len(falling) else None
 
 
-def _stiffnesses(terms: Sequence[Term], problem: Problem) -> tuple[list[Piece], list[Term]]:
-    """Replace the terms (Σ c·f(x))·y²ⁿ by the sum's infimum times y²ⁿ, where it has one. Return the rest too."""
+def size_of(constant: sympy.Expr) -> sympy.Expr:
+    """Return a rational that is at least |constant|. sympy's own `abs` takes the sign from a few digits."""
+    return abs(constant) if constant.is_Rational else sympy.Rational(max(map(abs, hull(constant))))
+
+
+def _products(operator: Hamiltonian) -> Iterator[Piece]:
+    """Yield pieces that take terms (Σ c·f(x))·y²ⁿ together, where the sum has an infimum and a term has none."""
     groups: dict[tuple[int, int, sympy.Expr], dict[Term, sympy.Expr]] = defaultdict(dict)
-    for term in terms:
+    for term in operator.terms:
         for (i, f), (j, g) in permutations(term.factors) if len(term.factors) == 2 else ():
             if (power_of(g) or 1) % 2 == 0:
                 groups[i, j, g][term] = term.coefficient * f
-    pieces, left = list[Piece](), dict.fromkeys(terms)
+    taken: set[Term] = set()
     for (i, j, g), group in groups.items():
-        if all(term in left for term in group) and any(infimum(term, problem) == -math.inf for term in group):
-            least = extent(sympy.Add(*group.values()), problem.domains[i])[0]
-            if least > -math.inf:
-                pieces.append((j, sympy.Rational(least), g))
-                for term in group:
-                    del left[term]
-    return pieces, list(left)
+        if taken.isdisjoint(group) and any(operator.infimum(term) == -math.inf for term in group):
+            total = sympy.Add(*group.values())
+            if extent(total, operator.parts[i].domain)[0] > -math.inf:
+                taken.update(group)
+                yield Product((i, total), (j, g))
 
 
-def _outweighed(term: Term, part: Separable, uses: Counter[int]) -> list[Piece] | None:
-    size, weights, degrees, scales = abs(_BALLS.scalar(term.coefficient)), {}, {}, {}
+def _outweighed(term: Term, operator: Hamiltonian, uses: Counter[int]) -> Young | None:
+    size, powers = size_of(term.coefficient), list[Power]()
     for j, factor in term.factors:
-        largest = max(map(abs, extent(factor, part.lines[j].domain)))
-        degree, (own, _) = leading_power(part.lines[j].operator.potential)
+        largest = max(map(abs, extent(factor, operator.parts[j].domain)))
+        degree, (own, _) = highest_power(operator.parts[j].potential)
         if largest < math.inf:
-            size *= largest
+            size *= sympy.Rational(largest)
         elif (power := power_of(factor)) and own > 0 and degree % 2 == 0:
-            weights[j], degrees[j] = sympy.Rational(power, degree), degree
-            scales[j] = sympy.Rational(own) / (4 * uses[j] * weights[j])
+            powers.append(
+                Power(j, degree, sympy.Rational(power, degree), sympy.Rational(own) / (4 * uses[j]))
+            )
         else:
             return None
-    for j, weight in weights.items():
-        size /= _BALLS.scalar(scales[j]) ** _BALLS.scalar(weight)
-    rest = 1 - sympy.Add(*weights.values())
+    rest = 1 - sympy.Add(*(power.weight for power in powers))
     # With weight to spare the powers lose a quarter, and a constant takes the rest; or else they take it all.
-    bound = (size ** _BALLS.scalar(1 / rest) if rest > 0 else size).upper()
-    if rest < 0 or not bound < 1e300:
+    exponent = _log_shortfall(size, powers) / float(rest or 1)
+    if rest < 0 or abs(exponent) > 690:
         return None
-    above = sympy.Rational(float(upper_bound(bound)))
-    pieces: list[Piece] = [(None, -rest * above, sympy.S.One)]
-    return pieces + [
-        (j, -w * scales[j] * (1 if rest else above), X ** degrees[j]) for j, w in weights.items()
-    ]
+    factor = sympy.Rational(math.exp(exponent) * (1 + 1e-9))
+    scaled = (power._replace(coefficient=power.coefficient * (1 if rest else factor)) for power in powers)
+    return Young(term, tuple(scaled), rest * factor)
+
+
+def _log_shortfall(size: sympy.Expr, powers: Sequence[Power]) -> float:
+    """Return log(size / Π (s/w)^w)."""
+    logs = (power.weight * sympy.log(power.coefficient / power.weight, evaluate=False) for power in powers)
+    return float(sympy.log(size, evaluate=False)) - sum(map(float, logs))

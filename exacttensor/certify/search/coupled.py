@@ -1,75 +1,108 @@
-"""Lower bounds for the levels of a coupled problem that need no gap, from the cheapest theorem to the dearest."""
+"""Witnesses for the levels of a coupled operator that need no gap, from the cheapest theorem to the dearest."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
+import sympy
 from flint import arb
 
-from exacttensor.certify.check.forms import Ritz
-from exacttensor.certify.check.normal_modes import is_quadratic, normal_mode_bounds
-from exacttensor.certify.check.separable import Separable, lowest_sums
-from exacttensor.certify.search.bracketing import GRIDS, bracketed_bounds, state_reaches
-from exacttensor.certify.search.one_variable import continuum_start
-from exacttensor.certify.search.pairs import cluster_bounds
+from exacttensor.bases.basis import Basis
+from exacttensor.certify.check.continuum import limits_at_infinity
+from exacttensor.certify.check.forms import States
+from exacttensor.certify.check.hamiltonian import Hamiltonian, summands
+from exacttensor.certify.check.normal_modes import NormalModes, is_quadratic
+from exacttensor.certify.check.pieces import BALLS, CrossDerivatives
+from exacttensor.certify.check.splitting import Splitting, lowest_sums, remainder
+from exacttensor.certify.check.witness import FAILURES, Witness
+from exacttensor.certify.search.boxes import GRIDS, box_witnesses, state_reaches
+from exacttensor.certify.search.one_variable import distinct, proved, separable_witness
+from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
-from exacttensor.certify.search.young import comparisons, float_spectrum
-from exacttensor.errors import DivergenceError, InputError
-from exacttensor.operators.problem.problem import Problem
+from exacttensor.certify.search.trial_functions import float_spectrum
+from exacttensor.certify.search.young import Pieces, comparisons
 
 _GAP_DIGITS = 8
+_MOST_WORK = 5000  # of dimension times digits, past which float64 normal modes have to do
+_MOST_PARTS = 500  # that are enclosed for the sake of a gap
+_FLOAT_MODES = NormalModes()
+
+Candidate = Callable[[], Witness[Hamiltonian]]
 
 
-def rising_floors(problem: Problem, ritz: Ritz, count: int, digits: int) -> Iterator[list[arb]]:
-    """Yield ever better lower bounds for the `count` lowest levels. The caller stops when they will do."""
-    floors: list[arb] = []
-    for found in _candidates(problem, ritz, count, digits):
-        if found:
-            yield (floors := [max(pair) for pair in zip(found, floors or found, strict=True)])
+def normal_modes(dimension: int, digits: int) -> NormalModes:
+    """Return the witness of normal modes. The one in float64 is shared, and so is checked once."""
+    return _FLOAT_MODES if digits <= 15 or dimension * digits > _MOST_WORK else NormalModes(digits)
 
 
-def _candidates(problem: Problem, ritz: Ritz, count: int, digits: int) -> Iterator[list[arb]]:
-    bases, values = ritz.states.bases, ritz.values
-    yield (modes := normal_mode_bounds(problem, count, digits))
-    walls = any(domain.start.is_finite or domain.end.is_finite for domain in problem.domains)
-    if modes and not walls and all(map(is_quadratic, problem.terms)):
+def diagonal_pieces(operator: Hamiltonian) -> Pieces:
+    """Return the piece, if one is needed, that leaves the largest multiple of the kinetic matrix's diagonal."""
+    if operator.is_diagonal:
+        return ()
+    with BALLS.context():
+        kinetic = operator.kinetic_matrix(BALLS).astype(float)
+    roots = np.sqrt(kinetic.diagonal())
+    share = sympy.Rational(float(np.linalg.eigvalsh(kinetic / roots / roots[:, None])[0]) * (1 - 1e-6))
+    return (CrossDerivatives(tuple(share * part.kinetic for part in operator.parts)),)
+
+
+def candidates(
+    operator: Hamiltonian, states: States, values: Sequence[float], count: int, digits: int
+) -> Iterator[Witness[Hamiltonian]]:
+    """Yield witnesses for the `count` lowest levels, given the Ritz values. The caller stops when they will do."""
+    yield (modes := normal_modes(len(operator), digits))
+    is_free = all(part.ends == ("infinite", "infinite") for part in operator.parts)
+    if (
+        is_free
+        and all(map(is_quadratic, operator.all_terms))
+        and proved(modes, operator, 1).lower[0].is_finite()
+    ):
         return  # those were the levels themselves
-    spare: list[tuple[float, Callable[[], list[arb]]]] = []  # these prove no gap, but one gives a rough bound
-    for below in comparisons(problem, bases):
-        if ceilings := _ceilings(below, ritz):
-            prove = partial(below.lower_bounds, bases, count, _GAP_DIGITS, enlargements=0)
+    bases, first = states.bases, diagonal_pieces(operator)
+    diagonal = remainder(operator, first)
+    spare: list[tuple[float, Candidate]] = []  # these prove no gap, but one gives a rough bound
+
+    def separable(pieces: Pieces, below: Hamiltonian) -> Witness[Hamiltonian]:
+        return Splitting(first, Splitting(pieces, separable_witness(below, bases, count, _GAP_DIGITS, 0)))
+
+    for pieces, below in comparisons(diagonal, bases):
+        if ceilings := _ceilings(below, bases, len(values) + 1):
             if any(ceiling > value for ceiling, value in zip(ceilings[1:], values, strict=True)):
-                yield prove()
+                yield separable(pieces, below)
             else:
-                spare.append((float(ceilings[0]), prove))
-    if (sharing := Sharing.of(problem, bases, float(values[0]))) is not None:
+                spare.append((float(ceilings[0]), partial(separable, pieces, below)))
+    if (sharing := Sharing.of(operator, bases, values[0])) is not None:
         if sharing.plan.excited > values[0]:
-            yield sharing.lower_bounds(count)
+            yield sharing.witness()
         else:
-            spare.append((sharing.plan.ground, partial(sharing.lower_bounds, count)))
-    if grids := GRIDS.get(problem.dimension):
-        with suppress(InputError, DivergenceError):
-            yield from bracketed_bounds(problem, state_reaches(ritz.states), grids, float(values[-1]), count)
-    if problem.dimension > 2:
-        yield cluster_bounds(problem, bases, count)
+            spare.append((sharing.plan.ground, sharing.witness))
+    with suppress(*FAILURES):
+        if grids := GRIDS.get(len(operator)):
+            for box in box_witnesses(diagonal, state_reaches(states), grids, values[-1], count):
+                yield Splitting(first, box)
+    with suppress(*FAILURES):
+        if len(operator) > 2:
+            yield Splitting(first, pairs_witness(diagonal, bases, count))
     for _, rough in sorted(spare, key=lambda pair: -pair[0]):
-        if found := rough():
-            yield found
+        if proved(witness := rough(), operator, count).lower[0].is_finite():
+            yield witness
             return
 
 
-def _ceilings(below: Separable, ritz: Ritz) -> list[arb]:
+def _ceilings(below: Hamiltonian, bases: Sequence[Basis], count: int) -> list[arb]:
     """Return an operator's own Ritz values, which lie above its levels; none if those are not worth enclosing."""
-    if below.has_too_many_lines(ritz.balls):
+    parts, times, spectra = distinct(below, bases), Counter(below.parts), []
+    if sum(not all(map(is_quadratic, summands(part.potential, 0))) for part in parts) > _MOST_PARTS:
         return []
-    count, ladders = len(ritz.values) + 1, []
-    for line, basis, times in below.distinct(ritz.states.bases):
-        if continuum_start(line)[0] == -np.inf:
+    for part, basis in parts.items():
+        if limits_at_infinity(part)[0] == -np.inf:
             return []
         try:
-            values = float_spectrum(line, basis)[0]
-        except (InputError, DivergenceError):
+            values = float_spectrum(part, basis)[0]
+        except FAILURES:
             return []
-        ladders.append(([arb(value) for value in np.append(values, [1e300] * count)[:count]], times))
-    return lowest_sums(ritz.balls.scalar(below.constant), ladders, count, ritz.balls)
+        spectra.append(([arb(value) for value in np.append(values, [1e300] * count)[:count]], times[part]))
+    with BALLS.context():
+        return lowest_sums(BALLS.scalar(below.constant), spectra, count)

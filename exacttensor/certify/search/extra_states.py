@@ -7,7 +7,9 @@ from functools import reduce
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array
-from exacttensor.certify.check.forms import States, orthonormal_tree
+from exacttensor.arithmetic.interface import Floating
+from exacttensor.certify.check.forms import States
+from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -16,6 +18,12 @@ MOST_EXTRA = 6
 MAX_COEFFICIENTS = 100_000
 """The largest tensor product of the bases in which more functions are sought."""
 _STEPS = 60
+
+
+def orthonormal_tree(states: States) -> TreeFunction:
+    """Return the states, to rounding, as a tree function on orthonormal bases in a floating arithmetic."""
+    function = states.to_tree() if isinstance(states, CPFunction) else states
+    return (function if isinstance(function.arithmetic, Floating) else function.astype(FLOAT64)).orthonormal()
 
 
 def can_extend(states: States) -> bool:
@@ -32,8 +40,8 @@ def next_states(problem: Problem, states: States) -> tuple[Array, Array]:
     bases, shape = function.bases, function.tensor.shape
     known = function.tensor.astype(FLOAT64).normalised().to_dense().reshape(*shape, -1)
     terms = [
-        (float(coefficient), {j: bases[j].matrix(factor).rounded(FLOAT64) for j, factor in factors})
-        for coefficient, factors in problem.coupled_terms
+        (float(coefficient), {j: factor.matrix(bases[j]).rounded(FLOAT64) for j, factor in factors})
+        for coefficient, factors in problem.couplings
     ]
     own = [problem.one_dimensional(j).matrix(basis).rounded(FLOAT64) for j, basis in enumerate(bases)]
 

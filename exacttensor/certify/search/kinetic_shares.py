@@ -17,8 +17,7 @@ import sympy
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.hermite import Hermite
-from exacttensor.certify.check.normal_modes import Quadratic
-from exacttensor.certify.search.linear_forms import Ridge
+from exacttensor.certify.check.pieces import Ridge
 from exacttensor.formulas.symbols import X
 
 _STEPS = 12
@@ -48,12 +47,19 @@ class Planner:
     """Plans for one problem. `bases` gives each ridge functions of y to work in."""
 
     def __init__(
-        self, kinetics: Array, quadratic: Quadratic, ridges: Sequence[Ridge], bases: Sequence[Basis]
+        self,
+        kinetic: Array,
+        matrix: Array,
+        vector: Array,
+        constant: Array,
+        ridges: Sequence[Ridge],
+        bases: Sequence[Basis],
     ) -> None:
-        self.roots, self.ridges = np.sqrt(kinetics), ridges
-        self.matrix, self.vector = quadratic.matrix.astype(float), quadratic.vector.astype(float)
-        self.constant = float(quadratic.constant)
-        self.forms = np.zeros((len(kinetics), len(ridges)))
+        """The operator is −∇ᵀ·kinetic·∇ + xᵀ·matrix·x + vector·x + constant, plus the ridges."""
+        self.kinetic, self.matrix, self.vector, self.constant = kinetic, matrix, vector, float(constant)
+        self.root, self.ridges = np.linalg.cholesky(kinetic), ridges
+        self.inverse_root = np.linalg.inv(self.root)
+        self.forms = np.zeros((len(kinetic), len(ridges)))
         for column, ridge in zip(self.forms.T, ridges, strict=True):
             column[list(ridge.variables)] = ridge.weights
         self._matrices, self._lowest = cache(_matrices), cache(self._ground_state)
@@ -93,7 +99,7 @@ class Planner:
 
     def _most_kinetic(self, directions: Array) -> Array:
         """Return weights μ for which Σ μ·w·wᵀ just fits below the kinetic matrix; overlapping ridges get less."""
-        scaled = directions / self.roots[:, None]
+        scaled = self.inverse_root @ directions
         lengths = np.linalg.norm(scaled, axis=0)
         units = scaled / lengths
         weights = 1 / ((units @ units.T @ units) * units).sum(0)
@@ -113,8 +119,8 @@ class Planner:
     def _gaussian(self, curvatures: Array, slopes: Array, centre: Array, last: Array) -> tuple[Array, Array]:
         """Return the mean and covariance in the quadratic's ground state, no more than twice as wide as `last`."""
         matrix, vector = self._potential(curvatures, slopes)
-        squares, modes = np.linalg.eigh(matrix * self.roots * self.roots[:, None])
-        duals, modes = modes / self.roots[:, None], modes * self.roots[:, None]
+        squares, modes = np.linalg.eigh(self.root.T @ matrix @ self.root)
+        duals, modes = self.inverse_root.T @ modes, self.root @ modes
         squares = np.maximum(squares, (4 * (last @ duals * duals).sum(0)) ** -2.0)
         step = modes / squares @ (modes.T @ (matrix @ centre + vector / 2))
         return centre - step, modes / (2 * np.sqrt(squares)) @ modes.T
@@ -122,7 +128,7 @@ class Planner:
     def _assessed(self, trades: list[Trade], directions: Array, energy: float) -> Plan:
         kinetics, curvatures, slopes = np.transpose(trades)
         matrix, vector = self._potential(curvatures, slopes)
-        factor = np.linalg.cholesky(np.diag(self.roots**2) - directions * kinetics @ directions.T)
+        factor = np.linalg.cholesky(self.kinetic - directions * kinetics @ directions.T)
         squares = np.linalg.eigvalsh(factor.T @ matrix @ factor)
         if not squares[0] > 0:
             return Plan(trades, directions, -math.inf, -math.inf)

@@ -1,144 +1,148 @@
-"""Two-sided enclosures of the lowest levels of an operator in one variable.
+"""Finding a witness for the lowest levels of an operator in one variable.
 
 A step potential proves a gap, and Lehmann's method on Galerkin eigenvectors then gives all the digits. "Level"
 means a value of the min-max principle: an eigenvalue, or the start of the continuum once those run out.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
-import sympy
 from flint import arb
 
-from exacttensor.arithmetic import FLOAT64, Array, Balls
-from exacttensor.arithmetic.graded import graded_eigh
-from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent, hull
+from exacttensor.arithmetic import Array, Balls
+from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.gram_factor import MAX_BALL_SIZE
 from exacttensor.bases.piecewise import PiecewiseBasis
-from exacttensor.certify.check.solvable import closed_form_levels
-from exacttensor.certify.check.step_potential import Line, Staircase
-from exacttensor.certify.search.trial_functions import galerkin_bounds
-from exacttensor.errors import InputError
-from exacttensor.formulas.symbols import X, power_of
+from exacttensor.certify.check.continuum import limits_at_infinity
+from exacttensor.certify.check.domains import meets_essential_conditions
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.splitting import Separable
+from exacttensor.certify.check.step_potential import StepPotential
+from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum, SturmLiouville
+from exacttensor.certify.check.witness import FAILURES, Best, Levels, Witness
+from exacttensor.certify.search.meshes import Refinement
+from exacttensor.certify.search.trial_functions import float_spectrum, trial_functions
 
 GUARD_DIGITS = 9
 _DENSE_SIZE = 120  # weights that are no polynomials give dense matrices, at a cost that grows as size³
 _LOOK_AHEAD = 5  # how far past the last level wanted a gap is sought at first
 _LARGEST_CLUSTER = 64  # and at most
 _CELLS = (48, 192, 768, 3072)
+_CLOSED_FORM, INFIMUM = ClosedForm(), Infimum()
 
 
-@dataclass(frozen=True)
-class Levels:
-    """Exact points below and above each level. `lower` is empty if nothing is proved; `upper` may be short."""
+def separable_witness(
+    operator: Hamiltonian, bases: Sequence[Basis], count: int, digits: int, enlargements: int = 1
+) -> Separable:
+    """Return a witness for each variable. Equal parts share one, from the largest of their bases."""
+    found = {
+        part: find_witness(part, basis, count, digits, enlargements)
+        for part, basis in distinct(operator, bases).items()
+    }
+    return Separable(tuple(found[part] for part in operator.parts))
 
-    lower: tuple[arb, ...]
-    upper: tuple[arb, ...]
+
+def distinct(operator: Hamiltonian, bases: Sequence[Basis]) -> dict[SturmLiouville, Basis]:
+    """Return each distinct part with the largest of its bases."""
+    largest: dict[SturmLiouville, Basis] = {}
+    for part, basis in zip(operator.parts, bases, strict=True):
+        if largest.setdefault(part, basis).size < basis.size:
+            largest[part] = basis
+    return largest
+
+
+def enclose_levels(
+    operator: SturmLiouville, basis: Basis, count: int, digits: int, enlargements: int = 1
+) -> Levels:
+    """Return what the witness of `find_witness` proves."""
+    return proved(find_witness(operator, basis, count, digits, enlargements), operator, count, digits)
+
+
+def proved(witness: Witness[object], operator: object, count: int, digits: int = 15) -> Levels:
+    """Return what the checker makes of a witness: bounds of −∞ if it refuses."""
+    balls = Balls(digits + GUARD_DIGITS)
+    with balls.context():
+        return Best((witness,)).levels(operator, count, balls)
 
 
 @lru_cache(maxsize=1024)
-def enclose_levels(line: Line, basis: Basis, count: int, digits: int, enlargements: int = 1) -> Levels:
-    """Enclose `count` levels, aiming at `digits` digits.
+def find_witness(
+    operator: SturmLiouville, basis: Basis, count: int, digits: int, enlargements: int = 1
+) -> Witness[SturmLiouville]:
+    """Return a witness for `count` levels, aiming at `digits` digits. It may prove nothing.
 
     The trial functions come from `basis`, which must lie in the form domain. If that is not enough, it grows by
     half at most `enlargements` times.
     """
-    balls = Balls(digits + GUARD_DIGITS)
-    with balls.context():
-        exact = closed_form_levels(line, count, balls)
-        if exact is not None:
-            return Levels(tuple(level.lower() for level in exact), tuple(level.upper() for level in exact))
-        lower: list[arb] = []
-        upper: list[arb] = []
-        gap, width = None, math.inf
-        for trial in _growing(line, basis.orthonormal(), count, enlargements):
-            values, vectors = graded_eigh(line.operator.matrix(trial).rounded(FLOAT64))
-            gap = gap or _proved_gap(line, values, count)
-            if gap is None:
+    if proved(_CLOSED_FORM, operator, 1).upper:
+        return _CLOSED_FORM
+    best: Witness[SturmLiouville] = Best()
+    gap, width, values = None, math.inf, np.zeros(0)
+    with Balls(digits + GUARD_DIGITS).context(), suppress(*FAILURES):
+        for trial in _growing(operator, basis.orthonormal(), count, enlargements):
+            values = float_spectrum(operator, trial)[0]
+            if (gap := gap or _gap(operator, values, count)) is None:
                 continue
-            found, upper = galerkin_bounds(line, trial, (values, vectors), *gap, balls)
-            lower = [max(pair) for pair in zip(found, lower or found, strict=True)]
-            scale = max(abs(values[0]), abs(gap[1] - values[0]) / 16)
-            widths = (((high - low) / scale).upper() for high, low in zip(upper[:count], lower, strict=False))
-            previous, width = width, max(widths)
+            index, step = gap
+            witness = trial_functions(operator, trial, index, step, digits + GUARD_DIGITS)
+            levels = proved(witness, operator, count, digits)
+            scale = max(abs(values[0]), abs(step.level - values[0]) / 16)
+            highs = [*levels.upper, *map(arb, values[len(levels.upper) : min(index, count)].tolist())]
+            widths = (((high - low) / scale).upper() for high, low in zip(highs, levels.lower, strict=False))
+            previous, width = width, max(widths, default=math.inf)
+            best = witness if width <= previous else best
             if width < arb(10) ** -digits or not width < previous / 2:
                 break
-        lower = _completed(line, lower[:count], values, count, arb(gap[1]) if gap else None)
-        return Levels(tuple(lower), tuple(upper[:count]))
+    return _completed(operator, best, values, count, digits)
 
 
-@lru_cache(maxsize=1024)
-def continuum_start(line: Line) -> tuple[float, float]:
-    """Return proved bounds on the start of the continuum; both are infinite if there is none (Persson)."""
-    potential, domain = line.operator.potential, line.domain
-    degree, (least, most) = leading_power(potential)
-    if degree and (least > 0 or most < 0) and potential.is_polynomial():
-        sides = [side for side, end in ((-1, domain.start), (1, domain.end)) if end.is_infinite]
-        start = min((math.copysign(math.inf, most * side**degree) for side in sides), default=math.inf)
-        return start, start
-    lows, highs = zip((math.inf, math.inf), *at_infinity(potential, domain), strict=True)
-    return min(lows), min(highs)
-
-
-@lru_cache(maxsize=4096)
-def leading_power(potential: sympy.Expr) -> tuple[int, tuple[float, float]]:
-    """Return the highest power of X among the terms and the range of its coefficient.
-
-    The power is 0 if there is none, and for a polynomial that is not expanded.
-    """
-    parts = potential.as_coefficients_dict(X)
-    degrees = {0: sympy.S.One} | {power_of(part) or 0: part for part in parts}
-    if any(part.is_polynomial() and part != 1 and not power_of(part) for part in parts) or not max(degrees):
-        return 0, (0.0, 0.0)
-    return max(degrees), hull(sympy.S(parts[degrees[max(degrees)]]))
-
-
-def _growing(line: Line, basis: Basis, count: int, enlargements: int) -> Iterator[Basis]:
+def _growing(operator: SturmLiouville, basis: Basis, count: int, enlargements: int) -> Iterator[Basis]:
     """Yield a basis that can hold the levels and a gap above them, and then larger ones."""
-    basis = _resized(line, basis, max(basis.size, count + 2 * _LOOK_AHEAD))
+    basis = _resized(operator, basis, max(basis.size, count + 2 * _LOOK_AHEAD))
     yield basis
-    largest = math.inf if line.operator.potential.is_polynomial() else _DENSE_SIZE * min(enlargements, 3)
+    is_banded = all(f.is_polynomial() for f in (operator.kinetic, operator.potential, 1 / operator.weight))
+    largest = math.inf if is_banded else _DENSE_SIZE * min(enlargements, 3)
     if isinstance(basis.raw, PiecewiseBasis):
         largest = min(largest, MAX_BALL_SIZE)
     for _ in range(enlargements):
-        larger = _resized(line, basis, basis.size + max(basis.size // 2, 16))
+        larger = _resized(operator, basis, basis.size + max(basis.size // 2, 16))
         if larger.size == basis.size or larger.size > largest:
             return
         yield (basis := larger)
 
 
-def _resized(line: Line, basis: Basis, size: int) -> Basis:
+def _resized(operator: SturmLiouville, basis: Basis, size: int) -> Basis:
     """Return the family at another size if that is in the form domain too: one Legendre polynomial is periodic."""
-    try:
-        larger = basis.resized(size)
-    except InputError:  # a list of expressions cannot grow
-        return basis
-    return larger if larger.in_form_domain(line.boundary) else basis
+    with suppress(*FAILURES):  # a list of expressions cannot grow
+        if meets_essential_conditions(larger := basis.resized(size), operator.ends):
+            return larger
+    return basis
 
 
-def _spread(line: Line, values: Array) -> float:
-    return float(values[:3].max() - values[0]) or abs(float(values[0])) or hull(line.operator.kinetic)[1]
+def spread_of(operator: SturmLiouville, values: Array) -> float:
+    """Return a typical distance between the first of some ascending levels."""
+    spread = float(values[:3].max() - values[0]) or abs(float(values[0]))
+    return spread or (hull(operator.kinetic)[1] if operator.kinetic.is_number else 1.0)
 
 
-def _proved_gap(line: Line, values: Array, count: int) -> tuple[int, float] | None:
-    """Return N and a proved lower bound for level N that lies above Ritz value N − 1; N ≥ `count` if possible."""
-    top = continuum_start(line)[0]
+def _gap(operator: SturmLiouville, values: Array, count: int) -> tuple[int, StepPotential] | None:
+    """Return N and a witness that level N lies above Ritz value N − 1; N ≥ `count` if possible."""
+    top = limits_at_infinity(operator)[0]
     gaps = np.minimum(values[1:], top) - values[:-1]  # gaps[N − 1] lies below level N
     windows = _LOOK_AHEAD, min(len(values) // 3, _LARGEST_CLUSTER)
     for index in dict.fromkeys(_wide_gap(gaps[: count - 1 + window], count) for window in windows):
         if index is None:
             continue
         level = min(values[index], top - gaps[index - 1] / 8)
-        staircase = Staircase(line, float(level), _spread(line, values[max(0, index - 2) :]))
+        refinement = Refinement(operator, float(level), spread_of(operator, values[max(0, index - 2) :]))
         for cells in _CELLS:
-            staircase.refine(cells)
-            floor = staircase.lower_bound(index, float(values[index - 1]))
-            if floor is not None:
-                return index, floor
+            refinement.refine(max(cells, index * cells // 128))
+            if (step := refinement.lower_bound(index, float(values[index - 1]))) is not None:
+                return index, step
     return None
 
 
@@ -150,19 +154,25 @@ def _wide_gap(gaps: Array, count: int) -> int | None:
     return 1 + int(np.flatnonzero(gaps > 0)[-1]) if (gaps > 0).any() else None
 
 
-def _completed(line: Line, lower: list[arb], values: Array, count: int, floor: arb | None) -> list[arb]:
-    """Fill in, or improve where they are poor, with the bounds of a step potential and of V itself."""
-    spread, top = _spread(line, values), continuum_start(line)[0]
-    bounds, known = [], arb(extent(line.operator.potential, line.domain)[0])
+def _completed(
+    operator: SturmLiouville, witness: Witness[SturmLiouville], values: Array, count: int, digits: int
+) -> Witness[SturmLiouville]:
+    """Add the bounds of the potential's infimum and of step potentials, where those of a witness are poor."""
+    if not len(values):
+        return Best((INFIMUM,))
+    spread, top = spread_of(operator, values), limits_at_infinity(operator)[0]
+    witnesses, lower = [witness], proved(witness, operator, count, digits).lower
     for index in range(count):
-        known = max(known, lower[index] if index < len(lower) else known if floor is None else floor)
         level = float(min(values[min(index, len(values) - 1)], top - spread / 1024))
-        if known < level - spread / 64 and math.isfinite(level):
-            staircase = Staircase(line, level, spread)
-            staircase.refine(_CELLS[2])
-            least: float | None = level - 4096 * (spread + abs(level))
-            for _ in range(2):  # the second search is finer, within what the first has left
-                least = None if least is None else staircase.lower_bound(index, least)
-                known = known if least is None else max(known, arb(least))
-        bounds.append(known)
-    return bounds if bounds[0].is_finite() else []
+        if lower[index] < level - spread / 64:
+            refinement = Refinement(operator, level, spread)
+            refinement.refine(_CELLS[2])
+            step = refinement.lower_bound(index, level - 4096 * (spread + abs(level)))
+            finer = step and refinement.lower_bound(
+                index, step.level
+            )  # within what the first search has left
+            witnesses += [*[INFIMUM] * (INFIMUM not in witnesses), *filter(None, [finer or step])]
+            lower = proved(Best(tuple(witnesses)), operator, count, digits).lower
+    if not lower[0].is_finite() and INFIMUM not in witnesses:
+        witnesses.append(INFIMUM)
+    return Best(tuple(witnesses)) if len(witnesses) > 1 else witness

@@ -13,8 +13,8 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
 from exacttensor.certify.boundedness import unbounded_reason
-from exacttensor.certify.certificate import certify
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
+from exacttensor.certify.prove import certify
 from exacttensor.eigen.cp_descent import minimise_cp
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.solve import solve

@@ -1,0 +1,60 @@
+"""From a problem, states and a witness to bounds."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from flint import arb
+
+from exacttensor.arithmetic import Balls
+from exacttensor.certify.check import pencil
+from exacttensor.certify.check.forms import Ritz, States, rayleigh_ritz
+from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered
+from exacttensor.errors import ExactTensorError
+
+
+@dataclass(frozen=True, eq=False)
+class Lehmann(Witness[Hamiltonian]):
+    """States of the witness's own, which sharpen the bounds of `below` where those prove a gap above them."""
+
+    states: States
+    bits: int
+    below: Witness[Hamiltonian]
+
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+        return Levels.of(self._levels(operator).lower, count)
+
+    @remembered
+    def _levels(self, operator: Hamiltonian) -> Levels:
+        ritz = rayleigh_ritz(operator.problem, self.states, self.bits)
+        with ritz.balls.context():
+            return pencil.sharpened(
+                self.below.levels(operator, len(ritz.values) + 1, ritz.balls), ritz.forms, ritz.balls
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """A witness for the levels; and whether Lehmann's theorem is then applied to the certified states."""
+
+    witness: Witness[Hamiltonian]
+    with_states: bool = False
+
+
+def lower_bounds(ritz: Ritz, proof: Proof) -> list[arb | None]:
+    """Return an exact point below each state's level and below the next one; None where none is proved."""
+    count, balls = len(ritz.values), ritz.balls
+    below = Levels.of((), count + 1)
+    with balls.context():
+        with suppress(*FAILURES):
+            below = proof.witness.levels(Hamiltonian.of(ritz.problem), count + 1, balls)
+        lower = below.lower
+        if not ritz.problem.is_separable:
+            lower = tuple(map(pencil.coarsened, lower, [*ritz.values, ritz.values[-1]]))
+        below = Levels.of(lower, count + 1)
+        if proof.with_states:
+            with suppress(*FAILURES):
+                below = pencil.sharpened(below, ritz.forms, balls)
+    if any(low > high for low, high in zip(below.lower, ritz.values, strict=False)):
+        raise ExactTensorError("a lower bound came out above its upper bound: please report this problem")
+    return [point if point.is_finite() else None for point in below.lower]
