@@ -40,6 +40,8 @@ _DIVIDES_BY = {
 @lru_cache(maxsize=4)
 def unbounded_reason(problem: Problem) -> str | None:
     """Return why the operator is unbounded below, or None if no reason is found."""
+    if problem.kinetic_matrix is None:  # a wave packet's kinetic energy would depend on its place
+        return None
     power = cache(power_of)
     other = {j for term in problem.terms for j, factor in term.factors if power(factor) is None}
     if other and (reason := _collapse(problem)) is not None:
@@ -178,7 +180,7 @@ def _collapse(problem: Problem) -> str | None:
     for share in (*_SAMPLES, *_NEAR_ENDS) if coupled else ():
         lines += _sections(problem, coupled, share).items()
     for j, potential in lines:
-        point = collapse_point(potential, hull(problem.kinetics[j])[1], problem.domains[j])
+        point = collapse_point(potential, hull(problem.one_dimensional(j).kinetic)[1], problem.domains[j])
         if point is not None:
             return f"the potential falls faster than −kinetic/(4t²) at distance t from x[{j}] = {point}"
     return None

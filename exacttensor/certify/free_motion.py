@@ -28,7 +28,7 @@ _ENTIRE = (sympy.Add, sympy.Mul, sympy.exp, sympy.sin, sympy.cos, sympy.sinh, sy
 def free_direction(problem: Problem) -> dict[int, sympy.Expr] | None:
     """Return {variable: step} for a motion along the line that is proved to leave a coupled potential as it is."""
     is_line = cache(lambda domain: domain.start.is_infinite and domain.end.is_infinite)
-    if problem.is_separable:
+    if problem.is_separable or problem.kinetic_matrix is None:
         return None
     held = {j for term in problem.terms for j, factor in term.factors if not _is_entire(factor)}
     moving = [j for j, domain in enumerate(problem.domains) if j not in held and is_line(domain)]

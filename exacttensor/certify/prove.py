@@ -13,6 +13,7 @@ from exacttensor.certify.check.continuum import above_level
 from exacttensor.certify.check.forms import States, rayleigh_ritz
 from exacttensor.certify.check.witness import Best
 from exacttensor.certify.continuum import continuum
+from exacttensor.certify.search.chains import Solver
 from exacttensor.certify.search.plan import PROOF_WORK, find_proof
 from exacttensor.certify.search.residuals import RESIDUAL_WORK, estimate_residuals
 from exacttensor.errors import InputError
@@ -29,13 +30,16 @@ def certify(
     lower: bool = True,
     residuals: bool | None = None,
     enlargements: int = 1,
+    *,
+    solver: Solver | None = None,
 ) -> Certificate:
     """Return proved bounds for the K lowest levels, from a tree or CP function with K outputs.
 
     `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. Without
     `lower`, only upper bounds are proved. By default a missing lower bound comes with a residual where that is
     cheap; `residuals` forces or forbids it. The one-dimensional bases of a separable problem may grow by half
-    `enlargements` times.
+    `enlargements` times. The gap of a long chain needs the ground states of its halves, which
+    `solver(problem, absolute_error)` returns with their energy.
     """
     if not isinstance(states, States):
         raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
@@ -49,7 +53,9 @@ def certify(
     if not lower:
         return upper
 
-    finding = find_proof(ritz, digits or _FLOAT_DIGITS, enlargements, math.inf if residuals else PROOF_WORK)
+    finding = find_proof(
+        ritz, digits or _FLOAT_DIGITS, enlargements, math.inf if residuals else PROOF_WORK, solver
+    )
     *points, following = lower_bounds(ritz, finding.proof)
     with ritz.balls.context():
         causes = finding.reasons(points, ritz.values)

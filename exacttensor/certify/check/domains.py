@@ -2,9 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+import sympy
+
+from exacttensor.arithmetic.rigorous.intervals import extent, hull
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.interval import Interval
 from exacttensor.errors import MismatchError, NonFiniteError
+from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
+
+_CONTINUOUS = (
+    *(sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.log, sympy.exp, sympy.sin, sympy.cos),
+    *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.sech, sympy.asinh, sympy.atan, sympy.erf),
+)
 
 
 def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
@@ -63,3 +73,24 @@ def _meets(basis: Basis, ends: tuple[str, str], kind: str, derivative: int) -> b
     if "periodic" in ends:
         return (values[0] - values[1]).terms == ()
     return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == kind)
+
+
+def is_continuous(function: sympy.Expr, domain: Interval) -> bool:
+    """Return whether a function is built, with no pole inside the domain, from functions that have no jump."""
+    if function == X or not function.has(X):
+        return True
+    is_root = function.is_Pow and function.exp.is_number and hull(function.exp)[0] > 0
+    is_singular = isinstance(function, sympy.log | sympy.Pow) and not is_root
+    if not isinstance(function, _CONTINUOUS) or (is_singular and _may_vanish(function.args[0], domain)):
+        return False
+    return all(is_continuous(part, domain) for part in function.args)
+
+
+def _may_vanish(function: sympy.Expr, domain: Interval) -> bool:
+    """Return False if a function is proved to have no zero in the open domain."""
+    if function.is_polynomial(X) and (polynomial := sympy.Poly(function, X)).domain in (sympy.ZZ, sympy.QQ):
+        ends = [end if end.is_Rational else None for end in (domain.start, domain.end)]
+        if polynomial.count_roots(*ends) == sum(end is not None and polynomial(end) == 0 for end in ends):
+            return False
+    low, high = extent(function, domain)
+    return low <= 0 <= high

@@ -13,20 +13,15 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Array, Balls
-from exacttensor.arithmetic.rigorous.intervals import extent, hull, range_beside
+from exacttensor.arithmetic.rigorous.intervals import hull, range_beside
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.certify.check import pencil
-from exacttensor.certify.check.domains import meets_essential_conditions
+from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions
 from exacttensor.certify.check.squared_operator import image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered, require
 from exacttensor.formulas.symbols import X
-
-_CONTINUOUS = (
-    *(sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.log, sympy.exp, sympy.sin, sympy.cos),
-    *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.sech, sympy.asinh, sympy.atan, sympy.erf),
-)
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class TrialSpace:
     def square(self, operator: SturmLiouville) -> ExactMatrix:
         """Return ⟨Hu, Hv⟩, for functions that meet `conditions`."""
         require(self.basis.smoothness >= 1, "the trial functions are not C¹")
-        require(_is_continuous(operator.kinetic, operator), "the leading coefficient may jump")
+        require(is_continuous(operator.kinetic, operator.domain), "the leading coefficient may jump")
         envelope = self.envelope(operator)
         for end, point, side in operator.finite_ends() if envelope != 1 else ():
             kind, values = operator.ends[end], self.basis.end_values()[end]
@@ -129,25 +124,3 @@ def enclosed_forms(operator: SturmLiouville, space: TrialSpace, vectors: Array, 
 
 def _short(operator: SturmLiouville) -> float:
     return hull(operator.domain.length)[0] / 2**20 if operator.domain.bounded else 2.0**-20
-
-
-def _is_continuous(function: sympy.Expr, operator: SturmLiouville) -> bool:
-    """Return whether a function is built, with no pole inside the domain, from functions that have no jump."""
-    if function == X or not function.has(X):
-        return True
-    is_root = function.is_Pow and function.exp.is_number and hull(function.exp)[0] > 0
-    is_singular = isinstance(function, sympy.log | sympy.Pow) and not is_root
-    if not isinstance(function, _CONTINUOUS) or (is_singular and _may_vanish(function.args[0], operator)):
-        return False
-    return all(_is_continuous(part, operator) for part in function.args)
-
-
-def _may_vanish(function: sympy.Expr, operator: SturmLiouville) -> bool:
-    """Return False if a function is proved to have no zero in the open domain."""
-    domain = operator.domain
-    if function.is_polynomial(X) and (polynomial := sympy.Poly(function, X)).domain in (sympy.ZZ, sympy.QQ):
-        ends = [end if end.is_Rational else None for end in (domain.start, domain.end)]
-        if polynomial.count_roots(*ends) == sum(end is not None and polynomial(end) == 0 for end in ends):
-            return False
-    low, high = extent(function, domain)
-    return low <= 0 <= high

@@ -18,6 +18,7 @@ from exacttensor.certify.check.pieces import BALLS, CrossDerivatives
 from exacttensor.certify.check.splitting import Splitting, lowest_sums, remainder
 from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.boxes import GRIDS, box_witnesses, state_reaches
+from exacttensor.certify.search.chains import Solver, chain_witness
 from exacttensor.certify.search.one_variable import distinct, proved, separable_witness
 from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
@@ -49,7 +50,12 @@ def diagonal_pieces(operator: Hamiltonian) -> Pieces:
 
 
 def candidates(
-    operator: Hamiltonian, states: States, values: Sequence[float], count: int, digits: int
+    operator: Hamiltonian,
+    states: States,
+    values: Sequence[float],
+    count: int,
+    digits: int,
+    solver: Solver | None,
 ) -> Iterator[Witness[Hamiltonian]]:
     """Yield witnesses for the `count` lowest levels, given the Ritz values. The caller stops when they will do."""
     yield (modes := normal_modes(len(operator), digits))
@@ -85,6 +91,8 @@ def candidates(
     with suppress(*FAILURES):
         if len(operator) > 2:
             yield Splitting(first, pairs_witness(diagonal, bases, count))
+    with suppress(*FAILURES):
+        yield chain_witness(operator, states, values[0], solver)
     for _, rough in sorted(spare, key=lambda pair: -pair[0]):
         if proved(witness := rough(), operator, count).lower[0].is_finite():
             yield witness

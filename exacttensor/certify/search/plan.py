@@ -15,6 +15,7 @@ from exacttensor.certify.check.forms import Ritz
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.splitting import Separable
 from exacttensor.certify.check.witness import FAILURES, Best, UnprovedError, Witness
+from exacttensor.certify.search.chains import Solver
 from exacttensor.certify.search.coupled import candidates
 from exacttensor.certify.search.extra_states import MOST_EXTRA, can_extend, extended, next_states
 from exacttensor.certify.search.one_variable import proved, separable_witness
@@ -44,7 +45,13 @@ class Finding:
         ]
 
 
-def find_proof(ritz: Ritz, digits: int, enlargements: int = 1, most_work: float = PROOF_WORK) -> Finding:
+def find_proof(
+    ritz: Ritz,
+    digits: int,
+    enlargements: int = 1,
+    most_work: float = PROOF_WORK,
+    solver: Solver | None = None,
+) -> Finding:
     """Return the best proof that is found for the levels of some states."""
     if (reason := unbounded_reason(ritz.problem)) is not None:
         return Finding(Proof(Best()), cause=f"the operator is unbounded below: {reason}")
@@ -55,7 +62,7 @@ def find_proof(ritz: Ritz, digits: int, enlargements: int = 1, most_work: float 
     with ritz.balls.context():
         if ritz.problem.is_separable:
             return _separable(operator, ritz, digits, enlargements)
-        return _coupled(operator, ritz, digits, most_work)
+        return _coupled(operator, ritz, digits, most_work, solver)
 
 
 def _separable(operator: Hamiltonian, ritz: Ritz, digits: int, enlargements: int) -> Finding:
@@ -75,14 +82,16 @@ def _separable(operator: Hamiltonian, ritz: Ritz, digits: int, enlargements: int
     return Finding(Proof(witness), count)
 
 
-def _coupled(operator: Hamiltonian, ritz: Ritz, digits: int, most_work: float) -> Finding:
+def _coupled(
+    operator: Hamiltonian, ritz: Ritz, digits: int, most_work: float, solver: Solver | None
+) -> Finding:
     """Try witnesses until one leaves a fair gap above the states, or above a few more."""
     count, last = len(ritz.values), ritz.values[-1]
     extra = MOST_EXTRA if can_extend(ritz.states) else 0
     following = cache(lambda: next_states(ritz.problem, ritz.states))
     found: list[tuple[Witness[Hamiltonian], Sequence[arb]]] = []
     floors, wider = [arb.neg_inf()] * (count + 1 + extra), None
-    for witness in candidates(operator, ritz.states, [*map(float, ritz.values)], len(floors), digits):
+    for witness in candidates(operator, ritz.states, [*map(float, ritz.values)], len(floors), digits, solver):
         found.append((witness, proved(witness, operator, len(floors), digits).lower))
         floors = list(map(max, floors, found[-1][1]))
         if _is_fair_gap(floors[count], last, floors[count - 1]):

@@ -41,8 +41,10 @@ class Sharing:
     plan: Plan
 
     @staticmethod
-    def of(operator: Hamiltonian, bases: Sequence[Basis], value: float) -> "Sharing | None":
-        """Return the sharing that is likeliest to put level 1 above `value`, or None if none applies."""
+    def of(
+        operator: Hamiltonian, bases: Sequence[Basis], value: float, ground: bool = False
+    ) -> "Sharing | None":
+        """Return the sharing that is likeliest to put level 1, or with `ground` level 0, above `value`; or None."""
         if not operator.extends_by_zero or len(operator) > MAX_DIMENSION:
             return None
         try:
@@ -52,7 +54,7 @@ class Sharing:
             with BALLS.context(), np.errstate(all="ignore"):
                 parts = operator.kinetic_matrix(BALLS), *quadratic(terms, len(operator), BALLS)
                 planner = Planner(*(np.array(part).astype(float) for part in parts), ridges, bases)
-                plan = _best_plan(planner, value)
+                plan = planner.plan(max(_SHARES)) if ground else _best_plan(planner, value)
         except (ValueError, ArithmeticError, *FAILURES):  # the fit has run away, or a matrix is refused
             return None
         return Sharing(operator, pieces, ridges, planner.bases, plan) if plan.ground > -np.inf else None
