@@ -76,8 +76,6 @@ def box_bounds(operator: Hamiltonian, box: Sequence[Side], cells: int, waves: in
     with np.errstate(over="ignore"):  # energies are from here on in units of Λ
         weights = 1 / (np.minimum((lows - bottom) / cutoff, _HIGHEST) + _SHIFT)
     matrix = _projection(weights, box, numbers)
-    # Each weight is at most 4, and each variable adds less than 32·cells·u times that to an entry's error.
-    matrix[np.diag_indices_from(matrix)] += len(matrix) * 4 * 32 * len(box) * cells * _UNIT
     inverse = np.linalg.inv(matrix)
     inverse = (inverse + inverse.T) / 2
     # For symmetric X and positive definite G, G⁻¹ ≥ X + X·(1 − G·X).
@@ -126,8 +124,9 @@ def _cell_lows(operator: Hamiltonian, cells: Sequence[tuple[Array, Array]]) -> A
 
 
 def _projection(weights: Array, box: Sequence[Side], numbers: Array) -> Array:
-    """Return the symmetric matrix of a step function between the waves."""
-    places = []
+    """Return a symmetric matrix above that of a step function, which is at most 4, between the waves."""
+    # Each variable adds less than 32·cells·u times the largest weight to an entry's error.
+    places, error = [], 4 * 32 * len(box) * len(weights) * _UNIT
     for side, own in zip(box, numbers, strict=True):
         rows, columns = np.triu_indices(own.max() + 1)
         integrals = _cell_integrals(*side.waves(own.max() + 1), rows, columns, len(weights))
@@ -135,7 +134,7 @@ def _projection(weights: Array, box: Sequence[Side], numbers: Array) -> Array:
         pairs = np.zeros((own.max() + 1,) * 2, int)
         pairs[rows, columns] = pairs[columns, rows] = np.arange(len(rows))
         places.append(pairs[own[:, None], own])
-    return weights[tuple(places)]
+    return weights[tuple(places)] + len(numbers[0]) * error * np.eye(len(numbers[0]))
 
 
 def _cell_integrals(numbers: Array, phases: Array, rows: Array, columns: Array, cells: int) -> Array:

@@ -20,7 +20,7 @@ from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.normal_modes import is_quadratic
 from exacttensor.certify.check.pieces import Ridge
 from exacttensor.certify.check.splitting import Blocks, Splitting, remainder, split_into
-from exacttensor.certify.check.witness import Witness, require
+from exacttensor.certify.check.witness import Best, Witness, require
 from exacttensor.certify.search.linear_forms import find_bonds
 from exacttensor.certify.search.one_variable import proved, separable_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
@@ -60,9 +60,9 @@ def chain_witness(
         bonds = _bonds(part)
         needed = value - _USED * float(convex_gap(part, bonds))
         sharing = Sharing.of(part, states.bases, needed, True) if len(part) <= _LONGEST_UNCUT else None
-        if sharing is not None and sharing.plan.ground > needed:
-            if proved(witness := sharing.witness(), part, 1).lower[0] > needed:
-                return ConvexGap(bonds, witness)
+        witness = sharing.witness() if sharing is not None and sharing.plan.ground > needed else Best()
+        if proved(witness, part, 1).lower[0] > needed:
+            return ConvexGap(bonds, witness)
         middle = len(part) // 2
         cut = tuple(bond for bond in bonds if bond.variables[0] < middle <= bond.variables[1])
         require(len({bond.variables for bond in cut}) <= _MOST_CUT, "the variables do not form a chain")
@@ -81,7 +81,7 @@ def chain_witness(
 
 
 def _bonds(operator: Hamiltonian) -> tuple[Ridge, ...]:
-    """Return the coupling as bonds. A term c·x·y becomes a square, along another bond of its variables if it can."""
+    """Return the coupling as bonds. A term c·x·y becomes a square, along its variables' bond if it can."""
     bonds, others = find_bonds(operator.terms)
     ratios = {bond.variables: bond.weights[1] for bond in bonds}
     for coefficient, factors in filter(is_quadratic, others):

@@ -83,7 +83,7 @@ def find_witness(
     best: Witness[SturmLiouville] = Best()
     gap, width, values = None, math.inf, np.zeros(0)
     with Balls(digits + GUARD_DIGITS).context(), suppress(*FAILURES):
-        for trial in _growing(operator, basis.orthonormal(), count, enlargements):
+        for trial in _growing(operator, basis.orthonormal_under(operator.weight), count, enlargements):
             values = float_spectrum(operator, trial)[0]
             if (gap := gap or _gap(operator, values, count)) is None:
                 continue

@@ -12,6 +12,7 @@ from exacttensor.arithmetic.choice import chosen
 from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.arithmetic.rigorous.intervals import hull, range_beside
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.piecewise import PiecewiseBasis
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.step_potential import StepPotential
@@ -23,15 +24,7 @@ from exacttensor.certify.check.witness import FAILURES, Best, Witness
 @lru_cache(maxsize=256)
 def float_spectrum(operator: SturmLiouville, basis: Basis) -> tuple[Array, Array]:
     """Return the Galerkin eigenvalues and eigenvectors in the orthonormalised basis, in float64."""
-    from scipy.linalg import eigh
-
-    basis = basis.orthonormal()
-    matrix = operator.operator.matrix(basis).rounded(FLOAT64)
-    return (
-        graded_eigh(matrix)
-        if operator.weight == 1
-        else eigh(matrix, basis.matrix(operator.weight).rounded(FLOAT64))
-    )
+    return graded_eigh(operator.operator.matrix(basis.orthonormal_under(operator.weight)).rounded(FLOAT64))
 
 
 def trial_functions(
@@ -40,8 +33,7 @@ def trial_functions(
     """Return `count` trial functions from an orthonormal basis, below a gap."""
     balls, space = Balls(digits), TrialSpace(basis)
     spectrum = float_spectrum(operator, basis)
-    overlap, energy = (matrix.rounded(balls) for matrix in space.pencil(operator))
-    vectors = _refined(energy, None if operator.weight == 1 else overlap, *spectrum, count, digits)
+    vectors = _refined(operator.operator.matrix(basis), *spectrum, count, digits)
     plain = TrialFunctions(space, vectors, digits, gap)
     if plain.levels(operator, 1, balls).lower[0].is_finite() or not (space := _damped(operator, basis)):
         return plain
@@ -73,9 +65,7 @@ def _lowest_vectors(operator: SturmLiouville, space: TrialSpace, below: float, b
     return eigh(overlap, energy - below * overlap)[1][:, ::-1]
 
 
-def _refined(
-    matrix: Array, metric: Array | None, values: Array, vectors: Array, count: int, digits: int
-) -> Array:
+def _refined(exact: ExactMatrix, values: Array, vectors: Array, count: int, digits: int) -> Array:
     """Return the lowest eigenvectors to half of `digits`, by Newton steps with the float64 decomposition."""
     work, first = chosen(digits=digits), np.ascontiguousarray(vectors[:, :count])
     if not values[count] > values[count - 1]:
@@ -83,18 +73,14 @@ def _refined(
     size, wanted = math.inf, math.log2(values[count] - values[count - 1]) - work.bits / 2
     if np.abs(values).max() * 2.0**-50 < 2.0**wanted:
         return first
-    trial, others = work.array(first), vectors[:, count:]
+    trial, others, matrix = work.array(first), vectors[:, count:], exact.rounded(Balls(digits))
     with work.context():
         while True:
-            images, weighted = (
-                work.matmul(matrix, trial),
-                trial if metric is None else work.matmul(metric, trial),
-            )
-            levels, rotation = pencil.eigenpairs(
-                work.matmul(trial.T, images), work.matmul(trial.T, weighted), digits
-            )
-            trial, images, weighted = (work.matmul(array, rotation) for array in (trial, images, weighted))
-            residual, exponent = work.split(work.settle(images - weighted * levels))
+            images = work.matmul(matrix, trial)
+            small = work.matmul(trial.T, images), work.matmul(trial.T, trial)
+            levels, rotation = pencil.eigenpairs(*small, digits)
+            trial = work.matmul(trial, rotation)
+            residual, exponent = work.split(work.settle(work.matmul(images, rotation) - trial * levels))
             if exponent < wanted or exponent > size - 2:
                 return work.settle(trial)
             size = int(exponent)
