@@ -77,7 +77,6 @@ def solve(
     `lower=False` skips the lower bounds. A missed tolerance warns, and Ctrl-C returns the best state so far.
     """
     problem = Problem.of(problem)
-    problem.require_schrodinger("solve")
     one_of(method, "method", METHODS)
     count = whole(states, "states", 1, MAX_STATES)
     if len(problem.levels) == problem.dimension and count > (total := math.prod(problem.levels.values())):
@@ -232,7 +231,16 @@ def _starting_states(start: EigenResult, problem: Problem) -> States:
 def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool) -> Certificate:
     label = "Proving bounds (Ctrl-C skips the lower)" if lower else "Proving upper bounds (Ctrl-C gives up)"
     with progress_bar(label, show=settings.progress):
-        return certify(problem, outcome.function, settings.arithmetic.digits, lower=lower)
+        return certify(
+            problem, outcome.function, settings.arithmetic.digits, lower=lower, solver=_ground_state
+        )
+
+
+def _ground_state(problem: Problem, error: float) -> tuple[States, float]:
+    """Return the ground state of a part of a long chain, and its energy."""
+    with warnings.catch_warnings(action="ignore", category=ToleranceWarning):
+        result = solve(problem, atol=error, lower=False, progress=False)
+    return result.function, float(result.upper_bounds[0])
 
 
 def _budget(

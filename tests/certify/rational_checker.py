@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
-from math import isqrt, prod
+from math import factorial, isqrt, prod
 
 LINE = None
 PI_BELOW = Fraction(3141592653589793, 10**15)
@@ -25,12 +25,12 @@ def combine(a, first, b, second):
 
 
 def basis_polynomials(domain, size):
-    """Return Hermite's Hₙ on the line, and Lₙ₊₂ − Lₙ from Legendre's polynomials on an interval."""
+    """Return Hₙ/√(2ⁿ·n!) to 25 digits on the line, and Legendre's Lₙ₊₂ − Lₙ on an interval."""
     if domain is LINE:
         found = [[Fraction(1)], [Fraction(0), Fraction(2)]]
         for n in range(1, size):
             found.append(combine(2, [0, *found[n]], -2 * n, found[n - 1]))
-        return found[:size]
+        return [[c * root_below(Fraction(1, 2**n * factorial(n))) for c in found[n]] for n in range(size)]
     start, end = domain
     slope, offset = Fraction(2) / (end - start), Fraction(start + end) / (start - end)
     found = [[Fraction(1)], [offset, slope]]
@@ -183,5 +183,6 @@ class Operator:
 
 
 def root_below(number):
-    assert number > 0, "an oscillator is not confined"
-    return Fraction(isqrt(int(number * 10**30)), 10**15)
+    assert number > 0, "a spring is not positive"
+    scale = 2 ** (84 + number.denominator.bit_length() // 2)
+    return Fraction(isqrt(int(number * scale**2)), scale)
