@@ -11,7 +11,18 @@ from exacttensor.checks import suggestion
 from exacttensor.errors import LimitError, ProblemError
 from exacttensor.formulas.limits import MAX_LENGTH
 
-KEYS = ("dimension", "domain", "boundary", "kinetic", "operator", "potential", "weight", "constants")
+KEYS = (
+    "dimension",
+    "domain",
+    "boundary",
+    "kinetic",
+    "operator",
+    "potential",
+    "weight",
+    "metastable",
+    "dipole",
+    "constants",
+)
 REQUIRED = ("dimension", "domain")
 
 
@@ -48,10 +59,12 @@ def _offending_line(text: str, message: str) -> str:
 def check_keys(settings: Mapping[str, Any]) -> None:
     """Refuse unknown, misplaced and missing keys."""
     for key in settings:
+        if key == "force_field":
+            raise ProblemError("force_field is read by from_file and from_force_field only")
         if key not in KEYS:
             hint = (
-                suggestion(key, KEYS)
-                or f"; the keys are {', '.join(KEYS[:-1])}, and named numbers go under [constants]"
+                suggestion(key, [*KEYS, "force_field"])
+                or f"; the keys are {', '.join(KEYS[:-1])}, force_field, and named numbers go under [constants]"
             )
             raise ProblemError(f"unknown key {key[:60]!r}{hint}")
     constants = settings.get("constants")
@@ -70,4 +83,6 @@ def _is_used(name: str, settings: Mapping[str, Any]) -> bool:
         [value for key, value in settings.items() if key != "constants"],
         list(settings["constants"].values()),
     )
-    return name.lower() in ("operator", "weight") and bool(re.search(rf"\b{name}\b", str(texts)))
+    return name.lower() in ("operator", "weight", "dipole", "metastable") and bool(
+        re.search(rf"\b{name}\b", str(texts))
+    )

@@ -1,17 +1,19 @@
 """An eigenvalue problem Hu = λwu on a product of intervals and finite sets."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sympy
+from numpy.typing import ArrayLike
 
 from exacttensor.bases.interval import Interval, Levels
+from exacttensor.checks import as_list
 from exacttensor.errors import InputError, MismatchError, ProblemError
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.sum_of_products import Expansion, Factor, Monomial
@@ -24,6 +26,7 @@ from exacttensor.operators.local import ZERO, LocalOperator
 from exacttensor.operators.operator import Operator
 from exacttensor.operators.problem import ends, parameters, validity, weights
 from exacttensor.operators.problem.file import check_keys, read_settings
+from exacttensor.operators.problem.force_field import Constants, with_force_field
 from exacttensor.operators.problem.parameters import reading
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.tree import DimensionTree
@@ -51,7 +54,8 @@ class Problem:
     positive number or a formula in `i`. Each may also be a list with one entry a variable, and an entry of
     `boundary` may be a pair with one condition for each end. `potential` and `weight` are formulas in
     x[0] … x[d-1], or sympy expressions. `operator` is an `Operator` or its formula. `constants` names numbers
-    and lists.
+    and lists. `metastable` asks for the levels of the well of a potential that may fall away outside it. `dipole`
+    is one to three formulas like `potential`, which give the intensities of transitions.
 
     H = Σⱼ one_dimensional(j) + constant + Σ couplings, where each summand is multiplied by `weights[k]` in
     every variable k on which it does not act.
@@ -68,6 +72,8 @@ class Problem:
         *,
         operator: Operator | str | None = None,
         weight: str | float | sympy.Expr | None = None,
+        metastable: bool = False,
+        dipole: str | sympy.Expr | Sequence[str | sympy.Expr] | None = None,
     ) -> None:
         with reading("dimension"):
             self.dimension = parameters.read_dimension(dimension)
@@ -99,8 +105,25 @@ class Problem:
             else:
                 self._record["weight"], product = parameters.read_function(weight, self.domains, names)
                 self.weights = weights.factorised(product, self.domains)
+        if not isinstance(metastable, bool):
+            raise ProblemError(f"metastable is true or false, not {metastable!r}")
+        self.metastable = metastable
+        if metastable:
+            self._record["metastable"] = True
+        with reading("dipole"):
+            self.dipole = () if dipole is None else self._read_dipole(dipole, names)
         self._record["constants"] = {str(k): parameters.as_text(v) for k, v in (constants or {}).items()}
         self._operator: TreeOperator | None = None
+
+    def _read_dipole(self, dipole: Any, names: Mapping[str, Any]) -> tuple[Operator, ...]:
+        listed = as_list(dipole)
+        if listed is not None and not 1 <= len(listed) <= 3:
+            raise ProblemError(
+                f"give a formula, or one for each of up to three directions, not {len(listed)}"
+            )
+        parts = [parameters.read_function(one, self.domains, names) for one in listed or [dipole]]
+        self._record["dipole"] = [text for text, _ in parts]
+        return tuple(Operator.from_terms(terms, self.dimension, self.domains) for _, terms in parts)
 
     def _read_kinetic(self, kinetic: Any, names: Mapping[str, Any]) -> Expansion:
         """Return −Σ kineticᵢ ∂ᵢ² over the continuous variables, and settle the conditions at their ends."""
@@ -156,7 +179,34 @@ class Problem:
     def from_file(cls, path: str | PathLike[str], **overrides: Any) -> "Problem":
         """Return the problem in a TOML file. A keyword, such as `dimension=10`, replaces that key."""
         with reading(str(path)):
-            return cls.from_record(_changed(read_settings(Path(path)), overrides))
+            keys = _changed(read_settings(Path(path)), overrides)
+            return cls.from_record(
+                with_force_field(keys, Path(path).parent) if "force_field" in keys else keys
+            )
+
+    @classmethod
+    def from_force_field(
+        cls,
+        table: Constants,
+        frequencies: ArrayLike | None = None,
+        *,
+        first_index: int,
+        convention: Literal["derivatives", "coefficients"],
+        **keys: Any,
+    ) -> "Problem":
+        """Return the metastable problem Σ ωᵢ (−∂ᵢ² + xᵢ²)/2 + V of a molecule in dimensionless normal coordinates.
+
+        `table` is a file, or rows (i, j, k, …, value) with each set of indices once; `first_index` is the number
+        of the first mode. A value is the derivative ∂ⁿV/∂xᵢ∂xⱼ⋯, or the coefficient of xᵢxⱼ⋯, as `convention`
+        says. The ωᵢ are `frequencies`, or rows (i, i, ωᵢ). Other keys, such as `dipole`, pass on.
+        """
+        field = {
+            "table": table,
+            "frequencies": frequencies,
+            "first_index": first_index,
+            "convention": convention,
+        }
+        return cls.from_record(with_force_field(keys | {"force_field": field}, Path()))
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Problem":
