@@ -252,28 +252,39 @@ class GreedyCross:
     def _consider(
         self, edge: _Edge, sides: Sequence[Lines], at: Sequence[int], value: Any, residual: Any, least: float
     ) -> None:
-        """Take an entry as a pivot if its error matters, and the errors of the entries cannot explain it."""
-        to_float = self.arithmetic.to_float
+        """Take an entry as a pivot if its error matters: as one more, or in place of a worse one."""
+        to_float, old = self.arithmetic.to_float, edge.pivots
         row, column = (side.values[place] for side, place in zip(sides, at, strict=True))
-        bordered = edge.pivots.bordered(row, column, value, residual)
-        y, x = (np.abs(to_float(factor[:, -1])) for factor in bordered.factors)
+        new = old.bordered(row, column, value, residual)
+        of_columns, of_rows = (
+            np.append(leg.log_weights[list(leg.pivots)], side.log_weights[place])
+            for leg, side, place in zip(edge.legs, sides[::-1], at[::-1], strict=True)
+        )
+        y, x = (np.abs(to_float(factor[:, -1])) for factor in new.factors)
+        growth = max(
+            (np.log(y) - of_columns).max() + of_columns[-1], (np.log(x) - of_rows).max() + of_rows[-1]
+        )
         # To first order, errors E in the bordered intersection change the residual by xᵀ E y.
-        errors = np.hypot(self._epsilon * to_float(bordered.intersection), self.noise) * x[:, None] * y
-        if abs(float(residual)) <= np.hypot.reduce(errors, axis=None):
+        errors = np.hypot(self._epsilon * to_float(new.intersection), self.noise)
+        is_noise = abs(float(residual)) <= np.hypot.reduce(errors * x[:, None] * y, axis=None)
+        is_wanted, orders = edge.log_error > least and len(old) < self.max_rank, None
+        if is_wanted and growth > math.log(GROWTH):
+            new, rows, columns = new.reordered(np.add.outer(of_rows, of_columns), least, errors)
+            orders = columns, rows
+            # Poor pivots magnify noise. An exchange helps if it raises the volume, which also bounds their number.
+            gain = new.log_volume(of_rows[rows] + of_columns[columns] - least) - old.log_volume(
+                of_rows[:-1] + of_columns[:-1] - least
+            )
+            is_noise = is_noise and (len(new) > len(old) or gain < 1)
+        if is_noise:
             edge.log_error = -math.inf
-        elif edge.log_error > least and len(edge.pivots) < self.max_rank:
+        elif is_wanted:
             self.added += 1
-            edge.pivots = bordered
+            edge.pivots = new
             for leg, side, place in zip(edge.legs, sides[::-1], at[::-1], strict=True):
                 leg.pivots += (leg.place(side.points[place], side.log_weights[place]),)
-            of_columns, of_rows = (leg.log_weights[list(leg.pivots)] for leg in edge.legs)
-            growth = max(
-                (np.log(y) - of_columns).max() + of_columns[-1], (np.log(x) - of_rows).max() + of_rows[-1]
-            )
-            if growth > math.log(GROWTH):
-                edge.pivots, rows, columns = bordered.reordered(np.add.outer(of_rows, of_columns), least)
-                for (node, axis), order in zip(edge.ends, (columns, rows), strict=True):
-                    node.keep_pivots(axis, order)
+            for (node, axis), order in zip(edge.ends, orders or (), strict=False):
+                node.keep_pivots(axis, order)
 
     def cores(self) -> list[Array]:
         """Return the cores of the interpolant as it was when the nodes were last complete.

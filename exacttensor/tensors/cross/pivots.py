@@ -56,11 +56,18 @@ class Pivots:
             factors[side][:size, size] = arithmetic.settle(-self.coefficients(1 - side, line))
         return Pivots(arithmetic, intersection, factors, np.append(self.diagonal, residual))
 
-    def reordered(self, log_weights: Array, least: float) -> tuple["Pivots", list[int], list[int]]:
+    def log_volume(self, log_weights: Array) -> float:
+        """Return the logarithm of |det P|, with a weight for each pivot."""
+        return float((log_sizes(self.diagonal, self.arithmetic) + log_weights).sum())
+
+    def reordered(
+        self, log_weights: Array, least: float, errors: Array
+    ) -> tuple["Pivots", list[int], list[int]]:
         """Return P factorised afresh with complete pivoting, and the rows and columns of P in their new order.
 
         An early pivot was the largest among few candidates. A later, larger one makes the factors grow, and can
-        make it needless: those whose weighted error has a logarithm below `least` are left out.
+        make it needless: those whose weighted error has a logarithm below `least`, or that the
+        `errors` of the entries explain, are left out.
         """
         arithmetic, size = self.arithmetic, len(self)
         schur, a, b, log_weights = (
@@ -73,7 +80,8 @@ class Pivots:
         columns: list[int] = []
         diagonal = arithmetic.zeros(size)
         for step in range(size):
-            sizes = log_sizes(schur, arithmetic) + log_weights
+            sizes = np.abs(arithmetic.to_float(schur))
+            sizes = np.log(sizes * (sizes > errors) if step else sizes) + log_weights
             i, j = divmod(int(sizes.argmax()), size)
             if step and sizes[i, j] < least:
                 break
