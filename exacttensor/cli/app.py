@@ -27,6 +27,11 @@ COMMANDS = {
         "integrals stiffness --basis dirichlet-legendre --size 4 --domain 0 1",
         'integrals matrix --basis legendre --size 3 --weight "exp(x)" --digits 30',
     ),
+    "integrate": (
+        "Integrate a formula in many variables.",
+        'integrate "1/(1 + sum(x))" --domain 0 1 --dimension 20',
+        'integrate "exp(-x*y - y)/sqrt(x)" --domain 0 1 half-line --digits 30',
+    ),
     "fit": ("Learn one column of a CSV file from the others.", "fit runs.csv --target y --save model.npz"),
     "predict": ("Apply a saved model to the rows of a CSV file.", "predict model.npz runs.csv --keep id"),
     "sobol": (
@@ -57,7 +62,9 @@ app = typer.Typer(
 )
 for _name, (_summary, *_examples) in COMMANDS.items():
     _epilog = "\n  exacttensor ".join(["\b\nFor example:", *_examples])  # \b keeps the lines as they are
-    app.command(_name, short_help=_summary, epilog=_epilog)(
+    # A formula may begin with a minus sign.
+    _settings = {"ignore_unknown_options": _name == "integrate"}
+    app.command(_name, short_help=_summary, epilog=_epilog, context_settings=_settings)(
         getattr(import_module(f"exacttensor.cli.{_name}"), _name)
     )
 

@@ -25,7 +25,7 @@ BUILT_IN = {"pi": sympy.pi, "π": sympy.pi, "E": sympy.E}
 RESERVED = frozenset({"pi", "sum", "prod", "range", "len", *FUNCTIONS})
 """Names that cannot be given another meaning."""
 
-_RELATIONS = {
+RELATIONS = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
@@ -44,10 +44,13 @@ def coordinates(dimension: int) -> tuple[Value, ...]:
 class Formula:
     """A parsed formula, which can be evaluated for several values of its names.
 
-    A name whose value is a Python function can be called. A subclass whose values do not commute replaces
-    `multiply`, which gets its operands in the order written, and `power`.
+    A name whose value is a Python function can be called. A subclass with other values replaces the
+    operations below; `multiply` gets its operands in the order written.
     """
 
+    add = staticmethod(values.add)
+    negative = staticmethod(values.negative)
+    call = staticmethod(values.call)
     multiply = staticmethod(values.multiply)
     power = staticmethod(values.power)
 
@@ -177,7 +180,7 @@ class Formula:
             return conditions.negation(conditions.as_condition(operand))
         if isinstance(node.op, ast.Invert):
             return self._refuse(node)
-        return values.negative(operand) if isinstance(node.op, ast.USub) else operand
+        return self.negative(operand) if isinstance(node.op, ast.USub) else operand
 
     def _binary(self, node: ast.BinOp) -> Value:
         kind = type(node.op)
@@ -185,7 +188,7 @@ class Formula:
             chain = self._chain(node, ast.Mult, ast.Div, partial(self._reciprocal, node=node))
             return self._counted(self.multiply(chain))
         if kind is ast.Add or kind is ast.Sub:
-            return values.add(self._chain(node, ast.Add, ast.Sub, values.negative))
+            return self.add(self._chain(node, ast.Add, ast.Sub, self.negative))
         left, right = self._value(node.left), self._value(node.right)
         if kind is ast.Pow:
             value = self._counted(self.power(left, right))
@@ -237,10 +240,10 @@ class Formula:
             )
 
     def _comparison(self, node: ast.Compare) -> Value:
-        if any(type(relation) not in _RELATIONS for relation in node.ops):
+        if any(type(relation) not in RELATIONS for relation in node.ops):
             return self._refuse(node)
         sides = [self._value(side) for side in (node.left, *node.comparators)]
-        relations = [_RELATIONS[type(relation)] for relation in node.ops]
+        relations = [RELATIONS[type(relation)] for relation in node.ops]
         return conditions.connect(list(map(conditions.compare, relations, sides, sides[1:])), every=True)
 
     def _connective(self, node: ast.BoolOp) -> Value:
@@ -273,14 +276,12 @@ class Formula:
         if node.keywords:
             raise FormulaError("functions take no keywords")
         if name == "sum" and len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp):
-            return values.add(
-                self._elements(node.args[0])
-            )  # one by one, to stop as soon as a limit is passed
+            return self.add(self._elements(node.args[0]))  # one by one, to stop as soon as a limit is passed
         arguments = [self._value(argument) for argument in node.args]
         if given:
             return given(*arguments)
         if name in FUNCTIONS:
-            value = self._counted(values.call(FUNCTIONS[name], arguments))
+            value = self._counted(self.call(FUNCTIONS[name], arguments))
             if name in restrictions.REQUIREMENTS:
                 self._require(arguments[0], restrictions.REQUIREMENTS[name], node)
             return value
@@ -291,7 +292,7 @@ class Formula:
         if name == "len":
             return len(arguments[0])
         self._spend(0 if isinstance(node.args[0], ast.GeneratorExp) else len(arguments[0]))
-        return values.add(arguments[0]) if name == "sum" else self._counted(self.multiply(arguments[0]))
+        return self.add(arguments[0]) if name == "sum" else self._counted(self.multiply(arguments[0]))
 
     def _comprehension(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
         return tuple(self._elements(node))

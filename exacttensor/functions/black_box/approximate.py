@@ -15,7 +15,7 @@ from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError
 from exacttensor.functions.black_box.error_estimate import FEWEST_TESTS, RandomTests
-from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains
+from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains, read_function
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.progress import progress_bar
 from exacttensor.tensors import arguments
@@ -43,7 +43,7 @@ class Approximation(Estimate):
 
 
 def approximate(
-    function: BlackBox,
+    function: BlackBox | str,
     domain: Any,
     dimension: int | None = None,
     *,
@@ -64,10 +64,10 @@ def approximate(
 ) -> Approximation:
     """Return a polynomial tree function within the relative L² error `tol` of `function` on a box.
 
-    `function` maps an (n, d) array to n values, or with `vectorised=False` one point to a number. `domain` is a
-    pair of ends for each variable, or one pair for all `dimension` of them. A success is confirmed at `checks`
-    random points. A miss warns, and returns what was reached. Batches of calls run on `executor`, and are kept
-    in the file `checkpoint`.
+    `function` is a formula, or maps an (n, d) array to n values, or with `vectorised=False` one point to a number.
+    `domain` is a pair of ends for each variable, or one pair for all `dimension` of them. A success is confirmed
+    at `checks` random points. A miss warns, and returns what was reached. Batches of calls run on `executor`, and
+    are kept in the file `checkpoint`.
     """
     domains = read_domains(domain, dimension)
     for variable, one in enumerate(domains):
@@ -80,7 +80,7 @@ def approximate(
     layout = arguments.tree(tree, len(domains), rng)
     limits = whole(max_degree, "max_degree", 0, MAX_DEGREE) + 1, whole(max_rank, "max_rank", 1, MAX_RANK)
     checks = whole(checks, "checks", FEWEST_TESTS, 50_000_000 // len(domains))
-    signature = f"points of {len(domains)} variables"
+    function, signature = read_function(function, len(domains), working)
     with (
         calling(function, signature, working, vectorised, max_calls, executor, checkpoint) as calls,
         progress_bar("Approximating", None, verbose) as advance,

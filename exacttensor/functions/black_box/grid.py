@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.conversion import exact_value
 from exacttensor.bases.interval import Interval, each_domain, listed_domains
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
-from exacttensor.tensors.cross.calls import Calls
+from exacttensor.formulas.pointwise import PointwiseFormula
+from exacttensor.tensors.cross.calls import BlackBox, Calls
 from exacttensor.tensors.cross.convergence import MAX_DIMENSION
 from exacttensor.tensors.messages import Overlap
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -24,6 +25,13 @@ def read_domains(domain: Any, dimension: int | None) -> list[Interval]:
         raise InputError("give a pair of ends for each variable, or one pair and the dimension")
     count = whole(len(listed or ()) if dimension is None else dimension, "dimension", 1, MAX_DIMENSION)
     return each_domain(domain, count, Interval.of)
+
+
+def read_function(function: BlackBox | str, dimension: int, arithmetic: Floating) -> tuple[BlackBox, str]:
+    """Return a function that is given as itself or as a formula, and what a file of its calls is labelled."""
+    if isinstance(function, str):
+        return PointwiseFormula(function, dimension, arithmetic), f"{function!r} in {dimension} variables"
+    return function, f"points of {dimension} variables"
 
 
 class Grid:

@@ -13,7 +13,7 @@ from exacttensor.arithmetic.scaled import plain
 from exacttensor.arithmetic.text import decimal
 from exacttensor.bases.interval import Interval
 from exacttensor.checks import generator, positive, whole
-from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains
+from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains, read_function
 from exacttensor.functions.black_box.panels import Rule
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Calls, Checkpoint, calling
@@ -44,14 +44,17 @@ class Integral(Estimate):
     def __repr__(self) -> str:
         return f"Integral({self.value}, {self._outcome()})"
 
+    def __str__(self) -> str:
+        return f"{self.value} ({self._outcome()})"
+
     def to_json(self) -> dict[str, Any]:
         error = self.error if math.isfinite(self.error) else None
         value = decimal(self.value, getattr(self.value, "digits", None))
-        return vars(self) | {"value": value, "error": error, "nodes": list(self.nodes)}
+        return {"value": value} | vars(self) | {"value": value, "error": error, "nodes": list(self.nodes)}
 
 
 def integrate(
-    function: BlackBox,
+    function: BlackBox | str,
     domain: Any,
     dimension: int | None = None,
     *,
@@ -69,31 +72,32 @@ def integrate(
 ) -> Integral:
     """Return the integral of `function` over a product of intervals, to the relative error `tol` or to `atol`.
 
-    `function` maps an (n, d) array of points to n values, or with `vectorised=False` one point to a number. At N
-    digits the points keep their digits under numpy's operators. `domain` is a pair of ends, "line" or "half-line":
-    one for each variable, or one for all `dimension` of them. The function may be singular at the ends, where it
-    is never called. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
+    `function` is a formula, or maps an (n, d) array of points to n values, or with `vectorised=False` one point to
+    a number. At N digits the points keep their digits under numpy's operators. `domain` is a pair of ends, "line"
+    or "half-line": one for each variable, or one for all `dimension` of them. The function may be singular at the
+    ends, where it is never called. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
     """
     domains = read_domains(domain, dimension)
     tol, working = read_precision(tol, arithmetic, digits)
     rng = generator(seed)
     layout, atol = arguments.tree(tree, len(domains), rng), positive(atol, "atol", or_zero=True)
     max_rank = whole(max_rank, "max_rank", 1, MAX_RANK)
-    signature = f"points of {len(domains)} variables"
+    function, signature = read_function(function, len(domains), working)
     with calling(function, signature, working, vectorised, max_calls, executor, checkpoint) as calls:
         run = _Cubature(calls, domains, layout, tol, atol, rng, max_rank)
         reason = converge(
             run.cross, calls, tol, run.check, CHECKS, run.resolve, threshold=min(100 * tol, 0.01)
         )[1]
-    value = plain(run.total, run.exponent, working)
-    nodes = tuple(len(rule.nodes) for rule in run.rules)
-    result = Integral(run.absolute(run.error), len(calls), not reason, reason, value, run.cross.rank, nodes)
+    error, total, exponent = run.best
+    value, nodes = plain(total, exponent, working), tuple(len(rule.nodes) for rule in run.rules)
+    with np.errstate(over="ignore"):
+        result = Integral(float(np.exp2(error)), len(calls), not reason, reason, value, run.cross.rank, nodes)
     result.warn(tol)
     return result
 
 
 class _Cubature:
-    """The rules and the interpolant on their nodes. `total`, `error` and all sizes are in units of 2^exponent."""
+    """The rules and the interpolant on their nodes. `total` and all sizes are in units of 2^exponent."""
 
     def __init__(
         self,
@@ -108,22 +112,29 @@ class _Cubature:
         self.arithmetic, self.tree, self.tol, self.atol, self.rng = calls.arithmetic, tree, tol, atol, rng
         with self.arithmetic.context():
             self.rules = [Rule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains]
-        self.grid, self.error = Grid(calls), math.inf
+        self.grid = Grid(calls)
+        self._checks = 0
         self._earlier: tuple[Scalar, int] | None = None
         # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
         starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])
         self.cross = GreedyCross(self.grid, tree, self._use_nodes(), starts, self.arithmetic, rng, max_rank)
+        while self.cross.log_largest == -math.inf:
+            with self.arithmetic.context():
+                if not sum(rule.explore() for rule in self.rules):
+                    break
+            sizes = [len(rule.nodes) for rule in self.rules]
+            diagonal = np.arange(max(sizes))[:, None] % sizes
+            self.cross = GreedyCross(
+                self.grid, tree, self._use_nodes(), diagonal, self.arithmetic, rng, max_rank
+            )
         self._sum()
+        self.best = math.inf, self.total, self.exponent
+        """The binary logarithm of the least error so far, and that integral's mantissa and exponent."""
 
     def _use_nodes(self) -> list[Array]:
         with self.arithmetic.context():
             self.grid.use([rule.nodes for rule in self.rules])
             return [rule.log_weights() for rule in self.rules]
-
-    def absolute(self, size: float) -> float:
-        """Return a size in ordinary units."""
-        with np.errstate(over="ignore"):
-            return float(np.ldexp(size, self.exponent))
 
     def _sum(self) -> None:
         """Integrate the interpolant, and let each rule judge its marginal, the integral over the others."""
@@ -193,8 +204,12 @@ class _Cubature:
         sampled *= max(total / magnitude, 1) if magnitude else 1
         rounding = float(arithmetic.epsilon) * max(magnitude, total) * math.sqrt(dimension) * 2
         of_rules = sum(self.rule_errors)
-        self.error = of_rules + sampled + change + rounding
-        allowed = max(self._allowed(), ROUNDINGS * 4 * rounding if total <= self.error else 0)
+        error = of_rules + sampled + change + rounding
+        allowed = max(self._allowed(), ROUNDINGS * 4 * rounding if total <= error else 0)
+        # The first check has nothing to compare with, so any later one replaces it.
+        self._checks += 1
+        if self._checks <= 2 or error <= allowed or math.log2(error) + self.exponent < self.best[0]:
+            self.best = math.log2(error) + self.exponent, self.total, self.exponent
         obstacle = ""
         if earlier is not None and of_rules > allowed and of_rules > sampled:
             variable = int(np.argmax(self.rule_errors))
@@ -205,7 +220,7 @@ class _Cubature:
                 ", since the integral cancels" if magnitude > 10 * total else ""
             )
         # The first check has nothing to compare with, so it asks for one more round.
-        error = self.error if earlier is not None else max(self.error, 10 * allowed)
+        error = error if earlier is not None else max(error, 10 * allowed)
         return Check(self.tol * error / allowed, *suspects, obstacle)
 
     def _draw(self) -> tuple[Array, Array]:

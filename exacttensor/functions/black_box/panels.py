@@ -173,21 +173,33 @@ class Rule:
         self.nodes, self.weights = arithmetic.zeros(0), arithmetic.zeros(0)
         self._places: dict[Piece, Array] = {}
         self._known: dict[Any, int] = {}
-        anchor, one = self.ends[0] if self.ends else arithmetic.scalar(0), arithmetic.scalar(1)
+        anchor = self.ends[0] if self.ends else arithmetic.scalar(0)
         if self.spacing(anchor) > 2.0**-30 * (float(self.ends[1] - anchor) if domain.bounded else 1):
             raise InputError(
                 f"the domain {domain} is too far from zero for {arithmetic}; shift it, or add digits"
             )
-        start = self.ends[0] if domain.start.is_finite else arithmetic.settle(anchor - 1)
-        end = self.ends[-1] if domain.end.is_finite else arithmetic.settle(anchor + 1)
-        pieces: list[Piece] = [
-            Panel(start, end, None, (bool(domain.start.is_finite), bool(domain.end.is_finite)))
-        ]
-        for bound, scale in ((domain.start, -one), (domain.end, one)):
-            if not bound.is_finite:
-                side = Side(anchor, scale)
-                pieces += [Panel(arithmetic.scalar(0), 3 * one, side), Tail(side, 3, 1)]
-        self._add(pieces)
+        self._add(self._first_pieces(domain, anchor))
+
+    def _first_pieces(self, domain: Interval, anchor: Scalar) -> list[Piece]:
+        """Return a panel in the middle, and the pieces on both sides of it.
+
+        Most integrands live near the origin, so a domain that reaches far past it has a panel there.
+        """
+        arithmetic, limits = self.arithmetic, (float(domain.start), float(domain.end))
+        has_origin = limits[0] < -2 and limits[1] > 2 and limits[1] - limits[0] > 16
+        centre = arithmetic.scalar(0) if has_origin else anchor
+        middle, outer, others = [], [], list[Piece]()
+        for sign, limit, place in ((-1, limits[0], 0), (1, limits[1], -1)):
+            near = arithmetic.settle(centre + sign)
+            outer.append(math.isfinite(limit) and not has_origin)
+            middle.append(self.ends[place] if outer[-1] else near)
+            if not math.isfinite(limit):
+                side = Side(centre, arithmetic.scalar(sign))
+                others += [Panel(arithmetic.scalar(0), arithmetic.scalar(3), side), Tail(side, 3, 1)]
+            elif has_origin:
+                start, end = (near, self.ends[place])[::sign]
+                others.append(Panel(start, end, None, (sign < 0, sign > 0)))
+        return [Panel(middle[0], middle[1], None, (outer[0], outer[1])), *others]
 
     def spacing(self, x: Scalar) -> float:
         """Return the distance between numbers near x."""
@@ -237,6 +249,18 @@ class Rule:
         for piece, _ in worst:
             del self._places[piece]
         self._add([piece for _, verdict in worst for piece in verdict.better])
+        return True
+
+    def explore(self) -> bool:
+        """Double the nodes of every panel and extend the tails, to look for an integrand that seems to be zero."""
+        if len(self.nodes) > MAX_NODES / 2:
+            return False
+        pieces, self._places = self._places, {}
+        more = [
+            (replace(one, order=2 * one.order),) if isinstance(one, Panel) else one.extended(self)
+            for one in pieces
+        ]
+        self._add([piece for several in more for piece in several])
         return True
 
     def obstacle(self) -> str:
