@@ -6,7 +6,7 @@ the weight 1, one variable, rank 1. An argument that fixes a part may also be a 
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import sympy
@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 Part = TypeVar("Part")
-Fixed = Part | st.SearchStrategy[Part] | None
+Fixed: TypeAlias = Part | st.SearchStrategy[Part] | None
 """A value, a strategy for it, or None to leave the choice open."""
 
 POLYNOMIAL = (

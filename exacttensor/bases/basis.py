@@ -1,7 +1,7 @@
 """What every basis of one variable offers, and its normalised and orthonormal forms."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -44,7 +44,7 @@ from exacttensor.errors import InputError, LimitError, MismatchError, NotExactEr
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
-Points: TypeAlias = ArrayLike | Sequence[Exact]
+Points: TypeAlias = ArrayLike
 
 MAX_PRODUCTS = 5_000_000
 """The most entries of the unfolding in which triple or quadruple products are derived."""

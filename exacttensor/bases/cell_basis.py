@@ -78,10 +78,8 @@ class CellBasis(Basis):
 
     def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
         if isinstance(other, CellBasis):
-            derivatives = [
-                _derivatives(basis.cells, n) for basis, n in zip((self, other), orders, strict=True)
-            ]
-            if (matrix := _paired(*derivatives, weight)) is not None:
+            lefts, rights = _derivatives(self.cells, orders[0]), _derivatives(other.cells, orders[1])
+            if (matrix := _paired(lefts, rights, weight)) is not None:
                 return matrix
         return by_columns(self._integrals, weight, orders, other)
 

@@ -96,7 +96,8 @@ class Products(View):
 
     def _written(self, latex: bool = False) -> dict[tuple[int, ...], str]:
         tensor = self.basis.products(self.order, self.weight)
-        grid = entries(tensor.unfolding, *map(range, tensor.unfolding.shape), self.digits, latex)
+        rows, columns = tensor.unfolding.shape
+        grid = entries(tensor.unfolding, range(rows), range(columns), self.digits, latex)
         return {indices: grid[i][j] for indices, i, j in tensor.support()}
 
     def __str__(self) -> str:

@@ -7,12 +7,12 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.tensors.drawn import trees
 
 import exacttensor as et
 from exacttensor import bases as b
 from exacttensor import errors
 from exacttensor.arithmetic import COMPLEX128, FLOAT64, RATIONALS, SYMBOLIC
+from exacttensor.strategies import trees
 
 UNIT = (0, 1)
 POLYNOMIALS = [

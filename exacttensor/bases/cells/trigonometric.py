@@ -46,7 +46,8 @@ class Waves(System):
 
         def formula(m: int, n: int) -> Series:
             (a, first), (b, second) = self.mode(m), other.mode(n)
-            kind, series = first ^ second, {}
+            kind = first ^ second
+            series: Series = {}
             for k, value in (
                 (a + b, -half if first & second else half),
                 (a - b, -half if kind & second else half),
