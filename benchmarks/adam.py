@@ -17,7 +17,8 @@ from exacttensor.arithmetic import FLOAT64, floating
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.eigen.cp_quotient import CPQuotient, cp_operator
 from exacttensor.experiments.hu_jin import RANK, RUNS
-from exacttensor.optimize import Adam, minimise
+from exacttensor.optimize import Adam
+from exacttensor.optimize.driver import run
 
 BASIS = DirichletLegendre(22, (-5, 5))
 
@@ -43,7 +44,7 @@ def ours(dimension, steps, arithmetic=FLOAT64):
         cp_operator(oscillator(dimension), [BASIS] * dimension, arithmetic), RANK, steps=10**4
     )
     start = quotient.parameters(et.CPTensor(random_terms(dimension).swapaxes(1, 2)))
-    return lambda: arithmetic.export(minimise(quotient, start, Adam(1e-3), steps, arithmetic).history[-1])
+    return lambda: arithmetic.export(run(quotient, start, Adam(1e-3), steps, arithmetic.working).history[-1])
 
 
 def agree(works, tolerance):
@@ -73,10 +74,10 @@ def digit_steps():
 
 def whole_tables():
     def in_torch():
-        for run in RUNS:
-            start = run.start()
+        for one in RUNS:
+            start = one.start()
             terms = np.stack([factor.T for factor in start.tensor.factors])
-            cp_steps.torch_adam(terms, *matrices(run.problem(), start.bases[0]), run.steps)()
+            cp_steps.torch_adam(terms, *matrices(one.problem(), start.bases[0]), one.steps)()
 
     def command(*flags):
         line = [sys.executable, "-m", "exacttensor", "reproduce", *flags]

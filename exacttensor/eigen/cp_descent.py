@@ -15,9 +15,9 @@ from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser, minimise
+from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser
 from exacttensor.optimize.descent import Descent
-from exacttensor.optimize.driver import real_floating
+from exacttensor.optimize.driver import real_floating, run
 from exacttensor.optimize.schedules import one_cycle
 from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
@@ -39,7 +39,7 @@ def descend(
     arithmetic = real_floating(operator.arithmetic, "a descent")
     quotient = CPQuotient(operator, start.rank, copies, steps)
     with progress_bar(progress or "", steps, progress is not None) as advance:
-        found = minimise(
+        found = run(
             quotient,
             quotient.parameters(start.tensor),
             optimiser,

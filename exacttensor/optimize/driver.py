@@ -10,7 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, requested
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, chosen
+from exacttensor.arithmetic.digits.boundary import UserDigits
 from exacttensor.arithmetic.precision import unlocked
 from exacttensor.checks import whole
 from exacttensor.errors import DivergenceError, InputError, MismatchError, NonFiniteError
@@ -82,7 +83,21 @@ def minimise(
     run by returning a true value. When `interruptible`, Ctrl-C ends the run too. A value that is not finite raises
     `DivergenceError`.
     """
-    asked = real_floating(requested(arithmetic, digits), "minimise")
+    work = real_floating(chosen(arithmetic, digits), "minimise")
+    held = UserDigits(work) if work.digits else work
+    return run(objective, parameters, optimiser, steps, held, callback, interruptible)
+
+
+def run(
+    objective: Objective,
+    parameters: Sequence[Array],
+    optimiser: Optimiser,
+    steps: int,
+    asked: Floating,
+    callback: Callable[[int, Scalar, list[Array]], object] | None = None,
+    interruptible: bool = False,
+) -> Minimum:
+    """Return `minimise` with all numbers as `asked` holds them; in a working arithmetic, nothing is converted."""
     work = asked.working
     current = [_start(array, work) for array in parameters]
     history: list[Scalar] = []

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exacttensor.arithmetic import Array, Floating, Scalar, floating, requested
+from exacttensor.arithmetic import Array, Floating, Scalar, chosen, floating
+from exacttensor.arithmetic.digits.boundary import UserDigits
 from exacttensor.checks import generator, whole
 from exacttensor.errors import DivergenceError
 from exacttensor.optimize.driver import Objective, checked_result, is_finite, real_floating
@@ -63,7 +64,8 @@ def check_gradient(
     resolve about three quarters of the digits, so at 50 digits even a small missing term shows.
     """
     own = floating(getattr(getattr(objective, "arithmetic", None), "digits", None))
-    asked = real_floating(requested(arithmetic, digits, own), "a gradient check")
+    work = real_floating(chosen(arithmetic, digits, own), "a gradient check")
+    asked = UserDigits(work) if work.digits else work
     point, rng = [asked.array(array) for array in parameters], generator(seed)
     value, gradients = checked_result(objective([array.copy() for array in point]), point)
     if not is_finite(value):

@@ -8,7 +8,8 @@ from flint import arb, ctx
 
 from exacttensor.arithmetic import RATIONALS, floating
 from exacttensor.errors import DivergenceError, FileFormatError, NonFiniteError
-from exacttensor.optimize import Adam, minimise
+from exacttensor.optimize import Adam
+from exacttensor.optimize.driver import run
 
 
 def working(digits, backend="flint"):
@@ -148,9 +149,9 @@ def test_adam_follows_plain_mpmath():
         return sum(np.sum(x**4) for x in parameters), [4 * x * x * x for x in parameters]
 
     ends = [
-        minimise(objective, [one.array([[0.5, 0, -3]]), one.array(2)], Adam(0.1), 9, one).parameters
+        run(objective, [one.array([[0.5, 0, -3]]), one.array(2)], Adam(0.1), 9, one).parameters
         for one in (FIFTY, PLAIN)
     ]
     assert all(within(exact(ours) - exact(theirs), 1, 48) for ours, theirs in zip(*ends, strict=True))
     with pytest.raises(DivergenceError):
-        minimise(lambda x: (x[0][0] / 0, [x[0] / 0]), [FIFTY.ones(2)], Adam(), 2, FIFTY)
+        run(lambda x: (x[0][0] / 0, [x[0] / 0]), [FIFTY.ones(2)], Adam(), 2, FIFTY)

@@ -1,9 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
+import mpmath
 import numpy as np
 import pytest
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
+import exacttensor as et
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Real, floating
+from exacttensor.bases import DirichletLegendre
 from exacttensor.errors import DivergenceError, InputError, MismatchError
 from exacttensor.optimize import LBFGS, Adam, GradientDescent, adam, minimise
 
@@ -106,3 +110,34 @@ def test_unfit_gradients_and_settings_are_refused():
         minimise(lambda p: (1.0, [p[0] * np.nan]), [np.ones(2)], Adam(), 1)
     with pytest.raises(InputError, match="beta1"):
         minimise(parabola, [np.ones(2)], Adam(beta1=1), 1)
+
+
+@pytest.mark.parametrize("optimiser", [Adam(0.05), LBFGS()])
+def test_our_own_quotient_descends_at_fifty_digits(optimiser):
+    fifty, problem, basis = floating(50), et.Problem(2, (0, 1)), DirichletLegendre(4, (0, 1))
+
+    def quotient(factors):
+        return et.rayleigh_quotient(problem, et.CPFunction(et.CPTensor(factors, fifty), basis))
+
+    found = minimise(quotient, [np.array([[1], [0.1], [0], [0]])] * 2, optimiser, 20, fifty)
+    assert found.history[-1] < found.history[0] and 0 < found.history[-1] / (2 * np.pi**2) - 1 < 0.01
+    assert all(type(number) is Real for number in [*found.history, *found.parameters[0].flat])
+
+
+@pytest.mark.parametrize("convert", [mpmath.mpmathify, lambda x: Fraction(*x.as_integer_ratio()), str])
+def test_gradients_of_any_exact_type_are_taken(convert):
+    def objective(parameters):
+        value, (gradient,) = parabola(parameters)
+        return convert(value), [np.vectorize(convert, "O")(gradient)]
+
+    (found,) = minimise(objective, [[1, 2]], LBFGS(), 9, floating(30).working).parameters
+    assert abs(found * 4 / 3 - Fraction(1, 3)).max() < 1e-29
+
+
+def test_an_objective_may_wait_for_its_own_threads():
+    def objective(parameters):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(floating(20).array, [1]).result(timeout=20)
+        return parabola(parameters)
+
+    assert abs(minimise(objective, [[1]], LBFGS(), 5, digits=30).parameters[0][0] - 0.25) < 1e-29

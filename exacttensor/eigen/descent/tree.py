@@ -16,7 +16,8 @@ from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
-from exacttensor.optimize import Minimum, minimise
+from exacttensor.optimize import Minimum
+from exacttensor.optimize.driver import run
 from exacttensor.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -71,7 +72,7 @@ def minimise_tree(
             first = first.apply(
                 {j: arithmetic.solve(f, arithmetic.eye(len(f))) for j, f in enumerate(frames)}
             )
-        minimum = minimise(
+        minimum = run(
             TreeQuotient(plain.with_matrices(matrices)),
             orthonormal_states(tree, first.arrays, arithmetic),
             optimiser,

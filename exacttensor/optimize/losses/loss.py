@@ -15,7 +15,7 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.cp.overlaps import repays_compiling
 from exacttensor.optimize.descent import Descent
-from exacttensor.optimize.driver import Optimiser, is_finite, minimise, real_floating
+from exacttensor.optimize.driver import Optimiser, is_finite, real_floating, run
 from exacttensor.optimize.lbfgs import LBFGS
 from exacttensor.optimize.losses.on_cp import CPProgram
 from exacttensor.optimize.losses.on_trees import TreeProgram
@@ -202,7 +202,7 @@ class Loss:
 
         vars(objective)["is_compiled"] = own.is_compiled
         with progress_bar("Minimising", steps, progress) as advance, np.errstate(all="ignore"):
-            found = minimise(
+            found = run(
                 *(objective, self._arrays(self.starts), optimiser or LBFGS(), steps, arithmetic),
                 callback=lambda step, value, parameters: (
                     advance(f"loss {float(value):.12g}") if progress else None
