@@ -13,6 +13,7 @@ from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.budget import Contribution, ErrorBudget
 from exacttensor.adapt.policy import MOST_DIGITS, Policy
 from exacttensor.arithmetic import FLOAT64, Balls, chosen
+from exacttensor.arithmetic.precision import isolated
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.certificate import Certificate
 from exacttensor.certify.continuum import continuum
@@ -51,6 +52,7 @@ METHODS = ("sweep", "adam", "lbfgs", "gd", "tnn")
 Number: TypeAlias = float | str | SupportsFloat
 
 
+@isolated
 def solve(
     problem: Problem | str | PathLike[str],
     method: str = "sweep",
@@ -124,7 +126,7 @@ def solve(
         result = _on_bases(problem, settings, lower)
     if result.missed:
         asked = result.atol or result.tolerance
-        warnings.warn(f"tolerance {asked:.2g} was not met: {result.reason}", ToleranceWarning, stacklevel=2)
+        warnings.warn(f"tolerance {asked:.2g} was not met: {result.reason}", ToleranceWarning, stacklevel=3)
     return result
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
-from types import MappingProxyType
 from typing import Any
 
 from flint import arb, fmpq
@@ -14,6 +13,7 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, Floating, floating
 from exacttensor.arithmetic.bounds import upper_bound
 from exacttensor.arithmetic.digits.base import to_mpf
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
+from exacttensor.arithmetic.precision import isolated
 from exacttensor.bases.arguments import MAX_SIZE
 from exacttensor.bases.assembly import monomial_condition
 from exacttensor.bases.basis import Basis
@@ -57,6 +57,7 @@ _UNEXPLAINED = (
 )
 
 
+@isolated
 def diagnose(
     problem: Problem | EigenResult,
     state: Any = None,
@@ -109,6 +110,7 @@ def diagnose(
     return _diagnosis(problem, untruncated, function, seen, used, bits, is_given)
 
 
+@isolated
 def digits_needed(
     problem: Problem,
     size: int,
@@ -212,11 +214,11 @@ def _diagnosis(
         upper_bound=upper_bound(exact.upper, shown),
         galerkin_minimum=points["basis"],
         true_eigenvalue=points.get("true"),
-        parts=MappingProxyType(parts),
+        parts=parts,
         below_minimum=below,
         below_true=None if true is None else true.exceeds(loss),
         cause=cause,
-        conditions=MappingProxyType(conditions),
+        conditions=conditions,
         rounding_bound=None if bound is None else upper_bound(bound, 3),
         bits=bits,
         notes=tuple(notes),
