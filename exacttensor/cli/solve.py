@@ -1,7 +1,7 @@
 """`exacttensor solve`: the lowest levels of a problem, with proved bounds."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -11,6 +11,8 @@ from exacttensor.errors import InputError
 from exacttensor.storage.figures import check_format, save_figure
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from exacttensor.operators.problem.problem import Problem
 
 
@@ -62,6 +64,10 @@ def solve(
     kinetic: Annotated[
         list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
     ] = None,
+    dipole: Annotated[
+        list[str] | None, option("FORMULA", "A component of the dipole, for intensities. Up to three.")
+    ] = None,
+    spectrum: Annotated[Path | None, option("FILE", "Draw the intensities against E − E₀.")] = None,
     lower: Annotated[bool, typer.Option(help="Try to prove lower bounds.")] = True,
     csv: Csv = None,
     latex: Latex = False,
@@ -74,21 +80,23 @@ def solve(
     override.
     """
     check_one_format(as_json, latex)
-    check_targets([save, plot, csv], sources=[file])
-    if plot:
-        check_format(plot)
+    check_targets([save, plot, spectrum, csv], sources=[file])
+    for picture in filter(None, [plot, spectrum]):
+        check_format(picture)
     from exacttensor.eigen.observables import Observed, read_observable
     from exacttensor.eigen.solve import earlier_result
     from exacttensor.eigen.solve import solve as run
 
     earlier = start and earlier_result(start)
-    keys = given(potential=potential, operator=operator, weight=weight, dimension=dimension)
+    keys = given(potential=potential, operator=operator, weight=weight, dimension=dimension, dipole=dipole)
     for key, values in given(domain=domain, boundary=boundary, kinetic=kinetic).items():
         keys[key] = values[0] if len(values) == 1 else values
     if earlier and not file:  # continue just what was saved
         digits = earlier.digits if digits is None else digits
         states = len(earlier.losses) if states is None else states
     problem = earlier.problem.replace(**keys) if earlier and not file else _problem(file, keys)
+    if spectrum and not (problem.dipole and (states or 1) > 1):
+        raise InputError("--spectrum needs a dipole, by --dipole or in the file, and --states of 2 or more")
     for formula in observe or ():  # a slip in one must not cost the solve
         read_observable(problem, formula)
     result = run(
@@ -122,6 +130,8 @@ def solve(
         result.plot_convergence(left)
         result.plot_states(axes=right)
         save_figure(figure, plot)
+    if spectrum:
+        save_figure(cast("Figure", result.plot_spectrum().figure), spectrum)
     if result.missed:
         raise typer.Exit(1)
 

@@ -17,7 +17,8 @@ from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.text import decimal, to_decimal
 from exacttensor.certify.certificate import Certificate
 from exacttensor.checks import as_list, whole
-from exacttensor.eigen import observables
+from exacttensor.eigen import infrared, observables
+from exacttensor.eigen.assignments import Assignment, assign, oscillator_lengths
 from exacttensor.eigen.polish import polished
 from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
@@ -274,6 +275,57 @@ class EigenResult(Printable, Saveable):
 
         return plot_states(self.function, list(map(float, self.eigenvalues)), variable, at, axes)
 
+    @cached_property
+    def assignments(self) -> tuple[Assignment, ...]:
+        """For each state of a problem in normal coordinates, its overlaps with products of harmonic oscillators."""
+        return assign(self.problem, self._on_tree)
+
+    def intensities(self, dipole: str | Sequence[str] | None = None) -> np.ndarray:
+        """Return the intensity of each transition from the ground state, in km/mol for cm⁻¹ and debye.
+
+        `dipole` is one to three formulas; by default the problem's.
+        """
+        if dipole is None:
+            return self._own_intensities.copy()
+        return infrared.intensities(self._on_tree, self._gaps, self.problem.replace(dipole=dipole).dipole)
+
+    def plot_spectrum(
+        self,
+        dipole: str | Sequence[str] | None = None,
+        width: float | None = None,
+        axes: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw the `intensities` as lines and as Lorentzians of this full width, and name the strongest."""
+        names = [one.name for one in self.assignments] if oscillator_lengths(self.problem) else []
+        return infrared.plot_spectrum(self._gaps, self.intensities(dipole), names, width, axes)
+
+    @cached_property
+    def _own_intensities(self) -> np.ndarray:
+        return infrared.intensities(self._on_tree, self._gaps, self.problem.dipole)
+
+    @property
+    def _gaps(self) -> np.ndarray:
+        return np.array([float(value - self.eigenvalues[0]) for value in self.eigenvalues])
+
+    @property
+    def _on_tree(self) -> TreeFunction:
+        if isinstance(self.function, NetworkFunction):
+            raise InputError("a network's state has no assignment or intensity; solve by sweeps")
+        return self.function if isinstance(self.function, TreeFunction) else self.function.to_tree()
+
+    def _spectroscopy(self) -> dict[str, list[Any]]:
+        """Return the assignments of a molecule's states, and the intensities if there is a dipole."""
+        found: dict[str, list[Any]] = {}
+        if (
+            self.certificate
+            and (self.metastable or self.problem.metastable)
+            and oscillator_lengths(self.problem)
+        ):
+            found["assignments"] = list(map(str, self.assignments))
+        if self.certificate and self.problem.dipole:
+            found["intensities"] = self._own_intensities.tolist()
+        return found
+
     def _verdict(self) -> str:
         """Say whether the whole estimated error meets the tolerance."""
         tolerance = f"{self.tolerance:.2g} · max(|λ|, {self.energy_scale:.3g})"
@@ -301,7 +353,12 @@ class EigenResult(Printable, Saveable):
         columns["proved lower bound"] = self.lower_bounds
         if len(self.losses) > 1:
             columns["multiplicity (estimate)"] = self._multiplicity_cells()
-        return columns
+        spectroscopy = self._spectroscopy()
+        if "intensities" in spectroscopy:
+            columns["intensity (estimate)"] = [f"{value:.4g}" for value in spectroscopy["intensities"]]
+        return columns | (
+            {"assignment": spectroscopy["assignments"]} if "assignments" in spectroscopy else {}
+        )
 
     def _parts(self) -> list[Table | str]:
         smallest, largest = min(self.sizes), max(self.sizes)
@@ -330,6 +387,7 @@ class EigenResult(Printable, Saveable):
             "residuals": texts(proof.residuals) if proof else [None],
             "losses": losses,
             "multiplicities": list(self.multiplicities),
+            **self._spectroscopy(),
             **self._facts(),
             "error": self.error,
             "error_budget": {name: part._asdict() for name, part in self._sources().items()},
