@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, Floating
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.arithmetic.wide_range import RESCALING, Scaling, in_range
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.custom import CustomBasis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.interval import Interval, Levels
-from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError
 from exacttensor.formulas.rationals import to_sympy
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 from exacttensor.functions.extent import spanning_points
 from exacttensor.tabulation import Printable, Table
@@ -65,14 +66,15 @@ def total_weight(domain: Interval, weight: sympy.Expr, arithmetic: Arithmetic) -
         return weight * domain.length
     if isinstance(domain, Levels):
         return sympy.Add(*(weight.subs(X, point) for point in domain.points))
-    if not domain.bounded:
-        mass = sympy.integrate(weight, (X, domain.start, domain.end))
-        if not mass.has(sympy.Integral):
-            return mass
-    elif (column := Legendre(1, domain).integrals(weight)).has_closed_form:
-        return column.entry(0)
+    mass = CustomBasis([1], domain).integrals(weight)
+    try:
+        mass.rounded(Balls(15))  # a closed form stands only if the integral converges
+    except InputError as error:
+        raise type(error)(f"there is no probability density on {domain}: {error}") from None
+    if mass.has_closed_form:
+        return mass.entry(0)
     digits = 2 * require_floating(arithmetic, f"the weight {weight}").significant_digits + 10
-    return to_sympy(RATIONALS.scalar(column.entry(0, 0, digits) if domain.bounded else mass.evalf(digits)))
+    return to_sympy(RATIONALS.scalar(mass.entry(0, 0, digits)))
 
 
 def _refuse_negative(basis: Basis, weight: sympy.Expr) -> None:
@@ -91,7 +93,7 @@ def basis_moments(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> M
     if not weight.is_number:
         _refuse_negative(basis, weight)
     mass = total_weight(basis.domain, weight, arithmetic)
-    if not (mass.is_finite and mass.is_positive):
+    if not (mass.is_finite and compare(mass, sympy.S.Zero) > 0):
         raise InputError(
             f"the weight {weight} is no probability density on {basis.domain}, since its integral is {mass}; "
             "pass weights, such as 'exp(-x^2/2)' on the line"

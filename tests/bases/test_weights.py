@@ -39,11 +39,14 @@ CLOSED = [
     (DirichletLaguerre(12, scale="1/2"), "1/x^2 - exp(-x)/x + sqrt(x)"),
     (Laguerre(5, ("-oo", 1)), "sin(x)"),
     (PiecewiseC1(10, "line", [-1, 1]), "abs(x - 1/2)"),
+    (DirichletLegendre(5, (0, 3)), "1/x^2 + 1/((x + 1)*(x - 4))"),
+    (Legendre(5, (0, 1)), "log(x)*x^(1/3) + log(2 - x)^2"),
+    (Legendre(5, (-1, 4)), "abs(x)^0.37 + sqrt(5 - x)"),
 ]
 OPEN = [
-    (DirichletLegendre(5, (0, 3)), "1/x^2", [0, 3]),
+    (DirichletLegendre(5, (0, 3)), "cos(x)/x^2", [0, 3]),
     (DirichletLegendre(5, (0, "pi")), "1/sin(x)^2", [0, 1, "pi"]),
-    (Legendre(5, (0, 1)), "log(x)*x^(1/3)", [0, 1]),
+    (Legendre(5, (0, 1)), "log(x)*x^(1/3)*exp(x)", [0, 1]),
     (Legendre(5), "1/(1/100 + x^2) + sin(x)/x", [-1, 0, 1]),
     (Fourier(5, (0, "pi")), "exp(cos(2*x))", [0, 1, "pi"]),
     (Hermite(5, "1/2", 1), "sech(x)^2", [-5, -1, 1, 3, 7]),

@@ -19,6 +19,7 @@ from exacttensor.arithmetic.rigorous.functions import (
     TABLE,
     FractionalPart,
     LogOverRoot,
+    ScaledErfc,
     V,
     deflated,
 )
@@ -85,7 +86,7 @@ def dominant(expression: sympy.Expr, point: sympy.Expr, side: int = 1) -> Domina
     if expression.has(*CHOICES):
         raise InputError(f"{expression} has several formulas")
     place = point + side * _Exp(-S) if point.is_finite else sympy.sign(point) * _Exp(S)
-    return _split(expression, place)
+    return _split(_tails_shown(expression, place), place)
 
 
 def leading_power(expression: sympy.Expr, point: sympy.Expr, side: int = 1) -> tuple[sympy.Expr, ...] | None:
@@ -128,12 +129,24 @@ def _split(node: sympy.Expr, place: sympy.Expr = _ZERO) -> Dominant:
     if node.func is sympy.log:
         return _sum([_split(logarithm), _deflate(_real(sympy.log(rest)))])
     row, is_large = TABLE.get(type(node).__name__), _trend(logarithm) > 0
-    if row and row.definition and not isinstance(node, LogOverRoot) and (is_large or not row.regular):
+    is_bounded = isinstance(node, LogOverRoot | ScaledErfc)
+    if row and row.definition and not is_bounded and (is_large or not row.regular):
         return _split(row.definition(node.args[0]), place)
     if isinstance(node, sympy.floor | sympy.ceiling):
         sign = 1 if isinstance(node, sympy.floor) else -1
         return _sum([first, Dominant(_ZERO, -sign * FractionalPart(sign * _product(first)))])
     return _deflate(node.func(*map(_product, parts)))
+
+
+def _tails_shown(node: sympy.Expr, place: sympy.Expr) -> sympy.Expr:
+    """Write error functions of large arguments as their limit and a Gaussian tail, so that the limits cancel."""
+    tails = {}
+    for call in node.atoms(sympy.erf, sympy.erfc):
+        (argument,) = call.args
+        if sign := _trend(_product(_split(argument, place))):
+            erf = sign - sign * sympy.exp(-(argument**2)) * ScaledErfc(sign * argument)
+            tails[call] = erf if call.func is sympy.erf else 1 - erf
+    return node.xreplace(tails)
 
 
 def _product(form: Dominant) -> sympy.Expr:
@@ -190,7 +203,7 @@ def _limit(rest: sympy.Expr) -> sympy.Expr:
 def _deflate(value: sympy.Expr) -> Dominant:
     """Take out the zero of a function of one small quantity v, found by its derivatives at v = 0."""
     plain, scales = Dominant(_ZERO, value), sorted(_scales(value), key=sympy.default_sort_key)
-    if not scales or S in scales or value.has(*SWITCHES, FractionalPart):
+    if not scales or S in scales or value.has(*SWITCHES, FractionalPart, ScaledErfc):
         return plain
     unit = scales[0].args[0]
     ratios = [sympy.expand_mul(scale.args[0] / unit, deep=False) for scale in scales]

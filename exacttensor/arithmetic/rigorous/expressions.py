@@ -164,6 +164,8 @@ class _InBalls(Evaluation[arb]):
         result = arb(1)
         for bit in f"{abs(exponent):b}":
             result = result * result * base if bit == "1" else result * result
+        if exponent % 2 == 0 and result.is_finite() and not result >= 0:
+            result = result.nonnegative_part()
         return result if exponent >= 0 else 1 / result
 
     def power(self, base: arb, exponent: arb) -> arb:

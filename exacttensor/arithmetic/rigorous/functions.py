@@ -89,6 +89,7 @@ TABLE: dict[str, Row] = {
     "ceiling": Row(_method("ceil")),
     **{name: Row(_method(name.lower())) for name in ("Si", "Ci", "Ei")},
     "FractionalPart": Row(lambda y: y - y.floor()),
+    "ScaledErfc": Row(definition=lambda z: sympy.erfc(z) * exp(z * z)),
     "LogOverRoot": Row(definition=lambda y: log(y) / y ** sympy.Rational(1, 3)),
 }
 """By the name of the sympy class. The entry `increasing` of cosh is for the absolute value of its argument."""
@@ -102,6 +103,10 @@ SWITCHES = (
 
 class FractionalPart(sympy.Function):
     """y − floor(y), which lies in [0, 1]."""
+
+
+class ScaledErfc(sympy.Function):
+    """erfc(y) · exp(y²), which lies in [0, 1] for y ≥ 0."""
 
 
 class LogOverRoot(sympy.Function):

@@ -211,6 +211,8 @@ class Intervals(Evaluation[Range]):
             return _STEPS[name](low), _STEPS[name](high)
         if name == "LogOverRoot":
             return np.where(self.of(argument)[0] >= 1, 0.0, -inf), self._filled(0.0, 1.11)[1]
+        if name == "ScaledErfc":
+            return self._filled(0.0, 1.0)[0], np.where(self.of(argument)[0] >= 0, 1.0, inf)
         if name == "FractionalPart":
             return self._filled(0.0, 1.0)
         return _absolute(self.of(argument)) if name == "Abs" else None

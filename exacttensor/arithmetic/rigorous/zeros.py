@@ -50,6 +50,10 @@ def crossings(
     argument, zero = expression.args[0], sympy.S.Zero
     if expression.is_Mul and level == 0:
         return [point for factor in expression.args for point in of(factor, zero)]
+    if expression.is_Add and len(gens := [gen for gen in sympy.Poly(expression).gens if gen.has(X)]) == 1:
+        # A polynomial in one function, such as exp(2x) − 2 exp(x) + 1.
+        polynomial = sympy.Poly(expression - level, *gens).all_coeffs()
+        return of(gens[0], *roots(sympy.Poly(polynomial, X).as_expr()))
     if expression.is_Pow and expression.exp.is_number:
         root = sign_of(level) and (sign_of(level) * level) ** (1 / expression.exp)
         return of(argument, zero + root, zero - root, zero)
@@ -113,8 +117,8 @@ def critical_parts(node: sympy.Basic) -> frozenset[sympy.Expr]:
 
 @lru_cache(maxsize=4096)
 def likely_zeros(part: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> tuple[sympy.Expr, ...]:
-    """Return points that may be zeros. Where `crossings` fails, as for x − sin x, they are the terms' zeros."""
+    """Return points that may be zeros. Where `crossings` fails, as for x − sin x, they are guesses."""
     with suppress(InputError, TypeError):
         return tuple(dict.fromkeys(crossings(part, sympy.S.Zero, start, end)))
     inner = (likely_zeros(argument, start, end) for argument in part.args if isinstance(argument, sympy.Expr))
-    return tuple(dict.fromkeys(point for points in inner for point in points))
+    return tuple(dict.fromkeys([sympy.S.Zero, *(point for points in inner for point in points)]))

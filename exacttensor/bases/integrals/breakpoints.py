@@ -102,7 +102,12 @@ def _resolved(segment: Segment, switches: tuple[sympy.Basic, ...]) -> list[Segme
         for other in switches:
             if _is_linear(other) and len(_cut(segment, roots(_test(other)))) == 1:
                 branches[other] = _branch(other, sample)
-        return [segment._replace(weight=segment.weight.xreplace(branches))]
+        try:
+            return [segment._replace(weight=segment.weight.xreplace(branches))]
+        except (TypeError, ValueError):  # sympy will not compare what is not real, even in a branch not taken
+            refusal = refusal or FormulaError(
+                f"{segment.weight} has no real value near x = {float(sample):.6g}"
+            )
     raise refusal or AssertionError
 
 

@@ -1,20 +1,25 @@
-"""Closed forms for weights made of powers, exponentials, Gaussians, sines and cosines, segment by segment."""
+"""Closed forms for weights made of powers, logarithms, exponentials, Gaussians, sines and cosines."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import sympy
 from flint import fmpq
 
+from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.rigorous.functions import SWITCHES
+from exacttensor.arithmetic.rigorous.zeros import critical_parts
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact import sparse
-from exacttensor.bases.exact.terms import Term, rational_parts
+from exacttensor.bases.exact.terms import Term, rational_parts, to_fmpq
 from exacttensor.bases.integrals.breakpoints import Segment
 from exacttensor.formulas.rationals import to_sympy
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 
 _T = sympy.Symbol("t", real=True)
+_Y = sympy.Symbol("y", positive=True)
 _WAVES = (sympy.sin, sympy.cos, sympy.sinh, sympy.cosh)
 
 
@@ -32,18 +37,20 @@ def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[Te
 
     def integral(frequency: int, count: int) -> list[sympy.Expr]:
         totals = np.full(count, sympy.S.Zero, dtype=object)
-        for (low, high), atoms in pieces:
-            for constant, power, exponent in atoms:
+        for (low, high), weight in pieces:
+            if not (frequency or quadratic or linear) and low.is_finite and high.is_finite:
+                weight, sums = _algebraic_moments(weight, low, high, count)
+                totals += sums
+            for constant, power, exponent in _atoms(weight):
                 total = exponent - quadratic * _T**2 + (sympy.I * frequency - linear) * _T
                 offset, b, a = (sympy.expand(total).coeff(_T, k) for k in range(3))
                 totals += np.array(_moments(power, -a, b, low, high, count)) * (constant * sympy.exp(offset))
         return list(totals)
 
+    pieces = [
+        (left.reference_ends(*s[:2]), s.weight.subs(X, left.origin + left.scale * _T)) for s in segments
+    ]
     try:
-        pieces = [
-            (left.reference_ends(*s[:2]), _atoms(s.weight.subs(X, left.origin + left.scale * _T)))
-            for s in segments
-        ]
         moments = system.closed_moments(integral, right.system, shape)
     except _NoClosedForm:
         return None
@@ -64,13 +71,65 @@ def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[Te
     ]
 
 
+def _algebraic_moments(
+    weight: sympy.Expr, low: sympy.Expr, high: sympy.Expr, count: int
+) -> tuple[sympy.Expr, Array]:
+    """Return the other addends, and ∫ tᵏ · addend for k < count summed over the addends Σ c · yᵖ · logᵐ y.
+
+    Here y = ±(t − root) is the distance from a rational point, which may differ from addend to addend.
+    """
+    others, totals = [], np.full(count, sympy.S.Zero, dtype=object)
+    for addend in sympy.Add.make_args(_partial_fractions(weight)):
+        parts = critical_parts(addend.xreplace({_T: X}))
+        zeros = {sympy.cancel(X - part / part.diff(X)) for part in parts if part.is_polynomial(X)}
+        if len(zeros) != 1 or not (root := zeros.pop()).is_Rational or addend.free_symbols != {_T}:
+            others.append(addend)
+            continue
+        side = 1 if compare(high, root) > 0 else -1
+        near, far = (side * (end - root) for end in (low, high)[::side])
+        if compare(near, sympy.S.Zero) < 0:
+            raise _NoClosedForm
+        moments: dict[sympy.Expr, list[fmpq]] = defaultdict(lambda: [fmpq(0)] * count)
+        shifted = addend.xreplace({_T: root + side * _Y}).replace(lambda node: node.is_Add, sympy.expand_mul)
+        for term in sympy.Add.make_args(sympy.expand(shifted)):
+            rest, logarithms = term.as_coeff_exponent(sympy.log(_Y))
+            constant, power = rest.as_coeff_exponent(_Y)
+            if constant.has(_Y) or power.has(_Y) or not (logarithms.is_Integer and logarithms >= 0):
+                raise _NoClosedForm
+            for k in range(count):
+                ends = [_antiderivative(power + k + 1, int(logarithms), y) for y in (near, far)]
+                for unit, value in rational_parts(constant * side**k * (ends[1] - ends[0])).items():
+                    moments[unit][k] += value
+        for unit, values in moments.items():  # from the powers of t − root to those of t
+            for k in range(1, count):
+                values[k:] = [upper + to_fmpq(root) * lower for lower, upper in pairwise(values[k - 1 :])]
+            totals += [unit * to_sympy(value) for value in values]
+    return sympy.Add(*others), totals
+
+
+def _partial_fractions(weight: sympy.Expr) -> sympy.Expr:
+    is_plain = weight.is_rational_function(_T) and all(atom.is_Rational for atom in weight.atoms() - {_T})
+    return sympy.apart(weight, _T) if is_plain and not weight.is_polynomial(_T) else weight
+
+
+def _antiderivative(order: sympy.Expr, logarithms: int, y: sympy.Expr) -> sympy.Expr:
+    """Return ∫ y^(order − 1) · logᵐ y dy, which at y = 0 counts as 0 even where it diverges."""
+    if y == 0:
+        return sympy.S.Zero
+    logarithm = sympy.expand_log(sympy.log(y), factor=True)
+    if order == 0:
+        return logarithm ** (logarithms + 1) / (logarithms + 1)
+    below = logarithms * _antiderivative(order, logarithms - 1, y) if logarithms else 0
+    return (y**order * logarithm**logarithms - below) / order
+
+
 def _atoms(weight: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr, sympy.Expr]]:
     """Return a weight as a sum of constant · t^power · exp(exponent), with exponents of degree 2 at most."""
     if weight.has(*SWITCHES):
         raise _NoClosedForm
     waves = {node: node.rewrite(sympy.exp) for node in weight.atoms(*_WAVES) if node.has(_T)}
     atoms = []
-    for addend in sympy.Add.make_args(sympy.expand(weight.xreplace(waves))):
+    for addend in sympy.Add.make_args(sympy.expand(weight.xreplace(waves))) if weight != 0 else ():
         constant, varying = addend.as_independent(_T, as_Add=False)
         power = exponent = sympy.S.Zero
         for base, raised in (factor.as_base_exp() for factor in sympy.Mul.make_args(varying) if factor != 1):

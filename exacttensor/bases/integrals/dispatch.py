@@ -1,13 +1,12 @@
 """The integrals over one cell: banded and rational for polynomial weights, closed forms or balls otherwise."""
 
-from functools import partial
 from math import log
 
 import sympy
 
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.classical import classical_integrals
-from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.bases.exact.matrix import ExactMatrix, Terms, total
 from exacttensor.bases.parameters import parameters_of
 from exacttensor.errors import LimitError
 from exacttensor.formulas.limits import MAX_DIGITS
@@ -53,11 +52,15 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
         return total([], shape)
     for piece in pieces:
         _check_powers(piece.weight, left, [end for end in piece[:2] if end.is_finite])
-    quadrature = Quadrature(left, right, pieces)
-    reference = ExactMatrix(
-        (left.count, right.count), partial(closed_products, left, right, pieces), quadrature.products
-    )
-    return left.coefficients @ reference @ right.coefficients.T * left.jacobian
+    quadrature = Quadrature(left, right, pieces, weight)
+
+    def closed_form() -> Terms | None:
+        if (terms := closed_products(left, right, pieces)) is None:
+            return None
+        reference = ExactMatrix.of((left.count, right.count), terms)
+        return (left.coefficients @ reference @ right.coefficients.T).terms
+
+    return ExactMatrix(shape, closed_form, quadrature.integrals) * left.jacobian
 
 
 def _with_parameters(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:

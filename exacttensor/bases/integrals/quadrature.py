@@ -70,16 +70,15 @@ def _rung(count: float) -> int:
 
 
 class Quadrature:
-    """Encloses ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells.
+    """Encloses ∫ weight · leftᵢ · rightⱼ dt over a cell, by way of the reference functions. `name` is for messages.
 
     A segment that reaches infinity may hold a weight that changes its formula without end.
     """
 
-    def __init__(self, left: Cell, right: Cell, pieces: list[Segment]) -> None:
+    def __init__(self, left: Cell, right: Cell, pieces: list[Segment], name: sympy.Expr) -> None:
         whole(max(left.count, right.count), "the size for a weight that is no polynomial", 1, MAX_FUNCTIONS)
-        self.left, self.right = left, right
+        self.left, self.right, self.name = left, right, name
         self.factors = [(left.system, left.count), (right.system, right.count)]
-        self.name = pieces[0].weight if len(pieces) == 1 else " or ".join(str(p.weight) for p in pieces[:3])
         ends = enumerate((left.system.lower, left.system.upper))
         self.zeros = {t: left.vanishing_order(k) + right.vanishing_order(k) for k, t in ends if t.is_finite}
         in_reference = {X: left.origin + left.scale * X}
@@ -95,7 +94,7 @@ class Quadrature:
         except Singular as error:
             raise self._refusal(error) from None
 
-    def products(self) -> arb_mat:
+    def integrals(self) -> arb_mat:
         """Return the balls, with an error near 2^−precision times the size of the integrands."""
         bits, shape, system = ctx.prec, (self.left.count, self.right.count), self.left.system
         if bits > 8 * MAX_DIGITS:  # room for guard bits, and for one doubling
@@ -108,9 +107,9 @@ class Quadrature:
                 error += sum(bound for plan in plans for _, bound in plan)
         except Singular as fault:
             raise self._refusal(fault) from None
-        lost = system.lost_bits(sum(shape)) + max(_cancelled_bits(stretch, bits) for stretch in bounded)
-        nodes: list[arb] = []
-        weights: list[arb] = []
+        cancelled = max((_cancelled_bits(stretch, bits) for stretch in bounded), default=0)
+        lost = system.lost_bits(sum(shape)) + cancelled
+        nodes, weights = [arb(0)], [arb(0)]
         with precision(-(-(bits + lost + _SPARE_BITS) // 64) * 64):
             for stretch, plan in zip(bounded, plans, strict=True):
                 rule = _rule(stretch, [panel for panel, _ in plan])
@@ -123,10 +122,12 @@ class Quadrature:
             table = system.products(
                 system.moments(nodes, weights, self.right.system, shape), self.right.system, shape
             )
-        for axis, (factor, count) in enumerate(self.factors):
-            if squares := factor.squares(count):
-                table = table * np.expand_dims(np.array([arb(square).sqrt() for square in squares]), 1 - axis)
-        return arb_mat((table + arb(0, error.upper())).tolist())
+        with precision(bits + cancelled):
+            for axis, (factor, count) in enumerate(self.factors):
+                if squares := factor.squares(count):
+                    table = table * np.expand_dims([arb(square).sqrt() for square in squares], 1 - axis)
+            reference = arb_mat((table + arb(0, error.upper())).tolist())
+            return self.left.coefficients.enclosure() * reference * self.right.coefficients.T.enclosure()
 
     def _refusal(self, error: Singular) -> InputError:
         x = float(self.left.origin) + float(self.left.scale) * float(error.place)
@@ -154,18 +155,20 @@ class Quadrature:
 
     def _largest_part(self, bounded: list[Stretch]) -> int | None:
         """Halve the panel with the largest bound until a sample comes near that bound, however narrow the peak."""
+        if not bounded:
+            return None
         order, best = counting(), arb(0)
         pending: list[tuple[float, int, Stretch, Analytic, arb, arb]] = []
 
         def push(stretch: Stretch, weight: Analytic, centre: arb, half: arb) -> None:
             nonlocal best
-            ball = acb(centre + half * arb(0, 1))
-            sample, bound = (
-                abs(weight(v)) * self._majorant(stretch, v) * half * v.abs_upper() ** max(stretch.power, 0)
-                for v in (acb(centre), ball)
+            stretch = replace(stretch, power=max(stretch.power, 0))  # the functions cancel a pole
+            bound = self._crude(stretch, weight, centre, half)
+            sample = (
+                abs(weight(acb(centre))) * centre**stretch.power * self._majorant(stretch, acb(centre)) * half
             )
             if sample.is_finite():
-                best = best.max(sample.lower())
+                best = best.max(sample.lower()).mid()
             height = magnitude(bound.upper()) if bound.is_finite() else np.inf
             heapq.heappush(pending, (-height, next(order), stretch, weight, centre, half))
 
@@ -215,7 +218,7 @@ class Quadrature:
                 for bound, decay in map(decays.__getitem__, self.factors):
                     size, rate = size * bound, rate - decay
                 if size == 0 or (rate < 0 and size / -rate < tolerance):
-                    return sympy.Integer(int(reach)), size and size / -rate
+                    return sympy.Integer(int(reach)), size if size == 0 else size / -rate
         if weight.has(*SWITCHES) or any(any(system.envelope) or count > 1 for system, count in self.factors):
             raise Singular("makes the integral diverge, or cannot be bounded,", direction * sympy.oo)
         poles = [part.end for part in cut_at_poles(Segment(-sympy.oo, sympy.oo, weight))[:-1]]
@@ -278,8 +281,12 @@ class Quadrature:
             centre, half, depth = pending.pop()
             with precision(_PLANNING_BITS + depth):
                 count, bound = self._nodes(stretch, weight, low + span * centre, span * half, tolerance)
-            if count <= most and bound <= tolerance:
-                used += count
+                if count > most or not bound <= tolerance:
+                    count, bound = 0, self._crude(stretch, weight, low + span * centre, span * half)
+            if bound <= tolerance:
+                used += (
+                    count or 4 * most
+                )  # it takes few panels to pass a region where the weight is negligible
                 yield (centre, half, count), bound
             elif depth < _MAX_DEPTH:
                 pending += [(centre + side * half / 2, half / 2, depth + 1) for side in (-1, 1)]
@@ -287,7 +294,15 @@ class Quadrature:
                 t = enclose(stretch.start) + stretch.direction * stretch.distance(low + span * centre)
                 raise Singular("is singular, not real or oscillates too fast", t)
             if used > MAX_NODES:
-                raise LimitError(f"the weight {self.name} needs more than {MAX_NODES} quadrature nodes")
+                raise LimitError(f"the weight {self.name} varies too fast for {MAX_NODES} quadrature nodes")
+
+    def _crude(self, stretch: Stretch, weight: Analytic, centre: arb, half: arb) -> arb:
+        """Return a bound on the integral over a panel from the integrand's size there, with no rule."""
+        ball = centre + half * arb(0, 1)
+        size = abs(weight(acb(ball)))
+        size = size if size.is_finite() else abs(enclose(stretch.weight, {U: ball}))
+        factor = (ball.abs_upper() if stretch.power >= 0 else ball.abs_lower()) ** stretch.power
+        return (size.upper() * factor * self._majorant(stretch, acb(ball)) * 2 * half).upper()
 
     def _nodes(
         self, stretch: Stretch, weight: Analytic, centre: arb, half: arb, tolerance: arb

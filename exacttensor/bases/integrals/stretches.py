@@ -13,6 +13,7 @@ from flint import acb, arb
 from exacttensor.arithmetic import precision
 from exacttensor.arithmetic.rigorous.analytic import analytic
 from exacttensor.arithmetic.rigorous.asymptotics import S, U, dominant
+from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.arithmetic.rigorous.intervals import NEAR, growth
 from exacttensor.bases.integrals.breakpoints import Segment
 from exacttensor.errors import InputError
@@ -70,6 +71,11 @@ class LogarithmicStretch(Stretch):
 def stretches(segment: Segment, zeros: dict[sympy.Expr, int]) -> list[Stretch]:
     """Return the stretches of a bounded segment in t. `zeros` has the order of F's zero at the cell's ends."""
     low, high, weight = segment
+    inside = low + (high - low) / sympy.pi  # a place that no formula singles out
+    with precision(256):
+        is_finite = enclose(weight, {X: enclose(inside)}).is_finite()
+    if not is_finite and weight.xreplace({X: inside}).is_real is False:
+        raise Singular("is not real", inside)
     if not _is_singular(weight, high, -1):
         return _from_end(weight, low, 1, high - low, zeros)
     return [
