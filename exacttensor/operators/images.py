@@ -12,7 +12,7 @@ import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array, Balls, Floating
 from exacttensor.bases.arguments import degree
-from exacttensor.bases.basis import Basis, from_orthonormal
+from exacttensor.bases.basis import Basis, ChangedBasis, from_orthonormal
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
@@ -102,8 +102,10 @@ def images(
 
 
 def _projection(coefficients: dict[int, sympy.Expr], frame: Basis, basis: Basis) -> ExactMatrix:
-    parts, shape = [frame.matrix(c, (0, q), basis) for q, c in coefficients.items()], (frame.size, basis.size)
-    return total(parts or [ExactMatrix.of(shape, ())], shape)
+    """Return ∫ frameᵢ · Aφⱼ. Between two families, the raw functions as columns take the fewest integrals."""
+    parts, shape = [frame.matrix(c, (0, q), basis.raw) for q, c in coefficients.items()], (frame.size, basis.size)
+    matrix = total(parts or [ExactMatrix.of(shape, ())], shape)
+    return matrix @ basis.change.T if isinstance(basis, ChangedBasis) else matrix
 
 
 def _squared_norm(coefficients: dict[int, sympy.Expr], basis: Basis, balls: Balls) -> Any:
