@@ -103,7 +103,8 @@ def images(
 
 def _projection(coefficients: dict[int, sympy.Expr], frame: Basis, basis: Basis) -> ExactMatrix:
     """Return ∫ frameᵢ · Aφⱼ. Between two families, the raw functions as columns take the fewest integrals."""
-    parts, shape = [frame.matrix(c, (0, q), basis.raw) for q, c in coefficients.items()], (frame.size, basis.size)
+    parts = [frame.matrix(c, (0, q), basis.raw) for q, c in coefficients.items()]
+    shape = frame.size, basis.size
     matrix = total(parts or [ExactMatrix.of(shape, ())], shape)
     return matrix @ basis.change.T if isinstance(basis, ChangedBasis) else matrix
 
