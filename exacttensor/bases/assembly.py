@@ -38,7 +38,7 @@ def assemble(
     in powers of the reference variable; both round every product and sum, in a fixed order.
     """
     if one_of(method, "assembly", METHODS) == "exact":
-        return basis.matrix(weight, derivatives).rounded(arithmetic)
+        return basis.matrix(weight, derivatives).rounded_in(arithmetic)
     form = _by_quadrature if method == "gauss" else _by_monomials
     try:
         with arithmetic.context(), np.errstate(over="raise", invalid="raise"):
@@ -76,7 +76,7 @@ def _by_quadrature(basis: Basis, arithmetic: Floating, weight: sympy.Expr, deriv
                 weights.append(share)
         points = arithmetic.array(nodes)
         values = arithmetic.array([_value(weight, point) for point in as_balls(points, arithmetic)])
-    left, right = (basis.evaluate(points, arithmetic, order) for order in derivatives)
+    left, right = (basis.evaluate_in(points, arithmetic, order) for order in derivatives)
     return _product(left.T * (arithmetic.array(weights) * values), right, arithmetic)
 
 
@@ -140,7 +140,9 @@ def _by_monomials(basis: Basis, arithmetic: Floating, weight: sympy.Expr, deriva
         raise InputError(f"a {basis.raw.name} basis has no expansion in monomials")
     if not weight.is_polynomial(X):
         raise InputError(f"monomial assembly needs a polynomial, not {weight}")
-    left, right = (monomial_coefficients(basis, cell.derivative(n)).rounded(arithmetic) for n in derivatives)
+    left, right = (
+        monomial_coefficients(basis, cell.derivative(n)).rounded_in(arithmetic) for n in derivatives
+    )
     powers = np.add.outer(np.arange(left.shape[1]), np.arange(right.shape[1]))
     mapped = sympy.Poly(cell.jacobian * weight.subs(X, cell.origin + cell.scale * X), X).all_coeffs()[::-1]
     plain = arithmetic.array(_moments(cell.system, powers.max() + len(mapped)))

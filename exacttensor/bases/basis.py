@@ -135,12 +135,16 @@ class Basis(Described, BoundaryValues, PrintsInFull):
 
         Outside the domain the nearest cell's formula goes on; at a breakpoint the cell to the right counts.
         """
-        order = whole(derivative, "a derivative order", 0, MAX_DERIVATIVE)
         asked = requested(arithmetic, digits)
+        return asked.from_working(self.evaluate_in(points, asked.working, derivative))
+
+    def evaluate_in(self, points: Points, arithmetic: Arithmetic, derivative: int = 0) -> Array:
+        """Return `evaluate` in the numbers that an arithmetic itself works in."""
+        order = whole(derivative, "a derivative order", 0, MAX_DERIVATIVE)
         if np.ndim(points) > 1:
             raise MismatchError(f"a basis takes a flat array of points, not one of shape {np.shape(points)}")
         points = points if np.ndim(points) else [points]
-        if asked == SYMBOLIC:
+        if arithmetic == SYMBOLIC:
             functions = [function.diff(X, order) for function in self.expressions(X)]
             table = [
                 [sympy.factor(function.xreplace({X: point})) for function in functions]
@@ -148,7 +152,7 @@ class Basis(Described, BoundaryValues, PrintsInFull):
             ]
             return SYMBOLIC.array(table).reshape(-1, self.size)
         refuse_parameters(self, "this basis")
-        return asked.from_working(self._evaluate(points, asked.working, order, None))
+        return arithmetic.from_working(self._evaluate(points, arithmetic.working, order, None))
 
     def _weight_of(self, weight: Exact) -> sympy.Expr:
         return x_expression(weight, self.size, self.parameters)

@@ -189,7 +189,7 @@ class CustomBasis(Basis):
         if arithmetic == RATIONALS:
             exact = [sympy.Rational(str(point)) for point in RATIONALS.array(points)]
             values = RATIONALS.array([[function.subs(X, point) for function in functions] for point in exact])
-            return RATIONALS.matmul(values.reshape(-1, self.size), change.rounded(RATIONALS).T)
+            return RATIONALS.matmul(values.reshape(-1, self.size), change.rounded_in(RATIONALS).T)
         amplification = np.linalg.cond(change.rounded() / change.rounded().diagonal())
         if arithmetic == FLOAT64 and amplification < _MAX_AMPLIFICATION:
             x = FLOAT64.array(points)

@@ -80,7 +80,7 @@ class Joined(CompositeBasis):
     def _evaluate(
         self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
     ) -> Array:
-        return np.hstack([part.evaluate(points, arithmetic, order) for part in self.parts])
+        return np.hstack([part.evaluate_in(points, arithmetic, order) for part in self.parts])
 
 
 class Multiplied(CompositeBasis):
@@ -144,8 +144,8 @@ class Multiplied(CompositeBasis):
         with arithmetic.context():
             values = sum(
                 count
-                * first.evaluate(points, arithmetic, k)[:, :, None]
-                * second.evaluate(points, arithmetic, rest)[:, None, :]
+                * first.evaluate_in(points, arithmetic, k)[:, :, None]
+                * second.evaluate_in(points, arithmetic, rest)[:, None, :]
                 for count, k, rest in _leibniz(order)
             )
         return arithmetic.settle(np.reshape(values, (-1, self.size)))

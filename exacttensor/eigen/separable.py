@@ -55,7 +55,7 @@ def spectrum(
     local: LocalOperator, well: Well, basis: Basis, count: int, enough: float, arithmetic: Floating
 ) -> Spectrum:
     """Return the lowest `count` levels: by LAPACK in float64, then refined until `enough` energy remains."""
-    matrix = local.matrix(basis).rounded(arithmetic)
+    matrix = local.matrix(basis).rounded_in(arithmetic)
     rough = arithmetic.to_float(matrix)
     levels, frame = graded_eigh(rough)
     ground = np.abs(frame[:, 0])

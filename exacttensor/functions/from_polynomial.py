@@ -70,7 +70,7 @@ def coefficients(
             raise
         tensor, chosen = convert(wide)
     changes = {
-        v: basis.raw.embedding(basis).rounded(wide) for v, basis in enumerate(chosen) if basis != basis.raw
+        v: basis.raw.embedding(basis).rounded_in(wide) for v, basis in enumerate(chosen) if basis != basis.raw
     }
     tensor = tensor.apply(changes)
     # Exact gauges can be badly conditioned, so round an orthogonal one.
@@ -85,12 +85,12 @@ def _on_bases(monomials: TreeTensor, bases: Sequence[Basis]) -> TreeTensor:
     def matrices(basis: Basis, count: int) -> tuple[Array, Array, Array]:
         if not basis.domain.bounded:
             raise InputError(f"a basis on {basis.domain} holds no polynomial")
-        mixed = np.hstack([basis.integrals(X**power).rounded(arithmetic) for power in range(count)])
+        mixed = np.hstack([basis.integrals(X**power).rounded_in(arithmetic) for power in range(count)])
         powers = arithmetic.array(
             [total_weight(basis.domain, X**k, arithmetic) for k in range(2 * count - 1)]
         )
         gram = powers[np.add.outer(np.arange(count), np.arange(count))]
-        return arithmetic.solve(basis.gram().rounded(arithmetic), mixed), mixed, gram
+        return arithmetic.solve(basis.gram().rounded_in(arithmetic), mixed), mixed, gram
 
     cores = list(monomials.arrays)
     with arithmetic.context():

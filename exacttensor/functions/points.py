@@ -45,7 +45,9 @@ def basis_values(
     def values(variable: int) -> Array:
         if variable not in ready:
             batch = batches[variable]
-            table = bases[variable].evaluate(rows[:, batch.start : batch.stop].ravel("F"), arithmetic, order)
+            table = bases[variable].evaluate_in(
+                rows[:, batch.start : batch.stop].ravel("F"), arithmetic, order
+            )
             for place, other in enumerate(batch):
                 ready[other] = table[place * count : (place + 1) * count]
         return ready.pop(variable)

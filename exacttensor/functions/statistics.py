@@ -102,7 +102,9 @@ def basis_moments(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> M
     mean: ExactMatrix = basis.integrals(weight) * scale
     second = basis.matrix(weight) * scale
     covariance = second - mean @ mean.T
-    return Moments(mean.T.rounded(arithmetic), covariance.rounded(arithmetic), second.rounded(arithmetic))
+    return Moments(
+        mean.T.rounded_in(arithmetic), covariance.rounded_in(arithmetic), second.rounded_in(arithmetic)
+    )
 
 
 def _congruence(core: Array, matrices: Sequence[Array], arithmetic: Arithmetic) -> Array:

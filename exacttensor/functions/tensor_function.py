@@ -48,19 +48,19 @@ def one_each(bases: Basis | Iterable[Basis], dimension: int) -> tuple[Basis, ...
 @lru_cache(maxsize=512)
 def _integrals(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> Array:
     """Return the rounded integrals of a basis's functions, which callers share and must not change."""
-    return basis.integrals(weight).rounded(arithmetic)[:, 0]
+    return basis.integrals(weight).rounded_in(arithmetic)[:, 0]
 
 
 @lru_cache(maxsize=64)
 def _embedding(basis: Basis, larger: Basis, arithmetic: Arithmetic) -> Array:
-    return basis.embedding(larger).rounded(arithmetic)
+    return basis.embedding(larger).rounded_in(arithmetic)
 
 
 @lru_cache(maxsize=16)
 def _products(left: Basis, right: Basis, arithmetic: Arithmetic) -> tuple[Basis, Array]:
     """Return a basis χ and the table C with φᵢ ψⱼ = Σₖ C[k, i, j] χₖ."""
     target, matrix = multiplication(left, right)
-    return target, matrix.rounded(arithmetic).reshape(-1, left.size, right.size)
+    return target, matrix.rounded_in(arithmetic).reshape(-1, left.size, right.size)
 
 
 def _derivative(basis: Basis, order: int) -> tuple[Basis, ExactMatrix]:
@@ -78,7 +78,7 @@ def _with_second(basis: Basis, arithmetic: Arithmetic) -> tuple[Basis, Array]:
         return basis, np.stack([arithmetic.eye(basis.size), arithmetic.zeros((basis.size,) * 2)], axis=-1)
     derived, change = _derivative(basis, 2)
     target, same, second = common_basis(basis, derived)
-    return target, np.stack([same.rounded(arithmetic), (second @ change).rounded(arithmetic)], axis=-1)
+    return target, np.stack([same.rounded_in(arithmetic), (second @ change).rounded_in(arithmetic)], axis=-1)
 
 
 def _wider(one: Arithmetic, other: Arithmetic) -> Arithmetic:
@@ -174,7 +174,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         (variable,) = self._variables([variable])
         bases = list(self.bases)
         bases[variable], change = _derivative(bases[variable], whole(order, "the order", 0, MAX_DERIVATIVE))
-        return type(self)(self.tensor.apply({variable: change.rounded(self.arithmetic.real)}), bases)
+        return type(self)(self.tensor.apply({variable: change.rounded_in(self.arithmetic.real)}), bases)
 
     def laplacian(self) -> Self:
         """Return Σⱼ ∂ⱼ² f, exactly; across a joint of a basis, cell by cell. On a tree, ranks double."""
@@ -196,7 +196,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
             point, _ = read_points(values[variable], [basis.domain], self.arithmetic.real)
             if len(point) != 1:
                 raise MismatchError(f"variable {variable} takes one value, not {len(point)}")
-            vectors[variable] = basis.evaluate(point[0], self.arithmetic.real)[0]
+            vectors[variable] = basis.evaluate_in(point[0], self.arithmetic.real)[0]
         return self._without(vectors)
 
     def integrate(self, variables: int | Iterable[int], weights: Any = None) -> Any:
@@ -246,7 +246,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         if not isinstance(other, TensorFunction) or other.dimension != self.dimension:
             raise MismatchError(f"expected a function of {self.dimension} variables, got {other!r}")
         mine, other = self._in_one_format(other)
-        gram = cache(lambda key: key[0].matrix(key[1], other=key[2]).rounded(other.arithmetic.real))
+        gram = cache(lambda key: key[0].matrix(key[1], other=key[2]).rounded_in(other.arithmetic.real))
         matrices = by_runs(gram, zip(self.bases, self._weights(weights), other.bases, strict=True))
         return mine.tensor.scaled_inner(other.tensor.apply(dict(enumerate(matrices))))
 
@@ -280,7 +280,9 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def _changed(self, bases: Sequence[Basis], changes: Sequence[Any]) -> Self:
         """Return the function on other bases, to which each change takes the coefficients."""
         moved = [variable for variable, basis in enumerate(bases) if basis != self.bases[variable]]
-        matrices = once_each(lambda change: change.rounded(self.arithmetic.real), [changes[v] for v in moved])
+        matrices = once_each(
+            lambda change: change.rounded_in(self.arithmetic.real), [changes[v] for v in moved]
+        )
         return type(self)(self.tensor.apply(dict(zip(moved, matrices, strict=True))), bases)
 
     def _one(self) -> Self:

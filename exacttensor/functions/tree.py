@@ -41,7 +41,7 @@ def _gram_roots(basis: Basis, arithmetic: Floating) -> tuple[Array, Array]:
     """
     work = chosen(digits=2 * arithmetic.significant_digits + 4)
     with work.context():
-        gram = basis.gram().rounded(work)
+        gram = basis.gram().rounded_in(work)
         norms = work.sqrt(np.where(work.sign(gram.diagonal()), gram.diagonal(), work.scalar(1)))
         values, vectors = work.eigh(work.settle(gram / norms / norms[:, None]))
         kept = work.sign(values - work.scalar(arithmetic.epsilon) ** 2) > 0

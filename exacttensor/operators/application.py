@@ -100,7 +100,7 @@ def _between(
         channels: tuple[LocalOperator, ...], weight: sympy.Expr, rows: Basis, columns: Basis
     ) -> Array:
         return np.stack(
-            [matrix(one.times(weight), rows, columns).rounded(left.arithmetic) for one in channels]
+            [matrix(one.times(weight), rows, columns).rounded_in(left.arithmetic) for one in channels]
         )
 
     matrices = map(stacked, operator.leaves, weights or repeat(ONE), left.bases, right.bases)

@@ -46,7 +46,7 @@ def reduced_density(
                 kept[node] = [place for leg in legs for place in kept[tree.children[node][leg]]]
             else:
                 legs, kept[node] = [0], [list(variables).index(variable)]
-                arriving = [tables[kept[node][0]].rounded(arithmetic).reshape(-1, len(core), len(core))]
+                arriving = [tables[kept[node][0]].rounded_in(arithmetic).reshape(-1, len(core), len(core))]
             # At the centre, the last message is closed with what the others leave, which saves its axis.
             closing = arriving.pop() if node == centre else None
             ket = core[None]

@@ -60,7 +60,7 @@ def discretise(
         raise MismatchError(
             f"the operator has {len(operator.leaves)} variables, but there are {len(bases)} bases"
         )
-    matrix = cache(assemble or (lambda local, basis: local.matrix(basis).rounded(arithmetic)))
+    matrix = cache(assemble or (lambda local, basis: local.matrix(basis).rounded_in(arithmetic)))
 
     @cache
     def stacked(channels: tuple[LocalOperator, ...], basis: Basis) -> Array:

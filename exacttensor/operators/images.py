@@ -71,7 +71,7 @@ def images(
     """
     if isinstance(basis.raw, Indicator):
         target = Indicator(len(basis.raw.levels), levels=basis.raw.levels)
-        return target, np.stack([one.matrix(target, basis).rounded(arithmetic) for one in operators])
+        return target, np.stack([one.matrix(target, basis).rounded_in(arithmetic) for one in operators])
     if any(one.entries for one in operators):
         raise InputError(f"a given matrix needs an indicator basis, not {basis!r}")
     rounds = isinstance(arithmetic, Floating)
@@ -96,9 +96,9 @@ def images(
             )
     projections = [_projection(one, frame, basis) for one in coefficients]
     if basis.raw is not basis:
-        return frame, np.stack([matrix.rounded(arithmetic) for matrix in projections])
+        return frame, np.stack([matrix.rounded_in(arithmetic) for matrix in projections])
     change = from_orthonormal(target.raw)
-    return target.raw, np.stack([(change @ matrix).rounded(arithmetic) for matrix in projections])
+    return target.raw, np.stack([(change @ matrix).rounded_in(arithmetic) for matrix in projections])
 
 
 def _projection(coefficients: dict[int, sympy.Expr], frame: Basis, basis: Basis) -> ExactMatrix:

@@ -98,7 +98,9 @@ class Evaluator:
 
 def _rational_product(coefficients: ExactMatrix, values: Array) -> list[list[Any]]:
     return (
-        (fmpq_mat(coefficients.rounded(RATIONALS).tolist()) * fmpq_mat(values.tolist())).transpose().tolist()
+        (fmpq_mat(coefficients.rounded_in(RATIONALS).tolist()) * fmpq_mat(values.tolist()))
+        .transpose()
+        .tolist()
     )
 
 

@@ -82,7 +82,7 @@ def entries(
     values = None
     if not (matrix.is_deferred or matrix.parameters) and (digits is not None or not latex):
         with suppress(NotExactError):
-            values = matrix.rounded(RATIONALS)
+            values = RATIONALS.array(matrix.rounded(RATIONALS))
     if digits is not None:
         across = len(columns) if matrix.is_deferred else min(len(columns), 2 * matrix.bandwidth + 1)
         check_length("lower the size or the digits", characters=len(rows) * across * checked_digits(digits))

@@ -222,17 +222,22 @@ class ExactMatrix(PrintsInFull):
         floating arithmetic, one that cannot be told from zero at that precision is zero.
         """
         asked = requested(arithmetic, digits)
-        arithmetic = asked.working
+        return asked.from_working(self.rounded_in(asked.working))
+
+    def rounded_in(self, arithmetic: Arithmetic) -> Array:
+        """Return `rounded` in the numbers that an arithmetic itself works in."""
         if arithmetic == SYMBOLIC:
             return SYMBOLIC.array(self.to_sympy().tolist())
         if arithmetic.is_complex:
-            return asked.from_working(arithmetic.array(self.rounded(arithmetic.real)))
+            return arithmetic.array(self.rounded_in(arithmetic.real))
+        if arithmetic is not arithmetic.working:
+            return arithmetic.from_working(self.rounded_in(arithmetic.working))
         if arithmetic not in self._rounded:
             self._rounded[arithmetic] = self._round(arithmetic)
         places, values = self._rounded[arithmetic]
         result = arithmetic.zeros(self.shape)
         result.reshape(-1)[places] = values
-        return asked.from_working(result)
+        return result
 
     def in_frame(self, vectors: Array, balls: Balls) -> Array:
         """Enclose Vᵀ · matrix · V for a few columns V."""

@@ -263,7 +263,7 @@ def _gram_condition(basis: Basis) -> arb:
     """Return the ratio of the Gram matrix's extreme eigenvalues, with as many digits as the smallest needs."""
     work, digits = floating(), 15
     while True:
-        values = Balls(15).array(work.eigh(basis.gram().rounded(work))[0])
+        values = Balls(15).array(work.eigh(basis.gram().rounded_in(work))[0])
         if values[0] > values[-1] * arb(10) ** (4 - digits):
             return (values[-1] / values[0]).mid()
         digits *= 3

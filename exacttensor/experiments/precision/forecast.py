@@ -117,7 +117,7 @@ def _ground(local: LocalOperator, basis: Basis, digits: int) -> tuple[float, Arr
     energy, gram = local.matrix(basis), basis.gram()
     fine = FastDigits(2 * digits + 10)
     levels, vectors = eigenpairs(energy.rounded(FLOAT64), gram.rounded(FLOAT64), None)
-    ground = ground_vector(energy.rounded(fine), gram.rounded(fine), digits)
+    ground = ground_vector(energy.rounded_in(fine), gram.rounded_in(fine), digits)
     return (
         _log2(arb(levels[0])),
         2 * elementwise(lambda entry: _log2(arb(entry)), ground, float),

@@ -78,7 +78,7 @@ class Assembled:
 
     def __call__(self, local: LocalOperator, basis: Basis) -> Array:
         if self.name == "exact":
-            return local.matrix(basis).rounded(self.arithmetic)
+            return local.matrix(basis).rounded_in(self.arithmetic)
         total = self.arithmetic.zeros((basis.size, basis.size))
         with self.arithmetic.context():
             for coefficient, piece in pieces(local):

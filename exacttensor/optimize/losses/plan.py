@@ -131,7 +131,7 @@ class Plan:
                 matrices = [rows.basis.integrals(channels[0].potential)]
             else:
                 matrices = [exact(local, rows.basis, columns.basis) for local in channels]
-            stack = np.stack([matrix.rounded(arithmetic) for matrix in matrices])
+            stack = np.stack([matrix.rounded_in(arithmetic) for matrix in matrices])
             is_symmetric = bra is ket and all(matrix == matrix.T for matrix in matrices)
             return _in_spaces(stack, rows, columns, arithmetic, is_symmetric), is_symmetric
 
@@ -150,13 +150,16 @@ def _product_operator(tree: DimensionTree, weights: Sequence[Any]) -> TreeOperat
 def _constant_integral(weight: LocalOperator, basis: Basis, arithmetic: Arithmetic) -> Array:
     if isinstance(basis, Indicator):
         return (
-            Indicator(basis.levels).integrals(weight.potential).rounded(arithmetic).sum(keepdims=True)[None]
+            Indicator(basis.levels)
+            .integrals(weight.potential)
+            .rounded_in(arithmetic)
+            .sum(keepdims=True)[None]
         )
     if not all(end.is_finite for end in (basis.domain.start, basis.domain.end)):
         raise InputError(
             "a loss cannot integrate a constant over an unbounded domain; take it out of the integral"
         )
-    return Legendre(1, basis.domain).integrals(weight.potential).rounded(arithmetic)[None]
+    return Legendre(1, basis.domain).integrals(weight.potential).rounded_in(arithmetic)[None]
 
 
 def _in_spaces(
@@ -183,7 +186,7 @@ def _multiplication(left: Space, right: Space, arithmetic: Arithmetic) -> Multip
     combine, interpolation = None, _interpolation(basis, arithmetic)
     if interpolation is None:
         check_entries(left.size * right.size * basis.size, arithmetic, "the products of the basis functions")
-        space, combine = Space(basis), coefficients.rounded(arithmetic)
+        space, combine = Space(basis), coefficients.rounded_in(arithmetic)
         sides = [
             arithmetic.eye(left.size).repeat(right.size, 0),
             np.tile(arithmetic.eye(right.size), (left.size, 1)),
@@ -192,7 +195,7 @@ def _multiplication(left: Space, right: Space, arithmetic: Arithmetic) -> Multip
         points, inverse = interpolation
         space, sides = (
             Space(basis, inverse),
-            [side.basis.evaluate(points, arithmetic) for side in (left, right)],
+            [side.basis.evaluate_in(points, arithmetic) for side in (left, right)],
         )
     for k, side in enumerate((left, right)):
         if side.to_basis is not None:
@@ -218,4 +221,4 @@ def _interpolation(basis: Basis, arithmetic: Arithmetic) -> tuple[Array, Array] 
     lengths = np.linalg.norm(values, axis=1, keepdims=True)
     if not lengths.all() or np.linalg.cond(values / lengths) > MOST_CONDITION:
         return None
-    return points, arithmetic.solve(basis.evaluate(points, arithmetic), arithmetic.eye(basis.size))
+    return points, arithmetic.solve(basis.evaluate_in(points, arithmetic), arithmetic.eye(basis.size))
