@@ -14,14 +14,14 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.checks import generator, one_of, positive, whole
 from exacttensor.errors import InputError, MismatchError
+from exacttensor.learn.classification.feature_box import SURVEYED_ROWS, FeatureBox
+from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
+from exacttensor.learn.classification.one_hot import OneHot
 from exacttensor.learn.classification.training import Training, train
 from exacttensor.learn.classification.tuning import LEAST_ROWS, Choice, best_choice
 from exacttensor.learn.inputs.columns import categorical_flags
-from exacttensor.learn.inputs.feature_box import SURVEYED_ROWS, FeatureBox
-from exacttensor.learn.inputs.labelled_rows import LabelledRows
-from exacttensor.learn.inputs.one_hot import OneHot
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record

@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from exacttensor.learn.classification.calibration import best_factors, doubt
+from exacttensor.learn.classification.feature_box import FeatureBox
+from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import LinearPart, MultiOutputModel, log_softmax
 from exacttensor.learn.classification.training import Training, train
 from exacttensor.learn.classification.tuning import clearly_lower
-from exacttensor.learn.inputs.feature_box import FeatureBox
-from exacttensor.learn.inputs.labelled_rows import LabelledRows
 from exacttensor.optimize import LBFGS, minimise
 
 MOST_WORK = 2**25

@@ -17,7 +17,7 @@ from numpy.polynomial.legendre import legvander
 from exacttensor.errors import LimitError, MismatchError
 from exacttensor.functions.network_layers import Signal, backward, forward, random_layers
 from exacttensor.learn.classification.factor_products import COMPILE_FROM_WORK, MAX_DENSE_FACTORS, Factors
-from exacttensor.learn.inputs.feature_box import FeatureBox
+from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.storage.archive import Record
 
 # Adam moves every coefficient by about the learning rate. The gain holds a typical row's Σ|features| to

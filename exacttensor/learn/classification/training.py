@@ -10,8 +10,8 @@ import numpy as np
 
 from exacttensor.errors import DivergenceError
 from exacttensor.learn.classification.calibration import best_factors, doubt
+from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import Disturbance, MultiOutputModel
-from exacttensor.learn.inputs.labelled_rows import LabelledRows
 from exacttensor.optimize import Adam, minimise
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle

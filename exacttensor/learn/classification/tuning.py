@@ -10,10 +10,10 @@ from functools import cache
 
 import numpy as np
 
+from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.training import Training, train
 from exacttensor.learn.growth.loss import clear_gain
-from exacttensor.learn.inputs.labelled_rows import LabelledRows
 from exacttensor.learn.inputs.settings import split_rows
 
 LEAST_ROWS = 100

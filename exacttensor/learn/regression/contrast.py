@@ -18,8 +18,8 @@ from exacttensor.checks import suggestion
 from exacttensor.errors import InputError
 from exacttensor.formulas import values
 from exacttensor.formulas.reader import Formula
-from exacttensor.learn.inputs.rows import Sample
 from exacttensor.learn.regression.refits import Fit
+from exacttensor.learn.regression.rows import Sample
 
 ContrastFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], ArrayLike]
 

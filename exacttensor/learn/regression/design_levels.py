@@ -11,7 +11,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
 from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.families import piecewise
-from exacttensor.learn.inputs.polynomials import Column
+from exacttensor.learn.inputs.features import Column
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _MOST_LEVELS = 100

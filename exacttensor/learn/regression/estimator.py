@@ -30,13 +30,13 @@ from exacttensor.learn.growth.loop import Search
 from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.columns import categorical_flags, checked_levels, in_order
 from exacttensor.learn.inputs.families import Given, read_family
-from exacttensor.learn.inputs.polynomials import MAX_VARIABLES, Column
-from exacttensor.learn.inputs.rows import Sample, one_at_a_time, weighted_rows
+from exacttensor.learn.inputs.features import MAX_VARIABLES, Column
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed, given_domains
 from exacttensor.learn.learner import Learner
 from exacttensor.learn.regression.design_levels import Expansion, expanded
 from exacttensor.learn.regression.fitted_inputs import Input, marginal_of
 from exacttensor.learn.regression.prediction import Averages, Surrogate
+from exacttensor.learn.regression.rows import Sample, one_at_a_time, weighted_rows
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import some
 from exacttensor.tensors import arguments
@@ -132,9 +132,9 @@ class Regressor(Learner):
         """Learn from rows X of shape (n, d) and their n values y. A weight is one over a row's variance."""
         # These bring scipy, which a prediction does not need, and whose BLAS must be loaded to be limited.
         from exacttensor.learn.regression.contrast import fit_contrast, read_contrast
-        from exacttensor.learn.regression.fit import Plan
         from exacttensor.learn.regression.outliers import dominant_rows, far_rows, without_outliers
         from exacttensor.learn.regression.refits import regress_on_best_columns
+        from exacttensor.learn.regression.schedule import Plan
 
         rows, values = self._training_rows(X, y, dtype=np.float64, y_numeric=True)
         names, labels, d = self.variable_names(), self.labels_, rows.shape[1]

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from exacttensor.learn.inputs.rows import Sample
 from exacttensor.learn.regression.outlier_patterns import flanked, patterned
 from exacttensor.learn.regression.refits import Fit
+from exacttensor.learn.regression.rows import Sample
 
 _FEWEST_ROWS = 20
 _MOST = 0.2

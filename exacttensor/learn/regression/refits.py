@@ -11,12 +11,12 @@ import numpy as np
 from exacttensor.learn.growth.loop import Adapted, clearly_lower
 from exacttensor.learn.growth.ranks import Worth
 from exacttensor.learn.inputs.categories import Categories, as_codes
-from exacttensor.learn.inputs.polynomials import Column, Features
-from exacttensor.learn.inputs.rows import Sample
+from exacttensor.learn.inputs.features import Column, Features
 from exacttensor.learn.inputs.settings import split_rows
-from exacttensor.learn.regression.fit import Columns, Course, Plan
 from exacttensor.learn.regression.least_squares import Rows, alternate, residuals
 from exacttensor.learn.regression.prior import Prior
+from exacttensor.learn.regression.rows import Sample
+from exacttensor.learn.regression.schedule import Columns, Course, Plan
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from exacttensor.learn.classification.factor_products import Factors
+from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.learn.classification.model import Disturbance, MultiOutputModel
 from exacttensor.learn.classification.training import Training
-from exacttensor.learn.inputs.feature_box import FeatureBox
 
 mp = mpmath.mp.clone()
 mp.dps = 50

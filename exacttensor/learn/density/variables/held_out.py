@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis
-from exacttensor.learn.inputs.copies import copy_groups
+from exacttensor.learn.inputs.sampling import copy_groups
 from exacttensor.learn.inputs.settings import split_rows
 
 _MAX_HELD_OUT = 100_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import LimitError
-from exacttensor.learn.inputs.copies import copy_groups
+from exacttensor.learn.inputs.sampling import copy_groups
 
 MAX_VALUE = 1e300
 _LIGHTEST = 1e-30

@@ -14,7 +14,7 @@ from exacttensor.learn.growth.loop import Adapted, Search, adapt, select
 from exacttensor.learn.growth.loss import Score
 from exacttensor.learn.growth.ranks import Ladders, Worth, grown_sizes
 from exacttensor.learn.inputs.categories import Categories
-from exacttensor.learn.inputs.polynomials import Column
+from exacttensor.learn.inputs.features import Column
 from exacttensor.learn.regression.cp_problems import random_product
 from exacttensor.learn.regression.least_squares import Rows, SquaredLoss, residuals
 from exacttensor.learn.regression.posterior import posterior_mean

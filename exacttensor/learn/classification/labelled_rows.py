@@ -8,7 +8,7 @@ import numpy as np
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import InputError
-from exacttensor.learn.inputs.copies import copy_groups
+from exacttensor.learn.inputs.sampling import copy_groups
 
 FOLDS = 4
 ENOUGH_HELD_OUT = 300
