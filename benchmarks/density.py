@@ -27,7 +27,7 @@ from exacttensor.experiments import density, markov, process, truncated_normal
 from exacttensor.experiments.report import Settings
 from exacttensor.learn import TreeDensity
 from exacttensor.learn.density.tree.losses import Likelihood
-from exacttensor.learn.density.tree.samples import Samples
+from exacttensor.learn.density.tree.samples import SampleFeatures
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 SEEDS = range(10)
@@ -150,7 +150,7 @@ def scaling() -> Iterator[Row]:
     points = _correlated(10**6)
     model = TreeDensity(random_state=0).fit(points[: 10**4])
     counts = (10**4, 10**5, 10**6)
-    rows = (Samples(model.axes_, points[:count]) for count in counts)
+    rows = (SampleFeatures(model.axes_, points[:count]) for count in counts)
     times = interleaved(
         *(partial(Likelihood(one, one).risk, model.tree_, model.tensor_.cores) for one in rows)
     )

@@ -13,7 +13,7 @@ from exacttensor.errors import InputError
 from exacttensor.tabulation import some
 
 if TYPE_CHECKING:
-    from exacttensor.datasets.table import Table
+    from exacttensor.datasets.table import CsvTable
 
 Data = Annotated[Path, typer.Argument(metavar="DATA.csv", help="A table with a row of column names.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit or density saved.")]
@@ -54,7 +54,7 @@ _LEARNERS = {
 
 
 def variable_frame(
-    table: "Table", use: Sequence[str] | None, ignore: Sequence[str] | None, discrete: Sequence[str] | None
+    table: "CsvTable", use: Sequence[str] | None, ignore: Sequence[str] | None, discrete: Sequence[str] | None
 ) -> Any:
     """Return the data frame of a model's variables, and say what was left out or taken as categories."""
     from exacttensor.datasets.selection import select_columns
@@ -73,7 +73,7 @@ def variable_frame(
     return frame
 
 
-def categories(table: "Table", frame: Any, discrete: Sequence[str] | None) -> list[str]:
+def categories(table: "CsvTable", frame: Any, discrete: Sequence[str] | None) -> list[str]:
     """Return the names of the frame's columns that hold categories, in text or in numbers."""
     declared = set(map(table.find, discrete or ()))
     return [name for name in frame if name in declared or frame[name].dtype.kind == "O"]

@@ -14,7 +14,7 @@ from exacttensor.datasets.cells import (
     parse_number,
     unprotect,
 )
-from exacttensor.datasets.table import Table
+from exacttensor.datasets.table import CsvTable
 from exacttensor.errors import InputError
 
 
@@ -28,7 +28,7 @@ class Selection:
 
 
 def select_columns(
-    table: Table, use: Sequence[str] = (), ignore: Sequence[str] = (), discrete: Sequence[str] = ()
+    table: CsvTable, use: Sequence[str] = (), ignore: Sequence[str] = (), discrete: Sequence[str] = ()
 ) -> Selection:
     """Return the columns in `use`, or else all but identifiers; those in `ignore` are left out either way.
 
@@ -54,7 +54,7 @@ def select_columns(
     return Selection(variables, texts, identifiers)
 
 
-def _has_labels(table: Table, name: str, declared: bool) -> bool:
+def _has_labels(table: CsvTable, name: str, declared: bool) -> bool:
     """Return whether a column is read as text. One word is enough in `declared` categories: 1, 2, control."""
     if not declared:
         return table.is_text(name)
@@ -66,7 +66,7 @@ def _has_labels(table: Table, name: str, declared: bool) -> bool:
     return len(set(fractions)) < len(fractions)
 
 
-def _require_categories(table: Table, name: str, remedy: str) -> None:
+def _require_categories(table: CsvTable, name: str, remedy: str) -> None:
     """Raise unless a column of text is words that repeat, so that no damaged number becomes a category."""
     cells = table.text(name)
     distinct = set(cells)
@@ -83,7 +83,7 @@ def _require_categories(table: Table, name: str, remedy: str) -> None:
         )
 
 
-def read_target(table: Table, name: str, classify: bool) -> tuple[np.ndarray, bool]:
+def read_target(table: CsvTable, name: str, classify: bool) -> tuple[np.ndarray, bool]:
     """Return the column to predict, and whether it holds classes: it does if it is text, or if `classify`."""
     place = f"{table.source}, column {name!r}"
     if not _has_labels(table, name, classify):
@@ -98,14 +98,14 @@ def read_target(table: Table, name: str, classify: bool) -> tuple[np.ndarray, bo
     return table.labels(name), True
 
 
-def read_weights(table: Table, name: str) -> np.ndarray:
+def read_weights(table: CsvTable, name: str) -> np.ndarray:
     """Return a column of the rows' weights."""
     weights = table.numbers(name)
     table.refuse(name, weights < 0, "is negative, which no weight can be")
     return weights
 
 
-def copied_column(table: Table, name: str) -> np.ndarray:
+def copied_column(table: CsvTable, name: str) -> np.ndarray:
     """Return a column to write back: as numbers if each prints as it was typed, or else as its text."""
     cells = [unprotect(cell) for cell in table.text(name)]
     for kind in (int, float):

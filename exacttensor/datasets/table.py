@@ -24,7 +24,7 @@ _HEAD = 1000
 _IDENTIFIER = re.compile(r"(?i)(.*[ _.-])?(id|uuid)|index|idx|row|#|no\.?|nr\.?|unnamed: \d+")
 
 
-class Table:
+class CsvTable:
     """The columns of a CSV file. Made by `read_table`."""
 
     def __init__(self, source: str, body: Body, layout: Layout, decimal: str | None) -> None:
@@ -200,7 +200,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str = "utf-8",
     header: bool | None = None,
-) -> Table:
+) -> CsvTable:
     """Read a CSV file. Title rows, comments, and empty rows and columns are skipped.
 
     `header` says whether the first full row holds the names; without one, the columns are x0, x1, ….
@@ -210,7 +210,7 @@ def read_table(
         raise InputError(f"the decimal mark is '.' or ',', not {decimal!r}")
     text = _read_text(Path(path), encoding)
     layout = find_layout(text, source, header)
-    return Table(source, read_body(text, layout, source), layout, decimal)
+    return CsvTable(source, read_body(text, layout, source), layout, decimal)
 
 
 def _read_text(path: Path, encoding: str) -> str:

@@ -4,6 +4,7 @@ A migration works on plain data, and imports no class of the package: those chan
 """
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,8 +52,25 @@ def _regressor_with_risks(record: Record) -> tuple[str, Record]:
     return "tree-regressor", record | {"fitted": record["fitted"] | {"risks": None}}
 
 
+def _density_with_scales(record: Record) -> tuple[str, Record]:
+    """Version 1 called the local scales of a mixture's coordinates `paces`."""
+    record = deepcopy(record)
+    for mixture in record["fitted"]["model"].get("mixtures", ()):
+        for column in mixture["columns"]:
+            if isinstance(column, dict):
+                column["scales"] = column.pop("paces")
+    return "tree-density", record
+
+
+def _curves_with_scales(record: Record) -> tuple[str, Record]:
+    density = _density_with_scales(record["fitted"]["density"])[1]
+    return "karhunen-loeve", record | {"fitted": record["fitted"] | {"density": density}}
+
+
 _FROM_VERSION: Mapping[int, Mapping[str, Migration]] = {
     1: {
+        "tree-density": _density_with_scales,
+        "karhunen-loeve": _curves_with_scales,
         "tree-regressor": _regressor_with_risks,
         "tnn-result": _network_result,
     },

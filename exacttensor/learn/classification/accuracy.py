@@ -9,9 +9,7 @@ from exacttensor.arithmetic.precision import locked
 from exacttensor.checks import generator
 from exacttensor.errors import ExtrapolationWarning
 from exacttensor.learn.classification.estimator import Classifier
-from exacttensor.learn.inputs.settings import split_rows
-
-_LEAST_HELD_OUT, _MAX_HELD_OUT = 4, 10_000
+from exacttensor.learn.inputs.sampling import split_rows
 
 
 def held_out_accuracy(
@@ -23,8 +21,8 @@ def held_out_accuracy(
     """
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
     used, rng = np.flatnonzero(weights), generator(classifier.random_state)
-    kept, held = (used[rows] for rows in split_rows(len(used), min(len(used) // 5, _MAX_HELD_OUT), rng))
-    if len(held) < _LEAST_HELD_OUT or len(set(y[kept])) < 2:
+    kept, held = (used[rows] for rows in split_rows(len(used), len(used) // 5, rng))
+    if len(used) < 20 or len(set(y[kept])) < 2:
         return None
     with (
         locked(),

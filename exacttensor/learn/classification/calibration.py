@@ -8,7 +8,7 @@ from exacttensor.optimize import LBFGS, minimise
 _STEPS = 40
 
 
-def doubt(count: int) -> float:
+def succession_smoothing(count: int) -> float:
     """Return the smoothing for `count` rows, by the rule of succession: separable rows prove no certainty."""
     return 2 / (count + 2)
 

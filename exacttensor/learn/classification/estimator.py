@@ -14,7 +14,7 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.checks import generator, one_of, positive, whole
 from exacttensor.errors import InputError, MismatchError
-from exacttensor.learn.classification.feature_box import SURVEYED_ROWS, FeatureBox
+from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
@@ -22,6 +22,7 @@ from exacttensor.learn.classification.one_hot import OneHot
 from exacttensor.learn.classification.training import Training, train
 from exacttensor.learn.classification.tuning import LEAST_ROWS, Choice, best_choice
 from exacttensor.learn.inputs.columns import categorical_flags
+from exacttensor.learn.inputs.sampling import FEW_ROWS
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
@@ -99,7 +100,8 @@ class Classifier(Learner):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows X (n, d) and their n labels, which may be text. Only the ratios of weights matter."""
-        rows = LabelledRows.of(*self._training_rows(X, y, dtype="numeric"), sample_weight)
+        points, labels = self._training_rows(X, y, dtype="numeric")
+        rows = LabelledRows.of(points, labels, sample_weight)
         names = self.variable_names()
         self.one_hot_ = OneHot.of(rows.X, categorical_flags(X, self.labels_, self.categorical, names), names)
         if is_moderate(rows, self.one_hot_.width):
@@ -109,7 +111,7 @@ class Classifier(Learner):
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise InputError(f"dtype must be 'float32' or 'float64', not {self.dtype!r}")
         rank, rng = whole(self.rank, "rank", 1, MAX_RANK), generator(self.random_state)
-        survey = X[rng.permutation(len(X))[:SURVEYED_ROWS]]
+        survey = X[rng.permutation(len(X))[:FEW_ROWS]]
         domains, origins = self.one_hot_.domains(self.domain, names), self.one_hot_.origins(names)
         box = FeatureBox.around(X, survey, domains, origins)
         boxes = [each for each in (box.warped(X, survey, domains, origins), box) if each is not None]

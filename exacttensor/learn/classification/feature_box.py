@@ -9,11 +9,9 @@ import numpy as np
 
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError, LimitError
-from exacttensor.learn.inputs.features import check_inside, float_ends
+from exacttensor.learn.inputs.features import MAX_VALUE, check_inside, float_ends
 from exacttensor.learn.inputs.transforms import evening_warp
-from exacttensor.learn.regression.rows import MAX_VALUE
 
-SURVEYED_ROWS = 2048
 PROBES = 128
 SPARSE_SHARE = 2 / 3
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import InputError
-from exacttensor.learn.inputs.sampling import copy_groups
+from exacttensor.learn.inputs.sampling import ENOUGH_HELD_OUT, copy_groups
 
 FOLDS = 4
-ENOUGH_HELD_OUT = 300
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,10 @@ class LabelledRows:
         return replace(self, weights=self.weights / self.weights.mean())
 
     def without_copies(self) -> "LabelledRows":
-        """Return the rows in sorted order, with each set of copies as one row of their total weight."""
+        """Return distinct rows in sorted order, each with the total weight of its copies. Discrete data stays."""
         rows = self[np.lexsort([self.labels, *self.X.T])]
         if (groups := copy_groups(rows.X)) is None:
-            return rows
+            return self if (rows.X[1:] == rows.X[:-1]).all(axis=1).any() else rows
         firsts = np.flatnonzero(np.diff(groups, prepend=-1) | np.diff(rows.labels, prepend=-1))
         return replace(rows[firsts], weights=np.add.reduceat(rows.weights, firsts))
 

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from exacttensor.learn.classification.calibration import best_factors, doubt
+from exacttensor.learn.classification.calibration import best_factors, succession_smoothing
 from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import LinearPart, MultiOutputModel, log_softmax
@@ -52,7 +52,9 @@ def pooled(
     logits = np.stack([np.maximum(np.concatenate(products), -50) - prior, lines])
     held_out = rows[np.nonzero(folds)[1]]
     targets = held_out.targets()
-    targets += doubt(len(rows)) / 2 * (targets.sum(axis=1, keepdims=True) * rows.shares() - targets)
+    targets += (
+        succession_smoothing(len(rows)) / 2 * (targets.sum(axis=1, keepdims=True) * rows.shares() - targets)
+    )
     alone = [best_factors(one[None], targets, prior, STIFFNESS).item() for one in logits]
     scores = [
         held_out.brier(np.exp(log_softmax(prior + c * one))) for c, one in zip(alone, logits, strict=True)

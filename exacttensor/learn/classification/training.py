@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from exacttensor.errors import DivergenceError
-from exacttensor.learn.classification.calibration import best_factors, doubt
+from exacttensor.learn.classification.calibration import best_factors, succession_smoothing
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import Disturbance, MultiOutputModel
 from exacttensor.optimize import Adam, minimise
@@ -107,7 +107,9 @@ def train(
         if training.label_smoothing:
             pairs = [
                 (model.logits(rows, compiled, disturbance), targets)
-                for rows, targets, disturbance in islice(batches(doubt(len(data))), CALIBRATION_BATCHES)
+                for rows, targets, disturbance in islice(
+                    batches(succession_smoothing(len(data))), CALIBRATION_BATCHES
+                )
             ]
             logits, targets = map(np.concatenate, zip(*pairs, strict=True))
             model.parameters[0] *= best_factors(logits[None], targets).clip(1, 10)  # undoes the smoothing

@@ -14,7 +14,7 @@ from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.training import Training, train
 from exacttensor.learn.growth.loss import clear_gain
-from exacttensor.learn.inputs.settings import split_rows
+from exacttensor.learn.inputs.sampling import split_rows
 
 LEAST_ROWS = 100
 MOST_ROWS = 8192

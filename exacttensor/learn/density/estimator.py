@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from exacttensor.checks import generator, one_of, whole
 from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError, NonFiniteError
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.learn.density.law import Law
 from exacttensor.learn.density.mixtures.blend import Blend
 from exacttensor.learn.density.mixtures.gaussians import Gaussians
 from exacttensor.learn.density.mixtures.selection import MAX_COMPONENTS
@@ -22,12 +23,12 @@ from exacttensor.learn.density.tree.signed import SignedDensity
 from exacttensor.learn.density.tree.squared import SquaredDensity
 from exacttensor.learn.density.tree.training import dependence_tree, train
 from exacttensor.learn.density.variables import choose_axis as axis_choice
-from exacttensor.learn.density.variables.atoms import Law, with_flags
+from exacttensor.learn.density.variables.atoms import with_flags
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
 from exacttensor.learn.density.variables.held_out import held_out_split
 from exacttensor.learn.density.variables.read import checked_value, choose_axes
 from exacttensor.learn.growth.history import History
-from exacttensor.learn.growth.loop import Search
+from exacttensor.learn.growth.loop import SearchRules
 from exacttensor.learn.inputs import columns
 from exacttensor.learn.inputs.settings import Domains, Seed
 from exacttensor.learn.learner import Learner
@@ -114,7 +115,7 @@ class Density(Learner):
         if dimension > MAX_VARIABLES:
             raise LimitError(f"a density takes at most {MAX_VARIABLES} variables, not {dimension}")
         rng = generator(self.random_state)
-        axes, ladders, points, self._stand_ins = choose_axes(
+        axes, allowed_sizes, points, self._stand_ins = choose_axes(
             given,
             self._names(),
             self.labels_,
@@ -129,7 +130,7 @@ class Density(Learner):
             tree = dependence_tree(points, rng)
         else:
             tree = with_flags(arguments.tree(self.tree, dimension, rng), list(self._stand_ins))
-        search = Search(
+        search = SearchRules(
             max_steps=self.max_steps,
             patience=3,
             max_rank=self.max_rank,
@@ -142,7 +143,7 @@ class Density(Learner):
         mixed = self.loss != "l2" and self.max_components and self.max_rank > 1 and len(points) > 2
         if stack := Stack(axes, points, split, self.max_components) if mixed else None:
             search = replace(search, futile=stack.outruns)
-        tensor, adapted = train(_LOSSES[self.loss], axes, points, split, tree, ladders, search, rng)
+        tensor, adapted = train(_LOSSES[self.loss], axes, points, split, tree, allowed_sizes, search, rng)
         self.history_ = adapted.history
         if self.loss == "l2":
             self.model_: Blend | SignedDensity = SignedDensity(tensor, axes)

@@ -12,7 +12,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 
 @dataclass(frozen=True)
-class Step:
+class FitStep:
     """One fitted model. `action` says what led to it, such as "ranks", "tree" or "more rows"."""
 
     action: str
@@ -29,7 +29,7 @@ class Step:
     @classmethod
     def of(
         cls, action: str, seconds: float, model: TreeTensor | CPTensor, training: float, held_out: float
-    ) -> "Step":
+    ) -> "FitStep":
         tree, ranks = (
             ("cp", (model.rank,)) if isinstance(model, CPTensor) else (repr(model.tree), model.ranks)
         )
@@ -40,17 +40,17 @@ class Step:
 class History(Printable):
     """The steps in order, the index of the one chosen, and what `training` and `held_out` measure."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[FitStep, ...]
     selected: int
     measure: str = "risk"
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[FitStep]:
         return iter(self.steps)
 
-    def __getitem__(self, index: int) -> Step:
+    def __getitem__(self, index: int) -> FitStep:
         return self.steps[index]
 
     def relative(self, size: float) -> "History":
@@ -94,7 +94,7 @@ class History(Printable):
             for step in record["steps"]
         ]
         selected = whole(record["selected"], "the selected step", 0, len(steps) - 1)
-        return cls(tuple(Step(**step) for step in steps), selected, record["measure"])
+        return cls(tuple(FitStep(**step) for step in steps), selected, record["measure"])
 
 
 def _listed(numbers: Sequence[int]) -> str:

@@ -13,9 +13,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from exacttensor.learn.growth.history import History, Step
+from exacttensor.learn.growth.history import FitStep, History
 from exacttensor.learn.growth.loss import Loss, Score, clear_gain
-from exacttensor.learn.growth.ranks import Ladders, Worth, grown_sizes, resized
+from exacttensor.learn.growth.ranks import AllowedSizes, Importance, grown_sizes, resized
 from exacttensor.optimize.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -28,7 +28,7 @@ _MARGIN = 0.25
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchRules:
     """When to stop, and what may change."""
 
     max_steps: int = 60
@@ -41,17 +41,17 @@ class Search:
     target: float = -np.inf
     """Stop once the held-out risk is this low."""
     share: float = 0.1
-    """An addition is kept if it is worth this share of the best one, and more than noise would give it."""
+    """An addition is kept if it is importance this share of the best one, and more than noise would give it."""
     sparse: Collection[int] = ()
     """Variables in which one late function may matter alone, such as a harmonic. An idle step tries them all."""
-    futile: Callable[[list[Step]], bool] = lambda _: False
+    futile: Callable[[list[FitStep]], bool] = lambda _: False
     """Stop once this says so of the steps taken."""
     progress: bool = False
 
-    def next_sizes(self, sizes: Sequence[int], ladders: Ladders, idle: int) -> list[int]:
+    def next_sizes(self, sizes: Sequence[int], allowed_sizes: AllowedSizes, idle: int) -> list[int]:
         """Return the sizes of the bases to try after `idle` steps in vain."""
-        grown = grown_sizes(sizes, ladders, 1 + idle)
-        return [ladders[j][-1] if idle and j in self.sparse else size for j, size in enumerate(grown)]
+        grown = grown_sizes(sizes, allowed_sizes, 1 + idle)
+        return [allowed_sizes[j][-1] if idle and j in self.sparse else size for j, size in enumerate(grown)]
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ class Adapted(Generic[Model]):
 def adapt(
     loss: Loss,
     start: TreeTensor,
-    ladders: Ladders,
+    allowed_sizes: AllowedSizes,
     rng: np.random.Generator,
-    search: Search,
+    search: SearchRules,
     earlier: History | None = None,
 ) -> Adapted[TreeTensor]:
     """Return the least model whose held-out risk equals the lowest found, beginning with `start`.
@@ -76,19 +76,23 @@ def adapt(
     To go on with more samples, pass the last result's tensor as `start` and its history as `earlier`.
     """
 
-    return select(lambda: loss.fit(start), _Growth(loss, ladders, rng, search), loss.score, search, earlier)
+    return select(
+        lambda: loss.fit(start), _Growth(loss, allowed_sizes, rng, search), loss.score, search, earlier
+    )
 
 
 class _Growth:
     """One step of the adaptation of a tree tensor."""
 
-    def __init__(self, loss: Loss, ladders: Ladders, rng: np.random.Generator, search: Search) -> None:
-        self.loss, self.ladders, self.rng, self.search = loss, ladders, rng, search
+    def __init__(
+        self, loss: Loss, allowed_sizes: AllowedSizes, rng: np.random.Generator, search: SearchRules
+    ) -> None:
+        self.loss, self.allowed_sizes, self.rng, self.search = loss, allowed_sizes, rng, search
 
     def __call__(self, tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         """Return the next model. A whole level of wavelets can overfit at once, so it is also tried without."""
-        grown = self.search.next_sizes(tensor.shape, self.ladders, idle)
-        fine = [size + 1 in allowed for size, allowed in zip(tensor.shape, self.ladders, strict=True)]
+        grown = self.search.next_sizes(tensor.shape, self.allowed_sizes, idle)
+        fine = [size + 1 in allowed for size, allowed in zip(tensor.shape, self.allowed_sizes, strict=True)]
         cautious = np.where(fine, grown, tensor.shape).tolist()
         step = self._step(tensor, score, grown)
         if cautious == grown or clearly_lower(bold := self.loss.score(step[1]), score):
@@ -99,21 +103,21 @@ class _Growth:
     def _step(self, tensor: TreeTensor, score: Score, sizes: list[int]) -> tuple[str, TreeTensor]:
         loss, search = self.loss, self.search
         larger = loss.fit(loss.enrich(resized(tensor, sizes), self.rng))
-        worth = Worth.of(larger, self.ladders)
-        gain = worth.best_addition(tensor)
+        importance = Importance.of(larger, self.allowed_sizes)
+        gain = importance.best_addition(tensor)
         if score.risk < 1e8 * search.target and loss.score(larger).risk <= search.target:
             gain = min(gain, search.target / larger.storage)  # no next step can win back what is pruned now
         threshold = min(gain, max(search.share * gain, 2 * score.resolution))
         threshold = max(threshold, (_ROUNDING * larger.norm()) ** 2)
-        moved = _moved(worth, threshold, self.rng) if search.adapt_tree else worth
-        return "ranks" if moved is worth else "tree", loss.fit(moved.pruned(threshold, search.max_rank))
+        moved = _moved(importance, threshold, self.rng) if search.adapt_tree else importance
+        return "ranks" if moved is importance else "tree", loss.fit(moved.pruned(threshold, search.max_rank))
 
 
 def select(
     first: Callable[[], Model],
     advance: Callable[[Model, Score, int], tuple[str, Model]],
     judge: Callable[[Model], Score],
-    search: Search,
+    search: SearchRules,
     earlier: History | None = None,
 ) -> Adapted[Model]:
     """Run a sequence of models until it stops paying, and return the least of the best.
@@ -130,7 +134,7 @@ def select(
             lowest = min((other for _, _, other in tried), key=_risk, default=None)
             idle = 0 if lowest is None or clearly_lower(score, lowest, score.resolution) else idle + 1
             tried.append((len(steps), model, score))
-            steps.append(Step.of(action, time.perf_counter() - origin, model, score.training, score.risk))
+            steps.append(FitStep.of(action, time.perf_counter() - origin, model, score.training, score.risk))
             tick(f"storage {model.storage}, held-out risk {score.risk:.3g}")
             exhausted = (
                 len(tried) > search.max_steps or model.storage > search.max_storage or search.futile(steps)
@@ -149,17 +153,17 @@ def clearly_lower(score: Score, other: Score, margin: float = 0.0) -> bool:
     return clear_gain(other.held_out - score.held_out, _MARGIN, margin)
 
 
-def _moved(worth: Worth, threshold: float, rng: np.random.Generator) -> Worth:
-    """Return the tensor on a cheaper tree, or `worth` itself if none is found.
+def _moved(importance: Importance, threshold: float, rng: np.random.Generator) -> Importance:
+    """Return the tensor on a cheaper tree, or `importance` itself if none is found.
 
     The precision at which trees are compared is drawn at random, so each step sees other local minima.
     """
-    tensor = worth.tensor
+    tensor = importance.tensor
     norm = tensor.norm()
     if tensor.dimension < 3 or not norm > 0:
-        return worth
+        return importance
     tolerance = min(np.sqrt(threshold * tensor.storage) / norm * 10 ** rng.uniform(-0.5, 0.3), 0.3)
     found = tensor.search_tree(max(tolerance, 1e-14), max_moves=min(60 * tensor.dimension, 3000))
     if found.tree == tensor.tree:
-        return worth
-    return Worth.of(tensor.to_tree(found.tree, max(tolerance / 3, 1e-14)), worth.ladders)
+        return importance
+    return Importance.of(tensor.to_tree(found.tree, max(tolerance / 3, 1e-14)), importance.allowed_sizes)

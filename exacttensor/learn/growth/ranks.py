@@ -11,7 +11,7 @@ from exacttensor.tensors.cores.gauge import move_centre, orthogonalise
 from exacttensor.tensors.cores.modes import with_rows
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-Ladders: TypeAlias = Sequence[Sequence[int]]
+AllowedSizes: TypeAlias = Sequence[Sequence[int]]
 """For each variable, the basis sizes that it may take, ascending."""
 
 
@@ -36,27 +36,27 @@ def resized(tensor: TreeTensor, sizes: Sequence[int]) -> TreeTensor:
     return tensor.with_cores(cores)
 
 
-def grown_sizes(sizes: Sequence[int], ladders: Ladders, reach: int = 1) -> list[int]:
+def grown_sizes(sizes: Sequence[int], allowed_sizes: AllowedSizes, reach: int = 1) -> list[int]:
     """Return the next sizes to try: two more functions at least, since symmetry silences every other one."""
     return [
-        next((rung for rung in ladder if rung >= size + reach * max(2, size // 4)), ladder[-1])
-        for size, ladder in zip(sizes, ladders, strict=True)
+        next((step for step in allowed if step >= size + reach * max(2, size // 4)), allowed[-1])
+        for size, allowed in zip(sizes, allowed_sizes, strict=True)
     ]
 
 
 @dataclass(frozen=True)
-class Worth:
+class Importance:
     """What each part of a tensor holds: its squared norm over the number of parameters that it takes."""
 
     tensor: TreeTensor
-    ladders: Ladders
+    allowed_sizes: AllowedSizes
     channels: list[np.ndarray]
     """Per node but the root, for each of its higher-order singular values."""
-    rungs: list[np.ndarray]
-    """Per variable, for each step of its ladder that the tensor has; the first is never given up."""
+    functions: list[np.ndarray]
+    """Per variable, for the functions up to each allowed size that the tensor has; the first is never given up."""
 
     @classmethod
-    def of(cls, tensor: TreeTensor, ladders: Ladders) -> "Worth":
+    def of(cls, tensor: TreeTensor, allowed_sizes: AllowedSizes) -> "Importance":
         tree, cores = tensor.tree, centred_cores(tensor)
         spectra = [spectrum**2 for spectrum in truncation.singular_values(tree, cores)[:-1]]
         channels = []
@@ -65,38 +65,42 @@ class Worth:
             upper = tree.parent[node]
             parameters = (cores[node].size + cores[upper].size) / rank - (2 * np.arange(len(spectrum)) + 1)
             channels.append(spectrum / np.maximum(parameters, 1))
-        rungs: dict[int, np.ndarray] = {}
+        functions: dict[int, np.ndarray] = {}
         centre = tree.root
         for node, variable in enumerate(tree.variable):
             if variable is None:
                 continue
             size = len(cores[node])
-            ends = np.array([rung for rung in ladders[variable] if rung < size] + [size])
+            ends = np.array([step for step in allowed_sizes[variable] if step < size] + [size])
             if len(ends) > 1:
                 move_centre(tree, cores, centre, node)
                 centre = node
             squares = np.add.reduceat((cores[node] ** 2).sum(axis=1), [0, *ends[:-1]])
-            rungs[variable] = np.append(np.inf, squares[1:] / (np.diff(ends) * cores[node].shape[1]))
-        return cls(tensor, ladders, channels, [rungs[variable] for variable in range(tree.dimension)])
+            functions[variable] = np.append(np.inf, squares[1:] / (np.diff(ends) * cores[node].shape[1]))
+        return cls(
+            tensor, allowed_sizes, channels, [functions[variable] for variable in range(tree.dimension)]
+        )
 
     def best_addition(self, before: TreeTensor) -> float:
-        """Return the greatest worth among the parts that `before`, on the same tree, lacks."""
-        new = [worth[rank:] for worth, rank in zip(self.channels, before.ranks, strict=False)]
-        for worth, ladder, size in zip(self.rungs, self.ladders, before.shape, strict=True):
-            new.append(worth[max(sum(rung <= size for rung in ladder), 1) :])
+        """Return the greatest importance among the parts that `before`, on the same tree, lacks."""
+        new = [importance[rank:] for importance, rank in zip(self.channels, before.ranks, strict=False)]
+        for importance, allowed, size in zip(self.functions, self.allowed_sizes, before.shape, strict=True):
+            new.append(importance[max(sum(step <= size for step in allowed), 1) :])
         return float(np.concatenate(new).max(initial=0))
 
     def sizes(self, threshold: float) -> list[int]:
-        """Return the size of each basis without the trailing functions whose worth is below `threshold`."""
+        """Return the size of each basis without the trailing functions whose importance is below `threshold`."""
         return [
-            min(ladder[np.flatnonzero(worth >= threshold)[-1]], size)
-            for worth, ladder, size in zip(self.rungs, self.ladders, self.tensor.shape, strict=True)
+            min(allowed[np.flatnonzero(importance >= threshold)[-1]], size)
+            for importance, allowed, size in zip(
+                self.functions, self.allowed_sizes, self.tensor.shape, strict=True
+            )
         ]
 
     def pruned(self, threshold: float, max_rank: int | None) -> TreeTensor:
-        """Return the tensor without trailing parts worth less than `threshold`."""
+        """Return the tensor without trailing parts importance less than `threshold`."""
         limits = {}
-        for node, worth in enumerate(self.channels):
-            rank = int(np.flatnonzero(worth >= threshold).max(initial=0)) + 1
+        for node, importance in enumerate(self.channels):
+            rank = int(np.flatnonzero(importance >= threshold).max(initial=0)) + 1
             limits[node] = min(rank, max_rank or rank)
         return resized(self.tensor, self.sizes(threshold)).truncate(0, limits)

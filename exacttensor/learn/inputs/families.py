@@ -52,7 +52,7 @@ def _orthonormalising(values: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     nodes, weights = np.polynomial.legendre.leggauss(16)
     cells = 2 << _HALVINGS
     points = (np.arange(1 - cells, cells, 2)[:, None] + nodes).ravel() / cells
-    root = np.linalg.qr(values(points) * np.sqrt(np.tile(weights, cells) / (2 * cells))[:, None], mode="r")
+    root = np.linalg.qr(values(points) * np.sqrt(np.tile(weights, cells) / (2 * cells))[:, None]).R
     return np.triu(np.linalg.inv(root * np.sign(root.diagonal())[:, None]))
 
 
@@ -102,7 +102,7 @@ class Polynomials(Family):
 
 
 @dataclass(frozen=True)
-class Waves(Family):
+class FourierSeries(Family):
     """Cosines and sines of up to `degree` periods in the domain."""
 
     degree: int
@@ -230,7 +230,7 @@ def read_family(basis: str | Basis, degree: int | None, max_degree: int) -> Fami
     name = one_of(basis, "basis", ("legendre", "fourier", "spline", "multiwavelet", "wavelet"))
     if name in ("legendre", "fourier"):
         setting, value = ("max_degree", max_degree) if degree is None else ("degree", degree)
-        return (Waves if name == "fourier" else Polynomials)(
+        return (FourierSeries if name == "fourier" else Polynomials)(
             whole(value, setting, 0, MAX_DEGREE), degree is None
         )
     kind, usual = (Splines, 3) if name == "spline" else (Wavelets, 2)

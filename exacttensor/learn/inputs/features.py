@@ -13,10 +13,11 @@ from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.families import Family, Polynomials, piecewise
+from exacttensor.learn.inputs.sampling import SURVEYED_ROWS
 from exacttensor.learn.inputs.transforms import Warp, evening_warp
 
 MAX_VARIABLES = 1000
-_SURVEYED_ROWS = 20_000
+MAX_VALUE = 1e300
 _UNIFORM_SHARE = 0.1
 _STRAY_WIDTHS = 20
 _KEPT_BYTES = 2**30
@@ -58,7 +59,7 @@ class Column:
     @classmethod
     def of(cls, values: np.ndarray, domain: Interval | None, family: Family, name: str) -> "Column":
         """Describe a column. The degree of polynomials is lowered to what its distinct values can tell apart."""
-        survey = values[:: 1 + len(values) // _SURVEYED_ROWS]
+        survey = values[:: 1 + len(values) // SURVEYED_ROWS]
         least, greatest, closed = float(values.min()), float(values.max()), (False, False)
         if domain is not None:
             check_inside(least, greatest, domain, name)
@@ -79,7 +80,7 @@ class Column:
     def evened(self, values: np.ndarray) -> "Column":
         """Return the column on an asinh scale if its values are crowded, and otherwise itself."""
         ends = np.array([float(self.domain.start), float(self.domain.end)])
-        survey = values[:: 1 + len(values) // _SURVEYED_ROWS].clip(*ends)
+        survey = values[:: 1 + len(values) // SURVEYED_ROWS].clip(*ends)
         if not self.is_default or (warp := evening_warp(survey, ends[1] - ends[0])) is None:
             return self
         low, high = warp(ends)[0]

@@ -1,7 +1,13 @@
-"""Finding copied rows. Held out from its twin, a row would reward a model that learns rows by heart."""
+"""Which rows are surveyed, fitted first and held out, and which are copies of each other."""
 
 import numpy as np
 
+SURVEYED_ROWS = 20_000
+"""So many rows settle a choice to a fraction of a percent. No more are surveyed or held out."""
+FEW_ROWS = 2048
+"""So many are enough for a rough start or a diagnostic."""
+ENOUGH_HELD_OUT = 300
+"""With fewer held-out rows than this, further folds are held out in turn."""
 _SPARSENESS = 10
 _COMMON = 0.05
 """A point with more than this share of the rows, and far more than most have, belongs to the law."""
@@ -10,6 +16,7 @@ _COMMON = 0.05
 def copy_groups(X: np.ndarray) -> np.ndarray | None:
     """Return each row's group of copies, numbered in order of appearance; None if every row stands alone.
 
+    Held out from its twin, a row would reward a model that learns rows by heart.
     Equal rows are copies only if the columns have so many values that a new row would hardly repeat one.
     In discrete data they are separate observations. Cost O(d n log n).
     """
@@ -24,3 +31,18 @@ def copy_groups(X: np.ndarray) -> np.ndarray | None:
         return None
     common = counts > max(_COMMON * len(X), 8, 4 * np.median(counts))
     return np.unique(np.where(common[groups], np.arange(len(X)), first[groups]), return_inverse=True)[1]
+
+
+def split_rows(count: int, held_out: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return shuffled row numbers to fit and to hold out; a single row serves as both."""
+    order = rng.permutation(count)
+    held_out = max(min(held_out, count - 1, SURVEYED_ROWS), 1)
+    return order[held_out:] if count > 1 else order, order[:held_out]
+
+
+def growing_samples(count: int) -> list[int]:
+    """Return the numbers of rows on which a search runs in turn. Coarse structure shows on few, and costs less."""
+    counts = [count]
+    while counts[0] > SURVEYED_ROWS:
+        counts.insert(0, max(counts[0] // 8, SURVEYED_ROWS // 4))
+    return counts

@@ -1,4 +1,4 @@
-"""Reading the settings that the tree estimators share: the domain and held-out rows."""
+"""Reading the settings that the tree estimators share: seeds, domains and choices of columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -31,10 +31,3 @@ def _interval(domain: Any) -> Interval | None:
     if any(end.is_finite and abs(float(end)) > MAX_END for end in (interval.start, interval.end)):
         raise LimitError(f"a finite end of a domain is at most {MAX_END:g} in size")
     return interval
-
-
-def split_rows(count: int, held_out: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return shuffled row numbers to fit and to hold out; a single row serves as both."""
-    order = rng.permutation(count)
-    held_out = max(min(held_out, count - 1), 1)
-    return order[held_out:] if count > 1 else order, order[:held_out]

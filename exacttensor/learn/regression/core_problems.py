@@ -20,7 +20,7 @@ from exacttensor.tensors.sweep import LocalUpdate, Split, Sweep
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-Moments = tuple[np.ndarray, np.ndarray]
+PriorMoments = tuple[np.ndarray, np.ndarray]
 """For each of some functions, its squared prior norm and its mean."""
 
 
@@ -54,28 +54,30 @@ def tree_values(tensor: TreeTensor, features: Sequence[np.ndarray]) -> np.ndarra
 
 
 class _PriorNorm(MessagePass):
-    """The `Moments` of an edge's channels. They are the whole norm if the channels are orthogonal in it."""
+    """The `PriorMoments` of an edge's channels. They are the whole norm if the channels are orthogonal in it."""
 
     def __init__(self, tensor: TreeTensor, prior: Prior, rows: int) -> None:
         self.tree, self.arithmetic, self.sizes = tensor.tree, FLOAT64, tensor.shape
         self.prior, self.rows, self.strength = prior, rows, prior.strength(rows)
 
-    def leaf(self, variable: int) -> Moments:
+    def leaf(self, variable: int) -> PriorMoments:
         size = self.sizes[variable]
         return self.prior.weights(variable, size, self.rows), np.eye(1, size)[0]
 
-    def top(self) -> Moments:
+    def top(self) -> PriorMoments:
         return np.ones(1), np.ones(1)
 
-    def joined(self, legs: Sequence[Moments]) -> Moments:
+    def joined(self, legs: Sequence[PriorMoments]) -> PriorMoments:
         """Return the moments of the products of some legs' channels, with an axis for each leg."""
         norms, means = (reduce(np.multiply.outer, part) for part in zip(*legs, strict=True))
         return np.minimum(norms, HEAVIEST / self.strength if self.strength else 1.0), means
 
-    def message(self, node: int, leg: int, core: np.ndarray, environments: Sequence[Moments]) -> Moments:
+    def message(
+        self, node: int, leg: int, core: np.ndarray, environments: Sequence[PriorMoments]
+    ) -> PriorMoments:
         return self.diagonalised(core, leg, environments).messages[self]
 
-    def diagonalised(self, isometry: np.ndarray, leg: int, environments: Sequence[Moments]) -> Split:
+    def diagonalised(self, isometry: np.ndarray, leg: int, environments: Sequence[PriorMoments]) -> Split:
         """Return the isometry with the channels along `leg` rotated to be orthogonal in the prior norm."""
         norms, means = self.joined([*environments[:leg], *environments[leg + 1 :]])
         frame = unfold(isometry, leg)
@@ -117,35 +119,39 @@ class TreeProblems(LocalUpdate):
         """Return the function at the samples."""
         return values(self._factors(), self._sweep.core)
 
-    def moments(self) -> list[Moments]:
+    def moments(self) -> list[PriorMoments]:
         """Return the moments along each leg of the centre."""
         return self._sweep.environments(self.norm)
 
-    def problems(self, faint: float = 0.0) -> Iterator[CoreProblem]:
+    def problems(self, noise_level: float = 0.0) -> Iterator[CoreProblem]:
         """Yield the problem of each core, parents first.
 
         The function's prior norm about a constant m is Σ norms · core² − 2 m Σ means · core + m².
-        Channels whose coefficients have a mean square near `faint` are shrunk as well.
+        Channels whose coefficients have a mean square near `noise_level` are shrunk as well.
         """
         for node in self._sweep.visit(reversed(range(len(self.tree))), self):
             norms, means = self.norm.joined(self.moments())
-            penalty, pull = self.norm.strength * norms, self.norm.strength * self.prior.mean * means
+            penalty, linear = self.norm.strength * norms, self.norm.strength * self.prior.mean * means
             core, variable = self.cores[node], self.tree.variable[node]
-            axes = [axis for axis in range(variable is not None, core.ndim) if faint and core.shape[axis] > 1]
-            shrinkers = {axis: _shrinker(unfold(core, axis), faint) for axis in axes}
-            yield CoreProblem(node, variable, self._factors(), penalty, pull, shrinkers)
+            axes = [
+                axis
+                for axis in range(variable is not None, core.ndim)
+                if noise_level and core.shape[axis] > 1
+            ]
+            shrinkers = {axis: _shrinker(unfold(core, axis), noise_level) for axis in axes}
+            yield CoreProblem(node, variable, self._factors(), penalty, linear, shrinkers)
 
     def _factors(self) -> list[np.ndarray]:
         pairs = zip(self._sweep.environments(self._samples), self._sweep.core.shape, strict=True)
         return [factor[:, :length] for factor, length in pairs]
 
 
-def _shrinker(unfolding: np.ndarray, faint: float) -> np.ndarray:
-    """Return the penalty faint / (faint + σ²/m) on the singular directions of an (m, rank) unfolding.
+def _shrinker(unfolding: np.ndarray, noise_level: float) -> np.ndarray:
+    """Return the penalty noise_level / (noise_level + σ²/m) on the singular directions of an (m, rank) unfolding.
 
     It is one reweighting of a log-determinant penalty, akin to Grasedyck and Krämer's stable ALS: a small
     singular value is the prior scale of its channel, which then cannot swell to fit a few odd rows.
     """
     _, spectrum, directions = FLOAT64.svd(unfolding)
-    kept = spectrum**2 / (spectrum**2 + faint * len(unfolding))
+    kept = spectrum**2 / (spectrum**2 + noise_level * len(unfolding))
     return np.eye(unfolding.shape[1]) - (directions.T * kept) @ directions

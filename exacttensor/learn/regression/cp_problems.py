@@ -18,7 +18,7 @@ def random_product(sizes: Sequence[int], rng: np.random.Generator, spread: float
     return CPTensor(factor[:, None] for factor in factors)
 
 
-class Products:
+class ProductProblems:
     """The factors of a CP tensor at samples, with the interface of `TreeProblems`.
 
     Each term pays its own prior norm, the first one about the prior's mean, so that terms gain nothing by
@@ -37,8 +37,8 @@ class Products:
         """Return the function at the samples."""
         return self.tensor().contract_rows(map(self._feature, range(len(self.cores)))).to_float()
 
-    def problems(self, faint: float = 0.0) -> Iterator[CoreProblem]:
-        """Yield the problem of each factor, which may then be replaced. `faint` is for trees only."""
+    def problems(self, noise_level: float = 0.0) -> Iterator[CoreProblem]:
+        """Yield the problem of each factor, which may then be replaced. `noise_level` is for trees only."""
         prior, rows = self.prior, self.rows
         strength = prior.strength(rows)
         before = np.ones((self.cores[0].shape[1], rows + 2))
@@ -49,10 +49,10 @@ class Products:
             others, size = before * after.pop(), len(self.cores[variable])
             norms = np.minimum(strength * others[:, -2], HEAVIEST)
             penalty = np.minimum(np.outer(prior.weights(variable, size, rows), norms), HEAVIEST)
-            pull = np.zeros_like(penalty)
-            pull[0, 0] = strength * prior.mean * others[0, -1]
+            linear = np.zeros_like(penalty)
+            linear[0, 0] = strength * prior.mean * others[0, -1]
             yield CoreProblem(
-                variable, variable, [self._feature(variable), others[:, :rows].T], penalty, pull
+                variable, variable, [self._feature(variable), others[:, :rows].T], penalty, linear
             )
             if after:
                 before = self._passed(before, variable, variable + 1)

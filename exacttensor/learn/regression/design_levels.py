@@ -22,7 +22,7 @@ _POINTS = 500
 
 
 @dataclass(frozen=True)
-class Expansion:
+class BasisChange:
     """A basis in one variable, and in the columns of `change` the coefficients of a fit's features."""
 
     basis: Basis
@@ -33,13 +33,13 @@ class Expansion:
 
 def expanded(
     tensor: TreeTensor, j: int, column: Column | Categories, x: np.ndarray, exact: bool, nominal: bool
-) -> Expansion:
+) -> BasisChange:
     """Return variable j's features or, if they swing, monotone cubics through their values at the levels.
 
     They swing if they are twice as far from the cubics as those are from straight lines. The model has unit
     variance; an `exact` one that leaves two levels to spare has found the formula.
     """
-    size, plain = tensor.shape[j], Expansion(*column.expansion(tensor.shape[j]))
+    size, plain = tensor.shape[j], BasisChange(*column.expansion(tensor.shape[j]))
     if nominal or size < 3 or (isinstance(column, Column) and not column.is_default):
         return plain
     domain = column.domain if isinstance(column, Column) else Interval(*column.levels[[0, -1]].tolist())
@@ -74,7 +74,7 @@ def expanded(
             return replace(
                 plain, untested=min(swing, float(np.linalg.norm(core[count - 2 :]))) * (size >= count)
             )
-    return Expansion(*piecewise(features, domain, _distinct(np.append(levels, ends)), 4), bend)
+    return BasisChange(*piecewise(features, domain, _distinct(np.append(levels, ends)), 4), bend)
 
 
 def _levels(x: np.ndarray) -> tuple[np.ndarray, int]:

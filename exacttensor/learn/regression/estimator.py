@@ -26,14 +26,14 @@ from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.statistics import SobolIndices
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.growth.history import History
-from exacttensor.learn.growth.loop import Search
+from exacttensor.learn.growth.loop import SearchRules
 from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.columns import categorical_flags, checked_levels, in_order
 from exacttensor.learn.inputs.families import Given, read_family
 from exacttensor.learn.inputs.features import MAX_VARIABLES, Column
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed, given_domains
 from exacttensor.learn.learner import Learner
-from exacttensor.learn.regression.design_levels import Expansion, expanded
+from exacttensor.learn.regression.design_levels import BasisChange, expanded
 from exacttensor.learn.regression.fitted_inputs import Input, marginal_of
 from exacttensor.learn.regression.prediction import Averages, Surrogate
 from exacttensor.learn.regression.rows import Sample, one_at_a_time, weighted_rows
@@ -134,7 +134,7 @@ class Regressor(Learner):
         from exacttensor.learn.regression.contrast import fit_contrast, read_contrast
         from exacttensor.learn.regression.outliers import dominant_rows, far_rows, without_outliers
         from exacttensor.learn.regression.refits import regress_on_best_columns
-        from exacttensor.learn.regression.schedule import Plan
+        from exacttensor.learn.regression.schedule import FitSettings
 
         rows, values = self._training_rows(X, y, dtype=np.float64, y_numeric=True)
         names, labels, d = self.variable_names(), self.labels_, rows.shape[1]
@@ -152,7 +152,7 @@ class Regressor(Learner):
         one_of(self.format, "format", ("tree", "cp"))
         rng = generator(self.random_state)
         tree = arguments.tree(self.tree, d, rng) if self.format == "tree" else None
-        plan = Plan(
+        plan = FitSettings(
             tree, self._search(columns), self._held_out(len(points)), bool(self.regularise), undeclared
         )
 
@@ -225,7 +225,7 @@ class Regressor(Learner):
             isinstance(one, Column) and one.is_default and domain is None for one, domain in pairs
         ]
 
-    def _function(self, model: TreeTensor | CPTensor, parts: list[Expansion]) -> TreeFunction:
+    def _function(self, model: TreeTensor | CPTensor, parts: list[BasisChange]) -> TreeFunction:
         """Return the model on bases in the variables themselves, and set `cp_`."""
         bases, changes = [part.basis for part in parts], [part.change for part in parts]
         self.cp_: CPFunction | None = None
@@ -350,10 +350,10 @@ class Regressor(Learner):
         self._check_fitted("surrogate_")
         return self.surrogate_
 
-    def _search(self, columns: Sequence[Column | Categories]) -> Search:
+    def _search(self, columns: Sequence[Column | Categories]) -> SearchRules:
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 < self.tol < 1):
             raise InputError(f"tol must be None or lie between 0 and 1, not {self.tol!r}")
-        return Search(
+        return SearchRules(
             max_steps=whole(self.max_steps, "max_steps", 0),
             patience=whole(self.patience, "patience", 1),
             max_rank=None if self.max_rank is None else whole(self.max_rank, "max_rank", 1),

@@ -26,15 +26,15 @@ class Tangent:
     the gauge, and leaves the penalty of the joint problem diagonal.
     """
 
-    def __init__(self, state: TreeProblems, faint: float = 0.0) -> None:
+    def __init__(self, state: TreeProblems, noise_level: float = 0.0) -> None:
         """Linearise a state that is centred at the root; its centre moves."""
         self.tensor = state.tensor()
         self.problems: list[CoreProblem] = []
         self._lifts: list[tuple[np.ndarray, np.ndarray]] = []
-        for problem in state.problems(faint):
+        for problem in state.problems(noise_level):
             node, core = problem.place, state.cores[problem.place]
             frame, last = unfold(self.tensor.cores[node], -1), core.ndim - 1
-            pull = problem.pull - problem.penalty * core - problem.shrunk(core)
+            linear = problem.linear - problem.penalty * core - problem.shrunk(core)
             if node == state.tree.root:
                 free, penalty, back = np.eye(len(frame)), unfold(problem.penalty, -1), np.eye(1)
             elif frame.shape[0] > frame.shape[1]:
@@ -49,7 +49,7 @@ class Tangent:
                 shrinkers[0] = free.T @ unfold(replace(problem, shrinkers=inward).shrunk(directions), -1)
             factors = [contract_samples(directions, problem.factors[:-1]), problem.factors[-1]]
             self.problems.append(
-                CoreProblem(node, None, factors, penalty, free.T @ unfold(pull, -1), shrinkers)
+                CoreProblem(node, None, factors, penalty, free.T @ unfold(linear, -1), shrinkers)
             )
             self._lifts.append((free, back))
 

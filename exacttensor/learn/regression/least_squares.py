@@ -10,7 +10,7 @@ import numpy as np
 from exacttensor.learn.growth.loop import Model
 from exacttensor.learn.growth.loss import Score
 from exacttensor.learn.regression.core_problems import TreeProblems, tree_values
-from exacttensor.learn.regression.cp_problems import Products, random_product
+from exacttensor.learn.regression.cp_problems import ProductProblems, random_product
 from exacttensor.learn.regression.gauss_newton import Tangent
 from exacttensor.learn.regression.prior import Prior, flat_prior
 from exacttensor.learn.regression.ridge_solver import improve, joint_steps, leverage_complements
@@ -18,7 +18,7 @@ from exacttensor.learn.regression.screening import significant_terms
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_FIRMNESS = 10.0
+_SHRINKAGE = 10.0
 """How hard new channels are shrunk. It eases round by round, as far as the number of rows allows."""
 _EXACT = 1e-3
 """Below this squared error, over the variance, data count as nearly free of noise."""
@@ -41,7 +41,7 @@ class SquaredLoss:
 
     def __init__(self, rows: Rows, held_out: Rows | None, prior: Prior) -> None:
         self.rows, self.held_out, self.prior = rows, held_out, prior
-        self._lowest_risk, self._firmness = np.inf, _FIRMNESS
+        self._lowest_risk, self._shrinkage = np.inf, _SHRINKAGE
 
     def fit(self, tensor: Model, effort: int = 1) -> Model:
         """Sweep until a sweep gains far less than the sampling error; `effort` goes on for longer.
@@ -54,7 +54,7 @@ class SquaredLoss:
             return alternate(tensor, self.rows, self.prior, 8 * effort, settled, 1)[0]
         error, rounds = np.inf, 15 if self._lowest_risk < _EXACT else 3
         for _ in range(rounds * effort):
-            tensor, done = alternate(tensor, self.rows, self.prior, 2, settled, self._firmness)
+            tensor, done = alternate(tensor, self.rows, self.prior, 2, settled, self._shrinkage)
             if done:
                 break
             state = TreeProblems(tensor, self.rows.features, self.prior)
@@ -63,13 +63,13 @@ class SquaredLoss:
             if error > (0.9 if rounds > 3 else 1 - 2 * settled) * previous:
                 break
             tensor = self._newton(state, residual)
-            self._firmness = max(0.7 * self._firmness, _FIRMNESS * min(tensor.storage / count, 1) ** 2)
+            self._shrinkage = max(0.7 * self._shrinkage, _SHRINKAGE * min(tensor.storage / count, 1) ** 2)
         return tensor
 
     def _newton(self, state: TreeProblems, residual: np.ndarray) -> TreeTensor:
         """Return the tensor after a damped Gauss–Newton step, shortened if it would do real harm."""
         error = np.mean(residual**2)
-        tangent = Tangent(state, _faint(residual, self._firmness))
+        tangent = Tangent(state, _noise_level(residual, self._shrinkage))
         steps = joint_steps(tangent.problems, residual, np.float32)
         for length in (1, 0.3):
             trial = tangent.moved([length * step for step in steps]).truncate(0, tangent.tensor.ranks)
@@ -79,7 +79,7 @@ class SquaredLoss:
 
     def enrich(self, tensor: Model, rng: np.random.Generator) -> Model:
         """Return the tensor plus a product fitted to its residual, from the surest simple term if any."""
-        self._firmness = _FIRMNESS
+        self._shrinkage = _SHRINKAGE
         rest = Rows(self.rows.features, residuals(tensor, self.rows))
         term = random_product(tensor.shape, rng) * (1e-3 * np.std(rest.targets))
         for found in significant_terms(rest.features, tensor.shape, rest.targets)[:1]:
@@ -98,8 +98,8 @@ class SquaredLoss:
             state = _state(tensor, self.rows, self.prior)
             problems = (
                 state.problems()
-                if isinstance(state, Products)
-                else Tangent(state, _faint(residual, self._firmness)).problems
+                if isinstance(state, ProductProblems)
+                else Tangent(state, _noise_level(residual, self._shrinkage)).problems
             )
             spare = leverage_complements(problems)
             # A model that leaves the rows no freedom has shown nothing, so it scores as their mean does.
@@ -121,35 +121,37 @@ class SquaredLoss:
 def residuals(tensor: Model, rows: Rows) -> np.ndarray:
     """Return the targets less the model's values."""
     if isinstance(tensor, CPTensor):
-        return rows.targets - Products(tensor, rows.features, flat_prior(tensor.shape)).values()
+        return rows.targets - ProductProblems(tensor, rows.features, flat_prior(tensor.shape)).values()
     return rows.targets - tree_values(tensor, rows.features)
 
 
 def alternate(
-    tensor: Model, rows: Rows, prior: Prior, sweeps: int, settled: float, firmness: float = 0
+    tensor: Model, rows: Rows, prior: Prior, sweeps: int, settled: float, shrinkage: float = 0
 ) -> tuple[Model, bool]:
     """Fit the cores in turn, until a sweep gains less than `settled` times the error; say if one did."""
     state, count = _state(tensor, rows, prior), len(rows.targets)
     for _ in range(sweeps):
         residual, gain = rows.targets - state.values(), 0.0
-        for problem in state.problems(_faint(residual, firmness)):
+        for problem in state.problems(_noise_level(residual, shrinkage)):
             update = improve(problem, state.cores[problem.place], residual)
             state.cores[problem.place], gain = update.core, gain + update.gain
             if problem.variable is not None:
-                prior.relax(problem.variable, update.strain, residual)
+                prior.relax(problem.variable, update.unpenalised_gains, residual)
         if gain <= settled * (residual @ residual) / count:
             return state.tensor(), True
     return state.tensor(), False
 
 
-def _faint(residual: np.ndarray, firmness: float) -> float:
-    """Return the mean square below which a channel is shrunk: `firmness` times the noise in a coefficient.
+def _noise_level(residual: np.ndarray, shrinkage: float) -> float:
+    """Return the mean square below which a channel is shrunk: `shrinkage` times the noise in a coefficient.
 
     Past an error of a few percent the prior does this job better, so the shrinking fades out.
     """
     error = float(np.mean(residual**2))
-    return firmness * error / len(residual) / (1 + error / _EXACT)
+    return shrinkage * error / len(residual) / (1 + error / _EXACT)
 
 
 def _state(tensor: Model, rows: Rows, prior: Prior) -> Any:
-    return (Products if isinstance(tensor, CPTensor) else TreeProblems)(tensor, rows.features, prior)
+    if isinstance(tensor, CPTensor):
+        return ProductProblems(tensor, rows.features, prior)
+    return TreeProblems(tensor, rows.features, prior)

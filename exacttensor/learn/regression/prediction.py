@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64
+from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.checks import for_each
 from exacttensor.errors import ExtrapolationWarning, InputError
 from exacttensor.functions.statistics import Analysis, Moments
@@ -62,7 +63,7 @@ class Surrogate:
     def _inside(self, X: np.ndarray) -> np.ndarray:
         tensor = self.function.tensor
 
-        def leaf_values(node: int, block: slice, wide: bool) -> np.ndarray:
+        def leaf_values(node: int, block: slice, _: Scaling) -> np.ndarray:
             variable = tensor.tree.variable[node] or 0
             return self.inputs[variable].values(X[block, variable], tensor.cores[node])
 

@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from exacttensor.learn.regression.ridge_solver import HEAVIEST
-from exacttensor.learn.regression.screening import Term, significant_terms
+from exacttensor.learn.regression.screening import Interaction, significant_terms
 
 EVIDENCE_ROWS = 400
 """The evidence costs the cube of its rows, so it sees this many at most."""
@@ -51,20 +51,20 @@ class Prior:
         """Return the inverse variances of a variable's first functions, capped where they silence them."""
         return 1 / np.maximum(self.variances[variable][:size], self._silent(rows))
 
-    def relax(self, variable: int, strain: np.ndarray, residual: np.ndarray) -> None:
+    def relax(self, variable: int, gains: np.ndarray, residual: np.ndarray) -> None:
         """Raise the variance of each degree that the rows want more of than noise can explain.
 
-        `strain` is (size, rank), from the variable's core. If the prior is right, rows × strain / noise is
-        no more than a χ² variable in each entry. The evidence saw few rows, so it misses faint terms.
+        `gains` is (size, rank), from the variable's core. If the prior is right, rows × gains / noise is
+        no more than a χ² variable in each entry. The evidence saw few rows, so it misses noise_level terms.
         """
-        (size, rank), rows = strain.shape, len(residual)
+        (size, rank), rows = gains.shape, len(residual)
         noise = max(self.noise, residual @ residual / rows)
-        excess = strain.sum(axis=1) * rows / noise / (rank + 3 * np.sqrt(rank) + 6)
+        excess = gains.sum(axis=1) * rows / noise / (rank + 3 * np.sqrt(rank) + 6)
         variances = self.variances[variable][:size]
         raised = np.minimum(np.maximum(variances, self._silent(rows)) * 4 * excess, 1)
         np.maximum(variances, raised, out=variances, where=excess > 1)
 
-    def admit(self, term: Term) -> None:
+    def admit(self, term: Interaction) -> None:
         """Raise variances, evenly, until a term that the rows have shown is no longer unlikely."""
         present = np.array([self.variances[variable][degree] for variable, degree in term.degrees.items()])
         wanted = min(term.coefficient**2 / self.amplitude, 1)
@@ -115,7 +115,7 @@ def evidence_prior(
     start = np.concatenate([strengths, np.full(d, -1.5), [1.0, -1.5]])
     bounds = [(-16.0, strongest)] * d + [(-6.0, 3.0)] * d + [(-1.0, 8.0), (-13.0, 1.0)]
     best = minimize(
-        _surprise,
+        _negative_log_posterior,
         start,
         args=(features, detail, targets),
         jac=True,
@@ -135,7 +135,7 @@ def _prior(parameters: np.ndarray, detail: Sequence[np.ndarray]) -> Prior:
     return Prior(variances, *np.exp(parameters[-2:]))
 
 
-def _surprise(
+def _negative_log_posterior(
     parameters: np.ndarray, features: Sequence[np.ndarray], detail: Sequence[np.ndarray], targets: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Return minus the log posterior of the parameters, and its gradient."""

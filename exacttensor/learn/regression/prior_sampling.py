@@ -65,7 +65,7 @@ class _Chain:
         roots = features[0][:, 0]
         self.targets, self.scatter = targets / roots, roots**-2
         highest = max(6, 20 * count // d)  # rows that are shared among many variables resolve few degrees
-        widths = [np.count_nonzero(levels < highest) for levels in detail]
+        widths = [int(np.count_nonzero(levels < highest)) for levels in detail]
         self.table = np.zeros((d, count, max(*widths, 1)))
         self.levels, self.shares = np.zeros((2, d, self.table.shape[2]))
         for j, (feature, levels, width) in enumerate(zip(features, detail, widths, strict=True)):

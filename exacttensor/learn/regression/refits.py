@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from exacttensor.learn.growth.loop import Adapted, clearly_lower
-from exacttensor.learn.growth.ranks import Worth
+from exacttensor.learn.growth.ranks import Importance
 from exacttensor.learn.inputs.categories import Categories, as_codes
 from exacttensor.learn.inputs.features import Column, Features
-from exacttensor.learn.inputs.settings import split_rows
+from exacttensor.learn.inputs.sampling import split_rows
 from exacttensor.learn.regression.least_squares import Rows, alternate, residuals
 from exacttensor.learn.regression.prior import Prior
 from exacttensor.learn.regression.rows import Sample
-from exacttensor.learn.regression.schedule import Columns, Course, Plan
+from exacttensor.learn.regression.schedule import Columns, FitSettings, Schedule
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_MOST_HELD_OUT = 20_000
 _CURVED = 0.01
 
 
@@ -72,7 +71,7 @@ class Fit:
         A curve says little of what lies beyond it. A straight line is followed much further.
         """
         tensor = self.tree_tensor
-        degrees = Worth.of(tensor, [range(1, size + 1) for size in tensor.shape]).rungs
+        degrees = Importance.of(tensor, [range(1, size + 1) for size in tensor.shape]).functions
         reaches = []
         for column, squares in zip(self.columns, degrees, strict=True):
             if isinstance(column, Categories):
@@ -83,7 +82,9 @@ class Fit:
         return reaches
 
 
-def regress_on_best_columns(sample: Sample, columns: Columns, plan: Plan, rng: np.random.Generator) -> Fit:
+def regress_on_best_columns(
+    sample: Sample, columns: Columns, plan: FitSettings, rng: np.random.Generator
+) -> Fit:
     """Return the fit, with crowded columns evened out and codes as categories if that is clearly better."""
 
     def evened(fit: Fit, j: int) -> Column | Categories:
@@ -105,7 +106,7 @@ def regress_on_best_columns(sample: Sample, columns: Columns, plan: Plan, rng: n
     return best
 
 
-def regress(given: Sample, columns: Columns, plan: Plan, rng: np.random.Generator) -> Fit:
+def regress(given: Sample, columns: Columns, plan: FitSettings, rng: np.random.Generator) -> Fit:
     """Return the chosen model in these columns. The plan's target is relative to the mean square of y."""
     sample, places = given.merged()
     kept = np.flatnonzero(sample.kept)
@@ -119,12 +120,12 @@ def regress(given: Sample, columns: Columns, plan: Plan, rng: np.random.Generato
         return Rows(Features(columns, sample.X[chosen], roots[chosen], sizes), targets[chosen])
 
     if plan.held_out:
-        count = min(math.ceil(plan.held_out * len(kept)), _MOST_HELD_OUT)
+        count = math.ceil(plan.held_out * len(kept))
         fitted, held = (kept[part] for part in split_rows(len(kept), count, rng))
     else:
         fitted, held = rng.permutation(kept), None
-    course = Course(rows, fitted, held, columns, plan, rng)
-    adapted = course.run()
+    schedule = Schedule(rows, fitted, held, columns, plan, rng)
+    adapted = schedule.run()
     errors = residuals(adapted.tensor, rows(np.arange(len(targets)), adapted.tensor.shape))
     judges, unseen = fitted if held is None else held, errors.copy()
     unseen[judges] = np.copysign(np.sqrt(adapted.score.held_out), errors[judges])
@@ -134,7 +135,7 @@ def regress(given: Sample, columns: Columns, plan: Plan, rng: np.random.Generato
     errors, unseen = (((one / roots)[places] + within) * scale for one in (errors, unseen))
     errors = unseen if held is None else errors
     return Fit(
-        adapted, columns, scale, size, errors, float(scatter), course.prior, np.isin(places, judges), unseen
+        adapted, columns, scale, size, errors, float(scatter), schedule.prior, np.isin(places, judges), unseen
     )
 
 

@@ -22,14 +22,14 @@ _LARGEST_FACTORISED = 1500
 
 @dataclass(frozen=True)
 class CoreProblem:
-    """Minimise mean(residual²) + Σ penalty · core² − 2 Σ pull · core over the core at `place`."""
+    """Minimise mean(residual²) + Σ penalty · core² − 2 Σ linear · core over the core at `place`."""
 
     place: int
     variable: int | None
     """The variable whose basis the core's first axis runs over, if any."""
     factors: Sequence[np.ndarray]
     penalty: np.ndarray
-    pull: np.ndarray
+    linear: np.ndarray
     shrinkers: Mapping[int, np.ndarray] = field(default_factory=dict)
     """Further quadratic penalties, each a matrix that acts along one axis of the core."""
 
@@ -48,16 +48,16 @@ class CoreProblem:
 
 
 @dataclass(frozen=True)
-class Update:
+class CoreUpdate:
     """A better core, and the fall of the objective."""
 
     core: np.ndarray
     gain: float
-    strain: np.ndarray
+    unpenalised_gains: np.ndarray
     """For each coefficient, by how much the error would fall if it alone were freed of its penalty."""
 
 
-def improve(problem: CoreProblem, core: np.ndarray, residual: np.ndarray) -> Update:
+def improve(problem: CoreProblem, core: np.ndarray, residual: np.ndarray) -> CoreUpdate:
     """Return a better core, and update `residual` in place.
 
     The step corrects the present core, so repeated sweeps refine away the rounding of the normal
@@ -78,7 +78,7 @@ def improve(problem: CoreProblem, core: np.ndarray, residual: np.ndarray) -> Upd
 
     direction, previous, gain = np.zeros(core.shape), np.inf, 0.0
     for _ in range(iterations):
-        slope = gradient(factors, residual) / count - penalty * core - problem.shrunk(core) + problem.pull
+        slope = gradient(factors, residual) / count - penalty * core - problem.shrunk(core) + problem.linear
         step = solve(slope)
         descent = np.vdot(slope, step)
         if not descent > 1e-3 * gain + 1e-200:
@@ -90,7 +90,7 @@ def improve(problem: CoreProblem, core: np.ndarray, residual: np.ndarray) -> Upd
         core = core + length * direction
         residual -= length * change
         previous, gain = descent, gain + length * descent
-    return Update(core, gain, (penalty * core - problem.pull) ** 2 / (diagonal + 1e-12))
+    return CoreUpdate(core, gain, (penalty * core - problem.linear) ** 2 / (diagonal + 1e-12))
 
 
 def _solver(gram: np.ndarray, shift: float) -> Callable[[np.ndarray], np.ndarray]:
@@ -117,7 +117,7 @@ def joint_steps(problems: Sequence[CoreProblem], residual: np.ndarray, dtype: ty
     A float32 matrix takes half the time, and its larger shift is the damping that a distant start needs.
     """
     count = len(residual)
-    slope = np.concatenate([(gradient(p.factors, residual) / count + p.pull).ravel() for p in problems])
+    slope = np.concatenate([(gradient(p.factors, residual) / count + p.linear).ravel() for p in problems])
     gram: np.ndarray = np.zeros((len(slope),) * 2, dtype, order="F")
     accumulate = blas.get_blas_funcs("syrk", (gram,))
     for start in range(0, count, 1024):

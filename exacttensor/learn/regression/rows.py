@@ -7,9 +7,9 @@ import numpy as np
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import LimitError
+from exacttensor.learn.inputs.features import MAX_VALUE
 from exacttensor.learn.inputs.sampling import copy_groups
 
-MAX_VALUE = 1e300
 _LIGHTEST = 1e-30
 
 

@@ -1,4 +1,4 @@
-"""The course of a regression: prior, start, adaptation on more and more rows, and a last fit on all."""
+"""The schedule of a regression: prior, start, adaptation on more and more rows, and a last fit on all."""
 
 import math
 import time
@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from exacttensor.learn.growth.history import History, Step
-from exacttensor.learn.growth.loop import Adapted, Search, adapt, select
+from exacttensor.learn.growth.history import FitStep, History
+from exacttensor.learn.growth.loop import Adapted, SearchRules, adapt, select
 from exacttensor.learn.growth.loss import Score
-from exacttensor.learn.growth.ranks import Ladders, Worth, grown_sizes
+from exacttensor.learn.growth.ranks import AllowedSizes, Importance, grown_sizes
 from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.features import Column
+from exacttensor.learn.inputs.sampling import SURVEYED_ROWS, growing_samples
 from exacttensor.learn.regression.cp_problems import random_product
 from exacttensor.learn.regression.least_squares import Rows, SquaredLoss, residuals
 from exacttensor.learn.regression.posterior import posterior_mean
@@ -25,9 +26,6 @@ from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_FIRST_ROWS = 10_000
-"""Adaptation begins on about this many rows; more can only pay once these are exhausted."""
-_GROWTH = 10
 _FIRST_RANK, _AVERAGED_RANK = 4, 12
 _AVERAGED_ROWS, _ROWS_PER_VARIABLE = (60, 1000), 8
 """The prior is averaged up to 8 rows a variable, but always up to the first count and never past the second."""
@@ -37,11 +35,11 @@ Columns: TypeAlias = Sequence[Column | Categories]
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitSettings:
     """The checked settings of one regression. `tree` is None for the CP format."""
 
     tree: DimensionTree | None
-    search: Search
+    search: SearchRules
     held_out: float
     """The share of validation rows; 0 selects by leave-one-out."""
     regularised: bool
@@ -49,7 +47,7 @@ class Plan:
     """For each column, whether nothing was said of it, so that it may prove to hold codes."""
 
 
-class Course:
+class Schedule:
     """The ways from rows to a model. `rows(numbers, sizes)` gives their features and targets."""
 
     def __init__(
@@ -58,14 +56,14 @@ class Course:
         fitted: np.ndarray,
         held: np.ndarray | None,
         columns: Columns,
-        plan: Plan,
+        plan: FitSettings,
         rng: np.random.Generator,
     ) -> None:
         self.rows, self.fitted, self.held, self.plan, self.rng = rows, fitted, held, plan, rng
-        self.ladders = [column.sizes for column in columns]
+        self.allowed_sizes = [column.sizes for column in columns]
         self.detail = [column.detail for column in columns]
         self.largest_starts = [column.largest_start for column in columns]
-        self.sizes = [ladder[-1] for ladder in self.ladders]
+        self.sizes = [allowed[-1] for allowed in self.allowed_sizes]
 
     def run(self) -> Adapted[Any]:
         """Return the chosen model, and set `prior` to the one under which it was fitted."""
@@ -85,30 +83,30 @@ class Course:
         """Return the mean under the averaged prior, unless a search finds something better."""
         began, count, rows = time.perf_counter(), len(self.fitted), self.rows(self.fitted, self.sizes)
         prior, errors = averaged_prior(rows.features, self.detail, rows.targets, self.rng)
-        risk, steps = float(np.mean(errors**2)), tuple[Step, ...]()
+        risk, steps = float(np.mean(errors**2)), tuple[FitStep, ...]()
         # With under two rows a variable, a search is slow, and can only pay where there is little noise.
         if self.plan.tree is None or count > min(2 * len(self.sizes), CHAIN_ROWS) or risk < _NEARLY_EXACT:
             if count > CHAIN_ROWS:
                 # Such a search has over 25 variables, so each idle step is dear.
-                self.plan = replace(self.plan, search=_hasty(self.plan.search))
+                self.plan = replace(self.plan, search=_impatient(self.plan.search))
                 found = self._likeliest()
             else:
                 found = self._search(self._start(rows, prior), deepcopy(prior))
-            sober, steps = _sobered(found.score), found.history.steps
-            if sober.risk < risk or self.plan.tree is None:
-                return replace(found, score=sober)
+            corrected, steps = _corrected_for_search(found.score), found.history.steps
+            if corrected.risk < risk or self.plan.tree is None:
+                return replace(found, score=corrected)
         share = 0.1 / math.sqrt(len(self.sizes))  # many variables can matter together, and none alone
-        sizes = _likely_sizes(prior, self.ladders, count, share**2, [None] * len(self.sizes))
+        sizes = _likely_sizes(prior, self.allowed_sizes, count, share**2, [None] * len(self.sizes))
         tensor = self._mean(rows, prior, sizes, _AVERAGED_RANK, share)
         squares = residuals(tensor, rows) ** 2  # the larger, if a limit on the ranks has cut the mean
         training = float(squares.mean())
         score = Score(training, squares if training > risk else errors**2, prior.noise / count)
-        step = Step.of("average", time.perf_counter() - began, tensor, training, score.risk)
+        step = FitStep.of("average", time.perf_counter() - began, tensor, training, score.risk)
         self.prior = prior
         return Adapted(tensor, score, History((*steps, step), len(steps)))
 
     def _start(self, rows: Rows, prior: Prior) -> Any:
-        sizes = _likely_sizes(prior, self.ladders, len(rows.targets), 0.1, self.largest_starts)
+        sizes = _likely_sizes(prior, self.allowed_sizes, len(rows.targets), 0.1, self.largest_starts)
         if self.plan.tree is None:
             return random_product(sizes, self.rng, spread=0.1 / (1 + abs(prior.mean))) * (prior.mean or 1.0)
         return self._mean(rows, prior, sizes, _FIRST_RANK, 1.0)
@@ -123,18 +121,18 @@ class Course:
     def _search(self, start: Any, prior: Prior) -> Adapted[Any]:
         """Adapt on more and more rows, and fit the chosen model to all."""
         validation = None if self.held is None else self.rows(self.held, self.sizes)
-        course = _adapt_products if self.plan.tree is None else adapt
+        schedule = _adapt_products if self.plan.tree is None else adapt
         result: Any = None
-        for count in _stages(len(self.fitted)):
-            ladders: Ladders = self.ladders
+        for count in growing_samples(len(self.fitted)):
+            allowed_sizes: AllowedSizes = self.allowed_sizes
             search = self.plan.search
             if result is not None:
-                search = _hasty(search)
-                if count > _GROWTH * _FIRST_ROWS * 2:
-                    ladders = _near(start.shape, ladders)
-            sizes = [ladder[-1] for ladder in ladders]
+                search = _impatient(search)
+                if count > 10 * SURVEYED_ROWS:
+                    allowed_sizes = _near(start.shape, allowed_sizes)
+            sizes = [allowed[-1] for allowed in allowed_sizes]
             loss = SquaredLoss(self.rows(self.fitted[:count], sizes), validation, prior)
-            result = course(loss, start, ladders, self.rng, search, result and result.history)
+            result = schedule(loss, start, allowed_sizes, self.rng, search, result and result.history)
             start = result.tensor
             del loss  # its features may be most of the memory
             if result.score.risk <= search.target:
@@ -147,11 +145,11 @@ class Course:
         return replace(result, tensor=SquaredLoss(everything, None, prior).fit(start, effort))
 
 
-def _hasty(search: Search) -> Search:
+def _impatient(search: SearchRules) -> SearchRules:
     return replace(search, patience=min(search.patience, 2))
 
 
-def _sobered(score: Score) -> Score:
+def _corrected_for_search(score: Score) -> Score:
     """Raise the leave-one-out errors of a model that was itself chosen on very few rows.
 
     A fit that spends a share s of the rows' freedom has a training error 1 − s times the left-out one. The
@@ -160,36 +158,34 @@ def _sobered(score: Score) -> Score:
     return replace(score, held_out=score.held_out * np.clip(score.risk / (score.training + 1e-300), 1, 1e3))
 
 
-def _stages(count: int) -> list[int]:
-    stages = [count]
-    while stages[0] > 2 * _FIRST_ROWS:
-        stages.insert(0, max(stages[0] // _GROWTH, _FIRST_ROWS))
-    return stages
-
-
-def _near(sizes: Sequence[int], ladders: Ladders) -> Ladders:
-    """Cut the ladders a little above the present sizes, since every function costs a column of n."""
-    tops = grown_sizes(sizes, ladders, reach=2)
-    return [[rung for rung in ladder if rung <= top] for ladder, top in zip(ladders, tops, strict=True)]
+def _near(sizes: Sequence[int], allowed_sizes: AllowedSizes) -> AllowedSizes:
+    """Cut the allowed sizes a little above the present sizes, since every function costs a column of n."""
+    tops = grown_sizes(sizes, allowed_sizes, reach=2)
+    return [
+        [step for step in allowed if step <= top] for allowed, top in zip(allowed_sizes, tops, strict=True)
+    ]
 
 
 def _likely_sizes(
-    prior: Prior, ladders: Ladders, rows: int, share: float, limits: Sequence[int | None]
+    prior: Prior, allowed_sizes: AllowedSizes, rows: int, share: float, limits: Sequence[int | None]
 ) -> list[int]:
     """Return sizes that hold the functions whose prior variance is a `share` of what the rows can resolve."""
     seen = [
         np.count_nonzero(variances[:most] > share * prior.strength(rows))
         for variances, most in zip(prior.variances, limits, strict=True)
     ]
-    return [min(max(int(size), ladder[0]), ladder[-1]) for size, ladder in zip(seen, ladders, strict=True)]
+    return [
+        min(max(int(size), allowed[0]), allowed[-1])
+        for size, allowed in zip(seen, allowed_sizes, strict=True)
+    ]
 
 
 def _adapt_products(
     loss: SquaredLoss,
     start: CPTensor,
-    ladders: Ladders,
+    allowed_sizes: AllowedSizes,
     rng: np.random.Generator,
-    search: Search,
+    search: SearchRules,
     earlier: History | None,
 ) -> Adapted[CPTensor]:
     """Adapt a CP tensor: each step tries higher degrees, and adds a term unless they gain enough."""
@@ -198,8 +194,8 @@ def _adapt_products(
         return CPTensor(with_rows(f, size) for size, f in zip(sizes, tensor.factors, strict=True))
 
     def advance(tensor: CPTensor, score: Score, idle: int) -> tuple[str, CPTensor]:
-        larger = loss.fit(resized(tensor, search.next_sizes(tensor.shape, ladders, idle)), effort=3)
-        sizes = Worth.of(TreeTensor.from_cp(larger), ladders).sizes(2 * score.resolution)
+        larger = loss.fit(resized(tensor, search.next_sizes(tensor.shape, allowed_sizes, idle)), effort=3)
+        sizes = Importance.of(TreeTensor.from_cp(larger), allowed_sizes).sizes(2 * score.resolution)
         larger = resized(larger, sizes)
         if loss.score(larger).risk < score.risk / 2 or tensor.rank == search.max_rank:
             return "degrees", larger

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_ROWS = 10_000
+from exacttensor.learn.inputs.sampling import SURVEYED_ROWS
+
 _DEGREE = 2
-_MOST = 100
 
 
 @dataclass(frozen=True)
-class Term:
+class Interaction:
     """A product of one or two basis functions, as {variable: degree}, and its coefficient."""
 
     degrees: dict[int, int]
@@ -23,15 +23,15 @@ class Term:
 
 def significant_terms(
     features: Sequence[np.ndarray], sizes: Sequence[int], residual: np.ndarray
-) -> list[Term]:
+) -> list[Interaction]:
     """Return the terms of low degree that correlate with `residual` beyond chance, the surest first.
 
     Each sum is divided by the root of its own sum of squares, so one odd row cannot make a term. Among m
     such ratios of noise, the largest square is about 2 log m. Cost O(n d²).
     """
-    residual, roots = residual[:_ROWS], features[0][:_ROWS, :1]
+    residual, roots = residual[:SURVEYED_ROWS], features[0][:SURVEYED_ROWS, :1]
     labels = [(j, k) for j, size in enumerate(sizes) for k in range(1, min(size, _DEGREE + 1))]
-    columns = [features[j][:_ROWS, 1 : min(size, _DEGREE + 1)] for j, size in enumerate(sizes)]
+    columns = [features[j][:SURVEYED_ROWS, 1 : min(size, _DEGREE + 1)] for j, size in enumerate(sizes)]
     table = np.column_stack([columns[0] / roots, *columns[1:], np.ones(len(residual))])
     weighted = table * (roots * residual[:, None])
     sums = table.T @ weighted
@@ -40,9 +40,9 @@ def significant_terms(
     tests = np.where(owners == len(sizes), len(owners), len(owners) ** 2 / 2)
     excess = np.where(owners[:, None] < owners, scores - 2 * np.log(tests) - 3, 0)
     terms = []
-    for flat in np.argsort(-excess, axis=None)[: min(np.count_nonzero(excess > 0), _MOST)]:
+    for flat in np.argsort(-excess, axis=None)[: min(np.count_nonzero(excess > 0), len(owners))]:
         pair = divmod(int(flat), len(owners))
         product = roots[:, 0] * table[:, pair[0]] * table[:, pair[1]]
         degrees = dict(labels[index] for index in pair if index < len(labels))
-        terms.append(Term(degrees, sums[pair] / (product @ product)))
+        terms.append(Interaction(degrees, sums[pair] / (product @ product)))
     return terms

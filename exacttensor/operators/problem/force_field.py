@@ -15,7 +15,7 @@ import numpy as np
 
 from exacttensor.checks import as_list, one_of, suggestion
 from exacttensor.errors import LimitError, ProblemError
-from exacttensor.operators.problem.force_table import Row, read_number, read_rows
+from exacttensor.operators.problem.force_table import ForceConstant, read_number, read_rows
 
 Constants: TypeAlias = str | PathLike[str] | Mapping[tuple[int, ...], Any] | Iterable[Sequence[Any]]
 """The path of a table, {indices: value}, or rows that are (i, j, …, value) or (indices, value)."""
@@ -59,7 +59,7 @@ def with_force_field(settings: Mapping[str, Any], folder: Path) -> dict[str, Any
     return own | keys
 
 
-def _listed_rows(table: Any) -> list[Row]:
+def _listed_rows(table: Any) -> list[ForceConstant]:
     """Return the rows of an array, a data frame, a mapping or a list. NaN and None pad a short row."""
     table = table.to_numpy() if hasattr(table, "to_numpy") else table
     if not np.iterable(table):
@@ -72,18 +72,18 @@ def _listed_rows(table: Any) -> list[Row]:
         indices = [one for one in cells[:-1] if one is not None and one == one]
         if not indices or not all(isinstance(one, Real) and one % 1 == 0 for one in indices):
             raise ProblemError(f"{place}: expected whole indices and then a value, not {row!r}")
-        rows.append(Row(place, tuple(map(int, indices)), read_number(str(cells[-1]), place)))
+        rows.append(ForceConstant(place, tuple(map(int, indices)), read_number(str(cells[-1]), place)))
     return rows
 
 
-def _problem_keys(rows: list[Row], first: Any, convention: str, frequencies: Any) -> dict[str, Any]:
+def _problem_keys(rows: list[ForceConstant], first: Any, convention: str, frequencies: Any) -> dict[str, Any]:
     if isinstance(first, bool) or first not in (0, 1):
         raise ProblemError(f"first_index is {_REQUIRED['first_index']}, not {first!r}")
     first, listed = int(first), [] if frequencies is None else as_list(frequencies)
     if listed is None:
         raise ProblemError(f"frequencies is a list with a number for each mode, not {frequencies!r}")
     stated = [
-        Row(f"frequencies[{j}]", (first + j,), read_number(str(value), f"frequencies[{j}]"))
+        ForceConstant(f"frequencies[{j}]", (first + j,), read_number(str(value), f"frequencies[{j}]"))
         for j, value in enumerate(listed)
     ]
     found = _distinct([*stated, *rows])
@@ -107,9 +107,9 @@ def _problem_keys(rows: list[Row], first: Any, convention: str, frequencies: Any
     }
 
 
-def _distinct(rows: Iterable[Row]) -> dict[tuple[int, ...], Row]:
+def _distinct(rows: Iterable[ForceConstant]) -> dict[tuple[int, ...], ForceConstant]:
     """Return each row under its sorted indices, and a frequency under its one mode."""
-    found: dict[tuple[int, ...], Row] = {}
+    found: dict[tuple[int, ...], ForceConstant] = {}
     for row in rows:
         key = tuple(sorted(row.indices))
         if len(key) > MAX_ORDER:
@@ -134,7 +134,7 @@ def _distinct(rows: Iterable[Row]) -> dict[tuple[int, ...], Row]:
     return found
 
 
-def _check_range(rows: Iterable[Row], modes: Mapping[int, Any], first: int, count: int) -> None:
+def _check_range(rows: Iterable[ForceConstant], modes: Mapping[int, Any], first: int, count: int) -> None:
     allowed = range(first, first + count)
     for row in rows:
         for index in row.indices:

@@ -15,7 +15,7 @@ _COUNTER = re.compile(r"(?i)|order|n|id|no\.?|nr\.?|row")
 """Names of a first column that holds no index."""
 
 
-class Row(NamedTuple):
+class ForceConstant(NamedTuple):
     """Indices and their exact value, and where they stand, for errors."""
 
     place: str
@@ -31,7 +31,7 @@ def read_number(text: str, place: str) -> Decimal:
     return Decimal(text.lower().replace("d", "e"))
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[ForceConstant]:
     """Return the rows of a table. Comments after # or !, titles, and lines with no number are skipped."""
     lines: dict[str, list[str]] = {}
     header: list[str] = []
@@ -106,7 +106,7 @@ def _has_decimal_commas(values: list[str]) -> bool:
     )
 
 
-def _row(place: str, cells: list[str], comma: bool) -> Row:
+def _row(place: str, cells: list[str], comma: bool) -> ForceConstant:
     *indices, value = filter(None, cells)
     number = read_number(value.replace(",", ".") if comma else value, place)
     for index in indices or [""]:
@@ -114,4 +114,4 @@ def _row(place: str, cells: list[str], comma: bool) -> Row:
             raise ProblemError(
                 f"{place}: expected whole indices and then one value, not {' '.join(cells)[:60]!r}"
             )
-    return Row(place, tuple(int(float(index.replace(",", "."))) for index in indices), number)
+    return ForceConstant(place, tuple(int(float(index.replace(",", "."))) for index in indices), number)

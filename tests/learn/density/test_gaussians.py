@@ -4,11 +4,11 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
 from exacttensor.learn.density.mixtures.gaussians import Gaussians
-from exacttensor.learn.density.mixtures.marginal_transform import Stretch, fit_stretches
+from exacttensor.learn.density.mixtures.marginal_transform import MarginalTransform, fit_transforms
 from exacttensor.learn.density.mixtures.shrinkage import shrunk_covariances
 
-SAME = Stretch(np.array([-1.0, 0, 1]), np.ones(3), np.zeros(2))
-LOG = Stretch(np.array([0, 0.1, 1, 1e6]), np.array([0, 0.1, 1, 1e6]), np.array([0.01, 1]))
+SAME = MarginalTransform(np.array([-1.0, 0, 1]), np.ones(3), np.zeros(2))
+LOG = MarginalTransform(np.array([0, 0.1, 1, 1e6]), np.array([0, 0.1, 1, 1e6]), np.array([0.01, 1]))
 MEANS = np.array([[0.0, 1.0], [2.0, -0.5]])
 COVARIANCES = np.array([[[1, 0.5], [0.5, 0.6]], [[0.5, -0.2], [-0.2, 0.3]]])
 CHANCES = np.array([[0.2, 0.3, 0.5], [0.7, 0.2, 0.1]])
@@ -49,7 +49,7 @@ def test_draws_follow_the_law():
 @pytest.mark.parametrize("support", [(-np.inf, np.inf), (0, np.inf), (0, 1)])
 def test_a_fitted_stretch_maps_its_support_onto_the_line(support, knots):
     x = np.append(np.random.default_rng(0).beta(2, 4, 200), 0)
-    (stretch,) = fit_stretches(x[None], np.array([support], float), knots)
+    (stretch,) = fit_transforms(x[None], np.array([support], float), knots)
     z = np.linspace(-4, 4, 4001)
     back, log_slope = stretch(stretch.inverse(z))
     assert back == pytest.approx(z, abs=1e-6)
@@ -63,7 +63,7 @@ def test_a_fitted_stretch_maps_its_support_onto_the_line(support, knots):
 def test_three_knots_find_the_logarithm():
     z = np.random.default_rng(0).normal(size=(3, 2000))
     logs = z[:2] + 2 * z[2]
-    stretches = fit_stretches(np.exp(logs), np.array([[-np.inf, np.inf]] * 2), 3)
+    stretches = fit_transforms(np.exp(logs), np.array([[-np.inf, np.inf]] * 2), 3)
     assert np.corrcoef(stretches[0](np.exp(logs[0]))[0], logs[0])[0, 1] > 0.999
 
 

@@ -4,7 +4,7 @@ import pytest
 from exacttensor.learn.density.tree import samples
 from exacttensor.learn.density.tree.losses import LeastSquares, Likelihood, background_share
 from exacttensor.learn.density.tree.passes import SampleValues, SquaredNorm
-from exacttensor.learn.density.tree.samples import Samples
+from exacttensor.learn.density.tree.samples import SampleFeatures
 from exacttensor.learn.density.variables.choose_axis import discrete_axis
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -16,7 +16,7 @@ ROWS = np.random.default_rng(0).integers(SHAPE, size=(300, 4))
 
 def make_loss(kind, rows=ROWS):
     axes = [discrete_axis(x, None, uniform=True) for x in rows.T]
-    return kind(Samples(axes, rows.astype(float)), Samples(axes, rows[:9].astype(float)))
+    return kind(SampleFeatures(axes, rows.astype(float)), SampleFeatures(axes, rows[:9].astype(float)))
 
 
 def dense_risk(kind, tensor):

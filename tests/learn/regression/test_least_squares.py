@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from exacttensor import DimensionTree, TreeTensor
-from exacttensor.learn.growth.ranks import Worth, resized
+from exacttensor.learn.growth.ranks import Importance, resized
 from exacttensor.learn.regression import prior as priors
 from exacttensor.learn.regression.core_problems import TreeProblems, tree_values
 from exacttensor.learn.regression.gauss_newton import Tangent
@@ -50,7 +50,7 @@ def test_every_core_sees_the_same_function_and_prior_norm(tree):
         assert values(problem.factors, core) == pytest.approx(dense @ entries)
         assert gradient(problem.factors, weights).ravel() == pytest.approx(weights @ design(problem.factors))
         assert np.sum(problem.penalty * core**2) == pytest.approx(prior.strength(30) * norm)
-        assert np.sum(problem.pull * core) == pytest.approx(prior.strength(30) * prior.mean * entries[0])
+        assert np.sum(problem.linear * core) == pytest.approx(prior.strength(30) * prior.mean * entries[0])
 
 
 def test_at_full_rank_sweeps_and_the_first_model_are_the_dense_ridge_solution():
@@ -98,8 +98,10 @@ def test_the_gradient_of_the_evidence():
         np.random.default_rng(1).normal(-1, 0.5, 10),
         [np.arange(2), np.zeros(3, int), np.arange(1), np.arange(2)],
     )
-    numeric = approx_fprime(point, lambda p: priors._surprise(p, features, detail, targets)[0])
-    assert priors._surprise(point, features, detail, targets)[1] == pytest.approx(numeric, abs=1e-4)
+    numeric = approx_fprime(point, lambda p: priors._negative_log_posterior(p, features, detail, targets)[0])
+    assert priors._negative_log_posterior(point, features, detail, targets)[1] == pytest.approx(
+        numeric, abs=1e-4
+    )
 
 
 def test_screening_finds_a_planted_pair_and_nothing_in_noise():
@@ -114,5 +116,5 @@ def test_growing_keeps_the_function_and_pruning_undoes_it():
     small = TreeTensor.random((2, 3, 2, 3), 2, TREES[0])
     large = resized(small, SHAPE)
     assert tree_values(large, features) == pytest.approx(tree_values(small, features))
-    pruned = Worth.of(large, [range(1, 5)] * 4).pruned(1e-20, None)
+    pruned = Importance.of(large, [range(1, 5)] * 4).pruned(1e-20, None)
     assert (pruned.shape, pruned.ranks) == (small.shape, small.ranks)

@@ -6,7 +6,7 @@ scikit-learn's mixtures have neither categorical factors nor priors that learn t
 import numpy as np
 import scipy
 
-from exacttensor.learn.density.mixtures.gaussians import Coded, Column, Gaussians, log_sum
+from exacttensor.learn.density.mixtures.gaussians import Coded, Coordinate, Gaussians, log_sum
 from exacttensor.learn.density.mixtures.shrinkage import shrunk_chances, shrunk_covariances
 
 _STEPS = 60
@@ -41,7 +41,7 @@ def _one_hot(labels: np.ndarray) -> np.ndarray:
 
 
 def fit_gaussians(
-    name: str, columns: tuple[Column, ...], rows: Coded, shares: np.ndarray, steps: int = _STEPS
+    name: str, columns: tuple[Coordinate, ...], rows: Coded, shares: np.ndarray, steps: int = _STEPS
 ) -> Gaussians:
     """Return the mixture reached from the (components, n) `shares` of the rows. A step costs O(n k d²)."""
     sizes = [len(column) for column in columns if isinstance(column, np.ndarray)]

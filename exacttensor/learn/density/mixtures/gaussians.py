@@ -1,4 +1,4 @@
-"""A mixture of Gaussians in stretched coordinates, with a categorical factor for each discrete variable."""
+"""A mixture of Gaussians in transformed coordinates, with a categorical factor for each discrete variable."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from exacttensor.errors import MismatchError
-from exacttensor.learn.density.mixtures.marginal_transform import Stretch
+from exacttensor.learn.density.mixtures.marginal_transform import MarginalTransform
 from exacttensor.storage.archive import Record
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Column = Stretch | np.ndarray
-"""The stretch of a continuous variable, or the ascending levels of a discrete one."""
+Coordinate = MarginalTransform | np.ndarray
+"""The transform of a continuous variable, or the ascending levels of a discrete one."""
 _ENTRIES = 2**15
 
 
@@ -26,12 +26,12 @@ class Coded(NamedTuple):
     log_slope: np.ndarray
 
     @classmethod
-    def of(cls, columns: Sequence[Column], points: np.ndarray) -> "Coded":
+    def of(cls, columns: Sequence[Coordinate], points: np.ndarray) -> "Coded":
         from scipy.sparse import csr_array
 
         z, codes, log_slope, levels = [], [], np.zeros(len(points)), 0
         for column, x in zip(columns, points.T, strict=True):
-            if isinstance(column, Stretch):
+            if isinstance(column, MarginalTransform):
                 value, slope = column(x)
                 z.append(value)
                 slope[np.isnan(x)] = 0
@@ -103,7 +103,7 @@ class Gaussians:
     """
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[Coordinate, ...]
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
@@ -136,7 +136,7 @@ class Gaussians:
         """
         chances, limits = np.repeat(self.weights[:, None], len(sides[0]), axis=1), []
         for position, (column, side) in enumerate(zip(self.columns, sides, strict=True)):
-            if isinstance(column, Stretch):
+            if isinstance(column, MarginalTransform):
                 limits.append(column.upper_limits(side))
             else:
                 chances *= self.chances[:, self._places([position])[1]] @ side.T
@@ -156,7 +156,7 @@ class Gaussians:
         points = np.empty((count, len(self.columns)), order="F")
         for position, column in enumerate(self.columns):
             continuous, levels = self._places([position])
-            if isinstance(column, Stretch):
+            if isinstance(column, MarginalTransform):
                 points[:, position] = column.inverse(z[continuous[0]])
             else:
                 draws = zip(counts, self.chances[:, levels], strict=True)
@@ -165,7 +165,7 @@ class Gaussians:
 
     def _places(self, positions: Sequence[int]) -> tuple[list[int], list[int]]:
         """Return where these variables are in `means` and in `chances`."""
-        sizes = [0 if isinstance(column, Stretch) else len(column) for column in self.columns]
+        sizes = [0 if isinstance(column, MarginalTransform) else len(column) for column in self.columns]
         continuous = [sizes[:j].count(0) for j in positions if not sizes[j]]
         return continuous, [k for j in positions for k in range(sum(sizes[:j]), sum(sizes[: j + 1]))]
 
@@ -208,7 +208,9 @@ class Gaussians:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        columns = tuple(Stretch(**one) if isinstance(one, dict) else one for one in record["columns"])
+        columns = tuple(
+            MarginalTransform(**one) if isinstance(one, dict) else one for one in record["columns"]
+        )
         found = cls(**{**record, "columns": columns})
         count, (continuous, levels) = len(found.means), found._places(range(len(columns)))
         shapes = [part.shape for part in (found.means, found.covariances, found.chances)]
@@ -216,6 +218,6 @@ class Gaussians:
             raise MismatchError("the components of a mixture do not fit its variables")
         check_chances(found.weights, count)
         for position, column in enumerate(columns):
-            if not isinstance(column, Stretch):
+            if not isinstance(column, MarginalTransform):
                 check_chances(found.marginal([position]).chances, len(column))
         return found

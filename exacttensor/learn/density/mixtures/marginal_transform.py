@@ -15,7 +15,7 @@ _LINE = np.array([-np.inf, np.inf])
 _RESOLVED = 1e8
 """With knots further apart in z, rounding would map distinct values to one, which would seem a narrow peak."""
 _FREE = 12
-"""How far log h may move from its guess. At a tie that is left, the likeliest pace is 0."""
+"""How far log h may move from its guess. At a tie that is left, the likeliest scale is 0."""
 _TAIL = 2.5
 """About the largest z that matters. Next to an end, a normal density in z peaks in x at this z."""
 _STEPS = 60
@@ -23,54 +23,54 @@ _SETTLED = 0.02
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """z = ∫dx/h, where the pace h takes the values `paces` at the `knots`, and is linear between them.
+class MarginalTransform:
+    """z = ∫dx/h, where the local scale h takes the values `scales` at the `knots`, and is linear between them.
 
     Past the outer knots h is constant, or the support ends there with h = 0. So z = x and z = log(x − c) are
-    both stretches, and the inverse has a closed form. An end of the support, where z is infinite, counts as
+    both transforms, and the inverse has a closed form. An end of the support, where z is infinite, counts as
     the point of `inner` on its side, which changes no integral.
     """
 
     knots: np.ndarray
-    paces: np.ndarray
+    scales: np.ndarray
     inner: np.ndarray
 
     def __post_init__(self) -> None:
-        ordered = (np.diff(self.knots) > 0).all() and np.isfinite([self.knots, self.paces]).all()
+        ordered = (np.diff(self.knots) > 0).all() and np.isfinite([self.knots, self.scales]).all()
         if not (
             ordered
-            and self.paces[1:-1].min() > 0 <= self.paces.min()
+            and self.scales[1:-1].min() > 0 <= self.scales.min()
             and np.isfinite(self.inner[[0, 1]]).all()
         ):
             raise MismatchError("a change of variable is not increasing")
 
     def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Return x, h and z at the knots where h > 0, and the slope of h before, between and after them."""
-        live = self.paces > 0
-        x, h = self.knots[live], self.paces[live]
+        live = self.scales > 0
+        x, h = self.knots[live], self.scales[live]
         z = np.append(0, np.cumsum(_length(np.diff(x), h[:-1], h[1:])))
-        slopes = np.pad(np.diff(self.paces) / np.diff(self.knots), (int(live[0]), int(live[-1])))
+        slopes = np.pad(np.diff(self.scales) / np.diff(self.knots), (int(live[0]), int(live[-1])))
         return x, h, z - z[len(z) // 2], slopes
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return z and log dz/dx, which is −inf outside the support."""
-        knots, paces, levels, _ = self._pieces()
+        knots, scales, levels, _ = self._pieces()
         for end in (0, -1):
-            x = x if self.paces[end] else np.where(x == self.knots[end], self.inner[end], x)
+            x = x if self.scales[end] else np.where(x == self.knots[end], self.inner[end], x)
         held = x.clip(self.knots[0], self.knots[-1])
         piece = np.searchsorted(self.knots[1:-1], held)
         (left, right), width = self.knots[np.array([piece, piece + 1])], np.diff(self.knots)[piece]
         # Two positive terms, where np.interp would cancel next to an upper end.
-        pace = (right - held) / width * self.paces[piece] + (held - left) / width * self.paces[piece + 1]
-        inside, near = pace > 0, (np.searchsorted(knots, x) - 1).clip(0)
-        pace[~inside] = 1
+        scale = (right - held) / width * self.scales[piece] + (held - left) / width * self.scales[piece + 1]
+        inside, near = scale > 0, (np.searchsorted(knots, x) - 1).clip(0)
+        scale[~inside] = 1
         with np.errstate(over="ignore"):
-            z = levels[near] + _length(x - knots[near], paces[near], pace)
-        return z.clip(-_FAR, _FAR), np.where(inside, -np.log(pace), -np.inf)
+            z = levels[near] + _length(x - knots[near], scales[near], scale)
+        return z.clip(-_FAR, _FAR), np.where(inside, -np.log(scale), -np.inf)
 
     def upper_limits(self, x: np.ndarray) -> np.ndarray:
         """Return the z below which the values up to x lie; it is infinite from the ends of the support on."""
-        start, end = np.where(self.paces[[0, -1]] > 0, _LINE, self.knots[[0, -1]])
+        start, end = np.where(self.scales[[0, -1]] > 0, _LINE, self.knots[[0, -1]])
         inside = (start < x) & (x < end)
         return np.where(
             inside, self(np.where(inside, x, self.knots[1]))[0], np.where(x >= end, np.inf, -np.inf)
@@ -78,12 +78,12 @@ class Stretch:
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
         """Return x."""
-        knots, paces, levels, slopes = self._pieces()
+        knots, scales, levels, slopes = self._pieces()
         piece = np.searchsorted(levels, z)
         near = (piece - 1).clip(0)
         step = z - levels[near]
-        x = knots[near] + paces[near] * step * scipy.special.exprel(slopes[piece] * step)
-        return x.clip(*np.where(self.paces[[0, -1]] > 0, _LINE, self.knots[[0, -1]]))
+        x = knots[near] + scales[near] * step * scipy.special.exprel(slopes[piece] * step)
+        return x.clip(*np.where(self.scales[[0, -1]] > 0, _LINE, self.knots[[0, -1]]))
 
 
 def _length(distance: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -91,8 +91,8 @@ def _length(distance: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.nda
     return distance / (first * scipy.special.exprel(np.log(last) - np.log(first)))
 
 
-def fit_stretches(columns: np.ndarray, supports: np.ndarray, count: int) -> list[Stretch]:
-    """Return a stretch of `count` knots for each row of the (d, n) `columns`, given (d, 2) supports.
+def fit_transforms(columns: np.ndarray, supports: np.ndarray, count: int) -> list[MarginalTransform]:
+    """Return a transform of `count` knots for each row of the (d, n) `columns`, given (d, 2) supports.
 
     With no knots they are linear, except close to an end of the support.
     """
@@ -103,13 +103,13 @@ def fit_stretches(columns: np.ndarray, supports: np.ndarray, count: int) -> list
     knots, guesses = map(np.array, zip(*(_knots(x, count) for x in insides), strict=True))
     columns = columns.clip(knots[:, :1], knots[:, -1:])
     changes = _likeliest(columns, knots, guesses) - guesses
-    paces = np.exp(guesses + (changes - np.median(changes, axis=1, keepdims=True)).clip(-_FREE, _FREE))
-    for x, own, pace in zip(columns, knots, paces, strict=True):  # the fit leaves the unit of z free
-        pace *= _closed(own, pace, x, _LINE)(x)[0].std()
-    stretches = (_closed(*given) for given in zip(knots, paces, insides, supports, strict=True))
+    scales = np.exp(guesses + (changes - np.median(changes, axis=1, keepdims=True)).clip(-_FREE, _FREE))
+    for x, own, scale in zip(columns, knots, scales, strict=True):  # the fit leaves the unit of z free
+        scale *= _closed(own, scale, x, _LINE)(x)[0].std()
+    transforms = (_closed(*given) for given in zip(knots, scales, insides, supports, strict=True))
     return [
         one if np.ptp(one(inside)[0]) < 10 * _RESOLVED else _even(x, inside, support)
-        for one, x, inside, support in zip(stretches, columns, insides, supports, strict=True)
+        for one, x, inside, support in zip(transforms, columns, insides, supports, strict=True)
     ]
 
 
@@ -124,18 +124,18 @@ def _spread(x: np.ndarray) -> float:
     return float(np.ptp(np.quantile(np.unique(x), [0.16, 0.84])) / 2)
 
 
-def _even(x: np.ndarray, inside: np.ndarray, support: np.ndarray) -> Stretch:
-    pace = _spread(x) or min(np.ptp(support) / 4, max(abs(x[0]), 1))
-    knots = np.clip([x.min() - pace, x.max() + pace], *support)
-    return _closed(knots, np.full(2, pace), inside if len(inside) else knots.mean(keepdims=True), support)
+def _even(x: np.ndarray, inside: np.ndarray, support: np.ndarray) -> MarginalTransform:
+    scale = _spread(x) or min(np.ptp(support) / 4, max(abs(x[0]), 1))
+    knots = np.clip([x.min() - scale, x.max() + scale], *support)
+    return _closed(knots, np.full(2, scale), inside if len(inside) else knots.mean(keepdims=True), support)
 
 
 def _eased(
-    knots: np.ndarray, paces: np.ndarray, inside: np.ndarray, support: np.ndarray
+    knots: np.ndarray, scales: np.ndarray, inside: np.ndarray, support: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return knots and paces that fall to 0 at an end of the support no faster than the data asks for.
+    """Return knots and scales that fall to 0 at an end of the support no faster than the data asks for.
 
-    A pace that fell at once would pile a Gaussian's whole tail against the end. If the chance of a distance
+    A scale that fell at once would pile a Gaussian's whole tail against the end. If the chance of a distance
     below t goes as tᵃ, the slope is about z/a; 1/a is Hill's estimate from the nearest values.
     """
     slopes = np.full(2, float(_TAIL))
@@ -143,24 +143,26 @@ def _eased(
         logs = np.log(np.sort(np.abs(inside - support[side]))[: 2 + int(len(inside) ** 0.5)].clip(1e-300))
         slopes[side] *= max(logs[-1] - logs.mean(), 1)
     middle = (knots[(len(knots) - 1) // 2] + knots[len(knots) // 2]) / 2
-    low, high = support + paces[[0, -1]] / slopes * [1, -1]
+    low, high = support + scales[[0, -1]] / slopes * [1, -1]
     moved = np.unique(knots.clip(min(low, middle), max(high, middle)).clip(*np.nextafter(support, -_LINE)))
     limits = (slopes * np.abs(moved[:, None] - support)).min(axis=1)
-    return moved, np.minimum(np.interp(moved, knots, paces), limits)
+    return moved, np.minimum(np.interp(moved, knots, scales), limits)
 
 
-def _closed(knots: np.ndarray, paces: np.ndarray, inside: np.ndarray, support: np.ndarray) -> Stretch:
-    """Return the stretch with one more knot on each side: the end of the support, or one far out.
+def _closed(
+    knots: np.ndarray, scales: np.ndarray, inside: np.ndarray, support: np.ndarray
+) -> MarginalTransform:
+    """Return the transform with one more knot on each side: the end of the support, or one far out.
 
-    Beyond the data the slope stays as it is, so tails are normal there. A tail that went on growing would hold
+    Beyond the data h stays as it is, so tails are normal there. A tail that went on growing would hold
     most of the variance of a few skewed rows.
     """
-    knots, paces = _eased(knots, paces, inside, support)
+    knots, scales = _eased(knots, scales, inside, support)
     reach, bounded = max(np.ptp(knots), np.spacing(abs(knots[0]))), np.isfinite(support)
     ends = np.where(bounded, support, knots[[0, -1]] + [-reach, reach])
-    last = np.where(bounded, 0, paces[[0, -1]])
+    last = np.where(bounded, 0, scales[[0, -1]])
     inner = ((ends + np.array([inside.min(), inside.max()])) / 2).clip(*np.nextafter(support, -_LINE))
-    return Stretch(np.r_[ends[0], knots, ends[1]], np.r_[last[0], paces, last[1]], inner)
+    return MarginalTransform(np.r_[ends[0], knots, ends[1]], np.r_[last[0], scales, last[1]], inner)
 
 
 def _knots(x: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -201,8 +203,8 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
         logs = parameters[0]
         first = np.exp(logs).take(pieces)
         later = fractions * np.exp(logs).take(pieces + 1)
-        pace = (1 - fractions) * first + later
-        rise = np.log(pace / first)
+        scale = (1 - fractions) * first + later
+        rise = np.log(scale / first)
         rise[np.abs(rise) < 1e-6] = 1e-6
         growth = np.expm1(rise)
         lengths = distances / first * rise / growth
@@ -215,12 +217,12 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
         in_z = (np.linalg.inv(scatter * swell) * swell) @ z
         in_knots = summed(pieces[data], in_z)[:, :0:-1].cumsum(axis=1)[:, ::-1]
         in_scale = -np.c_[in_knots, in_z] * lengths
-        in_pace = in_scale * (1 + 1 / growth - 1 / rise)
+        in_local = in_scale * (1 + 1 / growth - 1 / rise)
         in_scale[data] += 1 / rows
-        in_pace[data] += 1 / rows
-        in_later = in_pace * later / pace
+        in_local[data] += 1 / rows
+        in_later = in_local * later / scale
         gradient = summed(pieces, in_scale - in_later) + summed(pieces + 1, in_later) + logs @ price
-        risk = np.linalg.slogdet(scatter * swell)[1] / 2 + np.log(pace[data]).sum() / rows
+        risk = np.linalg.slogdet(scatter * swell)[1] / 2 + np.log(scale[data]).sum() / rows
         return risk + (logs @ price * logs).sum() / 2, [gradient]
 
     risks: list[float] = []

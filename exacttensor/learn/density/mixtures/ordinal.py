@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from exacttensor.learn.density.mixtures.em import fit_gaussians
-from exacttensor.learn.density.mixtures.gaussians import Coded, Column, Gaussians
+from exacttensor.learn.density.mixtures.gaussians import Coded, Coordinate, Gaussians
 from exacttensor.learn.density.variables.axes import reference_basis
 
 _TERMS = 24
@@ -20,7 +20,7 @@ _STRAY = 0.002
 """The share of answers that do not follow the factors."""
 
 
-def fit_ordinal(name: str, grid: tuple[int, int], columns: tuple[Column, ...], rows: Coded) -> Gaussians:
+def fit_ordinal(name: str, grid: tuple[int, int], columns: tuple[Coordinate, ...], rows: Coded) -> Gaussians:
     """Return a mixture on a `grid` of (factors, nodes), with the rows' marginals and about their correlations."""
     factors, nodes = grid
     single = fit_gaussians(name, columns, rows, np.ones((1, rows.z.shape[1])))

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from exacttensor.learn.density.mixtures.em import Clusters, fit_gaussians
-from exacttensor.learn.density.mixtures.gaussians import Coded, Column, Gaussians, log_sum
-from exacttensor.learn.density.mixtures.marginal_transform import fit_stretches
+from exacttensor.learn.density.mixtures.gaussians import Coded, Coordinate, Gaussians, log_sum
+from exacttensor.learn.density.mixtures.marginal_transform import fit_transforms
 from exacttensor.learn.density.mixtures.ordinal import fit_ordinal
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
 from exacttensor.learn.density.variables.choose_axis import TAILED_ROWS
@@ -19,7 +19,7 @@ NEGLIGIBLE = 1e-3
 """A gain in the mean log density."""
 _COUNTS = (2, 3, 4, 6, 9, 14, 20, 30, 44, 64, 96, 160, MAX_COMPONENTS)
 _ROWS_PER_COMPONENT = 8
-_STRETCHED_ENTRIES = 100_000
+_TRANSFORMED_ENTRIES = 100_000
 _FINAL_STEPS = 15
 _NODES = 24
 _DECISIVE = 5
@@ -46,12 +46,12 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class _Chart:
+class _Coordinates:
     """One kind of coordinates: for each fold, those fitted to the other rows, and both sets of rows in them."""
 
     name: str
     knots: int
-    columns: list[tuple[Column, ...]]
+    columns: list[tuple[Coordinate, ...]]
     seen: list[Coded]
     new: list[Coded]
 
@@ -92,42 +92,42 @@ def _while_paying(single: Candidate, larger: Iterator[Candidate]) -> Iterator[Ca
 def candidates(
     axes: Sequence[Axis], rows: np.ndarray, folds: np.ndarray, max_components: int
 ) -> list[Candidate]:
-    """Return the mixtures in linear, skewed and finely stretched coordinates; `folds` has row numbers."""
+    """Return the mixtures in linear, skewed and finely transformed coordinates; `folds` has row numbers."""
     fitting = [np.delete(rows, fold, axis=0) for fold in folds]
     fine = int(np.clip(1.5 * len(rows) ** (1 / 3), 5, 24))
-    charts = {"Gaussian": 0, "skewed Gaussian": 3, "copula Gaussian": fine}
+    kinds = {"Gaussian": 0, "skewed Gaussian": 3, "copula Gaussian": fine}
     if all(isinstance(axis, DiscreteAxis) for axis in axes):
-        charts = {"product": 0}
+        kinds = {"product": 0}
     elif len(rows) < TAILED_ROWS:
-        charts = {"Gaussian": 0}
+        kinds = {"Gaussian": 0}
     most = min(max_components, len(fitting[0]) // _ROWS_PER_COMPONENT)
     counts = sorted({min(count, most) for count in _COUNTS if most > 1})
     found: list[Candidate] = []
-    useful: list[tuple[_Chart, Candidate]] = []
-    for name, knots in charts.items():
+    useful: list[tuple[_Coordinates, Candidate]] = []
+    for name, knots in kinds.items():
         columns = [_columns(axes, own, knots) for own in fitting]
         seen, new = (list(map(Coded.of, columns, each)) for each in (fitting, list(rows[folds])))
-        chart = _Chart(name, knots, columns, seen, new)
-        found.append(single := chart.fitted([np.ones((1, len(own))) for own in fitting]))
+        kind = _Coordinates(name, knots, columns, seen, new)
+        found.append(single := kind.fitted([np.ones((1, len(own))) for own in fitting]))
         if not useful or _better(single.held_out, useful[-1][1].held_out):
-            useful.append((chart, single))
-    for chart, single in reversed(useful):
-        found += _while_paying(single, chart.clustered(counts, whitened=False))
+            useful.append((kind, single))
+    for kind, single in reversed(useful):
+        found += _while_paying(single, kind.clustered(counts, whitened=False))
     # Groups that differ in a thin direction show only in distances that take out the correlations.
-    chart, single = useful[-1]
+    kind, single = useful[-1]
     covariance = single.model.covariances[0]
     if (covariance.diagonal() * np.linalg.inv(covariance).diagonal() > _THIN).any():
-        found += _while_paying(single, chart.clustered(counts, whitened=True))
+        found += _while_paying(single, kind.clustered(counts, whitened=True))
     discrete = sum(isinstance(axis, DiscreteAxis) and len(axis.levels) > 1 for axis in axes)
-    found += _while_paying(single, chart.ordinal(min(discrete, len(axes) - 1), max_components))
+    found += _while_paying(single, kind.ordinal(min(discrete, len(axes) - 1), max_components))
     return found
 
 
 def refitted(kept: Sequence[Candidate], axes: Sequence[Axis], points: np.ndarray) -> Iterator[Gaussians]:
     """Yield each mixture as fitted to all `points`."""
-    charts = {knots: _columns(axes, points, knots) for knots in {one.knots for one in kept}}
+    kinds = {knots: _columns(axes, points, knots) for knots in {one.knots for one in kept}}
     for one in kept:
-        model, columns = one.model, charts[one.knots]
+        model, columns = one.model, kinds[one.knots]
         rows = Coded.of(columns, points)
         if one.grid:
             yield fit_ordinal(model.name, one.grid, columns, rows)
@@ -136,11 +136,11 @@ def refitted(kept: Sequence[Candidate], axes: Sequence[Axis], points: np.ndarray
             yield fit_gaussians(model.name, columns, rows, shares, _FINAL_STEPS)
 
 
-def _columns(axes: Sequence[Axis], points: np.ndarray, knots: int) -> tuple[Column, ...]:
+def _columns(axes: Sequence[Axis], points: np.ndarray, knots: int) -> tuple[Coordinate, ...]:
     supports = {j: (axis.start, axis.end) for j, axis in enumerate(axes) if isinstance(axis, ContinuousAxis)}
-    some = points[: max(_STRETCHED_ENTRIES // len(axes), 4000), list(supports)]
-    stretches = iter(fit_stretches(np.ascontiguousarray(some.T), np.array([*supports.values()]), knots))
-    return tuple(axis.levels if isinstance(axis, DiscreteAxis) else next(stretches) for axis in axes)
+    some = points[: max(_TRANSFORMED_ENTRIES // len(axes), 4000), list(supports)]
+    transforms = iter(fit_transforms(np.ascontiguousarray(some.T), np.array([*supports.values()]), knots))
+    return tuple(axis.levels if isinstance(axis, DiscreteAxis) else next(transforms) for axis in axes)
 
 
 def _better(logs: np.ndarray, others: np.ndarray) -> bool:

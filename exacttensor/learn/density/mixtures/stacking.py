@@ -11,16 +11,13 @@ from exacttensor.learn.density.mixtures.gaussians import log_sum
 from exacttensor.learn.density.mixtures.selection import NEGLIGIBLE, candidates, refitted
 from exacttensor.learn.density.tree.squared import SquaredDensity
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis
-from exacttensor.learn.density.variables.held_out import Split
-from exacttensor.learn.growth.history import History, Step
+from exacttensor.learn.density.variables.held_out import RowSplit
+from exacttensor.learn.growth.history import FitStep, History
 from exacttensor.learn.growth.loop import Adapted
+from exacttensor.learn.inputs.sampling import ENOUGH_HELD_OUT, FEW_ROWS, SURVEYED_ROWS
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_ENOUGH_HELD_OUT = 300
-_MOST_HELD_OUT = 10_000
-_SEARCHED_ROWS = 20_000
 _FINAL_ROWS = 200_000
-_TRAINING_ROWS = 2000
 _PRICE = 1.5
 """What a part must add to the log-likelihood of all held-out rows."""
 _AXIS_SETTINGS = 3
@@ -35,12 +32,12 @@ class Stack:
     The tree's held-out rows are the first fold; few rows get more folds.
     """
 
-    def __init__(self, axes: Sequence[Axis], points: np.ndarray, split: Split, most: int) -> None:
+    def __init__(self, axes: Sequence[Axis], points: np.ndarray, split: RowSplit, most: int) -> None:
         self.origin, self.count, self.copies = time.perf_counter(), len(points), split.copies
-        self.size = size = min(len(split.held_out), _MOST_HELD_OUT)
+        self.size = size = min(len(split.held_out), SURVEYED_ROWS // 2)
         self.rows = points[np.append(split.held_out, split.fitting)[:_FINAL_ROWS]]
-        folds = np.arange(min(-(-_ENOUGH_HELD_OUT // size), len(points) // size) * size).reshape(-1, size)
-        tried = candidates(axes, self.rows[: size + _SEARCHED_ROWS], folds, most)
+        folds = np.arange(min(-(-ENOUGH_HELD_OUT // size), len(points) // size) * size).reshape(-1, size)
+        tried = candidates(axes, self.rows[: size + SURVEYED_ROWS], folds, most)
         found = sorted(tried, key=lambda one: (one.size, one.knots))
         logs = np.array([one.held_out for one in found])
         weights = sparse_weights(logs, self.copies)
@@ -49,7 +46,7 @@ class Stack:
         self.logs, self.weights = logs[kept], weights[kept]
         self.mixed = log_sum(self.logs + np.log(self.weights)[:, None])[0]
 
-    def outruns(self, steps: Sequence[Step]) -> bool:
+    def outruns(self, steps: Sequence[FitStep]) -> bool:
         """Say whether a tree would stay far behind, even if it repeated its last three steps' gain thrice."""
         risks = np.minimum.accumulate([step.held_out for step in steps])
         hoped = risks[-1] - 3 * (risks[-4] - risks[-1]) if len(risks) > 3 else -np.inf
@@ -73,17 +70,17 @@ class Stack:
         training, held_out = (
             (-np.vstack([each, log_sum(each + np.log(blend.weights)[:, None])[0]]).mean(axis=1)).tolist()
             for each in (
-                blend.log_parts(self.rows[-_TRAINING_ROWS:]),
+                blend.log_parts(self.rows[-FEW_ROWS:]),
                 np.vstack([logs, self.logs[: len(blend.mixtures), :size]]),
             )
         )
         seconds = time.perf_counter() - self.origin
         steps = [
-            Step.of(f"tree of step {history.selected + 1}", seconds, tree.tensor, training[0], held_out[0])
+            FitStep.of(f"tree of step {history.selected + 1}", seconds, tree.tensor, training[0], held_out[0])
         ]
         for part, *risks in zip((*blend.mixtures, None), training[1:], held_out[1:], strict=True):
             storage = part.storage if part else sum(step.storage for step in steps)
-            steps.append(Step(str(part or "blend"), seconds, "", (), (), storage, *risks))
+            steps.append(FitStep(str(part or "blend"), seconds, "", (), (), storage, *risks))
         return blend, replace(history, steps=(*history, *steps), selected=len(history) + len(steps) - 1)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from exacttensor.learn.density.tree.descent import descend
 from exacttensor.learn.density.tree.passes import SquaredNorm, plain_cores
 from exacttensor.learn.density.tree.rank_growth import MAX_FUNCTIONS, PairResidual
-from exacttensor.learn.density.tree.samples import Samples
+from exacttensor.learn.density.tree.samples import SampleFeatures
 from exacttensor.learn.growth.loss import Score
 from exacttensor.learn.growth.ranks import padded
 from exacttensor.tensors.tree import DimensionTree
@@ -27,7 +27,7 @@ class DensityLoss(ABC):
     curvature: ClassVar[int]
     """The expected Hessian of the risk, as a multiple of the L² metric."""
 
-    def __init__(self, training: Samples, held_out: Samples) -> None:
+    def __init__(self, training: SampleFeatures, held_out: SampleFeatures) -> None:
         self.training, self.held_out = training, held_out
 
     @abstractmethod
@@ -73,7 +73,7 @@ class DensityLoss(ABC):
         training = float(self._losses(tensor, self.training).mean())
         return Score(training, self._losses(tensor, self.held_out), self._resolution(tensor))
 
-    def _losses(self, tensor: TreeTensor, samples: Samples) -> np.ndarray:
+    def _losses(self, tensor: TreeTensor, samples: SampleFeatures) -> np.ndarray:
         cores = plain_cores(tensor)
         norm = SquaredNorm(tensor.tree, cores).value
         sweeps = samples.sweeps(tensor.tree, cores)
@@ -103,7 +103,7 @@ class Likelihood(DensityLoss):
     def fit(self, tensor: TreeTensor) -> TreeTensor:
         return super().fit(tensor.normalised()).normalised()
 
-    def _losses(self, tensor: TreeTensor, samples: Samples) -> np.ndarray:
+    def _losses(self, tensor: TreeTensor, samples: SampleFeatures) -> np.ndarray:
         return super()._losses(tensor, samples) - samples.log_background
 
 

@@ -16,7 +16,7 @@ _LARGEST = 1e30
 """Products below this leave float32 room for the cores."""
 
 
-class Samples:
+class SampleFeatures:
     """Features are kept in float32, whose rounding lies far below the sampling error of any data."""
 
     def __init__(self, axes: Sequence[Axis], points: np.ndarray) -> None:

@@ -8,35 +8,31 @@ import numpy as np
 import scipy
 
 from exacttensor.learn.density.tree.losses import DensityLoss
-from exacttensor.learn.density.tree.samples import Samples
+from exacttensor.learn.density.tree.samples import SampleFeatures
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, reference_basis
-from exacttensor.learn.density.variables.held_out import Split
-from exacttensor.learn.growth.loop import Adapted, Search, adapt, select
+from exacttensor.learn.density.variables.held_out import RowSplit
+from exacttensor.learn.growth.loop import Adapted, SearchRules, adapt, select
 from exacttensor.learn.growth.loss import Score
-from exacttensor.learn.growth.ranks import Ladders, Worth, resized
+from exacttensor.learn.growth.ranks import AllowedSizes, Importance, resized
+from exacttensor.learn.inputs.sampling import FEW_ROWS, SURVEYED_ROWS, growing_samples
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_FIRST_ROWS = 4000
-_GROWTH = 6
-_FEW_ROWS = 3000
-"""Below this the held-out rows are too few to notice that pruning has gone too far."""
 _MANY_ROWS = 120_000
 """From here on steps are dear, and the tree has long been settled."""
-_SURVEYED_ROWS = 20_000
 _CONTRASTS = 4
 _HARDEST = 8
-"""A part worth this many times its noise is not noise."""
+"""A part importance this many times its noise is not noise."""
 
 
 def train(
     loss_type: type[DensityLoss],
     axes: Sequence[Axis],
     points: np.ndarray,
-    split: Split,
+    split: RowSplit,
     tree: DimensionTree,
-    ladders: Ladders,
-    search: Search,
+    allowed_sizes: AllowedSizes,
+    search: SearchRules,
     rng: np.random.Generator,
 ) -> tuple[TreeTensor, Adapted[TreeTensor]]:
     """Return the tensor fitted to all `points`, and the search that chose its tree, ranks and sizes.
@@ -44,27 +40,26 @@ def train(
     Most steps see only some of the rows: coarse structure shows there already, and costs less.
     """
     fitting, held_out, _ = split
-    counts = [len(fitting)]
-    while counts[0] >= _GROWTH * _FIRST_ROWS:
-        counts.insert(0, counts[0] // _GROWTH)
     tensor = TreeTensor.from_factors([axis.marginal for axis in axes], tree=tree)
     tensor = resized(
-        tensor, [max(size, ladder[0]) for size, ladder in zip(tensor.shape, ladders, strict=True)]
+        tensor, [max(size, allowed[0]) for size, allowed in zip(tensor.shape, allowed_sizes, strict=True)]
     )
     history = None
-    for rows in counts:
-        loss = loss_type(Samples(axes, points[fitting[:rows]]), Samples(axes, points[held_out[:rows]]))
+    for rows in growing_samples(len(fitting)):
+        loss = loss_type(
+            SampleFeatures(axes, points[fitting[:rows]]), SampleFeatures(axes, points[held_out[:rows]])
+        )
         patience = search.patience if history is None else 2 if rows < _MANY_ROWS else 1
-        adapted = adapt(loss, tensor, ladders, rng, replace(search, patience=patience), history)
+        adapted = adapt(loss, tensor, allowed_sizes, rng, replace(search, patience=patience), history)
         if search.futile(list(adapted.history)):
             break
-        if _FEW_ROWS < rows < _MANY_ROWS:
-            adapted = _simplify(loss, adapted, ladders, search)
+        if FEW_ROWS < rows < _MANY_ROWS:  # fewer cannot notice that pruning has gone too far
+            adapted = _simplify(loss, adapted, allowed_sizes, search)
         tensor, history = adapted.tensor, adapted.history
     tensor = adapted.tensor
     if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
         tensor = tensor.search_tree(max_moves=_moves(tensor))
-    loss = loss_type(Samples(axes, points), Samples(axes, points[:0]))
+    loss = loss_type(SampleFeatures(axes, points), SampleFeatures(axes, points[:0]))
     return _confined(loss.fit(tensor), axes, points), adapted
 
 
@@ -79,7 +74,7 @@ def _confined(tensor: TreeTensor, axes: Sequence[Axis], points: np.ndarray) -> T
 
 
 def _simplify(
-    loss: DensityLoss, adapted: Adapted[TreeTensor], ladders: Ladders, search: Search
+    loss: DensityLoss, adapted: Adapted[TreeTensor], allowed_sizes: AllowedSizes, search: SearchRules
 ) -> Adapted[TreeTensor]:
     """Prune harder and harder while the held-out risk allows, and search the tree of each pruned model.
 
@@ -88,7 +83,7 @@ def _simplify(
     levels = (adapted.score.resolution * 2.0**power for power in count(1))
 
     def pruned(tensor: TreeTensor, level: float) -> TreeTensor:
-        return Worth.of(tensor, ladders).pruned(level, max_rank=search.max_rank)
+        return Importance.of(tensor, allowed_sizes).pruned(level, max_rank=search.max_rank)
 
     def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         level, smaller = 0.0, tensor
@@ -122,7 +117,7 @@ def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTr
     dimension = points.shape[1]
     if dimension < 3:
         return DimensionTree.linear(dimension)
-    survey = points[rng.permutation(len(points))[:_SURVEYED_ROWS]]
+    survey = points[rng.permutation(len(points))[:SURVEYED_ROWS]]
     contrasts = np.zeros((len(survey), dimension, _CONTRASTS))
     for variable, x in enumerate(survey.T):
         ranks = sum(np.searchsorted(np.sort(x), x, side) for side in ("left", "right"))

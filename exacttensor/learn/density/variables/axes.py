@@ -80,7 +80,7 @@ class Axis(ABC):
     def features(self, x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the first `size` functions over √q, of shape (size, n), and log q.
 
-        Products of many functions leave the range of floats; products of these ratios stay near 1.
+        ProductProblems of many functions leave the range of floats; products of these ratios stay near 1.
         """
         values, log_weight = self.functions(x, max(size, len(self.marginal)))
         log_broad = self.log_broad(x)
@@ -275,7 +275,7 @@ class ContinuousAxis(Axis):
         return self.family + ("" if self.warp.shape == "linear" else f" in {self.warp.shape}")
 
 
-def family_basis(family: str, size: int, cell_degree: int, domain: object) -> Basis:
+def family_basis(family: str, size: int, cell_degree: int, domain: tuple[float, float] | None) -> Basis:
     """Return the orthonormal functions of a family; `cell_degree` is for multiwavelets."""
     options = {"degree": cell_degree} if family == "multiwavelet" else {}
     return make_basis(family, size, domain, "orthonormal", **options)

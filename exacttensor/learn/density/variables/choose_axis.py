@@ -30,7 +30,7 @@ _EVIDENCE = 5000
 
 
 @dataclass(frozen=True)
-class Space:
+class AxisOptions:
     """What a user leaves open about one continuous variable."""
 
     families: tuple[str, ...]
@@ -43,7 +43,7 @@ class Space:
     def cell_degree(self) -> int:
         return 2 if self.degree is None else self.degree
 
-    def ladder(self, family: str) -> list[int]:
+    def allowed(self, family: str) -> list[int]:
         """Return the sizes that a basis may take."""
         if family == "multiwavelet":
             order = self.cell_degree + 1
@@ -57,7 +57,7 @@ def discrete_axis(x: np.ndarray, labels: list[str] | None, uniform: bool) -> Dis
     return DiscreteAxis(np.sqrt(counts / len(x)), 1 if uniform else BROAD_SHARE, levels, labels)
 
 
-def box_axis(x: np.ndarray, space: Space) -> ContinuousAxis:
+def box_axis(x: np.ndarray, space: AxisOptions) -> ContinuousAxis:
     """Return the variable of the L² loss: unwarped, on a box, with the uniform background."""
     start, end = _box(np.sort(x), space.start, space.end)
     warp = Warp("linear", (start + end) / 2, (end - start) / 2)
@@ -66,7 +66,7 @@ def box_axis(x: np.ndarray, space: Space) -> ContinuousAxis:
     )
 
 
-def continuous_axis(x: np.ndarray, space: Space) -> ContinuousAxis:
+def continuous_axis(x: np.ndarray, space: AxisOptions) -> ContinuousAxis:
     """Return the variable whose one-dimensional fit has the best Bayesian information criterion."""
     x = np.sort(x)
     count = min(len(x), _QUANTILES)
@@ -80,7 +80,7 @@ def continuous_axis(x: np.ndarray, space: Space) -> ContinuousAxis:
         axis = ContinuousAxis(
             np.ones(1), BROAD_SHARE, family, space.cell_degree, warp, space.start, space.end, centre, spread
         )
-        sizes = np.array(_trial_sizes(space.ladder(family), len(x)))
+        sizes = np.array(_trial_sizes(space.allowed(family), len(x)))
         risks, coefficients = _fit_each_size(axis, summary, sizes)
         costs = risks + price * (sizes + settings)
         best = costs.argmin()
@@ -88,9 +88,9 @@ def continuous_axis(x: np.ndarray, space: Space) -> ContinuousAxis:
     return min(fits, key=lambda fit: fit[0])[1]
 
 
-def _trial_sizes(ladder: list[int], rows: int) -> list[int]:
-    sizes = ladder[:1]
-    for size in ladder:
+def _trial_sizes(allowed: list[int], rows: int) -> list[int]:
+    sizes = allowed[:1]
+    for size in allowed:
         if 1.25 * sizes[-1] <= size <= 2 * np.sqrt(rows):
             sizes.append(size)
     return sizes
@@ -108,7 +108,7 @@ def _box(ordered: np.ndarray, start: float, end: float) -> tuple[float, float]:
     )
 
 
-def _candidates(x: np.ndarray, summary: np.ndarray, space: Space) -> Iterator[tuple[str, Warp, int]]:
+def _candidates(x: np.ndarray, summary: np.ndarray, space: AxisOptions) -> Iterator[tuple[str, Warp, int]]:
     """Yield each family with a warp onto its reference domain, and how many settings the data chose."""
     support = np.array([space.start, space.end])
     closed = np.isfinite(support)

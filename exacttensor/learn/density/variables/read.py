@@ -12,7 +12,7 @@ from exacttensor.errors import InputError, LimitError
 from exacttensor.learn.density.variables import choose_axis as axis_choice
 from exacttensor.learn.density.variables.atoms import fill, find_atoms
 from exacttensor.learn.density.variables.axes import Axis, DiscreteAxis
-from exacttensor.learn.density.variables.choose_axis import FAMILIES, Space
+from exacttensor.learn.density.variables.choose_axis import FAMILIES, AxisOptions
 from exacttensor.learn.inputs.columns import Labels, checked_levels, in_order
 from exacttensor.learn.inputs.settings import given_domains
 
@@ -43,7 +43,7 @@ def choose_axes(
     """
     points = points.copy()
     axes: list[Axis] = []
-    ladders, flags, stand_ins, gaps = [], [], {}, {}
+    allowed_sizes, flags, stand_ins, gaps = [], [], {}, {}
     kinds = for_each(
         in_order(basis, names, "auto"), len(names), lambda k: one_of(k, "basis", _KINDS), "basis"
     )
@@ -60,7 +60,7 @@ def choose_axes(
         if texts or kind == "discrete" or (kind == "auto" and few):
             checked_levels(distinct, name)
             axes.append(axis_choice.discrete_axis(x, texts, uniform))
-            ladders.append([levels])
+            allowed_sizes.append([levels])
             continue
         families = _families(kind, name, uniform, bool(np.isfinite([start, end]).any()))
         if signed := interval is None and not uniform and kind != "hermite":  # a column keeps its sign
@@ -79,21 +79,21 @@ def choose_axes(
         if not 1e-150 < (np.ptp(x) or 1) < 1e150:
             raise LimitError(f"variable {name!r} spans {np.ptp(x):g}; rescale it to between 1e-150 and 1e150")
         points[~at_atom, j] = x = _unrounded(x, start, end, rng)
-        space = Space(families, degree, max_degree, start, end)
+        space = AxisOptions(families, degree, max_degree, start, end)
         axis = (axis_choice.box_axis if uniform else axis_choice.continuous_axis)(x, space)
         axes.append(replace(axis, signed=True) if signed and 0 in (start, end) and 0 not in atoms else axis)
-        ladders.append(space.ladder(axis.family))
+        allowed_sizes.append(space.allowed(axis.family))
     for flag in flags:
         axes.append(axis_choice.discrete_axis(flag, None, uniform))
-        ladders.append([len(axes[-1].marginal)])
-    if (total := sum(ladder[0] for ladder in ladders)) > MAX_FIXED_FUNCTIONS:
+        allowed_sizes.append([len(axes[-1].marginal)])
+    if (total := sum(allowed[0] for allowed in allowed_sizes)) > MAX_FIXED_FUNCTIONS:
         raise LimitError(
             f"the variables have {total} levels or functions in all; the limit is {MAX_FIXED_FUNCTIONS}"
         )
     if flags:
         points = np.column_stack([points, *flags])
         fill(points, gaps, axes, rng)
-    return tuple(axes), ladders, points, stand_ins
+    return tuple(axes), allowed_sizes, points, stand_ins
 
 
 def _unrounded(x: np.ndarray, start: float, end: float, rng: np.random.Generator) -> np.ndarray:
