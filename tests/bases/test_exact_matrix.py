@@ -83,3 +83,18 @@ def test_matrices_take_indices():
     for place in ((0, 4), (0.5, 0), 1, (0, 0, 0)):
         with pytest.raises(InputError):
             gram[place]
+
+
+@pytest.mark.parametrize("strength", ["3/7", "1", "1 + 1/10^25", "pi"])
+def test_a_sum_of_shared_matrices_rounds_as_its_closed_form(strength):
+    basis = Hermite(6).orthonormal()
+    matrix = basis.stiffness() + basis.matrix(f"({strength})*x^2")
+    exact = np.array(matrix.to_sympy().tolist())
+    for arithmetic in (FLOAT64, floating(30)):
+        found, expected = matrix.rounded(arithmetic), arithmetic.array(exact)
+        assert (np.abs(found - expected) <= 2.0**-60 * arithmetic.epsilon * np.abs(expected).max()).all()
+        assert ((found == 0) == (expected == 0)).all()
+    assert all(
+        a.overlaps(b)
+        for a, b in zip(matrix.rounded(Balls(30)).flat, Balls(90).array(exact).flat, strict=True)
+    )

@@ -1,5 +1,6 @@
 """Matrices of integrals, held exactly and rounded once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -24,6 +25,7 @@ from exacttensor.arithmetic import (
 )
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.exact import sparse
+from exacttensor.bases.exact.combination import CANCELLED_BITS, combined
 from exacttensor.bases.exact.display import corner, grid_latex, grid_text
 from exacttensor.bases.exact.factored import FactoredEntries
 from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS, SPARE_BITS, missing_bits
@@ -82,6 +84,9 @@ class ExactMatrix(PrintsInFull):
 
     origin: tuple[Callable[..., "ExactMatrix"], tuple[Any, ...]] | None = None
     """A call that gives this matrix."""
+
+    shares: tuple[tuple[sympy.Expr, "ExactMatrix"], ...] = ()
+    """The (constant, matrix) of which this is the sum, if it was made as one of closed forms."""
 
     def __init__(
         self,
@@ -232,9 +237,7 @@ class ExactMatrix(PrintsInFull):
             return arithmetic.array(self.rounded_in(arithmetic.real))
         if arithmetic is not arithmetic.working:
             return arithmetic.from_working(self.rounded_in(arithmetic.working))
-        if arithmetic not in self._rounded:
-            self._rounded[arithmetic] = self._round(arithmetic)
-        places, values = self._rounded[arithmetic]
+        places, values = self._entries(arithmetic)
         result = arithmetic.zeros(self.shape)
         result.reshape(-1)[places] = values
         return result
@@ -243,8 +246,24 @@ class ExactMatrix(PrintsInFull):
         """Enclose Vᵀ · matrix · V for a few columns V."""
         return balls.in_frame(self.rounded(balls), vectors)
 
-    def _round(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
+    def _entries(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
         """Return the flat positions and the values of the entries that are not zero."""
+        if arithmetic not in self._rounded:
+            self._rounded[arithmetic] = self._round(arithmetic)
+        return self._rounded[arithmetic]
+
+    def _round(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
+        if len(self.shares) > 1 and arithmetic != RATIONALS and not parameters_of(self.shares):
+            fine = Balls(
+                25 * math.ceil((arithmetic.bits + GUARD_BITS + CANCELLED_BITS) / 83)
+            )  # few precisions
+            summands = [(constant, *matrix._entries(fine)) for constant, matrix in self.shares]
+            if found := combined(summands, self.shape[1], fine.bits):
+                places, balls, floats = found
+                if isinstance(arithmetic, Balls):
+                    return places, balls
+                kept = floats != 0
+                return places[kept], floats[kept] if arithmetic == FLOAT64 else arithmetic.array(balls[kept])
         refuse_parameters(self, "this matrix")
         rows: sparse.Rows | None = None
         if arithmetic == RATIONALS:
@@ -370,11 +389,16 @@ class ExactMatrix(PrintsInFull):
     @repeatable
     def scaled(self, factor: sympy.Expr) -> "ExactMatrix":
         """Return the multiple by an exact constant."""
-        return ExactMatrix(
+        multiple = ExactMatrix(
             self.shape,
             lambda: self.terms and [replace(term, constant=factor * term.constant) for term in self.terms],
             (lambda: self.enclosure() * enclosed(factor)) if self.is_deferred else None,
         )
+        multiple.shares = tuple((factor * constant, matrix) for constant, matrix in self._as_shares())
+        return multiple
+
+    def _as_shares(self) -> tuple[tuple[sympy.Expr, "ExactMatrix"], ...]:
+        return () if self.is_deferred else self.shares or ((sympy.S.One, self),)
 
     __rmul__ = __mul__
     _op_priority = 100.0  # sympy constants on the left defer to __rmul__
@@ -451,7 +475,11 @@ def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
     def enclose() -> arb_mat:
         return sum((matrix.enclosure() for matrix in matrices[1:]), matrices[0].enclosure())
 
-    return ExactMatrix(shape, derive, enclose if any(matrix.is_deferred for matrix in matrices) else None)
+    if any(matrix.is_deferred for matrix in matrices):
+        return ExactMatrix(shape, derive, enclose)
+    result = ExactMatrix(shape, derive)
+    result.shares = tuple(share for matrix in matrices for share in matrix._as_shares())
+    return result
 
 
 def _floats(values: list[Any]) -> Array:
