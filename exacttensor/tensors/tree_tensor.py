@@ -208,7 +208,7 @@ class TreeTensor(CoreContainer):
     def exact_ranks(self) -> tuple[int, ...]:
         """Return the exact α-rank of each node. Floating entries count as their exact binary values."""
         reduced = self.astype(RATIONALS).truncate()
-        output_rank = len(RATIONALS.rank_factorisation(unfold(reduced.cores[-1], -1))[1])
+        output_rank = len(RATIONALS.rank_factorisation(unfold(reduced.arrays[-1], -1))[1])
         return (*reduced.ranks[:-1], output_rank) if output_rank else (0,) * len(self.tree)
 
     def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Self:

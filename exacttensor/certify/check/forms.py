@@ -131,12 +131,12 @@ def _as_product(states: States) -> States:
     if isinstance(states, CPFunction) or max(states.tensor.ranks) > 1:
         return states
     tensor = states.tensor
-    if any(not tensor.arithmetic.sign(core).any() for core in tensor.cores if core.ndim > 2):
+    if any(not tensor.arithmetic.sign(core).any() for core in tensor.arrays if core.ndim > 2):
         return states
     distinct: dict[bytes, Array] = {}
     factors = once_per_content(
         lambda leaf: distinct.setdefault(tensor.arithmetic.pack(leaf).tobytes(), leaf),
-        [tensor.cores[node] for node in tensor.tree.leaf],
+        [tensor.arrays[node] for node in tensor.tree.leaf],
     )
     return CPFunction(CPTensor(factors, tensor.arithmetic), states.bases)
 
@@ -147,7 +147,7 @@ def _balls(count: int) -> Balls:
 
 def _contract(operator: DiscreteOperator, states: States, count: int) -> Array:
     tensor = states.tensor
-    arrays = states.tensor.factors if isinstance(states, CPFunction) else states.tensor.cores
+    arrays = tensor.arrays
     if tensor.arithmetic != FLOAT64:
         balls, settle = operator.arithmetic, tensor.arithmetic.settle
         arrays = tuple(once_each(lambda array: balls.array(settle(array)), arrays))

@@ -67,6 +67,6 @@ def _work(ritz: Ritz, enclosed: bool) -> int:
     entries = sum(len(transfers) ** 2 for transfers in ritz.operator.transfers)
     if isinstance(ritz.states, CPFunction):
         return _BALL_COST * (entries + sum(pairs)) * ritz.states.tensor.rank**2
-    cores = ritz.states.tensor.cores
+    cores = ritz.states.tensor.arrays
     products = sum(bond * core.size * sum(core.shape) for bond, core in zip(pairs, cores, strict=True))
     return 10 * _BALL_COST * entries + products * (ritz.count * (ritz.count + 1) // 2 if enclosed else 1)

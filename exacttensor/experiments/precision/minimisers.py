@@ -84,7 +84,7 @@ def minimiser(
     """
     arithmetic = assembled.arithmetic
     if steps is None:
-        factors = list(product_state(problem, bases, assembled).tensor.factors)
+        factors = list(product_state(problem, bases, assembled).tensor.arrays)
     else:
         firsts = {
             basis: np.eye(basis.size, 1) / basis.gram().rounded(FLOAT64)[0, 0] ** 0.5 for basis in set(bases)
@@ -119,7 +119,7 @@ def working_loss(problem: Problem, state: CPFunction | TreeFunction, assembled: 
     if isinstance(state, TreeFunction):
         operator = discretise(problem.operator(state.tree), state.bases, arithmetic, assembled)
         with arithmetic.context():
-            norm, energy = Contraction(operator).upward(state.astype(arithmetic).tensor.cores)[0][-1].flat
+            norm, energy = Contraction(operator).upward(state.astype(arithmetic).tensor.arrays)[0][-1].flat
             return arithmetic.settle(energy / norm)
     shape = DimensionTree.linear if problem.is_separable else DimensionTree.balanced
     operator = discretise(problem.operator(shape(problem.dimension)), state.bases, arithmetic, assembled)

@@ -55,7 +55,7 @@ def rounding_reach(problem: Problem, state: States, used: Matrices | None, bits:
         matrices = discretise(operator, state.bases, balls)
         if used is not None:
             matrices = working_operator(matrices, operator, state.bases, used)
-        quotient = EnclosedQuotient(matrices, _in_balls(state.tensor.factors, state.arithmetic, balls))
+        quotient = EnclosedQuotient(matrices, _in_balls(state.tensor.arrays, state.arithmetic, balls))
         bound = quotient.rounding(operator, state.bases, bits, inexact=used is not None).bound
         return arb.pos_inf() if bound is None else bound
 
@@ -85,7 +85,7 @@ def _of_cp(
     operator = problem.operator(DimensionTree.balanced(problem.dimension))
     for balls in _ever_finer(digits):
         exact = discretise(operator, state.bases, balls)
-        quotient = EnclosedQuotient(exact, _in_balls(state.tensor.factors, state.arithmetic, balls))
+        quotient = EnclosedQuotient(exact, _in_balls(state.tensor.arrays, state.arithmetic, balls))
         values = [quotient.value] * 2
         if used is not None:
             values[1] = quotient.with_matrices(working_operator(exact, operator, state.bases, used).matrices)
@@ -104,7 +104,7 @@ def _of_tree(problem: Problem, state: TreeFunction, used: Matrices | None, digit
     for balls in _ever_finer(digits):
         working = working_operator(discretise(operator, state.bases, balls), operator, state.bases, used)
         with balls.context():
-            cores = _in_balls(state.tensor.cores, state.arithmetic, balls)
+            cores = _in_balls(state.tensor.arrays, state.arithmetic, balls)
             norm, energy = Contraction(working).upward(cores, rescale=False)[0][-1].flat
             value = energy / norm
         if _is_tight(value, problem, balls, digits):
