@@ -1,7 +1,8 @@
 """Thirty Sturm–Liouville problems, made from solvable ones by changes of variable, and the widths of their bounds.
 
-If −v″ + V(y)·v = λ·v and y = g(x), then u(x) = v(g(x)) has −(u′/g′)′ + g′·V(g)·u = λ·g′·u. Each problem is solved with
-default settings for three levels. It is sharp if its bounds hold the known levels and are within 10⁻⁸, relatively.
+If −v″ + V(y)·v = λ·v and y = g(x), then u(x) = v(g(x)) has −(u′/g′)′ + g′·V(g)·u = λ·g′·u. Each problem is
+solved with default settings for three levels. It is sharp if its bounds hold the known levels and their relative
+width is at most 10⁻⁸.
 """
 
 import math

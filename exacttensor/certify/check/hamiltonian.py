@@ -195,10 +195,10 @@ class Hamiltonian:
         """Raise unless each factor is built, by operations that keep it real, from functions in the operator."""
         self.require_variables([j for j, _ in term.factors])
         require(
-            _is_real(term.coefficient, frozenset()) and term.coefficient.is_number, "a constant is not real"
+            is_real(term.coefficient, frozenset()) and term.coefficient.is_number, "a constant is not real"
         )
         for j, factor in term.factors:
-            require(_is_real(factor, self._functions[j]), "a function of the witness may not be real")
+            require(is_real(factor, self._functions[j]), "a function of the witness may not be real")
 
     @cached_property
     def _functions(self) -> list[frozenset[sympy.Expr]]:
@@ -254,11 +254,12 @@ def _least_product(*extents: tuple[float, float]) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _is_real(function: sympy.Expr, known: frozenset[sympy.Expr]) -> bool:
+def is_real(function: sympy.Expr, known: frozenset[sympy.Expr]) -> bool:
+    """Return whether a function is built from X, real constants and `known` ones by operations that keep it real."""
     if function == X or function in known:
         return True
     if function.is_number:
         return bool(np.isfinite(hull(function)).all())
     if function.is_Pow and function.exp.is_Integer:
-        return _is_real(function.base, known)
-    return isinstance(function, _ALWAYS_REAL) and all(_is_real(part, known) for part in function.args)
+        return is_real(function.base, known)
+    return isinstance(function, _ALWAYS_REAL) and all(is_real(part, known) for part in function.args)

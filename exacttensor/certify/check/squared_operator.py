@@ -23,28 +23,30 @@ Image: TypeAlias = dict[int, sympy.Expr]
 """The map φ → Σ coefficient(X) · φ⁽ᵒʳᵈᵉʳ⁾, as {order: coefficient}."""
 
 
-def image(operator: LocalOperator, envelope: sympy.Expr = sympy.S.One) -> Image:
-    """Return the map φ → operator(envelope · φ), for an operator of order at most 2."""
-    p, slope, drift = operator.kinetic, envelope.diff(X), operator.orders.get(1, sympy.S.Zero)
+def image(operator: LocalOperator, growth: sympy.Expr = sympy.S.Zero) -> Image:
+    """Return the map φ → operator(g·φ)/g, where g′/g is `growth`, for an operator of order at most 2."""
     require(set(operator.orders) <= {0, 1, 2} and not operator.entries, "the operator is not of second order")
+    p, drift = operator.kinetic, operator.orders.get(1, sympy.S.Zero)
     first, zeroth = drift - p.diff(X), operator.potential + drift.diff(X) / 2
-    parts = {
-        2: -p * envelope,
-        1: first * envelope - 2 * p * slope,
-        0: zeroth * envelope + first * slope - p * slope.diff(X),
+    if growth != 0:
+        zeroth = sympy.together(zeroth + first * growth - p * (growth.diff(X) + growth**2))
+        first, zeroth = (
+            f.cancel() if f.is_rational_function(X) else f for f in (first - 2 * p * growth, zeroth)
+        )
+    return {
+        order: coefficient for order, coefficient in {2: -p, 1: first, 0: zeroth}.items() if coefficient != 0
     }
-    return {order: coefficient for order, coefficient in parts.items() if coefficient != 0}
 
 
 def image_products(left: Image, right: Image, basis: Basis, weight: sympy.Expr = sympy.S.One) -> ExactMatrix:
     """Return ∫ weight·(left φᵢ)(right φⱼ). The basis refuses kinks, and integrals that diverge."""
 
-    def part(weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
-        return basis.matrix(weight, (p, q)) if p >= q else basis.matrix(weight, (q, p)).T
+    def part(factor: sympy.Expr, p: int, q: int) -> ExactMatrix:
+        factor = sympy.expand_mul(factor) if weight == 1 else factor * weight
+        return basis.matrix(factor, (p, q)) if p >= q else basis.matrix(factor, (q, p)).T
 
     pairs = product(left.items(), right.items())
-    parts = [part(sympy.expand_mul(a * b * weight), p, q) for (p, a), (q, b) in pairs]
-    return total(parts, (basis.size, basis.size))
+    return total([part(a * b, p, q) for (p, a), (q, b) in pairs], (basis.size, basis.size))
 
 
 def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:

@@ -18,6 +18,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions
+from exacttensor.certify.check.hamiltonian import is_real
 from exacttensor.certify.check.squared_operator import image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered, require
@@ -26,62 +27,78 @@ from exacttensor.formulas.symbols import X
 
 @dataclass(frozen=True)
 class TrialSpace:
-    """The functions of a basis, times a power of the distance from each finite end."""
+    """The functions of a basis times an envelope: a polynomial, and a power of the distance from each finite end."""
 
     basis: Basis
     powers: tuple[sympy.Expr, sympy.Expr] = (sympy.S.Zero, sympy.S.Zero)
+    polynomial: sympy.Expr = sympy.S.One
 
-    def envelope(self, operator: SturmLiouville) -> sympy.Expr:
+    def envelope(self, operator: SturmLiouville) -> tuple[sympy.Expr, sympy.Expr]:
+        """Return g² and g′/g for the envelope g."""
         require(
-            all(power.is_number and -inf < hull(power)[0] for power in self.powers), "a power is not real"
+            all(is_real(f, frozenset()) for f in (*self.powers, self.polynomial)), "the envelope is not real"
         )
-        distances = ((side * (X - point)) ** self.powers[end] for end, point, side in operator.finite_ends())
-        return sympy.Mul(*distances)
+        require(self.polynomial.is_polynomial(X) and not any(f.has(X) for f in self.powers), "no envelope")
+        square, growth = self.polynomial**2, self.polynomial.diff(X) / self.polynomial
+        for end, point, side in operator.finite_ends():
+            square *= (side * (X - point)) ** (2 * self.powers[end])
+            growth += self.powers[end] / (X - point)
+        return square, growth
 
     def pencil(self, operator: SturmLiouville) -> tuple[ExactMatrix, ExactMatrix]:
-        """Return ⟨u, v⟩ and ⟨u, Hv⟩. With an envelope, the second holds only on the operator's domain."""
+        """Return ⟨u, v⟩ and the form of H. With an envelope, that holds only if `square` exists."""
         require(self.basis.domain == operator.domain, "the trial functions live on another domain")
-        envelope = self.envelope(operator)
-        if envelope == 1:
+        square, growth = self.envelope(operator)
+        if square == 1:
             require(
                 meets_essential_conditions(self.basis, operator.ends), "a function is outside the form domain"
             )
             return self.basis.matrix(operator.weight), operator.operator.matrix(self.basis)
-        overlap = image_products({0: envelope}, {0: envelope}, self.basis, operator.weight)
-        return overlap, image_products({0: envelope}, image(operator.operator, envelope), self.basis)
+        energy = image_products({0: sympy.S.One}, image(operator.operator, growth), self.basis, square)
+        for end, point, _ in operator.finite_ends():
+            if operator.ends[end] in FREE:  # what integration by parts leaves there
+                fluxes = self._fluxes(operator, self.basis)[end]
+                energy -= self.basis.end_values()[end] @ fluxes.T * square.subs(X, point)
+        return self.basis.matrix(square * operator.weight), energy
 
     def square(self, operator: SturmLiouville) -> ExactMatrix:
         """Return ⟨Hu, Hv⟩, for functions that meet `conditions`."""
         require(self.basis.smoothness >= 1, "the trial functions are not C¹")
         require(is_continuous(operator.kinetic, operator.domain), "the leading coefficient may jump")
-        envelope = self.envelope(operator)
-        for end, point, side in operator.finite_ends() if envelope != 1 else ():
-            kind, values = operator.ends[end], self.basis.end_values()[end]
+        square, growth = self.envelope(operator)
+        for end, point, side in operator.finite_ends() if square != 1 else ():
+            kind, raw = operator.ends[end], self.basis.raw
             require(
                 kind != "periodic" and (kind not in FREE or self.powers[end] == 0), "an envelope does not fit"
             )
-            self.basis.end_values(1)  # raises unless the slopes are finite
-            power = self.powers[end] + int(values.terms == ())
+            raw.end_values(1)  # raises unless the slopes are finite
+            power = self.powers[end] + int(raw.end_values()[end].terms == ())
             size = range_beside(operator.kinetic, point, side, _short(operator), 2 * power - 1)[1]
             require(kind in FREE or size < inf, "the trial functions do not vanish fast enough at an end")
-        images = image(operator.operator, envelope)
-        return image_products(images, images, self.basis, 1 / operator.weight)
+        images = image(operator.operator, growth)
+        return image_products(images, images, self.basis, square / operator.weight)
 
     def conditions(self, operator: SturmLiouville, balls: Balls) -> Array:
         """Return a row for each condition on the slope that the functions do not all meet."""
-        envelope, rows = self.envelope(operator), []
+        fluxes = [list(self._fluxes(operator, basis).values()) for basis in (self.basis, self.basis.raw)]
+        rows, raw = ([each[0] + each[1]] for each in fluxes) if "periodic" in operator.ends else fluxes
+        unmet = [row.rounded(balls).T for row, exact in zip(rows, raw, strict=True) if exact.terms != ()]
+        return np.concatenate(unmet) if unmet else balls.zeros((0, self.basis.size))
+
+    def _fluxes(self, operator: SturmLiouville, basis: Basis) -> dict[int, ExactMatrix]:
+        """Return, at each end with a condition on the slope, p·u′/g inwards less the Robin term."""
+        growth, fluxes = self.envelope(operator)[1], {}
         for end, point, side in operator.finite_ends():
             if operator.ends[end] in (*FREE, "periodic"):
-                kinetic, growth = (f.subs(X, point) for f in (operator.kinetic, envelope.diff(X) / envelope))
-                require(hull(kinetic)[0] > 0, "the leading coefficient vanishes at a free end")
-                values, slopes = (self.basis.end_values(order)[end] for order in (0, 1))
-                rows.append(
-                    slopes * (side * kinetic)
-                    + values * (side * kinetic * growth - operator.operator.ends[end])
+                kinetic, rate = operator.kinetic.subs(X, point), growth.subs(X, point)
+                require(
+                    kinetic.is_finite and rate.is_finite and hull(kinetic)[0] > 0, "a free end is singular"
                 )
-        rows = [rows[0] + rows[1]] if "periodic" in operator.ends else rows
-        unmet = [row.rounded(balls).T for row in rows if row.terms != ()]
-        return np.concatenate(unmet) if unmet else balls.zeros((0, self.basis.size))
+                values, slopes = (basis.end_values(order)[end] for order in (0, 1))
+                fluxes[end] = slopes * (side * kinetic) + values * (
+                    side * kinetic * rate - operator.operator.ends[end]
+                )
+        return fluxes
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +123,9 @@ class TrialFunctions(Witness[SturmLiouville]):
                 forms = enclosed_forms(operator, self.space, balls.array(self.vectors), balls)
                 below = pencil.sharpened(below, forms, balls)
                 return Levels.of(below.lower, len(below.lower), forms.lowest_values(balls))
-            require(not any(self.space.powers), "the trial functions are outside the operator's domain")
+            require(
+                self.space.envelope(operator)[0] == 1, "the trial functions are outside the operator's domain"
+            )
             leading = balls.array(self.vectors[:, : pencil.WINDOW])
             overlap, energy = (matrix.in_frame(leading, balls) for matrix in self.space.pencil(operator))
             return Levels.of(below.lower, len(below.lower), pencil.eigenvalues(energy, overlap, balls))
