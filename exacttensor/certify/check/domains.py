@@ -1,20 +1,20 @@
 """Whether the functions of given bases may be used in a bound. The stored bases decide, never a label."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import sympy
 
-from exacttensor.arithmetic.rigorous.intervals import extent, hull
+from exacttensor.arithmetic.rigorous.intervals import extent
+from exacttensor.arithmetic.rigorous.zeros import critical_parts, crossings
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import MismatchError, NonFiniteError
+from exacttensor.errors import InputError, MismatchError, NonFiniteError
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
 
-_CONTINUOUS = (
-    *(sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.log, sympy.exp, sympy.sin, sympy.cos),
-    *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.sech, sympy.asinh, sympy.atan, sympy.erf),
-)
+_JUMPS = (sympy.Piecewise, sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.sign, sympy.Derivative)
 
 
 def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
@@ -76,21 +76,17 @@ def _meets(basis: Basis, ends: tuple[str, str], kind: str, derivative: int) -> b
 
 
 def is_continuous(function: sympy.Expr, domain: Interval) -> bool:
-    """Return whether a function is built, with no pole inside the domain, from functions that have no jump."""
-    if function == X or not function.has(X):
+    """Return whether a function has no switch that jumps, and no pole or branch point inside the domain."""
+    if function.is_polynomial(X):
         return True
-    is_root = function.is_Pow and function.exp.is_number and hull(function.exp)[0] > 0
-    is_singular = isinstance(function, sympy.log | sympy.Pow) and not is_root
-    if not isinstance(function, _CONTINUOUS) or (is_singular and _may_vanish(function.args[0], domain)):
-        return False
-    return all(is_continuous(part, domain) for part in function.args)
+    return not function.has(*_JUMPS) and not any(_may_vanish(part, domain) for part in critical_parts(function))
 
 
 def _may_vanish(function: sympy.Expr, domain: Interval) -> bool:
     """Return False if a function is proved to have no zero in the open domain."""
-    if function.is_polynomial(X) and (polynomial := sympy.Poly(function, X)).domain in (sympy.ZZ, sympy.QQ):
-        ends = [end if end.is_Rational else None for end in (domain.start, domain.end)]
-        if polynomial.count_roots(*ends) == sum(end is not None and polynomial(end) == 0 for end in ends):
+    with suppress(InputError, TypeError):
+        points = crossings(function, sympy.S.Zero, domain.start, domain.end)
+        if all(compare(point, domain.start) <= 0 or compare(point, domain.end) >= 0 for point in points):
             return False
     low, high = extent(function, domain)
     return low <= 0 <= high

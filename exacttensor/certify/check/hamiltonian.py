@@ -255,7 +255,7 @@ def _least_product(*extents: tuple[float, float]) -> float:
 
 @lru_cache(maxsize=4096)
 def is_real(function: sympy.Expr, known: frozenset[sympy.Expr]) -> bool:
-    """Return whether a function is built from X, real constants and `known` ones by operations that keep it real."""
+    """Return whether real operations build a function from X, real constants and `known` functions."""
     if function == X or function in known:
         return True
     if function.is_number:

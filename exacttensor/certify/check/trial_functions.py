@@ -27,7 +27,7 @@ from exacttensor.formulas.symbols import X
 
 @dataclass(frozen=True)
 class TrialSpace:
-    """The functions of a basis times an envelope: a polynomial, and a power of the distance from each finite end."""
+    """The functions of a basis times an envelope: a polynomial, and a power of the distance from each end."""
 
     basis: Basis
     powers: tuple[sympy.Expr, sympy.Expr] = (sympy.S.Zero, sympy.S.Zero)
