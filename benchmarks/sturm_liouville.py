@@ -19,7 +19,9 @@ from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import from_text, to_text
 
 SHARP = 1e-8
-_ROBIN = [brentq(lambda k: k * math.cos(k) + math.sin(k), (n + 0.5) * math.pi, (n + 1) * math.pi) for n in range(3)]
+_ROBIN = [
+    brentq(lambda k: k * math.cos(k) + math.sin(k), (n + 0.5) * math.pi, (n + 1) * math.pi) for n in range(3)
+]
 _WAVES = [(n * math.pi) ** 2 for n in range(4)]
 # For each: p, q and w in y, the conditions, and the levels.
 SOLVABLE: dict[str, tuple[str, str, str, Any, Any]] = {
@@ -104,4 +106,6 @@ def rows() -> Iterator[Row]:
             widths.append(math.inf)
         if widths[-1] > SHARP:
             yield Row(f"Not sharp: {name} with y = {change}: relative width", "", figure=f"{widths[-1]:.2g}")
-    yield at_least("Sturm–Liouville problems with a sharp lower bound, of 30", sum(w <= SHARP for w in widths), 27)
+    yield at_least(
+        "Sturm–Liouville problems with a sharp lower bound, of 30", sum(w <= SHARP for w in widths), 27
+    )

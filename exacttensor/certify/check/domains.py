@@ -79,7 +79,9 @@ def is_continuous(function: sympy.Expr, domain: Interval) -> bool:
     """Return whether a function has no switch that jumps, and no pole or branch point inside the domain."""
     if function.is_polynomial(X):
         return True
-    return not function.has(*_JUMPS) and not any(_may_vanish(part, domain) for part in critical_parts(function))
+    return not function.has(*_JUMPS) and not any(
+        _may_vanish(part, domain) for part in critical_parts(function)
+    )
 
 
 def _may_vanish(function: sympy.Expr, domain: Interval) -> bool:
