@@ -1,6 +1,6 @@
 """The lowest eigenpairs of a symmetric operator by Davidson's method, in any floating arithmetic."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +12,9 @@ Preconditioner: TypeAlias = Callable[[Array, Array, Array], Array]
 
 DEPENDENT = 1e-10
 """A direction is dropped if less than this share of its length is new."""
+
+BLOCK = 4
+"""From so many float64 directions on, matrix products orthogonalise them together."""
 
 
 class Eigenpairs(NamedTuple):
@@ -46,13 +49,13 @@ def davidson(
     """
     matmul, to_float = arithmetic.matmul, arithmetic.to_float
     count, length = start.shape
-    capacity = min(length, count * (iterations + 2))
+    guesses = list(guesses)
+    capacity = min(length, count * (iterations + 2) + len(guesses))
     basis, images = np.empty((2, capacity, length), arithmetic.dtype)
     projected = arithmetic.zeros((capacity, capacity))
     basis[:count] = start
     done, size, first = 0, count, None
-    for guess in guesses:
-        size += size < capacity and _extend(basis, size, guess, arithmetic)
+    size += _extend_all(basis, size, guesses, arithmetic)
     while True:
         images[done:size] = apply(basis[done:size])
         projected[done:size, :size] = matmul(images[done:size], basis[:size].T)
@@ -66,9 +69,8 @@ def davidson(
         wanted = max(enough, reduction * first)
         done = size
         if remainder > wanted:
-            for state in range(count):
-                if size < capacity and remainders[state] > wanted / count:
-                    size += _extend(basis, size, corrections[state], arithmetic)
+            due = [row for row, left in zip(corrections, remainders, strict=True) if left > wanted / count]
+            size += _extend_all(basis, size, due, arithmetic)
         if size == done:
             gain = _gain(projected[:size, :size], values, mixing, arithmetic)
             return Eigenpairs(values, vectors, gain, remainder, size)
@@ -80,6 +82,24 @@ def _ritz(projected: Array, count: int, arithmetic: Floating) -> tuple[Array, Ar
         return projected[0], arithmetic.ones((1, 1))
     values, vectors = arithmetic.eigh(projected)
     return values[:count], vectors[:, :count].T
+
+
+def _extend_all(basis: Array, size: int, directions: Sequence[Array], arithmetic: Floating) -> int:
+    """Write the new parts of float64 directions to `basis[size:]`, as far as there is room; return how many."""
+    directions, end = directions[: len(basis) - size], size
+    if len(directions) < BLOCK or arithmetic.digits is not None:
+        for direction in directions:
+            end += _extend(basis, end, direction, arithmetic)
+        return end - size
+    block = np.array(directions)
+    block /= np.abs(block).max(axis=1, keepdims=True)
+    block /= np.linalg.norm(block, axis=1, keepdims=True)
+    for least in (1e-12, 0.1):  # the second round removes what the first left of rounding
+        block -= block @ basis[:size].T @ basis[:size]
+        squares, mixing = np.linalg.eigh(block @ block.T)
+        block = (mixing[:, squares > least] / np.sqrt(squares[squares > least])).T @ block
+    basis[size : size + len(block)] = block
+    return len(block)
 
 
 def _extend(basis: Array, size: int, direction: Array, arithmetic: Floating) -> bool:

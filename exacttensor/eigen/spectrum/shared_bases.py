@@ -1,0 +1,167 @@
+"""The sweep that improves the bases which K states share, at a cost that K does not multiply.
+
+The index of the states stays at the root. Away from it they act as one tensor Ψ = Σ √wₖ uₖ ⊗ eₖ, under the
+operator H ⊗ 1 − 1 ⊗ diag(λ). A change of one core that is orthogonal to the basis which that core spans is
+orthogonal to every state, and there this operator is positive. So Σ wₖ λₖ is lowered by a few conjugate
+gradients at each node, and one Rayleigh–Ritz step at the root then gives the levels.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from exacttensor.adapt.convergence import Pass
+from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.eigen.spectrum.contraction import ChainContraction, RootOperator
+from exacttensor.eigen.sweeps import preconditioners
+from exacttensor.eigen.sweeps.davidson import davidson
+from exacttensor.errors import LimitError
+from exacttensor.tensors.cores.modes import fold, unfold
+from exacttensor.tensors.sweep import LocalUpdate, Split, Sweep
+import os
+def V(name, default): return float(os.environ.get(name, default))
+
+MAX_ENTRIES = 30_000_000
+"""Of the root's core, over all states."""
+
+GRADIENTS, ROOT_STEPS = int(V("G", 3)), int(V("RS", 2))
+
+
+class SharedBases(LocalUpdate):
+    """Orthonormal states with their `values`, on `cores` that are isometries towards the root.
+
+    `spacing` is a typical small excitation energy. `spread` applies the root's operator to rows of states.
+    """
+
+    def __init__(
+        self,
+        contraction: ChainContraction,
+        cores: Sequence[Array],
+        spacing: float,
+        rng: np.random.Generator,
+        spread: Callable[[RootOperator, Array], Array],
+    ) -> None:
+        self.contraction, self.tree, self.spacing, self.rng, self.spread = contraction, contraction.tree, spacing, rng, spread
+        self.engine = Sweep(self.tree, cores, FLOAT64, [contraction])
+        self.amplitudes: dict[int, Array] = {}
+        self.ranks = [0] * len(cores)
+        self.report = Pass()
+        self.solve_root(0.0, steps=0)
+
+    def keep(self, states: Array) -> None:
+        """Drop all states but those with these indices."""
+        self.engine.core, self.values = self.engine.core[..., states], self.values[states]
+
+    def sweep(self, weights: Array, loss: float, grows: bool = True) -> Pass:
+        """Go once round the tree. Truncations may raise the weighted sum of the levels by `loss`."""
+        engine = self.engine
+        self.report, self.loss, self.grows = Pass(), loss / (len(self.tree) - 1), grows
+        engine.down[self.contraction][-1] = np.stack([np.diag(-self.values), np.eye(len(weights))])
+        engine.core = engine.core * np.sqrt(weights)
+        engine.run(self)
+        self.solve_root(loss / 10, ROOT_STEPS)
+        return self.report
+
+    def solve_root(self, enough: float, steps: int) -> None:
+        """Replace the states by the lowest Ritz vectors of a few steps of Davidson's method."""
+        engine = self.engine
+        operator = self.contraction.root_operator(*engine.environments(self.contraction)[:2])
+        start = np.linalg.qr(engine.core.reshape(-1, engine.core.shape[-1]))[0].T
+        if start.size > MAX_ENTRIES:
+            raise LimitError(f"a core needs {start.size} entries, past the limit of {MAX_ENTRIES}")
+        # A product that lies low, yet outside the states, may begin a level of a symmetry that they lack.
+        lowest = np.argsort(operator.diagonal, axis=None)[: len(start) * bool(steps)]
+        outside = lowest[(start[:, lowest] ** 2).sum(axis=0) < 0.5]
+        found = davidson(
+            lambda rows: self.spread(operator, rows),
+            start,
+            preconditioners.diagonal(operator.diagonal.ravel(), self.spacing * V("RF", 1)),
+            FLOAT64,
+            enough=enough,
+            reduction=0,
+            iterations=steps - 1,
+            guesses=(np.eye(1, start.shape[1], place)[0] for place in outside),
+        )
+        self.values, engine.core = found.values, found.vectors.T.reshape(*operator.shape, -1)
+        self.report.work += found.applications * operator.left.shape[0] * operator.shape[1] * sum(operator.shape)
+
+    def update(self, sweep: Sweep, leg: int | None) -> Array:
+        """On the way up, lower the energy by conjugate gradients outside the basis that the core spans."""
+        node, core = sweep.centre, sweep.core
+        if leg != core.ndim - 1:
+            return core
+        environments = sweep.environments(self.contraction)
+        self.apply = self.contraction.operator_at(node, environments)
+        self.excess = np.abs(self.contraction.diagonal(node, environments)).reshape(-1, core.shape[-1])
+        matrix = core.reshape(self.excess.shape)
+        if len(matrix) <= matrix.shape[1]:
+            return core
+        basis, damping = np.linalg.qr(matrix)[0], 1 / (self.excess + self.spacing * V("F", 1))
+
+        def outside(part: Array) -> Array:
+            return part - basis @ (basis.T @ part)
+
+        def image(part: Array) -> Array:
+            self.report.work += len(environments[-1]) * core.size * (len(core) + core.shape[-1])
+            return outside(self.apply(part.reshape(core.shape), environments[-1]).reshape(matrix.shape))
+
+        residual, direction, size = -image(matrix), 0.0, 1.0
+        for _ in range(GRADIENTS):
+            search = outside(damping * residual)
+            size, before = np.vdot(residual, search), size
+            if size <= self.loss * V("E", 0.3):
+                break
+            direction = search + size / before * direction
+            bent = image(direction)
+            if (curvature := np.vdot(direction, bent)) <= 1e-2 * size:  # towards a lower state, for the root to find
+                break
+            matrix, residual = matrix + size / curvature * direction, residual - size / curvature * bent
+            self.report.gain += size**2 / curvature
+        return matrix.reshape(core.shape)
+
+    def split(self, sweep: Sweep, leg: int) -> Split:
+        """Leave a basis behind in the eigenvectors of its mean field. Going up, choose its rank first."""
+        node, core, contraction = sweep.centre, sweep.core, self.contraction
+        environments, matrix = sweep.environments(contraction), unfold(core, leg)
+        basis, weights = np.linalg.qr(matrix)
+        if leg == core.ndim - 1:
+            self.amplitudes[node] = matrix if core.ndim == 2 else None
+            basis = self._chosen(sweep, basis, weights)
+            weights = basis.T @ matrix
+        message = contraction.message(node, leg, fold(basis, core.shape, leg), environments)
+        density = weights.T @ weights
+        means = environments[leg].reshape(len(message), -1) @ density.ravel()
+        rotation = np.linalg.eigh(np.tensordot(means / density.trace(), message, 1))[1]
+        message = rotation.T @ message @ rotation
+        return Split(fold(basis @ rotation, core.shape, leg), rotation.T @ weights, {contraction: message})
+
+    def _chosen(self, sweep: Sweep, basis: Array, weights: Array) -> Array:
+        """Return a basis without the directions that are worth least energy, and with some along which H leads out."""
+        node = sweep.centre
+        left, singular, right = np.linalg.svd(weights, full_matrices=False)
+        basis = basis @ left
+        costs = singular**2 * ((basis**2).T @ self.excess * right**2).sum(axis=1)
+        costs += singular**2 * self.spacing
+        order = np.argsort(-costs)
+        tails = np.append(np.cumsum(costs[order][::-1])[::-1], 0)
+        # Every state must keep its norm, however little its weight.
+        kept = max(int((tails > self.loss).sum()), 1)
+        self.report.loss += tails[kept]
+        growth, self.ranks[node] = kept - self.ranks[node], kept
+        basis = basis[:, order[:kept]]
+        extra = min(int(max(1 + kept * V("X0", 0.15), min(kept * V("X1", 0.6) + 2, V("X2", 2) * growth))), len(basis) - kept) * self.grows
+        if not extra:
+            return basis
+        images = self.apply(sweep.core, self._sketch(sweep, extra)).reshape(len(basis), -1)
+        images -= basis @ (basis.T @ images)
+        images /= self.excess.min(axis=1, keepdims=True) + 4 * self.spacing
+        return np.linalg.qr(np.hstack([basis, images]))[0]
+
+    def _sketch(self, sweep: Sweep, count: int) -> Array:
+        """Return the parent's message between `count` random functions, mostly of low energy, and its own."""
+        contraction, parent = self.contraction, self.tree.parent[sweep.centre]
+        leg, core = sweep.leg(parent, sweep.centre), sweep.cores[parent]
+        environments = contraction.environments(parent, sweep.up[contraction], sweep.down[contraction][parent])
+        shape = list(core.shape)
+        shape[leg] = count
+        return contraction.message(parent, leg, core, environments, self.rng.standard_normal(shape)).swapaxes(1, 2)
