@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -27,9 +28,31 @@ def coupling_tree(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
         return DimensionTree.linear(dimension)
     weights = _weights(problem, wells)
     order = [variable for component in _components(weights) for variable in _spectral(weights, component)]
-    distances = np.abs(np.subtract.outer(np.arange(dimension), np.arange(dimension)))
-    is_better = np.vdot(weights[np.ix_(order, order)], distances) < WORTHWHILE * np.vdot(weights, distances)
+    is_better = _length(weights, order) < WORTHWHILE * _length(weights, range(dimension))
     return DimensionTree.linear(dimension, order if is_better else None)
+
+
+def two_chains(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
+    """Return two chains that meet where the low excitations are, as a tree whose nodes are [chain, leaf].
+
+    The variables go from stiff to soft, since a stiff one adds little rank, unless that stretches the couplings.
+    """
+    tree, energies = coupling_tree(problem, wells), np.array([well.energy for well in wells])
+    order = [variable for variable in tree.variable if variable is not None]
+    if len(order) <= LARGEST_DIMENSION:
+        weights, by_stiffness = _weights(problem, wells), np.argsort(-energies, kind="stable").tolist()
+        if WORTHWHILE * _length(weights, by_stiffness) <= _length(weights, order):
+            order = by_stiffness
+    shares = np.cumsum(np.exp(-energies[order] / energies.min()))
+    cut = int(np.clip(np.searchsorted(shares, shares[-1] / 2), 1, len(order) - 1))
+    sides = order[:cut], order[: cut - 1 : -1]
+    return DimensionTree.from_nested([reduce(lambda chain, leaf: [chain, leaf], side) for side in sides])
+
+
+def _length(weights: np.ndarray, order: Sequence[int]) -> float:
+    """Return the weighted sum of the distances between coupled variables in an order."""
+    places = np.argsort(order)
+    return float(np.vdot(weights, np.abs(np.subtract.outer(places, places))))
 
 
 def _terms(problem: Problem) -> Sequence[Term]:
@@ -61,15 +84,18 @@ def _weights(problem: Problem, wells: Sequence[Well]) -> np.ndarray:
         for pair in combinations(variables, 2) if len(variables) <= 6 else pairwise(variables):
             squares[pair] += min(1e6, amplitude * amplitude)
     weights = np.zeros((problem.dimension, problem.dimension))
-    weights[tuple(zip(*squares, strict=True))] = np.sqrt(list(squares.values()))
+    for pair, square in squares.items():
+        weights[pair] = square**0.5
     return weights + weights.T
 
 
 def _components(weights: np.ndarray) -> list[list[int]]:
-    from scipy.sparse.csgraph import connected_components
-
-    count, labels = connected_components(weights > 0)
-    return [np.flatnonzero(labels == label).tolist() for label in range(count)]
+    """Return the connected components. Importing scipy's graphs would take longer than most solves."""
+    labels, before = np.arange(len(weights)), np.zeros(0)
+    while not np.array_equal(labels, before):
+        before, labels = labels, np.minimum(labels, np.where(weights > 0, labels, len(labels)).min(axis=1))
+        labels = labels[labels]
+    return [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
 
 
 def _spectral(weights: np.ndarray, component: list[int]) -> list[int]:

@@ -27,6 +27,9 @@ def solve(
     atol: Annotated[str | None, option("A", "Absolute tolerance for each level.")] = None,
     digits: Digits = None,
     states: Annotated[int | None, option("K", "Number of eigenvalues. [default: 1]")] = None,
+    metastable: Annotated[
+        bool | None, typer.Option(help="Find the levels of one well, whatever lies past its barrier.")
+    ] = None,
     size: Annotated[list[str] | None, option("B…", "Fix the basis size: one value, or d.")] = None,
     rank: Annotated[int | None, option("R", "Fix the largest rank.")] = None,
     steps: Annotated[int | None, option("N", "Stop after this many sweeps, or descent steps.")] = None,
@@ -93,6 +96,7 @@ def solve(
         keys[key] = values[0] if len(values) == 1 else values
     if earlier and not file:  # continue just what was saved
         digits = earlier.digits if digits is None else digits
+        metastable = (earlier.metastable or None) if metastable is None else metastable
         states = len(earlier.losses) if states is None else states
     problem = earlier.problem.replace(**keys) if earlier and not file else _problem(file, keys)
     if spectrum and not (problem.dipole and (states or 1) > 1):
@@ -106,6 +110,7 @@ def solve(
         atol=atol,
         digits=digits,
         states=1 if states is None else states,
+        metastable=metastable,
         size=parsed(f"[{','.join(size)}]", "--size takes whole numbers") if size else None,
         rank=rank,
         steps=steps,

@@ -19,6 +19,10 @@ STOPS = {
         "a state does not decay within the largest basis, so it is either not bound, or bound too weakly to be "
         "resolved; ask for fewer `states`, or give a box"
     ),
+    "barrier": (
+        "the states reach the barrier, so the potential itself does not define their levels more sharply; loosen "
+        "the tolerance, or ask for fewer `states`"
+    ),
     "crowded": (
         "more levels of different symmetry lie near the last one asked for than the search compares, so one may "
         "be skipped; ask for `states` that end at a gap"
@@ -30,7 +34,8 @@ STOPS = {
 class Outcome:
     """A state with K outputs, its raw Rayleigh quotients, and estimated absolute errors.
 
-    `stop` is a key of `STOPS` if something ended the work before its aim, and otherwise "".
+    `stop` is a key of `STOPS` if something ended the work before its aim, and otherwise "". `barrier_error`
+    is how far metastable levels depend on where the bases end, and `false_levels` lie past the barrier.
     """
 
     function: States
@@ -40,3 +45,5 @@ class Outcome:
     iteration_error: float
     history: tuple[loop.Step, ...] = ()
     stop: str = ""
+    barrier_error: float = 0.0
+    false_levels: tuple[float, ...] = ()

@@ -48,6 +48,7 @@ _FACTS = [
     "missed",
     "interrupted",
     "metastable",
+    "false_levels",
 ]
 
 
@@ -59,7 +60,8 @@ class EigenResult(Printable, Saveable):
     `converged` says that the budget's total is within `tolerance` · max(|λ|, `energy_scale`), or within `atol`;
     if it is not, `reason` says why, and `missed` is true unless the steps ran out that were asked for in place of
     a tolerance. `error` also counts what a fixed size or rank costs. `metastable` marks the levels of one well of
-    an operator that may be unbounded below. A network has no `certificate`, and no bounds.
+    an operator that may be unbounded below, and `false_levels` are some that fixed bases hold past its barrier.
+    A network has no `certificate`, and no bounds.
     """
 
     problem: Problem
@@ -78,6 +80,7 @@ class EigenResult(Printable, Saveable):
     interrupted: bool = False
     metastable: bool = False
     atol: float | None = None
+    false_levels: tuple[float, ...] = ()
 
     kind: ClassVar[str] = "eigen-result"
 
@@ -100,6 +103,12 @@ class EigenResult(Printable, Saveable):
     def lower_bounds(self) -> tuple[Scalar | None, ...]:
         """A proved lower bound of each level, or None; `certificate.reasons` says why one is None or rough."""
         return tuple(self.certificate.lower_bounds) if self.certificate else (None,)
+
+    @property
+    def excitation_energies(self) -> tuple[float, ...]:
+        """E − E₀ for each level. A difference of upper bounds is no bound."""
+        values = self.eigenvalues
+        return tuple(float(value - values[0]) for value in values)
 
     @property
     def error(self) -> float:
@@ -185,7 +194,12 @@ class EigenResult(Printable, Saveable):
             return (NO_BOUND, *notes)
         if self.metastable:
             notes.append(
-                "The operator is unbounded below: these levels were found in this basis, not proved lowest."
+                "These are the levels of one well, not proved lowest: the operator may be unbounded below."
+            )
+        if self.false_levels:
+            notes.append(
+                "Left out as false, since their states live past the barrier: levels near "
+                f"{', '.join(f'{level:.6g}' for level in self.false_levels)}."
             )
         right = int(max(math.log10(self._unit) - math.log10(self.error), 0))
         if self.digits and right < self.digits - 3:
@@ -350,8 +364,11 @@ class EigenResult(Printable, Saveable):
         if not self.certificate:
             return columns | {"eigenvalue (quadrature, not a proved bound)": self.eigenvalues}
         columns["eigenvalue (proved upper bound)"] = self.eigenvalues
-        columns["proved lower bound"] = self.lower_bounds
+        if not self.metastable or any(bound is not None for bound in self.lower_bounds):
+            columns["proved lower bound"] = self.lower_bounds
         if len(self.losses) > 1:
+            places = max(1 - math.floor(math.log10(self.error)), 0)
+            columns["E − E₀ (estimate)"] = [f"{gap:.{min(places, 15)}f}" for gap in self.excitation_energies]
             columns["multiplicity (estimate)"] = self._multiplicity_cells()
         spectroscopy = self._spectroscopy()
         if "intensities" in spectroscopy:
@@ -385,6 +402,7 @@ class EigenResult(Printable, Saveable):
             "lower_bounds": texts(self.lower_bounds),
             "lower_bound_reasons": [reason or None for reason in proof.reasons] if proof else [NO_BOUND],
             "residuals": texts(proof.residuals) if proof else [None],
+            "excitation_energies": list(self.excitation_energies),
             "losses": losses,
             "multiplicities": list(self.multiplicities),
             **self._spectroscopy(),
@@ -430,7 +448,7 @@ class EigenResult(Printable, Saveable):
             budget=ErrorBudget.from_json(record["budget"]),
             history=tuple(Step(loss, error, int(size), int(rank)) for loss, error, size, rank in steps),
             seconds={name: float(value) for name, value in record["seconds"].items()},
-            **record["facts"],
+            **record["facts"] | {"false_levels": tuple(map(float, record["facts"].get("false_levels", ())))},
         )
         check_presentable(result)
         return result

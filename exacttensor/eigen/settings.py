@@ -1,6 +1,7 @@
 """The checked options of a solve."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
@@ -46,6 +47,8 @@ class Settings:
     start_is_whole: bool = False
     learning_rate: float | None = None
     progress: bool = False
+    metastable: bool = False
+    executor: Executor | None = None
 
     @property
     def known_states(self) -> int:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from os import PathLike
 from time import perf_counter
@@ -33,6 +34,7 @@ from exacttensor.eigen.settings import (
     read_positive,
     read_sizes,
 )
+from exacttensor.eigen.spectrum.barrier import escaped_levels
 from exacttensor.errors import (
     FileFormatError,
     InputError,
@@ -43,8 +45,9 @@ from exacttensor.errors import (
     UnboundedError,
 )
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.storage import archive
+from exacttensor.tabulation import some
 from exacttensor.tensors import arguments
 
 METHODS = ("sweep", "adam", "lbfgs", "gd", "tnn")
@@ -61,6 +64,7 @@ def solve(
     atol: Number | None = None,
     digits: int | None = None,
     states: int = 1,
+    metastable: bool | None = None,
     size: int | Sequence[int] | None = None,
     rank: int | None = None,
     steps: int | None = None,
@@ -70,6 +74,7 @@ def solve(
     learning_rate: Number | None = None,
     lower: bool = True,
     progress: bool = True,
+    executor: Executor | None = None,
 ) -> EigenResult:
     """Return the lowest `states` levels of a problem, or of a problem file, with their states and bounds.
 
@@ -77,6 +82,9 @@ def solve(
     most `atol`, unless `size` or `rank` fixes them. With neither, the solve goes near the working precision
     while that is cheap, and the result states what it reached. `start` is an earlier result or its file;
     `lower=False` skips the lower bounds. A missed tolerance warns, and Ctrl-C returns the best state so far.
+
+    With `metastable`, which a force field implies, the levels are those of the well nearest the origin, whatever
+    lies behind its barrier. With many states, `executor` applies the operator to several at once.
     """
     problem = Problem.of(problem)
     one_of(method, "method", METHODS)
@@ -110,6 +118,8 @@ def solve(
         and (count == 1 or (earlier.converged and earlier.error <= earlier.allowed_error)),
         learning_rate=read_positive(learning_rate, "learning_rate"),
         progress=progress,
+        metastable=problem.metastable if metastable is None else bool(metastable),
+        executor=executor,
     )
     if (settings.tol or 0) >= 1:
         raise InputError(f"tol is a relative error, so it must be below 1, not {tol}")
@@ -132,13 +142,14 @@ def solve(
 
 def _is_unbounded(problem: Problem, settings: Settings) -> bool:
     """Say whether a problem is unbounded below, and refuse it if it has no levels to find."""
-    unbounded = unbounded_reason(problem)
+    unbounded = not settings.metastable and unbounded_reason(problem)
     if unbounded and settings.sizes is None:
         raise UnboundedError(
             f"the operator is unbounded below, so it has no ground state: {unbounded}. "
-            "Give a box as the domain, or fix the basis with size (--size)"
+            "Give a box as the domain, ask for the levels of one well with metastable (--metastable), or fix the "
+            "basis with size (--size)"
         )
-    if direction := free_direction(problem):
+    if not settings.metastable and (direction := free_direction(problem)):
         moves = [f"x[{j}] by {float(step):.6g}" for j, step in direction.items()]
         raise ProblemError(
             f"the potential stays the same on moving {', '.join(moves[:3])}{', …' * (len(moves) > 3)}, so that "
@@ -151,9 +162,10 @@ def _is_unbounded(problem: Problem, settings: Settings) -> bool:
 def _on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenResult:
     """Return the result of a method that works in bases, with its bounds and its verdict."""
     began, count = perf_counter(), settings.states
-    unbounded = _is_unbounded(problem, settings)
+    is_asked = settings.metastable
+    settings = replace(settings, metastable=_is_unbounded(problem, settings) or is_asked)
     with progress_bar("Finding the wells", show=settings.progress):
-        moved, wells, offsets = centred(problem, count, unbounded)
+        moved, wells, offsets = centred(problem, count, settings.metastable)
     policy = _policy(settings, wells)
     method = by_sweeps if settings.method == "sweep" else by_descent
     outcome = method(
@@ -164,19 +176,22 @@ def _on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenResult:
 
     interrupted = outcome.stop == "interrupted"
     try:
-        certificate = _proved(problem, outcome, settings, lower and not interrupted)
+        certificate = _proved(problem, outcome, settings, lower and not (interrupted or is_asked))
     except KeyboardInterrupt:
         if interrupted or not lower:
             raise
         certificate, interrupted = _proved(problem, outcome, settings, False), True
     if interrupted and lower:
         certificate = replace(certificate, reasons=("the solve was interrupted",) * count)
-    if certificate.continuum is None and not unbounded:
+    elif is_asked and lower:
+        certificate = replace(certificate, reasons=("none is sought for the levels of one well",) * count)
+    if certificate.continuum is None and not settings.metastable:
         certificate = replace(certificate, continuum=continuum(problem, outcome.function.bases))
     budget = _budget(problem, settings, outcome, certificate, policy)
     if outcome.stop in ("size", "stalled", "work") and any(well.profile.is_radial for well in wells):
         outcome = replace(outcome, stop="radial")
     tolerance, reason = _verdict(settings, policy, outcome, certificate, budget)
+    reason = (settings.metastable and _escaped(outcome, wells)) or reason
     scale = sum(well.energy for well in wells)
     if settings.atol and not settings.tol:
         tolerance = settings.atol / max(scale, min(abs(float(value)) for value in certificate.upper_bounds))
@@ -196,7 +211,18 @@ def _on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenResult:
         reason=reason,
         missed=bool(reason) and (outcome.stop != "steps" or settings.tolerance_binds),
         interrupted=interrupted,
-        metastable=unbounded,
+        metastable=settings.metastable,
+        false_levels=outcome.false_levels,
+    )
+
+
+def _escaped(outcome: Outcome, wells: Sequence[Well]) -> str:
+    """Return which of the states live past the barrier, in words, or ""."""
+    if not (false := escaped_levels(outcome, wells)):
+        return ""
+    return (
+        f"the levels {some([f'{level:.8g}' for level in false])} are false, since their states live past the "
+        "barrier; lower `size`, or leave `rank`, `tree`, `digits` and `method` to the solver"
     )
 
 
@@ -257,7 +283,7 @@ def _budget(
     iteration = outcome.iteration_error + min(slip, slip / policy.scale * slip * problem.dimension)
     products_suffice = problem.is_separable and not outcome.rank_error
     return ErrorBudget(
-        basis=Contribution(outcome.basis_error, False, settings.sizes is None),
+        basis=Contribution(outcome.basis_error + outcome.barrier_error, False, settings.sizes is None),
         rank=Contribution(outcome.rank_error, products_suffice, settings.rank is None),
         iteration=Contribution(iteration, False),
         rounding=Contribution(math.nextafter(rounded_up, math.inf), True),

@@ -41,13 +41,19 @@ class Couplings:
 
     def field(self) -> Array:
         """Return the mean of what multiplies each factor."""
-        field = np.zeros(len(self.means))
+        return self.fields(self.means[None])[0]
+
+    def fields(self, values: Array) -> Array:
+        """Return what multiplies each factor, for each row of values of the factors."""
+        field, offsets = np.zeros(values.size), values.shape[1] * np.arange(len(values))[:, None, None]
         for coefficients, rows in self.groups:
-            means, ones = self.means[rows], np.ones((len(rows), 1))
-            before = np.cumprod(np.hstack([ones, means[:, :-1]]), axis=1)
-            after = np.cumprod(np.hstack([ones, means[:, :0:-1]]), axis=1)[:, ::-1]
-            field += np.bincount(rows.ravel(), (coefficients[:, None] * before * after).ravel(), len(field))
-        return np.where(np.isfinite(field), field, 0)
+            means, ones = values[:, rows], np.ones((len(values), len(rows), 1))
+            before = np.cumprod(np.dstack([ones, means[..., :-1]]), axis=2)
+            after = np.cumprod(np.dstack([ones, means[..., :0:-1]]), axis=2)[..., ::-1]
+            field += np.bincount(
+                (rows + offsets).ravel(), (coefficients[:, None] * before * after).ravel(), len(field)
+            )
+        return np.where(np.isfinite(field), field, 0).reshape(values.shape)
 
     def energy(self) -> float:
         """Return the mean of the coupling terms."""

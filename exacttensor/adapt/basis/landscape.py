@@ -42,9 +42,10 @@ class Landscape:
     """The potential as a function of every variable's shift from its well without coupling.
 
     Shifts are in units of that well's width, and energies in units of the largest kinetic energy over a width.
+    Variables that nothing couples are left out, unless `alone_too`.
     """
 
-    def __init__(self, couplings: Couplings, alone: Sequence[Well]) -> None:
+    def __init__(self, couplings: Couplings, alone: Sequence[Well], alone_too: bool = False) -> None:
         self.couplings = couplings
         self.origin = np.array([well.mean for well in alone])
         self.widths = np.array([getattr(well, "feature", well.width) for well in alone])
@@ -57,7 +58,7 @@ class Landscape:
         uses: dict[sympy.Expr, list[tuple[int, int, float]]] = defaultdict(list)
         for variable, shared in enumerate(couplings.factors):
             numbers, own = {factor: number for number, factor in shared}, couplings.own[variable]
-            for factor in {**numbers, **own} if shared else ():
+            for factor in {**numbers, **own} if shared or alone_too else ():
                 uses[factor].append((variable, numbers.get(factor, -1), float(own.get(factor, 0))))
         self.uses = {factor: list(map(np.array, zip(*rows, strict=True))) for factor, rows in uses.items()}
 
@@ -89,6 +90,18 @@ class Landscape:
         for coefficients, rows in self.couplings.groups:
             total += shared[:, rows].prod(axis=-1) @ coefficients
         return np.where(np.isfinite(total), total / self.unit, np.inf)
+
+    def slopes(self, shifts: Array) -> tuple[Array, Array]:
+        """Return the potential at each row of shifts, and its gradients."""
+        points = self.positions(shifts) + np.array([0, -1, 1])[:, None, None] * self.steps * self.widths
+        samples = [(sampler(factor)(points[..., use[0]]), *use) for factor, use in self.uses.items()]
+        means = np.zeros((len(shifts), len(self.couplings.means) + 1))
+        for values, _, numbers, _ in samples:
+            means[:, numbers] = values[0]
+        fields, slopes = self.couplings.fields(means), np.zeros(shifts.shape)
+        for (_, below, above), variables, numbers, own in samples:
+            slopes[:, variables] += (own + fields[:, numbers]) * (above - below)
+        return self.energies(shifts), slopes / (2 * self.steps * self.unit)
 
     def _sections(self, positions: Array, steps: Array) -> tuple[float, Array]:
         """Return the energy, and its changes (n, d) when one variable at a time takes one of `steps` (n, d)."""

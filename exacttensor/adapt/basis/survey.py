@@ -1,6 +1,7 @@
 """Where the low states of a profile live: a rough finite-volume solve on a grid that finds its own scale."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -127,6 +128,12 @@ class SurveyedWell(Well):
         stretch = max(1.0, width / self.width)
         points = mean + stretch * (self.points - self.mean)
         return replace(self, points=points, mean=mean, width=stretch * self.width)
+
+
+def quanta_of(wells: Sequence[Well]) -> Array:
+    """Return ωⱼ for each variable that is an oscillator on the line, and 0 for the others."""
+    on_line = (well.is_harmonic and well.profile.ends == (-math.inf, math.inf) for well in wells)
+    return np.array([4 * well.energy for well in wells]) * list(on_line)
 
 
 def find_well(profile: Profile, levels: int) -> Well:

@@ -4,7 +4,7 @@ A chain's core is (r, n, r): the chain below it, a thin leaf, and its parent. Wi
 below costs about 2 b n r³, whatever the number of terms that pass through the node.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -34,7 +34,9 @@ class ChainContraction(Contraction):
         dense[tuple(entries.T)] = values
         return dense
 
-    def message(self, node: int, leg: int, core: Array, environments: Sequence[Array], ket: Array | None = None) -> Array:
+    def message(
+        self, node: int, leg: int, core: Array, environments: Sequence[Array], ket: Array | None = None
+    ) -> Array:
         """Return the message along `leg`. Another `ket` may have any rank on that leg."""
         ket = core if ket is None else ket
         if not self.tree.children[node]:
@@ -53,7 +55,7 @@ class ChainContraction(Contraction):
         return np.ascontiguousarray(total.reshape(len(total), -1, ket.shape[-1]).swapaxes(0, 1))
 
     def operator_at(self, node: int, environments: Sequence[Array]) -> Callable[[Array, Array], Array]:
-        """Return the map from a core and the parent's environment to the operator's image, at any node but the root."""
+        """Return the operator as a function of a core and its parent's environment, away from the root."""
         if not self.tree.children[node]:
             return lambda core, above: (environments[0] @ core @ above.swapaxes(1, 2)).sum(axis=0)
         half = _Half(self.coefficients(node), *environments[:2])
@@ -87,8 +89,12 @@ class RootOperator:
 
     def __call__(self, rows: Array) -> Array:
         states = rows.reshape(-1, *self.shape)
-        parts = np.array_split(states, min(len(states), 1 + len(states) * len(self.left) * self.shape[1] // BLOCK))
-        return np.vstack([(self.left @ part).reshape(-1, len(self.right)) @ self.right for part in parts]).reshape(rows.shape)
+        parts = np.array_split(
+            states, min(len(states), 1 + len(states) * len(self.left) * self.shape[1] // BLOCK)
+        )
+        return np.vstack(
+            [(self.left @ part).reshape(-1, len(self.right)) @ self.right for part in parts]
+        ).reshape(rows.shape)
 
 
 class _Half:
@@ -97,9 +103,13 @@ class _Half:
     def __init__(self, coefficients: Array, chain: Array, leaf: Array) -> None:
         self.channels = len(chain)
         self.chain = np.ascontiguousarray(chain.swapaxes(0, 1))
-        self.mixing = np.tensordot(coefficients, leaf, (1, 0)).transpose(2, 1, 0, 3).reshape(-1, len(chain) * leaf.shape[2])
+        self.mixing = (
+            np.tensordot(coefficients, leaf, (1, 0))
+            .transpose(2, 1, 0, 3)
+            .reshape(-1, len(chain) * leaf.shape[2])
+        )
 
-    def __call__(self, core: Array):  # type: ignore[no-untyped-def]
+    def __call__(self, core: Array) -> Iterator[tuple[slice, Array]]:
         """Yield ranges of the first leg, and for each the images (range · n, channels · last leg)."""
         rank, size, last = core.shape
         step = max(8, BLOCK // (max(self.mixing.shape) * last))
@@ -118,19 +128,21 @@ def _to_leaf(coefficients: Array, bra: Array, ket: Array, environments: Sequence
     for first in range(0, rank, step):
         kets = chain[:, first : first + step].reshape(-1, rank) @ ket.reshape(rank, -1)
         kets = kets.reshape(len(chain), -1, ket.shape[1], last).swapaxes(1, 2).reshape(len(overlaps), -1)
-        bras = (bra[first : first + step].reshape(-1, last) @ stacked).reshape(-1, bra.shape[1], len(above), last)
+        bras = (bra[first : first + step].reshape(-1, last) @ stacked).reshape(
+            -1, bra.shape[1], len(above), last
+        )
         overlaps += kets @ bras.transpose(2, 1, 0, 3).reshape(overlaps.shape[1], -1).T
     overlaps = overlaps.reshape(len(chain), ket.shape[1], len(above), -1)
     return np.tensordot(coefficients, overlaps, ((0, 2), (0, 2))).swapaxes(1, 2)
 
 
 def _from_root(coefficients: Array, leg: int, bra: Array, ket: Array, environments: Sequence[Array]) -> Array:
-    other, top = environments[1 - leg], environments[2].diagonal(0, 1, 2)
     if leg == 2:
         left, right = environments[:2]
         rows = np.moveaxis(ket, -1, 0).reshape(ket.shape[-1], -1)
         images = RootOperator(left, np.tensordot(coefficients[..., 1], right, 1))(rows)
-        return np.stack([rows, images]).swapaxes(1, 2).transpose(0, 2, 1) @ bra.reshape(-1, bra.shape[-1])
+        return (np.stack([rows, images]) @ bra.reshape(-1, bra.shape[-1])).swapaxes(1, 2)
+    other, top = environments[1 - leg], environments[2].diagonal(0, 1, 2)
     mixtures = np.tensordot(np.moveaxis(coefficients, leg, 0)[..., 1], other, 1)
     bras, kets = (np.ascontiguousarray(one.transpose(2, 1 - leg, leg)) for one in (bra, ket))
     stacked = mixtures.swapaxes(0, 1).reshape(-1, other.shape[2])

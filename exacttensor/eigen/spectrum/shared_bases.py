@@ -6,31 +6,37 @@ orthogonal to every state, and there this operator is positive. So Σ wₖ λₖ
 gradients at each node, and one Rayleigh–Ritz step at the root then gives the levels.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from exacttensor.adapt.convergence import Pass
 from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.eigen.settings import MAX_RANK
 from exacttensor.eigen.spectrum.contraction import ChainContraction, RootOperator
 from exacttensor.eigen.sweeps import preconditioners
 from exacttensor.eigen.sweeps.davidson import davidson
 from exacttensor.errors import LimitError
 from exacttensor.tensors.cores.modes import fold, unfold
 from exacttensor.tensors.sweep import LocalUpdate, Split, Sweep
-import os
-def V(name, default): return float(os.environ.get(name, default))
 
 MAX_ENTRIES = 30_000_000
 """Of the root's core, over all states."""
 
-GRADIENTS, ROOT_STEPS = int(V("G", 3)), int(V("RS", 2))
+GRADIENTS = 3
+"""Steps at each node."""
+
+CHEAP_ROOT = 3e7
+"""Multiplications that Davidson's method may spend on steps past its first two."""
 
 
 class SharedBases(LocalUpdate):
     """Orthonormal states with their `values`, on `cores` that are isometries towards the root.
 
     `spacing` is a typical small excitation energy. `spread` applies the root's operator to rows of states.
+    `ranks` are those that an earlier sweep kept; an edge is offered more directions while its rank grows.
+    Unless it `explores`, the search follows its states and looks for no lower ones elsewhere.
     """
 
     def __init__(
@@ -39,51 +45,73 @@ class SharedBases(LocalUpdate):
         cores: Sequence[Array],
         spacing: float,
         rng: np.random.Generator,
-        spread: Callable[[RootOperator, Array], Array],
+        spread: Callable[[RootOperator, Array], Array] = RootOperator.__call__,
+        ranks: Sequence[int] | None = None,
+        max_rank: int = MAX_RANK,
+        explores: bool = True,
     ) -> None:
-        self.contraction, self.tree, self.spacing, self.rng, self.spread = contraction, contraction.tree, spacing, rng, spread
+        self.contraction, self.tree, self.spacing, self.rng, self.spread = (
+            contraction,
+            contraction.tree,
+            spacing,
+            rng,
+            spread,
+        )
         self.engine = Sweep(self.tree, cores, FLOAT64, [contraction])
         self.amplitudes: dict[int, Array] = {}
-        self.ranks = [0] * len(cores)
-        self.report = Pass()
-        self.solve_root(0.0, steps=0)
+        self.ranks, self.max_rank = list(ranks or [0] * len(cores)), max_rank
+        self.report, self.explores = Pass(), explores
+        self._solve_root(math.inf)
 
     def keep(self, states: Array) -> None:
         """Drop all states but those with these indices."""
         self.engine.core, self.values = self.engine.core[..., states], self.values[states]
 
-    def sweep(self, weights: Array, loss: float, grows: bool = True) -> Pass:
+    def widen(self, count: int) -> None:
+        """Add up to `count` states, from the lowest products at the root that the others leave free."""
+        self._solve_root(math.inf, count)
+
+    def sweep(self, weights: Array, loss: float) -> Pass:
         """Go once round the tree. Truncations may raise the weighted sum of the levels by `loss`."""
         engine = self.engine
-        self.report, self.loss, self.grows = Pass(), loss / (len(self.tree) - 1), grows
+        self.report = Pass()
+        self.loss = min(
+            loss / (len(self.tree) - 1), weights.min() * self.spacing / 100
+        )  # so that no state is lost
         engine.down[self.contraction][-1] = np.stack([np.diag(-self.values), np.eye(len(weights))])
         engine.core = engine.core * np.sqrt(weights)
         engine.run(self)
-        self.solve_root(loss / 10, ROOT_STEPS)
+        self._solve_root(loss / 10)
         return self.report
 
-    def solve_root(self, enough: float, steps: int) -> None:
+    def _solve_root(self, enough: float, more: int = 0) -> None:
         """Replace the states by the lowest Ritz vectors of a few steps of Davidson's method."""
         engine = self.engine
+        if engine.core.size > MAX_ENTRIES:
+            raise LimitError(f"a core needs {engine.core.size} entries, past the limit of {MAX_ENTRIES}")
         operator = self.contraction.root_operator(*engine.environments(self.contraction)[:2])
         start = np.linalg.qr(engine.core.reshape(-1, engine.core.shape[-1]))[0].T
-        if start.size > MAX_ENTRIES:
-            raise LimitError(f"a core needs {start.size} entries, past the limit of {MAX_ENTRIES}")
         # A product that lies low, yet outside the states, may begin a level of a symmetry that they lack.
-        lowest = np.argsort(operator.diagonal, axis=None)[: len(start) * bool(steps)]
-        outside = lowest[(start[:, lowest] ** 2).sum(axis=0) < 0.5]
+        lowest = np.argsort(operator.diagonal, axis=None)[: len(start) + 2 * more]
+        guesses = [
+            np.eye(1, start.shape[1], place)[0] for place in lowest if start[:, place] @ start[:, place] < 0.5
+        ]
+        if more:
+            start = np.linalg.qr(np.vstack([start, *guesses[:more]]).T)[0].T
+        each = operator.left.shape[0] * operator.shape[1] * sum(operator.shape)
         found = davidson(
             lambda rows: self.spread(operator, rows),
             start,
-            preconditioners.diagonal(operator.diagonal.ravel(), self.spacing * V("RF", 1)),
+            preconditioners.diagonal(operator.diagonal.ravel(), self.spacing),
             FLOAT64,
             enough=enough,
             reduction=0,
-            iterations=steps - 1,
-            guesses=(np.eye(1, start.shape[1], place)[0] for place in outside),
+            iterations=1 + int(min(CHEAP_ROOT / (len(start) * (each + 10 * start.size)), 8)),
+            guesses=guesses if self.explores and enough < math.inf else (),
         )
         self.values, engine.core = found.values, found.vectors.T.reshape(*operator.shape, -1)
-        self.report.work += found.applications * operator.left.shape[0] * operator.shape[1] * sum(operator.shape)
+        self.report.work += found.applications * each
+        self.report.gain += found.gain + found.remainder
 
     def update(self, sweep: Sweep, leg: int | None) -> Array:
         """On the way up, lower the energy by conjugate gradients outside the basis that the core spans."""
@@ -96,7 +124,7 @@ class SharedBases(LocalUpdate):
         matrix = core.reshape(self.excess.shape)
         if len(matrix) <= matrix.shape[1]:
             return core
-        basis, damping = np.linalg.qr(matrix)[0], 1 / (self.excess + self.spacing * V("F", 1))
+        basis, damping = np.linalg.qr(matrix)[0], 1 / (self.excess + self.spacing)
 
         def outside(part: Array) -> Array:
             return part - basis @ (basis.T @ part)
@@ -109,11 +137,13 @@ class SharedBases(LocalUpdate):
         for _ in range(GRADIENTS):
             search = outside(damping * residual)
             size, before = np.vdot(residual, search), size
-            if size <= self.loss * V("E", 0.3):
+            if size <= self.loss * 0.3:
                 break
             direction = search + size / before * direction
             bent = image(direction)
-            if (curvature := np.vdot(direction, bent)) <= 1e-2 * size:  # towards a lower state, for the root to find
+            if (
+                curvature := np.vdot(direction, bent)
+            ) <= 1e-2 * size:  # towards a lower state, for the root to find
                 break
             matrix, residual = matrix + size / curvature * direction, residual - size / curvature * bent
             self.report.gain += size**2 / curvature
@@ -125,7 +155,8 @@ class SharedBases(LocalUpdate):
         environments, matrix = sweep.environments(contraction), unfold(core, leg)
         basis, weights = np.linalg.qr(matrix)
         if leg == core.ndim - 1:
-            self.amplitudes[node] = matrix if core.ndim == 2 else None
+            if core.ndim == 2:
+                self.amplitudes[node] = matrix
             basis = self._chosen(sweep, basis, weights)
             weights = basis.T @ matrix
         message = contraction.message(node, leg, fold(basis, core.shape, leg), environments)
@@ -136,7 +167,7 @@ class SharedBases(LocalUpdate):
         return Split(fold(basis @ rotation, core.shape, leg), rotation.T @ weights, {contraction: message})
 
     def _chosen(self, sweep: Sweep, basis: Array, weights: Array) -> Array:
-        """Return a basis without the directions that are worth least energy, and with some along which H leads out."""
+        """Drop the directions that are worth least energy, and add some along which H leads out."""
         node = sweep.centre
         left, singular, right = np.linalg.svd(weights, full_matrices=False)
         basis = basis @ left
@@ -144,12 +175,13 @@ class SharedBases(LocalUpdate):
         costs += singular**2 * self.spacing
         order = np.argsort(-costs)
         tails = np.append(np.cumsum(costs[order][::-1])[::-1], 0)
-        # Every state must keep its norm, however little its weight.
-        kept = max(int((tails > self.loss).sum()), 1)
+        kept = int(np.clip((tails > self.loss).sum(), 1, self.max_rank))
         self.report.loss += tails[kept]
         growth, self.ranks[node] = kept - self.ranks[node], kept
         basis = basis[:, order[:kept]]
-        extra = min(int(max(1 + kept * V("X0", 0.15), min(kept * V("X1", 0.6) + 2, V("X2", 2) * growth))), len(basis) - kept) * self.grows
+        extra = min(
+            max(1 + kept // 7, min(3 * kept // 5 + 6, 3 * growth)), len(basis) - kept, self.max_rank - kept
+        )
         if not extra:
             return basis
         images = self.apply(sweep.core, self._sketch(sweep, extra)).reshape(len(basis), -1)
@@ -158,10 +190,14 @@ class SharedBases(LocalUpdate):
         return np.linalg.qr(np.hstack([basis, images]))[0]
 
     def _sketch(self, sweep: Sweep, count: int) -> Array:
-        """Return the parent's message between `count` random functions, mostly of low energy, and its own."""
+        """Return the parent's message between `count` random functions and its own."""
         contraction, parent = self.contraction, self.tree.parent[sweep.centre]
         leg, core = sweep.leg(parent, sweep.centre), sweep.cores[parent]
-        environments = contraction.environments(parent, sweep.up[contraction], sweep.down[contraction][parent])
+        environments = contraction.environments(
+            parent, sweep.up[contraction], sweep.down[contraction][parent]
+        )
         shape = list(core.shape)
         shape[leg] = count
-        return contraction.message(parent, leg, core, environments, self.rng.standard_normal(shape)).swapaxes(1, 2)
+        return contraction.message(parent, leg, core, environments, self.rng.standard_normal(shape)).swapaxes(
+            1, 2
+        )

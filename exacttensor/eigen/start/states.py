@@ -9,7 +9,7 @@ import numpy as np
 from exacttensor.adapt.basis.choose import LARGEST_SIZE
 from exacttensor.adapt.basis.discrete import DiscreteWell
 from exacttensor.adapt.basis.projection import gaussian_coefficients
-from exacttensor.adapt.basis.survey import Well
+from exacttensor.adapt.basis.survey import Well, quanta_of
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen.settings import Settings, States
@@ -65,16 +65,16 @@ def first_states(
         vectors = [np.eye(basis.size, 1) for basis in start.bases]
         products = [TreeTensor(tree, product_cores(tree, vectors, [()], FLOAT64))]
     else:
-        products, is_crowded = _hartree_states(contraction, start.bases, wells, count, settings.rank, problem)
+        products, is_crowded = _hartree_states(contraction, start.bases, wells, settings, problem)
     if not parts and len(products) == 1:
         return list(products[0].cores), is_crowded
     *cores, root = orthogonalise(tree, TreeTensor.sum_of(parts + products, stack=True).cores, FLOAT64)[0]
     # What is left of a state that is there already is noise, which would cost high ranks.
-    kept: list[Array] = []
+    kept = np.zeros((0, root[..., 0].size))
     for column in root.reshape(-1, root.shape[-1]).T:
-        rest = column - sum(one * (one @ column) for one in kept)
+        rest = column - kept @ column @ kept
         if (length := np.linalg.norm(rest)) > NEW * np.linalg.norm(column):
-            kept.append(rest / length)
+            kept = np.vstack([kept, rest / length])
     cores.append(np.transpose(kept).reshape(*root.shape[:-1], -1))
     if settings.rank and len(kept) > (room := max(count, settings.rank)):
         energy = contraction.upward(cores, rescale=False)[0][-1][1]
@@ -86,8 +86,7 @@ def _hartree_states(
     contraction: Contraction,
     bases: Sequence[Basis],
     wells: Sequence[Well],
-    count: int,
-    rank: int | None,
+    settings: Settings,
     problem: Problem,
 ) -> tuple[list[TreeTensor], bool]:
     """Return the lowest `count` product states, a few spare ones, and some in each minimum.
@@ -96,7 +95,8 @@ def _hartree_states(
     each soft mode. Where variables may keep their own parities, they include all near the last one wanted, and the
     second value says whether those were too many.
     """
-    tree = contraction.tree
+    tree, count, rank = contraction.tree, settings.states, settings.rank
+    oscillators = quanta_of(wells) * settings.metastable
     gaussian, rng, parts, is_crowded = cache(_gaussian), np.random.default_rng(0), [], False
 
     def guess(basis: Basis, well: Well, mean: float, width: float) -> Array:
@@ -106,7 +106,7 @@ def _hartree_states(
     whole_cluster = quanta and quanta.are_apart and not rank
     for place, here in enumerate(_distinct_fields(wells)[: FILLED if count > 1 else None]):
         vectors = [guess(basis, well, well.mean, well.width) for basis, well in zip(bases, here, strict=True)]
-        spectra = _spectra(contraction, vectors)
+        spectra = leaf_spectra(contraction, product_cores(tree, vectors, [()], FLOAT64), oscillators)
         wanted = math.ceil(count / (1 + place)) + (count > 1 and not place) * max(2, count // 3)
         most = max(wanted, count + CLUSTER) if whole_cluster and not place else wanted
         gaps = [(levels - levels[0])[: most + 1].tolist() for levels, _ in spectra]
@@ -145,20 +145,31 @@ def _gaussian(basis: Basis, mean: float, width: float) -> Array:
     return column[:, None] / length if length else np.eye(basis.size, 1)
 
 
-def _spectra(contraction: Contraction, vectors: Sequence[Array]) -> list[tuple[Array, Array]]:
-    """Return each variable's levels and eigenvectors in the mean field of the product of `vectors`."""
-    cores = product_cores(contraction.tree, vectors, [()], FLOAT64)
-    weights = mean_field.field_weights(contraction, cores, contraction.upward(cores, rescale=False)[0])
-    return [
-        mean_field.eigenbasis(stack, weights[leaf], FLOAT64)
-        for stack, leaf in zip(contraction.operator.matrices, contraction.tree.leaf, strict=True)
+def leaf_spectra(
+    contraction: Contraction, cores: Sequence[Array], quanta: Array
+) -> list[tuple[Array, Array]]:
+    """Return each variable's levels and eigenvectors in the mean field of some states.
+
+    A variable with a quantum keeps the levels of that oscillator, since its mean field may fall behind a barrier.
+    """
+    stacks = contraction.operator.matrices
+    spectra = [
+        (quantum * np.arange(stack.shape[1]), np.eye(stack.shape[1]))
+        for quantum, stack in zip(quanta, stacks, strict=True)
     ]
+    if not quanta.all():
+        weights = mean_field.field_weights(contraction, cores, contraction.upward(cores, rescale=False)[0])
+        for j in np.flatnonzero(quanta == 0):
+            spectra[j] = mean_field.eigenbasis(stacks[j], weights[contraction.tree.leaf[j]], FLOAT64)
+    return spectra
 
 
 def _settled(contraction: Contraction, vectors: Sequence[Array]) -> list[Array]:
     """Return cores of the product of `vectors`, each cut to the mean-field levels that make up most of it."""
-    cut = []
-    for vector, (_, frame) in zip(vectors, _spectra(contraction, vectors), strict=True):
+    cut, cores = [], product_cores(contraction.tree, vectors, [()], FLOAT64)
+    for vector, (_, frame) in zip(
+        vectors, leaf_spectra(contraction, cores, np.zeros(len(vectors))), strict=True
+    ):
         shares = frame.T @ vector
         shares[np.abs(shares) < 0.3 * np.abs(shares).max()] = 0
         cut.append(frame @ shares / np.linalg.norm(shares))

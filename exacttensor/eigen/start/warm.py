@@ -1,5 +1,6 @@
 """The bases and the start of a solve. An earlier result is one candidate among the usual ones."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class Start(NamedTuple):
 def choose_start(settings: Settings, wells: Sequence[Well], depth: float, largest: int) -> Start:
     """Return the bases that suit the wells. Those of an earlier solve of this problem stay, if they hold them."""
     earlier = settings.start
+    levels = max(min(settings.states, 4), math.ceil(2 * settings.states ** (1 / len(wells))) - 2)
 
     @cache
     def choose(well: Well, size: int | None, old: Basis | None) -> Basis:
@@ -39,7 +41,7 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
             return old.resized(size or old.size)
         if size:
             return choose_basis(well, size, depth)
-        usual = first_basis(well, min(settings.states, 4), depth, largest)
+        usual = first_basis(well, levels, depth, largest)
         has_grown = isinstance(old, Hermite) and isinstance(usual, Hermite) and old.size > usual.size
         return choose_basis(well, old.size, depth) if old and has_grown else usual
 
