@@ -141,7 +141,9 @@ def _from_root(coefficients: Array, leg: int, bra: Array, ket: Array, environmen
         left, right = environments[:2]
         rows = np.moveaxis(ket, -1, 0).reshape(ket.shape[-1], -1)
         images = RootOperator(left, np.tensordot(coefficients[..., 1], right, 1))(rows)
-        return (np.stack([rows, images]) @ bra.reshape(-1, bra.shape[-1])).swapaxes(1, 2)
+        return (
+            np.stack([RootOperator(left[:1], right[:1])(rows), images]) @ bra.reshape(-1, bra.shape[-1])
+        ).swapaxes(1, 2)
     other, top = environments[1 - leg], environments[2].diagonal(0, 1, 2)
     mixtures = np.tensordot(np.moveaxis(coefficients, leg, 0)[..., 1], other, 1)
     bras, kets = (np.ascontiguousarray(one.transpose(2, 1 - leg, leg)) for one in (bra, ket))
@@ -150,5 +152,5 @@ def _from_root(coefficients: Array, leg: int, bra: Array, ket: Array, environmen
     for one, two, weight in zip(bras, kets, top[1], strict=True):
         total += weight * one.T @ (stacked @ two).reshape(len(one), -1)
     message = np.ascontiguousarray(total.reshape(len(total), len(mixtures), -1).swapaxes(0, 1))
-    message[0] += np.tensordot(bras * top[0][:, None, None], kets, ((0, 1), (0, 1)))
+    message[0] += np.tensordot(bras * top[0][:, None, None], other[0] @ kets, ((0, 1), (0, 1)))
     return message
