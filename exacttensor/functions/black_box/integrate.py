@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,6 +96,14 @@ def integrate(
     return result
 
 
+class _Round(NamedTuple):
+    """An integral and its sampled error, in units of 2^exponent."""
+
+    total: Scalar
+    sampled: float
+    exponent: int
+
+
 class _Cubature:
     """The rules and the interpolant on their nodes. `total` and all sizes are in units of 2^exponent."""
 
@@ -113,8 +121,9 @@ class _Cubature:
         with self.arithmetic.context():
             self.rules = [Rule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains]
         self.grid = Grid(calls)
-        self._checks = 0
-        self._earlier: tuple[Scalar, int] | None = None
+        self._earlier: _Round | None = None
+        self._floor = math.sqrt(float(self.arithmetic.epsilon))
+        """The relative error below which the rules would resolve the interpolant's errors, not the function."""
         # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
         starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])
         self.cross = GreedyCross(self.grid, tree, self._use_nodes(), starts, self.arithmetic, rng, max_rank)
@@ -163,7 +172,7 @@ class _Cubature:
         changed = False
         while True:
             self._sum()
-            allowed = self._allowed() / 4 / len(self.rules)
+            allowed = max(self._allowed(), self._floor * abs(float(self.total))) / 4 / len(self.rules)
             with self.arithmetic.context():
                 refined = [rule.refine(allowed) for rule in self.rules]
             if not any(refined):
@@ -172,56 +181,62 @@ class _Cubature:
             changed = True
 
     def check(self) -> Check:
-        """Estimate the error: the rules', the change since the last check, and the rest by importance sampling."""
+        """Estimate the error: that of the rules, of the interpolant, and of rounding."""
         self._sum()
-        arithmetic, dimension = self.arithmetic, len(self.rules)
+        sampled, magnitude, *suspects = self._sample()
+        total, earlier = abs(float(self.total)), self._earlier
+        if not (magnitude or total):
+            return Check(math.inf, *suspects, "the function is zero at every point seen; centre and scale it")
+        self._earlier = _Round(self.total, sampled, self.exponent)
+        rounding = 2 * float(self.arithmetic.epsilon) * max(magnitude, total) * math.sqrt(len(self.rules))
+        if earlier is not None:
+            # If the integral has moved by more than the last sample showed, this sample is as hopeful.
+            shift = min(earlier.exponent - self.exponent, 100)
+            with self.arithmetic.context():
+                change = abs(float(self.total - self.arithmetic.ldexp(earlier.total, shift)))
+            sampled = max(
+                sampled, sampled * change / max(math.ldexp(earlier.sampled, shift), sampled, rounding)
+            )
+        of_rules = sum(self.rule_errors)
+        error = of_rules + sampled + rounding
+        allowed = max(self._allowed(), 4 * ROUNDINGS * rounding if total <= error else 0)
+        if error <= allowed or math.log2(error) + self.exponent < self.best[0] or earlier is None:
+            self.best = math.log2(error) + self.exponent, self.total, self.exponent
+        was_final, self._floor = self._floor * total <= allowed, sampled / max(total, error) / 100
+        obstacle = ""
+        if was_final and of_rules > max(allowed, sampled):
+            variable = int(np.argmax(self.rule_errors))
+            with self.arithmetic.context():
+                obstacle = f"along x[{variable}] the function {self.rules[variable].obstacle()}"
+        elif earlier is not None and rounding > allowed:
+            obstacle = "the tolerance needs more digits" + (
+                ", since the integral cancels" * (magnitude > 10 * total)
+            )
+        # The first check has nothing to compare with, so it asks for one more round.
+        ratio = error / allowed if earlier is not None else max(sampled / allowed, 5)
+        return Check(self.tol * ratio, *suspects, obstacle)
+
+    def _sample(self) -> tuple[float, float, Array, Array]:
+        """Return the interpolant's error and ∫|f| by importance sampling, and the worst points with their factors."""
+        arithmetic = self.arithmetic
         points, log_shares = self._draw()
         values = self.grid(points)
         with arithmetic.context():
             misses = arithmetic.settle(values - unscaled(self.tensor.scaled_entries(points)))
-            earlier, self._earlier = self._earlier, (self.total, self.exponent)
-            change = (
-                0.0
-                if earlier is None
-                else abs(
-                    float(self.total - arithmetic.ldexp(earlier[0], min(earlier[1] - self.exponent, 100)))
-                )
-            )
-        log_values, log_misses = (log_sizes(one, arithmetic) + log_shares for one in (values, misses))
+        log_values, log_misses = log_sizes(values, arithmetic), log_sizes(misses, arithmetic)
+        worst = np.argsort(-log_misses - log_shares)[:2]
         with np.errstate(over="ignore", invalid="ignore"):
-            magnitude, total = np.exp(log_values).mean(), abs(float(self.total))
-            terms = np.exp(log_misses) * arithmetic.sign(misses)
-            sampled = abs(terms.mean()) + 3 * terms.std() / math.sqrt(len(terms))
-        worst = np.argsort(-log_misses)[:2]
-        # A sampled point stands for as much of the integral as the largest entry does.
-        sizes = np.maximum(log_sizes(values[worst], arithmetic), log_sizes(misses[worst], arithmetic))
-        with np.errstate(invalid="ignore"):
-            factors = self.cross.log_largest - sizes - self.cross.log_weights(points[worst]).sum(axis=1)
-        suspects = points[worst], np.where(np.isfinite(factors), np.maximum(factors, 0), 0)
-        if not (magnitude or total):
-            return Check(math.inf, *suspects, "the function is zero at every point seen; centre and scale it")
-        # A sample that finds less than the whole integral has missed as much of the error.
-        sampled *= max(total / magnitude, 1) if magnitude else 1
-        rounding = float(arithmetic.epsilon) * max(magnitude, total) * math.sqrt(dimension) * 2
-        of_rules = sum(self.rule_errors)
-        error = of_rules + sampled + change + rounding
-        allowed = max(self._allowed(), ROUNDINGS * 4 * rounding if total <= error else 0)
-        # The first check has nothing to compare with, so any later one replaces it.
-        self._checks += 1
-        if self._checks <= 2 or error <= allowed or math.log2(error) + self.exponent < self.best[0]:
-            self.best = math.log2(error) + self.exponent, self.total, self.exponent
-        obstacle = ""
-        if earlier is not None and of_rules > allowed and of_rules > sampled:
-            variable = int(np.argmax(self.rule_errors))
-            with arithmetic.context():
-                obstacle = f"along x[{variable}] the function {self.rules[variable].obstacle()}"
-        elif earlier is not None and rounding > allowed:
-            obstacle = "the tolerance needs more digits" + (
-                ", since the integral cancels" if magnitude > 10 * total else ""
+            magnitude = np.exp(log_values + log_shares).mean()
+            terms = np.exp(log_misses + log_shares) * arithmetic.sign(misses)
+            error = abs(terms.mean()) + 3 * terms.std() / math.sqrt(len(terms))
+            # A sampled point stands for as much of the integral as the largest entry does.
+            sizes = np.maximum(log_values, log_misses)[worst] + self.cross.log_weights(points[worst]).sum(
+                axis=1
             )
-        # The first check has nothing to compare with, so it asks for one more round.
-        error = error if earlier is not None else max(error, 10 * allowed)
-        return Check(self.tol * error / allowed, *suspects, obstacle)
+            factors = np.nan_to_num(self.cross.log_largest - sizes, posinf=0).clip(0)
+        # A sample that finds less than the whole integral has missed as much of the error.
+        missed = max(abs(float(self.total)) / magnitude, 1) if magnitude else 1
+        return float(error * missed), float(magnitude), points[worst], factors
 
     def _draw(self) -> tuple[Array, Array]:
         """Return random multi-indices, and the logarithm of each one's weight over its chance.
