@@ -91,6 +91,7 @@ def cross(
 
         tensor, error, reason = interpolate(
             entries,
+            calls,
             sizes,
             layout,
             lambda cores: TreeTensor(layout, cores, working),
@@ -99,7 +100,6 @@ def cross(
             rng,
             *limits,
             None if starts is None or not len(starts) else np.asarray(starts),
-            calls,
         )
     result = Cross(error, len(calls), not reason, reason, tensor, quantisation)
     result.warn(tol)

@@ -224,23 +224,23 @@ class _Fit:
         )
 
     def _converge(self, level: float, checks: int) -> str:
-        self._unseen = False
+        self._is_coarse, self._last_error = False, math.inf
         self._share = max(
             level / 4 / math.sqrt(len(self.sizes)),
             3 * self.relative_noise,
             4 * float(self.arithmetic.epsilon),
         )
-        return converge(
-            self.cross, self.calls, level, lambda: self._check(level, checks), 0, self._resolve, level / 3
-        )[1]
+        return converge(self.cross, self.calls, level, lambda: self._check(level, checks), 0, self._resolve)[
+            1
+        ]
 
     def _resolve(self) -> bool:
         """Add points where the last coefficients matter, or everywhere if the grid cannot see an error."""
         tails = np.array([squares[-2:].sum() for squares in marginal_squares(self._coefficients())])
         more = np.where(
-            self._unseen, self.sizes // 2, np.maximum(self.sizes // 4, 2) * (tails > self._share**2)
+            self._is_coarse, self.sizes // 2, np.maximum(self.sizes // 4, 2) * (tails > self._share**2)
         )
-        sizes, self._unseen = np.minimum(self.sizes + more, self.max_size), False
+        sizes, self._is_coarse = np.minimum(self.sizes + more, self.max_size), False
         if (sizes == self.sizes).all():
             return False
         self.sizes = sizes
@@ -267,17 +267,18 @@ class _Fit:
         self.advance(f"{len(self.calls):,} calls, error {error:.2g}")
         if error < self.error or self.tested > self._best_tested:
             self.best, self.error, self._best_tested = tensor, error, self.tested
-        suspects = self._nearest(worst)
+        has_stalled = error > max(self._last_error / 2, 30 * self.cross.error)
+        suspects, self._last_error = self._nearest(worst), error
         if error <= level:
-            return Check(error, suspects, np.zeros(2))
+            return Check(error, suspects)
         on_grid = np.column_stack([leja_points(self.max_size)[column] for column in suspects.T])
-        self._unseen = (
+        is_unseen = (
             self.tests.misses(approximant, on_grid).max() < self.tests.misses(approximant, worst).max() / 4
         )
-        can_grow = self._unseen and self.sizes.min() < self.max_size
+        self._is_coarse = (is_unseen or has_stalled) and self.sizes.min() < self.max_size
         obstacle = ""
-        if self._unseen and not can_grow:
+        if is_unseen and has_stalled and not self._is_coarse:
             obstacle = (
                 f"degree {self.max_size - 1} is too low; the function may be not smooth, or have a rare event"
             )
-        return Check(error, suspects, -self.cross.log_weights(suspects).sum(axis=1), obstacle, can_grow)
+        return Check(error, suspects, obstacle, self._is_coarse)

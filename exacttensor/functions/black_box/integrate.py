@@ -85,9 +85,7 @@ def integrate(
     function, signature = read_function(function, len(domains), working)
     with calling(function, signature, working, vectorised, max_calls, executor, checkpoint) as calls:
         run = _Cubature(calls, domains, layout, tol, atol, rng, max_rank)
-        reason = converge(
-            run.cross, calls, tol, run.check, CHECKS, run.resolve, threshold=min(100 * tol, 0.01)
-        )[1]
+        reason = converge(run.cross, calls, tol, run.check, CHECKS, run.resolve)[1]
     error, total, exponent = run.best
     value, nodes = plain(total, exponent, working), tuple(len(rule.nodes) for rule in run.rules)
     with np.errstate(over="ignore"):
@@ -127,18 +125,25 @@ class _Cubature:
         # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
         starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])
         self.cross = GreedyCross(self.grid, tree, self._use_nodes(), starts, self.arithmetic, rng, max_rank)
-        while self.cross.log_largest == -math.inf:
-            with self.arithmetic.context():
-                if not sum(rule.explore() for rule in self.rules):
-                    break
-            sizes = [len(rule.nodes) for rule in self.rules]
-            diagonal = np.arange(max(sizes))[:, None] % sizes
-            self.cross = GreedyCross(
-                self.grid, tree, self._use_nodes(), diagonal, self.arithmetic, rng, max_rank
-            )
         self._sum()
+        if self.cross.log_norm == -math.inf and (found := self._explore()) is not None:
+            self.cross = GreedyCross(
+                self.grid, tree, self._use_nodes(), found, self.arithmetic, rng, max_rank
+            )
+            self._sum()
         self.best = math.inf, self.total, self.exponent
         """The binary logarithm of the least error so far, and that integral's mantissa and exponent."""
+
+    def _explore(self) -> Array | None:
+        """Look along the diagonal of ever wider and finer rules for an integrand that seems to be zero."""
+        while True:
+            with self.arithmetic.context():
+                if not sum(rule.explore() for rule in self.rules):
+                    return None
+            sizes = list(map(len, self._use_nodes()))
+            diagonal = np.arange(max(sizes))[:, None] % sizes
+            if self.arithmetic.sign(self.grid(diagonal)).any():
+                return diagonal
 
     def _use_nodes(self) -> list[Array]:
         with self.arithmetic.context():
@@ -151,7 +156,7 @@ class _Cubature:
         if any(
             len(cores[leaf]) < len(rule.nodes) for leaf, rule in zip(self.tree.leaf, self.rules, strict=True)
         ):
-            return  # the calls ran out before the new nodes had values
+            return  # the newest nodes have no values
         self.tensor = TreeTensor(self.tree, cores, arithmetic)
         with arithmetic.context():
             for _ in range(2):  # the weight of a tail depends on the marginal
@@ -183,10 +188,10 @@ class _Cubature:
     def check(self) -> Check:
         """Estimate the error: that of the rules, of the interpolant, and of rounding."""
         self._sum()
-        sampled, magnitude, *suspects = self._sample()
+        sampled, magnitude, suspects = self._sample()
         total, earlier = abs(float(self.total)), self._earlier
         if not (magnitude or total):
-            return Check(math.inf, *suspects, "the function is zero at every point seen; centre and scale it")
+            return Check(math.inf, suspects, "the function is zero at every point seen; centre and scale it")
         self._earlier = _Round(self.total, sampled, self.exponent)
         rounding = 2 * float(self.arithmetic.epsilon) * max(magnitude, total) * math.sqrt(len(self.rules))
         if earlier is not None:
@@ -214,10 +219,10 @@ class _Cubature:
             )
         # The first check has nothing to compare with, so it asks for one more round.
         ratio = error / allowed if earlier is not None else max(sampled / allowed, 5)
-        return Check(self.tol * ratio, *suspects, obstacle)
+        return Check(self.tol * ratio, suspects, obstacle)
 
-    def _sample(self) -> tuple[float, float, Array, Array]:
-        """Return the interpolant's error and ∫|f| by importance sampling, and the worst points with their factors."""
+    def _sample(self) -> tuple[float, float, Array]:
+        """Return the interpolant's error and ∫|f| by importance sampling, and the worst points."""
         arithmetic = self.arithmetic
         points, log_shares = self._draw()
         values = self.grid(points)
@@ -229,14 +234,9 @@ class _Cubature:
             magnitude = np.exp(log_values + log_shares).mean()
             terms = np.exp(log_misses + log_shares) * arithmetic.sign(misses)
             error = abs(terms.mean()) + 3 * terms.std() / math.sqrt(len(terms))
-            # A sampled point stands for as much of the integral as the largest entry does.
-            sizes = np.maximum(log_values, log_misses)[worst] + self.cross.log_weights(points[worst]).sum(
-                axis=1
-            )
-            factors = np.nan_to_num(self.cross.log_largest - sizes, posinf=0).clip(0)
         # A sample that finds less than the whole integral has missed as much of the error.
         missed = max(abs(float(self.total)) / magnitude, 1) if magnitude else 1
-        return float(error * missed), float(magnitude), points[worst], factors
+        return float(error * missed), float(magnitude), points[worst]
 
     def _draw(self) -> tuple[Array, Array]:
         """Return random multi-indices, and the logarithm of each one's weight over its chance.

@@ -18,11 +18,10 @@ from flint import arb, fmpq
 from exacttensor.arithmetic import Array, Floating, Scalar, precision
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError
+from exacttensor.tensors.cross.greedy import NOISE
 
 FIRST_ORDER = 16
 MAX_NODES = 4000
-NOISE = 10_000
-"""The most units in the last place by which interpolation is taken to magnify rounding."""
 FARTHEST = 330
 """A logarithmic panel stays within 2 to the power of plus or minus this, times its scale; more at N digits."""
 
@@ -216,15 +215,20 @@ class Rule:
         self.weigh(self.arithmetic.zeros(len(self.nodes)))
 
     def log_weights(self) -> Array:
-        """Return, for each node, how much an error there matters. It depends on nothing but the node.
+        """Return the logarithm of each node's factor in the norm in which the integrand is interpolated.
 
-        It is the distance from the nearest end, or from zero, which times the integrand is bounded.
+        Its square is the node's weight times the distance from the nearest end, or from zero, so that a function
+        with an integral has a norm. A node that only serves to judge a piece has that piece's least weight.
         """
-        distances = [np.abs(self.arithmetic.to_float(self.nodes - end)) for end in self.ends]
-        if len(distances) == 2:
-            distances = [2 * one / float(self.ends[1] - self.ends[0]) for one in distances]
+        to_float = self.arithmetic.to_float
+        from_ends = [np.abs(to_float(self.nodes - end)) for end in self.ends]
+        distances = np.min(from_ends, axis=0) if from_ends else np.hypot(1, to_float(self.nodes))
+        weights = np.zeros(len(self.nodes))
+        for piece, verdict in self._verdicts.items():
+            own = np.abs(to_float(verdict.weights))
+            weights[self._places[piece]] = np.maximum(own, own[own > 0].min())
         with np.errstate(divide="ignore"):
-            return np.log(distances or [np.hypot(1, self.arithmetic.to_float(self.nodes))]).sum(axis=0)
+            return (np.log(np.minimum(weights, distances)) + np.log(distances)) / 2
 
     def weigh(self, values: Array) -> float:
         """Set `weights` for an integrand with these values at the nodes, and return the estimated error."""

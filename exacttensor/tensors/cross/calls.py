@@ -211,7 +211,9 @@ class Calls:
         except InputError:
             refusals = list(map(self._refusal, values, points))
             good = [row for row, refusal in enumerate(refusals) if refusal is None]
-            self.known.add([keys[row] for row in good], points[good], self.arithmetic.array(values[good]))
+            self.known.add(
+                [keys[row] for row in good], points[good], self.arithmetic.array(values[good].tolist())
+            )
             return next(filter(None, refusals))
         self.known.add(keys[: len(values)], points[: len(values)], values)
         return error

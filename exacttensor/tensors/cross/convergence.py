@@ -12,26 +12,27 @@ from exacttensor.arithmetic import FLOAT64, Array, Floating, chosen
 from exacttensor.checks import positive
 from exacttensor.errors import InputError, LimitError, ToleranceWarning
 from exacttensor.tensors.cross.calls import Calls, OutOfCalls
-from exacttensor.tensors.cross.greedy import GreedyCross
+from exacttensor.tensors.cross.greedy import NOISE, GreedyCross
 
 MAX_DIMENSION = 1000
 MAX_DIGITS = 250
 """Pivots are chosen by their sizes in float64."""
 MAX_RANK = 1000
+FIRST_THRESHOLD = 1e-2
+LARGEST_STEP = 1e-3
 PATIENCE = 3
-"""Rounds in a row that may fail to halve the error."""
+"""Rounds in a row that may neither halve the error nor raise a rank."""
 STALLED = "more pivots did not help; the function may be not smooth, have a rare event, or be noisy"
 
 
 class Check(NamedTuple):
-    """An estimated relative error, and the multi-indices (n, d) that it blames most, worst first.
+    """An estimated relative error, and the few multi-indices (n, d) that it blames most.
 
-    `log_factors` raise their weights to what they stand for. `obstacle` says why more pivots cannot help.
+    `obstacle` says why more pivots cannot help.
     """
 
     error: float
     suspects: Array
-    log_factors: Array
     obstacle: str = ""
     is_coarse: bool = False
     """Whether the grid is to blame, and will be refined."""
@@ -78,45 +79,44 @@ def root_mean_square(values: Array) -> float:
 
 def converge(
     cross: GreedyCross,
-    calls: Calls | None,
+    calls: Calls,
     tol: float,
     check: Callable[[], Check],
     reserve: int,
     resolve: Callable[[], bool] = lambda: False,
-    threshold: float | None = None,
 ) -> tuple[float, str]:
     """Add pivots until `check` confirms `tol`. Return the error, and the reason if that is above it.
 
+    Each round lowers the threshold for a pivot, and shows the edges the worst points of the last check. Those
+    spread the pivots over the whole tensor; pivots near the first one would extrapolate, and magnify rounding.
     `resolve` refines the grid if need be, and says whether it did. `reserve` calls are left for the last check.
     """
-    threshold, lowest, idle = threshold or tol, math.inf, 0
+    threshold, lowest, most, idle = FIRST_THRESHOLD, math.inf, 0, 0
     found: Check | None = None
     while True:
         shortage = ""
-        if calls is not None:
-            calls.reserved = reserve
+        calls.reserved = reserve
         try:
-            # An error that stays, or is far above those that the edges have seen, lies where they do not look.
-            if found is not None and not found.is_coarse and (idle or found.error > 1e3 * tol):
-                cross.include(found.suspects[:2], found.log_factors[:2])
-            while cross.sweep(threshold) or resolve():
-                pass
+            if found is not None and not found.is_coarse:
+                cross.include(found.suspects)
+            cross.grow(threshold)
+            while resolve():
+                cross.grow(threshold)
         except LimitError as error:
             shortage = str(error)
-        if calls is not None:
-            calls.reserved = 0
+        calls.reserved = 0
         try:
             found = check()
         except OutOfCalls as error:
             return math.inf, str(error)
         if found.error <= tol:
             return found.error, ""
-        idle, lowest = (
-            (0, found.error) if found.error < lowest / 2 else (idle + (not found.is_coarse), lowest)
-        )
-        if calls is not None and calls.rounded_to_float:
+        has_grown = cross.total_rank > most and found.error > NOISE * float(cross.arithmetic.epsilon)
+        idle = 0 if found.error < lowest / 2 or has_grown else idle + (not found.is_coarse)
+        lowest, most = min(lowest, found.error), max(most, cross.total_rank)
+        if calls.rounded_to_float:
             return found.error, "the function returned float64 values, which lack the digits asked for"
-        if cross.rank >= cross.max_rank and (idle or cross.error > threshold):
+        if cross.rank >= cross.max_rank and cross.error > threshold:
             shortage = shortage or f"max_rank={cross.max_rank} is too low"
         if shortage or found.obstacle or idle >= PATIENCE:
             too_fine = tol < 1e3 * float(cross.arithmetic.epsilon)
@@ -124,4 +124,4 @@ def converge(
                 "the tolerance needs more digits" if too_fine else STALLED
             )
         if not found.is_coarse:
-            threshold = max(threshold * np.clip(tol / found.error / 2, 1e-3, 0.2), np.finfo(float).tiny)
+            threshold = max(threshold * np.clip(tol / found.error / 3, LARGEST_STEP, 0.2), tol * LARGEST_STEP)

@@ -8,12 +8,13 @@ like any other, so a variable of size n costs n · rank calls, not n · rank².
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from exacttensor.arithmetic import Array, Floating
+from exacttensor.tensors.cross.importance import norms, weigh_spares
 from exacttensor.tensors.cross.pivots import Pivots, log_sizes
 from exacttensor.tensors.cross.skeleton import Leg, Lines, Node
 from exacttensor.tensors.limits import check_entries
@@ -24,6 +25,12 @@ Entries: TypeAlias = Callable[[Array], Array]
 
 GROWTH = 4
 """A pivot may be this many times smaller than the largest error in its row or column."""
+REWEIGH = 1.3
+"""The weights are computed again when the number of pivots has grown by this factor, and at the end."""
+PATIENCE = 5
+"""Sweeps in a row that may lead nowhere."""
+NOISE = 10_000
+"""The most units in the last place by which a function and its interpolation are taken to magnify rounding."""
 ROUNDINGS = 8
 """The errors of a function's values are taken to be this many units in the last place."""
 
@@ -39,6 +46,8 @@ class _Edge:
     pivots: Pivots
     log_error: float = math.inf
     seen: Any = None
+    suspects: list[tuple[Array, Array]] = field(default_factory=list)
+    """The rows and columns of included points, which each search tries."""
 
     @property
     def legs(self) -> list[Leg]:
@@ -53,8 +62,9 @@ class _Edge:
 class GreedyCross:
     """An interpolant of `entries` that grows by pivots. Call it outside the context of the arithmetic.
 
-    `log_weights[variable]` has one number for each index, which says how much an error there matters. The first
-    pivot is found by an ascent from the best of `starts` (n, d). `noise` is the deviation of the noise in a value.
+    `log_weights[variable]` has one number for each index, by which an error there is multiplied in the norm.
+    The first pivot is found by an ascent from the best of `starts` (n, d). `noise` is the deviation of the noise in
+    a value.
     """
 
     def __init__(
@@ -76,11 +86,11 @@ class GreedyCross:
         self._epsilon = ROUNDINGS * float(arithmetic.epsilon)
         self._connect()
         first, second = self._ascend(starts)
-        self._place(first, 0)
+        self._place(first)
         (value,) = entries(first[None])
-        self.log_largest = float(log_sizes(value, arithmetic) + self.log_weights(first[None]).sum())
-        """Of the weighted entries seen."""
-        if self.log_largest > -math.inf:
+        self.log_norm = 0.0 if arithmetic.sign(value) else -math.inf
+        """Of the weighted interpolant, when the weights were last computed."""
+        if self.log_norm == 0:
             with arithmetic.context():
                 pivots = Pivots.none(arithmetic).bordered(
                     arithmetic.zeros(0), arithmetic.zeros(0), value, value
@@ -89,7 +99,7 @@ class GreedyCross:
                 edge.pivots = pivots
                 for leg in edge.legs:
                     leg.pivots = (0,)
-        self.include(second[None], np.zeros(1))
+        self.include(second[None])
 
     def _connect(self) -> None:
         """Make the nodes and edges. A root with two children is no node: they share one edge."""
@@ -107,14 +117,10 @@ class GreedyCross:
             axis = tree.children[parent].index(node) if parent <= top else len(upper.legs) - 1
             self._edges[node] = _Edge(((lower, len(lower.legs) - 1), (upper, axis)), Pivots.none(arithmetic))
 
-    def log_weights(self, points: Array) -> Array:
-        """Return the weight of each coordinate of (n, d) multi-indices."""
-        columns = zip(self._variables, points.T, strict=True)
-        return np.column_stack([leg.log_weights[column] for leg, column in columns])
-
     def _ascend(self, starts: Array) -> tuple[Array, Array]:
         """Return the index of a large entry, and another that differs from it in every variable."""
-        sizes = log_sizes(self.entries(starts), self.arithmetic) + self.log_weights(starts).sum(axis=1)
+        sizes = log_sizes(self.entries(starts), self.arithmetic)
+        sizes += sum(leg.log_weights[column] for leg, column in zip(self._variables, starts.T, strict=True))
         best = starts[sizes.argmax()].astype(np.intp)
         other = best.copy()
         for variable, leg in enumerate(self._variables):
@@ -128,27 +134,54 @@ class GreedyCross:
             other[variable] = next((index for index in drawn if index != best[variable]), 0)
         return best, other
 
-    def _place(self, point: Array, log_factor: float) -> None:
-        leaves, weights = np.array(self.tree.leaf), self.log_weights(point[None])[0] + log_factor / len(point)
+    def _place(self, point: Array) -> None:
+        leaves = np.array(self.tree.leaf)
         for node, edge in self._edges.items():
             below = (self.tree.first[node] <= leaves) & (leaves <= node)
             for leg, side in zip(edge.legs, (~below, below), strict=True):
-                leg.place(point * side, weights[side].sum())
+                leg.place(point * side, 0.0)
+            edge.suspects.append((point * below, point * ~below))
 
-    def include(self, points: Array, log_factors: Array) -> None:
-        """Add the parts of (n, d) multi-indices to every list, so that the edges see the errors near them.
-
-        The weight of each is multiplied by a factor, for a point that stands for many.
-        """
-        for point, log_factor in zip(points, log_factors, strict=True):
-            self._place(point, log_factor)
+    def include(self, points: Array) -> None:
+        """Add the parts of (n, d) multi-indices to every list, so that the edges see the errors near them."""
+        for edge in self._edges.values():
+            edge.suspects = []
+            for node, axis in edge.ends:
+                node.keep_spares(axis, 1)
+        for point in points:
+            self._place(point)
         self._fill()
+        self._weigh()
 
     def extend(self, log_weights: Sequence[Array]) -> None:
-        """Give the variables more indices, after those that they have."""
+        """Give the variables new weights, and more indices after those that they have."""
         for leg, weights in zip(self._variables, log_weights, strict=True):
             leg.log_weights = weights
         self._fill()
+        self._weigh()
+
+    def _weigh(self) -> None:
+        """Compute the weights of all listed multi-indices, up the tree and down again; see `importance.py`."""
+        self._weighed, edges, to_float = self.added, list(self._edges.values()), self.arithmetic.to_float
+        if not all(len(edge.pivots) for edge in edges):
+            return
+        for side, edge in [*((0, edge) for edge in edges), *((1, edge) for edge in reversed(edges))]:
+            (node, axis), leg = edge.ends[side], edge.legs[1 - side]
+            lines = np.moveaxis(node.at_pivots(), axis, -1)
+            with self.arithmetic.context():
+                functions = edge.pivots.coefficients(side, lines.reshape(-1, lines.shape[-1]))
+            others = node.legs[:axis] + node.legs[axis + 1 :]
+            leg.log_weights[list(leg.pivots)], leg.cosines = norms(
+                to_float(functions).reshape(lines.shape), others
+            )
+            edge.seen = None
+        for node in self._nodes:
+            sizes = log_sizes(node.values, self.arithmetic)
+            for axis, leg in enumerate(node.legs):
+                if leg.variable is None and len(leg) > len(leg.pivots):
+                    weigh_spares(node, axis, sizes)
+        top = to_float(self._nodes[-1].at_pivots())
+        self.log_norm = float(norms(top[..., None], self._nodes[-1].legs)[0][0]) if top.any() else -math.inf
 
     def _fill(self) -> None:
         """Evaluate what the nodes lack since their legs grew, and remember that state for `cores`."""
@@ -183,17 +216,33 @@ class GreedyCross:
         return max((len(edge.pivots) for edge in self._edges.values()), default=1)
 
     @property
-    def error(self) -> float:
-        """The largest error that an edge has seen and left, over the largest entry; both are weighted."""
-        worst = max((edge.log_error for edge in self._edges.values()), default=-math.inf)
-        return math.exp(min(worst - self.log_largest, 0)) if worst > -math.inf else 0.0
+    def total_rank(self) -> int:
+        return sum(len(edge.pivots) for edge in self._edges.values())
 
-    def sweep(self, threshold: float) -> bool:
-        """Let each edge take one pivot whose error is above `threshold`, as in `error`. Say whether any did.
+    @property
+    def error(self) -> float:
+        """The largest error that an edge has seen and left, over the norm; both are weighted."""
+        worst = max((edge.log_error for edge in self._edges.values()), default=-math.inf)
+        return math.exp(min(worst - self.log_norm, 0)) if worst > -math.inf else 0.0
+
+    def grow(self, threshold: float) -> None:
+        """Take pivots until no edge sees an `error` above `threshold`, or more of them lead nowhere.
+
+        That is so when they are only exchanged, or when an error near the precision stays: it is noise.
+        """
+        lowest, most, idle = math.inf, 0, 0
+        while idle < PATIENCE and self._sweep(threshold):
+            count = self.total_rank
+            has_grown = count > most and self.error > NOISE * float(self.arithmetic.epsilon)
+            idle = 0 if has_grown or self.error < lowest / 2 else idle + 1
+            lowest, most = lowest if idle else min(lowest, self.error), max(most, count)
+
+    def _sweep(self, threshold: float) -> bool:
+        """Let each edge take one pivot, and say whether anything changed.
 
         The searches advance together, so that the function gets few and large batches.
         """
-        least, added = self.log_largest + math.log(threshold), self.added
+        least, added = self.log_norm + math.log(threshold), self.added
         searches = [
             self._search(edge, least)
             for edge in self._edges.values()
@@ -206,13 +255,15 @@ class GreedyCross:
             searches = [search for search, one in zip(searches, requests, strict=True) if one is not None]
             answers = self._together([one for one in requests if one is not None])
         self._fill()
-        return self.added > added
+        is_stale = self.added > self._weighed * (1 if self.added == added else REWEIGH)
+        if is_stale:
+            self._weigh()
+        return is_stale or self.added > added
 
     def _errors(self, values: Array, interpolated: Array, log_weights: Array) -> tuple[Array, Array]:
         """Return residuals, and the logarithms of their weighted sizes where they stand out from rounding."""
         residuals = self.arithmetic.settle(values - interpolated)
         sizes, own = np.abs(self.arithmetic.to_float(residuals)), np.abs(self.arithmetic.to_float(values))
-        self.log_largest = max(self.log_largest, (np.log(own) + log_weights).max())
         return residuals, np.log(sizes * (sizes > self._epsilon * own)) + log_weights
 
     def _search(self, edge: _Edge, least: float) -> Generator[Array | None, Array, None]:
@@ -226,6 +277,10 @@ class GreedyCross:
         rows, columns = (
             self.rng.permutation(max(len(one.points), count))[:count] % len(one.points) for one in sides
         )
+        for place, suspect in enumerate(edge.suspects[:8]):
+            rows[place], columns[place] = (
+                (side.points == part).all(axis=1).argmax() for side, part in zip(sides, suspect, strict=True)
+            )
         values = yield sides[0].points[rows] + sides[1].points[columns]
         interpolated = pivots.interpolate(sides[0].values[rows], sides[1].values[columns])
         sizes = self._errors(

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.arithmetic import Array, Floating
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError
@@ -34,6 +34,7 @@ def unscaled(values: Scaled) -> Array:
 
 def interpolate(
     entries: Entries,
+    calls: Calls,
     shape: Sequence[int],
     tree: DimensionTree,
     build: Callable[[list[Array]], Tensor],
@@ -43,43 +44,49 @@ def interpolate(
     max_rank: int,
     checks: int = CHECKS,
     starts: Array | None = None,
-    calls: Calls | None = None,
+    probes: Array | None = None,
 ) -> tuple[Tensor, float, str]:
-    """Return the tensor that `build` makes of the cores, its estimated error, and the reason for a miss."""
-    size = math.prod(shape)
+    """Return the tensor that `build` makes of the cores, its estimated error, and the reason for a miss.
 
-    def draw(count: int) -> Array:
-        if size <= count:
-            return np.indices(shape).reshape(len(shape), -1).T
-        return rng.integers(shape, size=(count, len(shape)))
-
-    weights = [np.zeros(length) for length in shape]
-    first = draw(16) if starts is None else starts
-    cross = GreedyCross(entries, tree, weights, first, arithmetic, rng, max_rank)
+    The search begins at `starts`. Every check includes `probes`, the diagonal and some corners: single entries
+    that matter are often among those, and random ones would miss them.
+    """
+    size, last = math.prod(shape), np.array(shape) - 1
+    shares = np.vstack(
+        [np.linspace(0, 1, 17)[:, None].repeat(len(shape), 1), rng.integers(2, size=(16, len(shape)))]
+    )
+    special = np.vstack(
+        [np.round(shares * last).astype(np.intp), *(one for one in (starts, probes) if one is not None)]
+    )
+    first = np.vstack([special, rng.integers(shape, size=(16, len(shape)))]) if starts is None else starts
+    cross = GreedyCross(
+        entries, tree, [np.zeros(length) for length in shape], first, arithmetic, rng, max_rank
+    )
     if starts is not None:
-        cross.include(starts, np.zeros(len(starts)))
+        cross.include(starts)
 
     def check() -> Check:
-        tensor: Any = build(cross.cores())
-        points = draw(checks)
+        is_whole = size <= checks
+        drawn = (
+            np.indices(shape).reshape(len(shape), -1).T
+            if is_whole
+            else rng.integers(shape, size=(checks, len(shape)))
+        )
+        points, tensor = np.vstack([drawn, special]), cast("Any", build(cross.cores()))
         values = entries(points)
         with arithmetic.context():
             misses = np.abs(arithmetic.to_float(values - unscaled(tensor.scaled_entries(points))))
-        typical = np.hypot.reduce(arithmetic.to_float(values)) / math.sqrt(len(points))
-        worst = points[np.argsort(-misses)]
-        if not (typical or cross.log_largest > -math.inf or len(points) == size):
-            return Check(
-                math.inf, worst, 0 * misses, "every entry seen is zero; pass some that are not as start"
-            )
-        spread = root_mean_square(misses) if len(points) < size else np.hypot.reduce(misses) / math.sqrt(size)
-        if (
-            spread > tol * typical and cross.log_largest > -math.inf
-        ):  # random entries miss a peak, the norm does not
-            log_norm = float(tensor.astype(FLOAT64).scaled_norm().log())
-            typical = max(typical, math.exp(min(log_norm - math.log(size) / 2, cross.log_largest)))
-        return Check(max(spread and spread / (typical or spread), cross.error), worst, 0 * misses)
+        # Errors and norms are per entry. Random entries miss a peak, which the interpolant's norm has.
+        share, count = math.exp(-math.log(size) / 2), len(drawn)
+        sampled = np.hypot.reduce(arithmetic.to_float(values[:count])) / math.sqrt(count)
+        norm = max(sampled, math.exp(cross.log_norm - math.log(size) / 2))
+        spread = np.hypot.reduce(misses[:count]) * share if is_whole else root_mean_square(misses[:count])
+        spread, worst = max(spread, misses.max() * share), points[np.argsort(-misses)[:2]]
+        if not (norm or spread or is_whole):
+            return Check(math.inf, worst, "every entry seen is zero; pass some that are not as start")
+        return Check(max(spread and spread / (norm or spread), cross.error), worst)
 
-    error, reason = converge(cross, calls, tol, check, checks, threshold=tol / 10)
+    error, reason = converge(cross, calls, tol, check, checks)
     return build(cross.cores()), error, reason
 
 
@@ -103,6 +110,7 @@ def elementwise(
     with calling(on_entries, "indices", arithmetic, True, MAX_CALLS, None, None) as calls:
         tensor, error, reason = interpolate(
             lambda indices: calls.at(indices, indices.__getitem__),
+            calls,
             first.shape,
             first.tree,
             lambda cores: type(first)(first.tree, cores, arithmetic),
@@ -110,7 +118,7 @@ def elementwise(
             arithmetic,
             generator(seed),
             limit,
-            calls=calls,
+            probes=np.vstack([(sign * one).large_entries(1)[:1] for one in tensors for sign in (1, -1)]),
         )
     Estimate(error, len(calls), not reason, reason).warn(tol, 4)
     return tensor

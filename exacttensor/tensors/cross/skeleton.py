@@ -23,6 +23,8 @@ class Leg:
     variable: int | None = None
     points: Array = field(default_factory=lambda: np.zeros((0, 0), np.intp))
     pivots: tuple[int, ...] = ()
+    cosines: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    """Of the angles between the functions that interpolate at the pivots."""
 
     def __len__(self) -> int:
         return len(self.log_weights)
@@ -75,6 +77,13 @@ class Node:
             values.reshape(len(positions[0]), -1),
         )
 
+    def at_pivots(self) -> Array:
+        """Return the entries at the pivots of every leg, and at all indices of a variable."""
+        values = self.values
+        for axis, leg in enumerate(self.legs):
+            values = values if leg.variable is not None else values.take(leg.pivots, axis)
+        return values
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.legs))
@@ -98,7 +107,18 @@ class Node:
         """Reorder the pivots of a leg. Those left out leave its list, and their entries the node."""
         leg = self.legs[axis]
         pivots = [leg.pivots[place] for place in order]
-        kept = [place for place in range(len(leg)) if place in pivots or place not in leg.pivots]
+        self._keep(
+            axis, [place for place in range(len(leg)) if place in pivots or place not in leg.pivots], pivots
+        )
+
+    def keep_spares(self, axis: int, count: int) -> None:
+        """Drop all but the first few multi-indices of a leg that are no pivots."""
+        leg = self.legs[axis]
+        spares = [place for place in range(len(leg)) if place not in leg.pivots]
+        self._keep(axis, sorted([*leg.pivots, *spares[:count]]), leg.pivots)
+
+    def _keep(self, axis: int, kept: list[int], pivots: Sequence[int]) -> None:
+        leg = self.legs[axis]
         leg.points, leg.log_weights, leg.pivots = (
             leg.points[kept],
             leg.log_weights[kept],

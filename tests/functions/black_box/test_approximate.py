@@ -92,3 +92,28 @@ def test_noise_is_measured_and_not_interpolated():
 def test_a_rare_event_is_not_taken_for_convergence(function, settings, reason):
     with pytest.warns(ToleranceWarning, match=reason):
         assert not approximate(function, (0, 1), 4, random_state=0, **settings).converged
+
+
+def bump(X):
+    u, v = X[:, 0] - 0.1, X[:, 1] - 0.17
+    return X[:, 0] * X[:, 1] + np.exp(-225 * (u * u + u * v + v * v))
+
+
+@pytest.mark.parametrize(
+    ("function", "ends", "dimension", "settings"),
+    [
+        (lambda X: 1 / (1 + X.sum(axis=1)), (0, 1), 10, {"tol": 1e-10}),
+        *((bump, (-1, 1), 2, {"tol": 1e-6, "max_degree": 200, "random_state": seed}) for seed in range(3)),
+    ],
+)
+def test_smooth_functions_converge(function, ends, dimension, settings):
+    found = approximate(function, ends, dimension, **settings)
+    X = np.random.default_rng(9).uniform(*ends, (5000, dimension))
+    assert found.converged
+    assert np.linalg.norm(found.function(X) - function(X)) < 2 * settings["tol"] * np.linalg.norm(function(X))
+
+
+def test_n_digits():
+    found = approximate("exp(x*y)", (0, 1), 2, tol=1e-25, digits=32, checks=200)
+    value = found.function(["0.5", "0.25"])
+    assert found.converged and abs(np.log(value) - 0.125) < 1e-24
