@@ -1,7 +1,7 @@
-"""Whole calls, in processor time. Cₙ is the Ising integral over [0, 1]ⁿ⁻¹; seemps gets 33 Gauss nodes a variable, and
-we choose our own. Genz's families have seeded parameters, 2 to 50 variables and tolerances from 1e-4 to 1e-10. `map`
-takes the exponential of a train, and teneva runs at the loosest tolerance that comes within three times our error
-at 5,000 random entries. The extrema are the maximum and the minimum of random trains.
+"""Whole calls, in processor time. Cₙ is the Ising integral over [0, 1]ⁿ⁻¹; seemps gets 33 Gauss nodes a variable,
+and we choose our own. Genz's families have seeded parameters, 2 to 50 variables and tolerances from 1e-4 to 1e-10.
+`map` takes the exponential of a train, and teneva runs at the loosest tolerance that comes within three times our
+error at 5,000 random entries. The extrema are the maximum and the minimum of random trains.
 """
 
 import tempfile

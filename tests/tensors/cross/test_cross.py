@@ -77,11 +77,11 @@ def test_awkward_tensors(function, shape):
 
 def test_a_needle_is_reported_as_unseen_and_found_from_a_start():
     def needle(indices):
-        return 1.0 * (indices == 7).all(axis=1)
+        return 1.0 * (indices == [7, 2, 3] * 3).all(axis=1)
 
     with pytest.warns(ToleranceWarning, match="start"):
         assert not et.cross(needle, [10] * 9).converged
-    assert et.cross(needle, [10] * 9, start=[[7] * 9]).tensor.sum() == 1
+    assert et.cross(needle, [10] * 9, start=[[7, 2, 3] * 3]).tensor.sum() == 1
 
 
 def test_n_digits():
