@@ -1,7 +1,7 @@
 """A search for the largest entry of a tree tensor. Finding it for certain is NP-hard, so nothing here is proved.
 
 A beam search goes up the tree. Each node keeps the most promising values of the variables below it, judged by the
-mean and the spread of the entries that they leave open. Coordinate ascent then improves the best few.
+mean and the spread of the entries that they leave open. Coordinate ascent then improves those that reach the root.
 """
 
 import math
@@ -15,9 +15,9 @@ from exacttensor.tensors.cores.modes import mode_product
 from exacttensor.tensors.messages import Overlap, Samples
 from exacttensor.tensors.tree import DimensionTree
 
-WIDTH = 100
+WIDTH = 300
 MAX_WIDTH = 2000
-ASCENTS = 8
+MAX_SWEEPS = 20
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Extremum:
 
 def largest_entries(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
     """Return a few multi-indices (n, d) of large entries, best first, for float64 cores that are orthogonal."""
-    return _ascend(tree, cores, _beam(tree, cores, width)[:ASCENTS])
+    return _ascend(tree, cores, beam(tree, cores, width))[:8]
 
 
-def _beam(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
+def beam(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
     """Return up to `width` multi-indices, by descending entry, in O(d width² r²) operations."""
     sizes = [len(cores[leaf]) for leaf in tree.leaf]
     means, squares = Samples(tree, [np.full((1, size), size**-0.5) for size in sizes]), Overlap(tree)
@@ -68,32 +68,35 @@ def _promising(mean: Array, spread: Array, width: int) -> Array:
 
 
 def _ascend(tree: DimensionTree, cores: Sequence[Array], indices: Array) -> Array:
-    """Change single coordinates, or all that gain at once, for as long as an entry grows."""
-    rows = np.arange(len(indices))
+    """Move each coordinate in turn to the best place, for all rows at once, until none moves."""
 
-    def select(points: Array) -> Samples:
-        pairs = zip(tree.leaf, points.T, strict=True)
-        return Samples(
-            tree, [1.0 * (column[:, None] == np.arange(len(cores[leaf]))) for leaf, column in pairs]
-        )
+    def selected(variable: int) -> Array:
+        return 1.0 * (indices[:, variable, None] == np.arange(len(cores[tree.leaf[variable]])))
 
-    def values(points: Array) -> Array:
-        return select(points).upward(cores)[0][-1][:, 0]
+    features = list(map(selected, range(tree.dimension)))
+    samples = Samples(tree, features)
+    up, down, is_moving = samples.upward(cores)[0], {tree.root: samples.top()}, True
 
-    for _ in range(10 * tree.dimension):
-        samples = select(indices)
-        up, exponents = samples.upward(cores)
-        down = samples.downward(cores, up, exponents, samples.top())
-        fibres = [down[leaf] @ cores[leaf].T for leaf in tree.leaf]
-        gains = np.column_stack([fibre.max(axis=1) for fibre in fibres]) - up[-1]
-        rounding = 1e-13 * np.abs(up[-1])
-        if (gains <= rounding).all():
+    def send(node: int, leg: int) -> Array:
+        """Return a message whose rows are scaled apart, which changes no row's best place."""
+        message = samples.message(node, leg, cores[node], samples.environments(node, up, down[node]))
+        return message / np.abs(message).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+
+    for _ in range(MAX_SWEEPS):
+        if not is_moving:
             break
-        together = np.where(
-            gains > rounding, np.column_stack([fibre.argmax(axis=1) for fibre in fibres]), indices
-        )
-        alone, variable = indices.copy(), gains.argmax(axis=1)
-        alone[rows, variable] = together[rows, variable]
-        first, second = values(np.vstack([together, alone])).reshape(2, -1)
-        indices = np.where((first > second)[:, None], together, alone)
-    return indices[np.argsort(-values(indices))]
+        path, is_moving = [(tree.root, 0)], False
+        while path:
+            node, leg = path.pop()
+            if (variable := tree.variable[node]) is not None:
+                fibres = down[node] @ cores[node].T
+                held = np.take_along_axis(fibres, indices[:, variable, None], 1)[:, 0]
+                if (gains := fibres.max(axis=1) > held + 1e-13 * np.abs(held)).any():
+                    indices[gains, variable], is_moving = fibres.argmax(axis=1)[gains], True
+                    features[variable] = selected(variable)
+            if leg < len(tree.children[node]):
+                down[tree.children[node][leg]] = send(node, leg)
+                path += [(node, leg + 1), (tree.children[node][leg], 0)]
+            else:
+                up[node] = send(node, cores[node].ndim - 1)
+    return indices[np.argsort(-samples.upward(cores)[0][-1][:, 0])]

@@ -18,8 +18,8 @@ MAX_DIMENSION = 1000
 MAX_DIGITS = 250
 """Pivots are chosen by their sizes in float64."""
 MAX_RANK = 1000
-FIRST_THRESHOLD = 1e-2
-LARGEST_STEP = 1e-3
+FIRST_THRESHOLD = 1e-3
+LARGEST_STEP = 1e-4
 PATIENCE = 3
 """Rounds in a row that may neither halve the error nor raise a rank."""
 STALLED = "more pivots did not help; the function may be not smooth, have a rare event, or be noisy"

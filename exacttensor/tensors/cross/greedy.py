@@ -26,7 +26,7 @@ Entries: TypeAlias = Callable[[Array], Array]
 GROWTH = 4
 """A pivot may be this many times smaller than the largest error in its row or column."""
 REWEIGH = 1.3
-"""The weights are computed again when the number of pivots has grown by this factor, and at the end."""
+"""The weights are computed again when the number of pivots has grown by this factor."""
 PATIENCE = 5
 """Sweeps in a row that may lead nowhere."""
 NOISE = 10_000
@@ -238,7 +238,7 @@ class GreedyCross:
             lowest, most = lowest if idle else min(lowest, self.error), max(most, count)
 
     def _sweep(self, threshold: float) -> bool:
-        """Let each edge take one pivot, and say whether anything changed.
+        """Let each edge take one pivot, and say whether more may follow.
 
         The searches advance together, so that the function gets few and large batches.
         """
@@ -255,10 +255,12 @@ class GreedyCross:
             searches = [search for search, one in zip(searches, requests, strict=True) if one is not None]
             answers = self._together([one for one in requests if one is not None])
         self._fill()
-        is_stale = self.added > self._weighed * (1 if self.added == added else REWEIGH)
-        if is_stale:
+        # An error just above the threshold leaves none behind it that is worth another sweep.
+        goes_on = self.added > added and self.error > GROWTH * threshold
+        if self.added > self._weighed * REWEIGH:
             self._weigh()
-        return is_stale or self.added > added
+            return True
+        return goes_on
 
     def _errors(self, values: Array, interpolated: Array, log_weights: Array) -> tuple[Array, Array]:
         """Return residuals, and the logarithms of their weighted sizes where they stand out from rounding."""
@@ -300,7 +302,7 @@ class GreedyCross:
             here = at[moving] = sizes.argmax() if at_rest == 1 else at[moving]
             size, value, residual, moving = sizes[here], values[here], residuals[here], 1 - moving
         edge.log_error = size
-        if size > -math.inf:
+        if size > least:
             self._consider(edge, sides, at, value, residual, least)
         yield None
 
@@ -322,7 +324,7 @@ class GreedyCross:
         # To first order, errors E in the bordered intersection change the residual by xᵀ E y.
         errors = np.hypot(self._epsilon * to_float(new.intersection), self.noise)
         is_noise = abs(float(residual)) <= np.hypot.reduce(errors * x[:, None] * y, axis=None)
-        is_wanted, orders = edge.log_error > least and len(old) < self.max_rank, None
+        is_wanted, orders = len(old) < self.max_rank, None
         if is_wanted and growth > math.log(GROWTH):
             new, rows, columns = new.reordered(np.add.outer(of_rows, of_columns), least, errors)
             orders = columns, rows

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from exacttensor.arithmetic import Array, Floating
+from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError
@@ -20,6 +20,7 @@ from exacttensor.tensors.cross.convergence import (
     root_mean_square,
 )
 from exacttensor.tensors.cross.greedy import Entries, GreedyCross
+from exacttensor.tensors.extrema import beam
 from exacttensor.tensors.tree import DimensionTree
 
 Tensor = TypeVar("Tensor")
@@ -118,7 +119,13 @@ def elementwise(
             arithmetic,
             generator(seed),
             limit,
-            probes=np.vstack([(sign * one).large_entries(1)[:1] for one in tensors for sign in (1, -1)]),
+            probes=np.vstack(list(map(_extremes, tensors))),
         )
     Estimate(error, len(calls), not reason, reason).warn(tol, 4)
     return tensor
+
+
+def _extremes(tensor: Any) -> Array:
+    """Return the indices of a large and a small entry, where a function of it may do what it does nowhere else."""
+    *cores, root = tensor.astype(FLOAT64).orthogonalised().arrays
+    return np.array([beam(tensor.tree, [*cores, sign * root], 4)[0] for sign in (1, -1)])
