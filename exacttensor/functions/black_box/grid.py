@@ -14,7 +14,7 @@ from exacttensor.errors import InputError
 from exacttensor.formulas.pointwise import PointwiseFormula
 from exacttensor.tensors.cross.calls import BlackBox, Calls
 from exacttensor.tensors.cross.convergence import MAX_DIMENSION
-from exacttensor.tensors.messages import Overlap
+from exacttensor.tensors.sweep import Sweep
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
@@ -65,7 +65,11 @@ class Grid:
 
 def marginal_squares(tensor: TreeTensor) -> list[Array]:
     """Return, for each variable, the share of the squared norm that each of its indices holds, in float64."""
-    cores, overlap = tensor.astype(FLOAT64).orthogonalised().cores, Overlap(tensor.tree)
-    down = overlap.downward(cores, *overlap.upward(cores), overlap.top())
-    squares = [np.abs(((cores[leaf] @ down[leaf]) * cores[leaf]).sum(axis=1)) for leaf in tensor.tree.leaf]
-    return [one / (one.sum() or 1) for one in squares]
+    tree, arithmetic, squares = tensor.tree, tensor.arithmetic, {}
+    cores = tensor.orthogonalised().arrays
+    with arithmetic.context():
+        sweep = Sweep(tree, cores, arithmetic)
+        for leaf in sweep.visit(sorted(tree.leaf)):
+            lengths = np.hypot.reduce(np.abs(arithmetic.to_float(sweep.core)), axis=1)
+            squares[leaf] = (lengths / (np.hypot.reduce(lengths) or 1)) ** 2
+    return [squares[leaf] for leaf in tree.leaf]

@@ -91,7 +91,8 @@ def converge(
     spread the pivots over the whole tensor; pivots near the first one would extrapolate, and magnify rounding.
     `resolve` refines the grid if need be, and says whether it did. `reserve` calls are left for the last check.
     """
-    threshold, lowest, most, idle = FIRST_THRESHOLD, math.inf, 0, 0
+    threshold = max(tol / 3, min(FIRST_THRESHOLD, cross.threshold * LARGEST_STEP))
+    lowest, most, idle = math.inf, 0, 0
     found: Check | None = None
     while True:
         shortage = ""

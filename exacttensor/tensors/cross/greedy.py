@@ -80,6 +80,8 @@ class GreedyCross:
     ) -> None:
         self.entries, self.tree, self.arithmetic, self.rng = entries, tree, arithmetic, rng
         self.max_rank, self.noise = max_rank, noise
+        self.threshold = math.inf
+        """That of the last `grow`."""
         self.added = 0
         """The number of pivots taken so far."""
         self._variables = [Leg(weights, variable) for variable, weights in enumerate(log_weights)]
@@ -230,7 +232,7 @@ class GreedyCross:
 
         That is so when they are only exchanged, or when an error near the precision stays: it is noise.
         """
-        lowest, most, idle = math.inf, 0, 0
+        self.threshold, lowest, most, idle = threshold, math.inf, 0, 0
         while idle < PATIENCE and self._sweep(threshold):
             count = self.total_rank
             has_grown = count > most and self.error > NOISE * float(self.arithmetic.epsilon)
