@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from exacttensor.adapt.policy import Policy
 from exacttensor.errors import LimitError
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 
 PATIENCE = 12
 """Steps in one space without halving the error, after which a search has stalled."""

@@ -100,7 +100,7 @@ def integrals(
     from exacttensor.bases.parameters import symbolic
     from exacttensor.bases.views import Families, Functions, Products, View
     from exacttensor.checks import whole
-    from exacttensor.optimize.progress import progress_bar
+    from exacttensor.progress import progress_bar
 
     digits = None if digits is None else checked_digits(digits)
     signed = frozenset(sympy.Symbol(name, positive=True) for name in positive or ())

@@ -143,7 +143,7 @@ def solve(
 
 def _problem(file: Path | None, keys: dict[str, Any]) -> "Problem":
     from exacttensor.operators.problem.problem import Problem
-    from exacttensor.optimize.progress import progress_bar
+    from exacttensor.progress import progress_bar
 
     if file is None and (missing := [f"--{key}" for key in ("dimension", "domain") if key not in keys]):
         raise InputError(f"give a problem file, or {' and '.join(missing)}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.learn.estimators import TreeRegressor
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.storage.figures import check_format, save_figure
 from exacttensor.tabulation import Table
 from exacttensor.tensors.tree import DimensionTree

@@ -9,7 +9,7 @@ import numpy as np
 from exacttensor.experiments import truncated_normal
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.learn.estimators import TreeDensity
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.tabulation import Table
 
 OPTIONS = ("samples", "trials")

@@ -6,7 +6,7 @@ import numpy as np
 
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.learn.estimators import TreeDensity
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.tabulation import Table
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor

@@ -14,7 +14,7 @@ from exacttensor.datasets.table import read_table
 from exacttensor.errors import InputError
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.learn.estimators import KarhunenLoeve, TreeDensity
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.storage.figures import check_format, save_figure
 from exacttensor.tabulation import Table
 

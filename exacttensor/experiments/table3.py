@@ -17,7 +17,7 @@ from sklearn.neural_network import MLPClassifier
 from exacttensor.datasets.mnist import LabelledImages, load_mnist
 from exacttensor.experiments.report import Report, Settings
 from exacttensor.learn.estimators import LowRankClassifier
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.tabulation import Table
 
 OPTIONS = ("data", "samples")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from exacttensor.errors import FileFormatError
 from exacttensor.experiments.precision.cells import Cell, Outcome, run_cell
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.storage import archive
 from exacttensor.storage.atomic import check_writable
 from exacttensor.storage.cache import cache_folder

@@ -16,7 +16,7 @@ import numpy as np
 from exacttensor.learn.growth.history import FitStep, History
 from exacttensor.learn.growth.loss import Loss, Score, clear_gain
 from exacttensor.learn.growth.ranks import AllowedSizes, Importance, grown_sizes, resized
-from exacttensor.optimize.progress import progress_bar
+from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
