@@ -114,7 +114,34 @@ def default_solves():
     )
 
 
+def whole_solve(dimension=512, steps=1000):
+    """No two variables are alike, and no run finds the exact matrices or proofs of another."""
+    strengths = iter(range(dimension + 1, 2 * dimension))
+
+    def solve(steps, lower):
+        problem = et.Problem(
+            dimension, (-5, 5), potential=f"sum((1 + i/{next(strengths)})*x[i]^2 for i in range(d))"
+        )
+        return timed(lambda: et.solve(problem, "adam", size=BASIS.size, rank=RANK, steps=steps, lower=lower))[
+            0
+        ]
+
+    given = random_terms(dimension), *matrices(oscillator(1), BASIS), steps
+    (jax,) = interleaved(cp_steps.jax_adam(*given, scanned=False), rounds=1)
+    _, both, upper, longer = (
+        solve(100, False),
+        solve(steps, True),
+        solve(steps, False),
+        solve(6 * steps, False),
+    )
+    case = f"`solve` by Adam, {dimension} distinct variables"
+    yield speedup(f"{case}, both bounds", both, "JAX's steps alone", jax)
+    yield speedup(f"{case}, upper bound", upper, "JAX's steps alone", jax)
+    yield speedup("A step inside it", (longer - upper) / (5 * steps), "JAX", jax / steps, 3)
+
+
 def rows():
+    yield from whole_solve()
     yield from float_steps(512, 50, 2.5, 6)
     yield from float_steps(10, 500, 1, 1)
     yield digit_steps()

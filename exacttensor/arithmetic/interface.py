@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +78,7 @@ class Arithmetic(ABC):
         raise AttributeError(f"{self} have no mantissa")
 
     @property
-    def working(self) -> Self:
+    def working(self) -> Any:
         """The equal arithmetic that the library computes in, whose scalars may need `context()`."""
         return self
 
@@ -87,7 +87,7 @@ class Arithmetic(ABC):
         return values
 
     @property
-    def real(self) -> Self:
+    def real(self) -> Any:
         """The arithmetic of this one's real parts."""
         return self
 

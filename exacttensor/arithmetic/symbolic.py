@@ -102,7 +102,8 @@ class Symbolic(ObjectArithmetic):
     def pack(self, values: Array) -> Array:
         places: dict[Any, int] = {}
         pending = self.array(values).ravel().tolist()
-        entries, nodes = pending.copy(), []
+        entries = pending.copy()
+        nodes: list[list[Any]] = []
         while pending:  # each distinct node once, after its arguments
             value = pending.pop()
             if missing := [argument for argument in value.args if argument not in places]:

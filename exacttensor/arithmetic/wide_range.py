@@ -6,13 +6,15 @@ as in a sum of two long products, so each result is checked. If one fails, the s
 exponent. The checks read values only: floating-point flags do not survive BLAS on every platform.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import frexp, inf
 from typing import Any, TypeVar
 
 import numpy as np
 
+from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.arithmetic.interface import Arithmetic, Array
 
 Result = TypeVar("Result")
@@ -24,6 +26,8 @@ _BAND = 300
 _FLOOR = 2.0**-_BAND
 _MODERATE = 2.0**64
 """A message whose largest entry is within this factor of 1 is not rescaled."""
+_LIMBS_FROM = 800
+"""The entries of a core from which the work of a product in limbs outweighs its hundred calls of numpy."""
 _ZERO = -(2**60)
 """The exponent of zero: below every other, and safe to add to itself."""
 
@@ -181,6 +185,25 @@ class _Wide(Scaling):
         return WideArray.of(array).parts()
 
 
+class _InLimbs(Scaling):
+    """N digits in limbs, for a contraction whose results are only ever multiplied as matrices."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+
+    def lift(self, array: Array) -> Any:
+        if type(array) is not np.ndarray or array.size < _LIMBS_FROM // 4:
+            return array
+        limbs = LimbArray.of(array, self.bits)
+        return array if limbs is None else limbs
+
+    def rescaled(self, message: Any, *operands: Any, axis: int | None = None) -> tuple[Any, Any]:
+        return message.rows_levelled() if axis == 1 and isinstance(message, LimbArray) else (message, 0)
+
+    def parts(self, array: Any) -> tuple[Array, Any]:
+        return np.asarray(array), 0
+
+
 UNBOUNDED, RESCALING, WIDE, _CHECKED = Scaling(), Rescaling(), _Wide(), _Checked()
 
 
@@ -193,15 +216,18 @@ def in_range(
     algorithm: Callable[[Scaling], Result],
     arithmetic: Arithmetic,
     fallback: Callable[[], Result] | None = None,
+    contracted: Sequence[Array] = (),
 ) -> Result:
     """Return what an algorithm gives with no overflow or underflow, in the context of its arithmetic.
 
-    If the first run comes near the ends of float64's range, `fallback()` stands in for the second.
+    If the first run comes near the ends of float64's range, `fallback()` stands in for the second. An
+    algorithm that only contracts some cores names them in `contracted`; large ones then stay in limbs at N digits.
     """
     if has_range(arithmetic):
         return _in_machine_range(algorithm, fallback)
     with arithmetic.context():
-        return algorithm(UNBOUNDED)
+        in_limbs = type(arithmetic) is FastDigits and any(core.size >= _LIMBS_FROM for core in contracted)
+        return algorithm(_InLimbs(arithmetic.bits) if in_limbs else UNBOUNDED)
 
 
 @np.errstate(all="ignore")

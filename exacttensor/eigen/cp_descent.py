@@ -10,7 +10,7 @@ from exacttensor.arithmetic import Array, Floating, chosen
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
-from exacttensor.eigen.descent.scaled_coordinates import framed
+from exacttensor.eigen.descent.scaled_coordinates import in_scaled_coordinates
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
@@ -80,7 +80,7 @@ def minimise_cp(
         8 * rank * (rank * dimension + sum(basis.size for basis in bases)), arithmetic, "the CP state"
     )
     operator = cp_operator(problem, bases, arithmetic)
-    matrices, frames, gaps = framed(problem, bases, operator.matrices, arithmetic)
+    matrices, frames, gaps = in_scaled_coordinates(problem, bases, operator.matrices, arithmetic)
     operator = replace(operator, matrices=tuple(matrices))
     first = _disturbed([basis.size for basis in bases], rank, np.random.default_rng(seed)).astype(arithmetic)
     if start is not None:
@@ -104,7 +104,7 @@ def descent_optimiser(
     slope: float,
     step: float,
 ) -> Optimiser:
-    """Return the optimiser of a method, for coordinates in a `Frame`.
+    """Return the optimiser of a method, for `ScaledCoordinates`.
 
     `slope` is the size of a small gradient, and `step` a stable step of gradient descent.
     """
@@ -131,7 +131,7 @@ def _disturbed(sizes: Sequence[int], rank: int, generator: np.random.Generator) 
 def _continued(
     start: CPFunction, bases: Sequence[Basis], frames: Sequence[Array], fresh: CPTensor
 ) -> CPTensor:
-    """Return `start` in the frames' coordinates with balanced factors, plus faint terms from `fresh`."""
+    """Return `start` in scaled coordinates with balanced factors, plus faint terms from `fresh`."""
     if start.bases != tuple(bases) or start.rank > fresh.rank:
         raise MismatchError(f"the starting state must be on the same bases, with rank at most {fresh.rank}")
     arithmetic = fresh.arithmetic

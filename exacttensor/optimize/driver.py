@@ -163,7 +163,7 @@ def checked_result(found: Any, parameters: Sequence[Array]) -> tuple[Scalar, Seq
     )
     if given != wanted:
         raise MismatchError(f"the gradients are {some(given)}, but the parameters are {some(wanted)}")
-    return found[0], found[1]
+    return found[0], list(found[1])
 
 
 def is_finite(value: Scalar) -> bool:

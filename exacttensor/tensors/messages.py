@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.tensors.cores.modes import mode_product, product, unfold
 from exacttensor.tensors.tree import DimensionTree
 
@@ -144,6 +145,9 @@ def _contract_columns(core: Array, factors: Sequence[Array], arithmetic: Arithme
     ):
         rest = core.reshape(len(first), -1).T @ first
         return np.einsum("jkn,jn->kn", rest.reshape(*core.shape[1:], count), others[0])
+    if len(others) == 1 and type(core) is LimbArray:  # limbs multiply only as matrices
+        rest = arithmetic.matmul(first.T, core.reshape(len(first), -1)).reshape(count, *core.shape[1:])
+        return arithmetic.matmul(others[0].T[:, None], rest)[:, 0].T
     for factor in others:
         first = (first.reshape(-1, 1, count) * factor.reshape(1, -1, count)).reshape(-1, count)
     return product(core.reshape(-1, core.shape[-1]).T, first, arithmetic)

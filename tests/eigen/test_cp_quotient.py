@@ -15,7 +15,7 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.eigen.cp_descent import minimise_cp
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
-from exacttensor.eigen.descent import scaled_coordinates as frames
+from exacttensor.eigen.descent import scaled_coordinates
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.cp.overlaps import COMPILED_WORK
 
@@ -153,9 +153,9 @@ def test_contraction_equals_that_of_the_dense_tensor(state):
 
 @pytest.mark.parametrize("arithmetic", [FLOAT64, floating(30)], ids=str)
 def test_a_frame_keeps_the_band_outside_the_functions_that_hold_the_ground_state(monkeypatch, arithmetic):
-    monkeypatch.setattr(frames, "LEADING", 6)
+    monkeypatch.setattr(scaled_coordinates, "LEADING", 6)
     basis, local = Hermite(40), et.Problem(1, "line", potential="x[0]^2 - 4*x[0]").one_dimensional(0)
-    frame, energy = frames.Frame.of(local, basis), local.matrix(basis)
+    frame, energy = scaled_coordinates.ScaledCoordinates.of(local, basis), local.matrix(basis)
     found = arithmetic.to_float(frame.transformed(energy.rounded(arithmetic)[None], arithmetic))[0]
     change = frame.matrix(FLOAT64)
     np.testing.assert_allclose(found, change.T @ energy.rounded() @ change, atol=1e-13)
@@ -164,7 +164,7 @@ def test_a_frame_keeps_the_band_outside_the_functions_that_hold_the_ground_state
 
 
 def test_a_descent_reaches_functions_past_the_leading_ones(monkeypatch):
-    monkeypatch.setattr(frames, "LEADING", 3)
+    monkeypatch.setattr(scaled_coordinates, "LEADING", 3)
     problem = et.Problem(2, "line", potential="x[0]^2 + x[1]^2 + x[0]*x[1]")
     loss = minimise_cp(problem, [Hermite(60)] * 2, 6, 150, "lbfgs").loss
     assert loss == pytest.approx(1.5**0.5 + 0.5**0.5, abs=1e-7)

@@ -6,7 +6,7 @@ holds `Real` or `Complex` numbers, which need none. The only ways across are `ar
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, ClassVar
 
 from exacttensor.arithmetic.interface import Arithmetic, Array, Axis, Floating, Scalar
 
@@ -46,8 +46,8 @@ class UserDigits(Floating):
     def __str__(self) -> str:
         return str(self.working)
 
-    name: Any = property(lambda self: self.working.name)
-    is_complex: Any = property(lambda self: self.working.is_complex)
+    name: ClassVar[Any] = property(lambda self: self.working.name)
+    is_complex: ClassVar[Any] = property(lambda self: self.working.is_complex)
     bits: Any = property(lambda self: self.working.bits)
     real: Any = property(lambda self: UserDigits(self.working.real))
     complex: Any = property(lambda self: UserDigits(self.working.complex))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.digits import eigh_svd as refinement
 from exacttensor.arithmetic.digits import qr as orthogonal
 from exacttensor.arithmetic.digits.base import Digits
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray, limb_product
 from exacttensor.arithmetic.handed_out import Real, real
 from exacttensor.arithmetic.interface import Array, elementwise
 from exacttensor.arithmetic.object_arrays import from_matrix
@@ -22,6 +23,12 @@ from exacttensor.arithmetic.precision import precision
 def _midpoint(value: Any) -> arb:
     """flint's unbound methods do not check their argument's type, and crash on another."""
     return value.mid() if type(value) is arb else arb(value).mid()
+
+
+@lru_cache(maxsize=1024)
+def _power_of_two(exponent: int) -> arb:
+    """flint reads an integer several times faster than a pair, so an exponent is applied as a factor."""
+    return arb((1, exponent))
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,17 @@ class FastDigits(ArbArithmetic, Digits):
         if isinstance(value, arb) and value.bits() > self.bits + 1:  # so it is no tie
             # flint cuts off. Adding the tail once more carries into the last place just if it is over a half.
             return (value + (value - +value)).mid()
+        if type(value) is Real and 0 < (raw := value._mpf_)[3] <= self.bits:
+            return arb(-int(raw[1]) if raw[0] else int(raw[1])) * _power_of_two(raw[2])
         return self.scalar(value)
 
     def _export(self, value: Any) -> Real:
-        return real(_midpoint(value)._mpf_, self.digits, self.bits)
+        if not (value := _midpoint(value)).is_finite():
+            return real(value._mpf_, self.digits, self.bits)
+        mantissa, exponent = map(int, value.man_exp())  # twice as fast as `_mpf_`
+        return real(
+            (int(mantissa < 0), abs(mantissa), exponent, mantissa.bit_length()), self.digits, self.bits
+        )
 
     def settle(self, values: Any) -> Any:
         return elementwise(_midpoint, values)[()]
@@ -71,9 +85,14 @@ class FastDigits(ArbArithmetic, Digits):
         return arb((mantissa, exponent))
 
     def _from_pairs(self, mantissas: list[int], exponents: Array) -> Array:
-        # flint reads an integer several times faster than a pair.
         with precision(max([self.bits, *map(int.bit_length, mantissas)])):
-            return elementwise(arb, mantissas) * elementwise(cache(self._power_of_two), exponents)
+            return elementwise(arb, mantissas) * elementwise(_power_of_two, exponents)
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        """Return the product; in limbs if an operand is, unless that would cost it accuracy."""
+        if type(left) is LimbArray or type(right) is LimbArray:
+            return limb_product(left, right, self.matmul)
+        return super().matmul(left, right)
 
     def _settled_matrix(self, matrix: arb_mat) -> arb_mat:
         return matrix.mid()

@@ -21,7 +21,7 @@ _SHORTFALL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class ScaledCoordinates:
     """A change of coordinates that is `modes` on the leading basis functions, and `scales` on the others.
 
     So a banded matrix keeps its band outside the leading block. `gap` is the spacing of the lowest levels.
@@ -32,8 +32,8 @@ class Frame:
     gap: float
 
     @classmethod
-    def of(cls, local: LocalOperator, basis: Basis) -> "Frame":
-        """Return the frame whose modes span enough functions to hold the ground state."""
+    def of(cls, local: LocalOperator, basis: Basis) -> "ScaledCoordinates":
+        """Return the coordinates whose modes span enough functions to hold the ground state."""
         gram, energy = basis.gram().rounded(FLOAT64), local.matrix(basis).rounded(FLOAT64)
         count = basis.size if np.triu(energy, LEADING).any() else LEADING
         while True:
@@ -77,11 +77,13 @@ class Frame:
         return np.ascontiguousarray(matrices)
 
 
-def framed(
+def in_scaled_coordinates(
     problem: Problem, bases: Sequence[Basis], matrices: Sequence[Array], arithmetic: Floating
 ) -> tuple[list[Array], list[Array], list[float]]:
-    """Return each variable's stack of `matrices` in its frame, that frame's matrix, and its gap."""
-    frames: list[Any] = list(map(cache(Frame.of), map(problem.one_dimensional, range(len(bases))), bases))
+    """Return each variable's stack of `matrices` in its scaled coordinates, their `matrix`, and its gap."""
+    frames: list[Any] = list(
+        map(cache(ScaledCoordinates.of), map(problem.one_dimensional, range(len(bases))), bases)
+    )
     stacks = once_each(lambda frame, stack: frame.transformed(stack, arithmetic), frames, matrices)
     return stacks, once_each(lambda frame: frame.matrix(arithmetic), frames), [frame.gap for frame in frames]
 

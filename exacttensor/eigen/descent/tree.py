@@ -8,7 +8,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen.cp_descent import descent_optimiser
-from exacttensor.eigen.descent.scaled_coordinates import framed
+from exacttensor.eigen.descent.scaled_coordinates import in_scaled_coordinates
 from exacttensor.eigen.settings import Settings
 from exacttensor.eigen.start.product_states import lowest_excitations, product_cores
 from exacttensor.eigen.start.states import orthonormal_states, resumed
@@ -53,7 +53,7 @@ def minimise_tree(
     """
     arithmetic, tree = settings.arithmetic, settings.tree_for(problem.dimension)
     plain = Contraction(discretise(problem.operator(tree), bases, arithmetic))
-    matrices, frames, gaps = framed(problem, bases, plain.operator.matrices, arithmetic)
+    matrices, frames, gaps = in_scaled_coordinates(problem, bases, plain.operator.matrices, arithmetic)
     resumes = settings.start is not None
     optimiser = descent_optimiser(
         method,
@@ -94,8 +94,8 @@ def _disturbed_products(
     """Return products of low levels plus noise at full rank, since a direction of zero weight has no gradient."""
     arithmetic: Floating = settings.arithmetic
     tree, sizes = settings.tree_for(problem.dimension), [basis.size for basis in bases]
-    ladders = [(gap * np.arange(size)).tolist() for gap, size in zip(gaps, sizes, strict=True)]
-    excitations = lowest_excitations(ladders, settings.states)
+    levels = [(gap * np.arange(size)).tolist() for gap, size in zip(gaps, sizes, strict=True)]
+    excitations = lowest_excitations(levels, settings.states)
     products = product_cores(tree, list(map(np.eye, sizes)), excitations, FLOAT64)
     noise = TreeTensor.random(sizes, rank, tree, seed=settings.seed, outputs=settings.states)
     cores = []

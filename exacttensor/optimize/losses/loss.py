@@ -170,6 +170,7 @@ class Loss:
         if self.arithmetic is FLOAT64 and not any(exponent for _, exponent in integrals):
             value, seeds = self._formula([np.float64(mantissa) for mantissa, _ in integrals])
             return float(value), seeds
+        scales: list[Scalar]
         if self.arithmetic is not FLOAT64:
             scales = [self.arithmetic.ldexp(self.arithmetic.scalar(1), exponent) for _, exponent in integrals]
         elif all(abs(exponent) < _MODERATE_EXPONENT for _, exponent in integrals):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array, Scalar
+from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.cp.contraction import CPContraction, PairContraction
 from exacttensor.operators.cp.overlaps import congruence, step_work
 from exacttensor.optimize.losses.plan import Form, Plan, Product
@@ -27,7 +28,7 @@ class CPProgram(Program):
 
     def __init__(self, plan: Plan, compiled: bool) -> None:
         self.compiled = compiled
-        columns = [[basis.size for basis in function.bases] for function in plan.functions]
+        columns: list[list[Any]] = [[basis.size for basis in function.bases] for function in plan.functions]
         columns += [
             [rule.left.shape for rule in product.rules] for product in plan.products.values() if product.rules
         ]
@@ -66,7 +67,7 @@ class CPProgram(Program):
         return [factors[j] for j in range(len(factors))]
 
     def function(self, like: Function, arrays: Sequence[Array]) -> Function:
-        return type(like)(
+        return CPFunction(
             CPTensor(self.per_variable(arrays), self.arithmetic, like.tensor.exponent), like.bases
         )
 
@@ -75,7 +76,7 @@ class CPProgram(Program):
             self.weights[product] = np.ones(1, int)
             return [self.arithmetic.ones((1, 1, 1))] * len(self.groups)
         function = self.plan.functions[product.monomial[0]]
-        self.weights[product] = np.ones(function.tensor.rank, int)
+        self.weights[product] = np.ones(function.tensor.arrays[0].shape[1], int)
         return self.arrays(function)
 
     def multiplier(self, product: Product) -> "_Multiplier":

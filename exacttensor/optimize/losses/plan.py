@@ -195,7 +195,7 @@ def _multiplication(left: Space, right: Space, arithmetic: Arithmetic) -> Multip
         points, inverse = interpolation
         space, sides = (
             Space(basis, inverse),
-            [side.basis.evaluate_in(points, arithmetic) for side in (left, right)],
+            [own.evaluate_in(points, arithmetic) for own in (left.basis, right.basis)],
         )
     for k, side in enumerate((left, right)):
         if side.to_basis is not None:

@@ -98,8 +98,8 @@ class Program(ABC):
         """Return the derivative of Σ seeds · (the last mantissas) by each unknown; None if it is absent."""
         zero = self.arithmetic.scalar(0)
         by_form = [[zero] * len(mantissas) for mantissas, _ in self._sums.values()]
-        for seed, (form, channel) in zip(seeds, self.plan.reads, strict=True):
-            by_form[form][channel] = by_form[form][channel] + seed
+        for seed, (place, channel) in zip(seeds, self.plan.reads, strict=True):
+            by_form[place][channel] = by_form[place][channel] + seed
         adjoints: dict[Product, list[Array]] = {}
 
         def add(products: Sequence[Product], parts: Sequence[list[Array] | None]) -> None:
@@ -119,6 +119,6 @@ class Program(ABC):
                 add(product.halves, multiplier.backward(adjoints[product]))
         found = [self.plan.products.get((number,)) for number in range(len(self.lengths))]
         return [
-            product and adjoints[product][:length]
+            adjoints[product][:length] if product else None
             for product, length in zip(found, self.lengths, strict=True)
         ]

@@ -231,7 +231,7 @@ def overlaps(
         mantissas, exponents = scaling.parts(pending[-1])
         return mantissas, exponents + exponent
 
-    return in_range(contract, arithmetic)
+    return in_range(contract, arithmetic, contracted=right)
 
 
 def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) -> Scaled:

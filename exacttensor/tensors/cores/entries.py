@@ -15,6 +15,8 @@ from exacttensor.tensors.tree import DimensionTree
 _FEW_SAMPLES, _FEW_PRODUCTS = 2**10, 2**18
 """Up to this many samples and multiplications, forming every slice's product is quicker than sorting samples."""
 _KEPT_STARTS = 2**12
+_LIMB_SAMPLES = 32
+"""At N digits, fewer samples read too little of a core to repay converting it to limbs."""
 _SAMPLE_COST, _GROUP_COST = 100, 4000
 """The overhead of a product for one sample, and for one group of samples, in entries copied."""
 
@@ -29,7 +31,12 @@ def entries(
     def contract(block: slice, scaling: Scaling) -> Values:
         return _Entries(tree, cores, arithmetic, rows[block], shape, scaling).values(cores)
 
-    return in_blocks(contract, (len(rows), cores[-1].shape[-1]), arithmetic)
+    return in_blocks(
+        contract,
+        (len(rows), cores[-1].shape[-1]),
+        arithmetic,
+        cores=cores if len(rows) >= _LIMB_SAMPLES else (),
+    )
 
 
 class _Entries(ScaledSamples):
@@ -78,6 +85,9 @@ class _Entries(ScaledSamples):
         if core.size <= self.few and size <= count:
             products = message.dot(core.reshape(rank, -1)).reshape(-1, outputs)
             return products.take(self.places[:, variable], 0)
+        if not has_range(self.arithmetic) and type(lifted := self.scaling.lift(core)) is not np.ndarray:
+            return _by_blocks(message, lifted, indices, self.arithmetic)
+        message = np.asarray(message)
         if count > size and count * (rank * outputs + _SAMPLE_COST) > size * _GROUP_COST:
             return _by_groups(message, core, indices, self.arithmetic)
         return self.arithmetic.matmul(message[:, None], core.take(indices, 1).swapaxes(0, 1))[:, 0]
@@ -104,6 +114,21 @@ def _by_groups(message: Array, core: Array, indices: Array, arithmetic: Arithmet
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
     return result.take(back, axis=0)
+
+
+def _by_blocks(message: Array, core: Array, indices: Array, arithmetic: Arithmetic) -> Array:
+    """Return `_by_groups` as one batched product, of equal blocks of rows that share an index."""
+    length = -(-len(indices) // (2 * core.shape[1]))
+    order, counts = np.argsort(indices, kind="stable"), np.bincount(indices)
+    blocks = -(-counts // length)
+    padding = np.cumsum(blocks * length - counts) - (blocks * length - counts)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) + padding.repeat(counts)
+    rows = np.zeros(blocks.sum() * length, int)
+    rows[places] = np.arange(len(order))
+    slices = core.take(np.arange(len(counts)).repeat(blocks), 1).swapaxes(0, 1)
+    products = arithmetic.matmul(message.take(rows, 0).reshape(len(slices), length, -1), slices)
+    return products.reshape(len(rows), -1).take(places, 0)
 
 
 def total(

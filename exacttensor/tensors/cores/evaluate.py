@@ -64,7 +64,7 @@ def evaluate(
     def contract(block: slice, scaling: Scaling) -> Values:
         return ScaledSamples(tree, arithmetic, leaf_values, block, scaling).values(cores)
 
-    return Scaled(*in_blocks(contract, (count, cores[-1].shape[-1]), arithmetic), arithmetic)
+    return Scaled(*in_blocks(contract, (count, cores[-1].shape[-1]), arithmetic, cores=cores), arithmetic)
 
 
 def gradient(
@@ -100,14 +100,15 @@ def in_blocks(
     shape: tuple[int, int],
     arithmetic: Arithmetic,
     step: int = _SAMPLES,
+    cores: Sequence[Array] = (),
 ) -> Values:
     """Gather `contract(block, scaling)` over blocks of samples, each of which is kept in range by itself."""
     if 0 < shape[0] <= step:
-        return in_range(partial(contract, slice(0, shape[0])), arithmetic)
+        return in_range(partial(contract, slice(0, shape[0])), arithmetic, contracted=cores)
     mantissas, exponents = arithmetic.zeros(shape), np.zeros(shape, dtype=np.int64)
     for start in range(0, shape[0], step):
         block = slice(start, min(start + step, shape[0]))
-        mantissas[block], exponents[block] = in_range(partial(contract, block), arithmetic)
+        mantissas[block], exponents[block] = in_range(partial(contract, block), arithmetic, contracted=cores)
     return mantissas, exponents
 
 
