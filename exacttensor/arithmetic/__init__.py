@@ -4,8 +4,8 @@ from exacttensor.arithmetic import pickling
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.choice import chosen, floating, from_spec, requested
 from exacttensor.arithmetic.complex import COMPLEX128
+from exacttensor.arithmetic.digits.handed_out import Complex, Real
 from exacttensor.arithmetic.float64 import FLOAT64
-from exacttensor.arithmetic.handed_out import Complex, Real
 from exacttensor.arithmetic.interface import Arithmetic, Array, Floating, Scalar
 from exacttensor.arithmetic.precision import precision
 from exacttensor.arithmetic.rationals import RATIONALS

@@ -10,7 +10,7 @@ from mpmath import libmp
 
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.conversion import exact_value
-from exacttensor.arithmetic.handed_out import Real
+from exacttensor.arithmetic.digits.handed_out import Real
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.arithmetic.text import ROUNDINGS, Rounding, decimal, latex, to_decimal
 from exacttensor.errors import RangeError

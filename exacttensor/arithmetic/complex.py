@@ -13,8 +13,8 @@ import numpy as np
 from flint import acb, acb_mat, arb
 
 from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic.digits.handed_out import complex_
 from exacttensor.arithmetic.float64 import FLOAT64, Float64
-from exacttensor.arithmetic.handed_out import complex_
 from exacttensor.arithmetic.interface import COMPLEX_TWINS, Array, Axis, Floating, Shape, elementwise
 from exacttensor.errors import FileFormatError, NonFiniteError
 

@@ -13,8 +13,8 @@ from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.digits import eigh_svd as refinement
 from exacttensor.arithmetic.digits import qr as orthogonal
 from exacttensor.arithmetic.digits.base import Digits
+from exacttensor.arithmetic.digits.handed_out import Real, real
 from exacttensor.arithmetic.digits.limb_arrays import LimbArray, limb_product
-from exacttensor.arithmetic.handed_out import Real, real
 from exacttensor.arithmetic.interface import Array, elementwise
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.arithmetic.precision import precision

@@ -9,7 +9,7 @@ from mpmath import libmp
 
 from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.digits.base import Digits
-from exacttensor.arithmetic.handed_out import Real, mpmath_context, real
+from exacttensor.arithmetic.digits.handed_out import Real, mpmath_context, real
 from exacttensor.arithmetic.interface import Array, elementwise
 
 
