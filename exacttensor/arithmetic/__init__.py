@@ -1,6 +1,5 @@
 """The number systems, behind one small interface: float64, N digits, complex, rationals, balls and symbols."""
 
-from exacttensor.arithmetic import pickling
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.choice import chosen, floating, from_spec, requested
 from exacttensor.arithmetic.complex import COMPLEX128
@@ -29,5 +28,3 @@ __all__ = [
     "precision",
     "requested",
 ]
-
-pickling.register()

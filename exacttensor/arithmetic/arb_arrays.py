@@ -1,11 +1,12 @@
-"""What the two arithmetics on flint's `arb` share."""
+"""What the arithmetics on flint's balls share, and the pickling of those."""
 
+import copyreg
 from contextlib import AbstractContextManager
 from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import acb, acb_mat, arb, arb_mat, fmpq_mat
 from mpmath import libmp
 
 from exacttensor.arithmetic.interface import Array, Axis, elementwise
@@ -48,3 +49,21 @@ class ArbArithmetic(FlintArithmetic):
 
     def _power_of_two(self, exponent: int) -> arb:
         return arb((1, exponent))
+
+
+def _reduced_ball(value: arb) -> tuple[Any, ...]:
+    """flint's constructor may round the radius up by a part in 10⁹; the midpoint comes back bit for bit."""
+    if not value.is_finite():
+        return arb, (float(value.mid()), float(value.rad()))
+    return arb, tuple(tuple(map(int, part.man_exp())) for part in (value.mid(), value.rad()))
+
+
+def _reduced_matrix(matrix: Any) -> tuple[Any, ...]:
+    return type(matrix), (matrix.nrows(), matrix.ncols(), matrix.entries())
+
+
+# flint's balls and matrices do not pickle by themselves, so nothing that held them could be copied or sent.
+copyreg.pickle(arb, _reduced_ball)
+copyreg.pickle(acb, lambda value: (acb, (value.real, value.imag)))
+for _kind in (arb_mat, acb_mat, fmpq_mat):
+    copyreg.pickle(_kind, _reduced_matrix)

@@ -103,16 +103,16 @@ class Float64(Floating):
         return getattr(np, function)(values)
 
     def qr(self, matrix: Array) -> tuple[Array, Array]:
-        return lapack.qr(matrix)
+        return np.linalg.qr(matrix)
 
     def triangle(self, matrix: Array) -> Array:
-        return lapack.triangle(matrix)
+        return np.linalg.qr(matrix, mode="r")
 
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         return lapack.svd(matrix)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        return lapack.eigh(matrix)
+        return np.linalg.eigh(matrix)
 
 
 FLOAT64 = Float64()

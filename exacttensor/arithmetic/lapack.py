@@ -1,15 +1,8 @@
-"""LAPACK's factorisations of float64 and complex128 matrices."""
+"""Two of LAPACK's factorisations, with their failures dealt with."""
 
 import numpy as np
 
 from exacttensor.arithmetic.interface import Array
-
-qr, eigh = np.linalg.qr, np.linalg.eigh
-
-
-def triangle(matrix: Array) -> Array:
-    """Return the R of `qr` alone."""
-    return np.linalg.qr(matrix, mode="r")
 
 
 def cholesky(matrix: Array) -> Array | None:

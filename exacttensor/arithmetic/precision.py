@@ -1,12 +1,12 @@
 """The one place that changes flint's precision, which is a single setting for the whole process.
 
 Threads take turns under one lock, which guards the other process-wide settings too: mpmath's precision, which
-sympy changes as it evaluates, the garbage collector, and Python's limit on the digits of an integer.
+sympy changes as it evaluates, BLAS's threads, the garbage collector, and Python's limit on an integer's digits.
 """
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from threading import RLock, get_ident
 from typing import ParamSpec, TypeVar
@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 _lock = RLock()
 _open: list[tuple[int, int]] = []
 """The thread and the previous precision of each open block, outermost first. Only the lock's holder changes it."""
+
+_blas_limit, _blas_blocks = ExitStack(), 0
 
 
 def _after_fork() -> None:
@@ -92,3 +94,22 @@ def unlocked() -> Iterator[None]:
             _lock.acquire()
         _open.extend(blocks)
         ctx.prec = inner
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A block in which BLAS has one thread. Blocks may overlap; the last to end puts the setting back."""
+    from threadpoolctl import threadpool_limits
+
+    global _blas_blocks
+    with locked():
+        if not _blas_blocks:
+            _blas_limit.enter_context(threadpool_limits(1, "blas"))
+        _blas_blocks += 1
+    try:
+        yield
+    finally:
+        with locked():
+            _blas_blocks -= 1
+            if not _blas_blocks:
+                _blas_limit.close()

@@ -1,6 +1,5 @@
 """Minimising the Rayleigh quotient over CP states with Adam, L-BFGS or gradient descent."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,15 +9,14 @@ from exacttensor.arithmetic import Array, Floating, chosen
 from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
-from exacttensor.eigen.descent.scaled_coordinates import in_scaled_coordinates
+from exacttensor.eigen.descent.scaled_coordinates import descent_optimiser, in_scaled_coordinates
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser
+from exacttensor.optimize import Optimiser
 from exacttensor.optimize.descent import Descent
 from exacttensor.optimize.driver import real_floating, run
-from exacttensor.optimize.schedules import one_cycle
 from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.limits import check_entries
@@ -93,28 +91,6 @@ def minimise_cp(
     found = descend(operator, CPFunction(first, bases), optimiser, steps, None, label, True)
     tensor = found.function.tensor.apply(dict(enumerate(frames)))
     return replace(found, function=CPFunction(tensor, bases))
-
-
-def descent_optimiser(
-    method: str,
-    steps: int,
-    learning_rate: float | None,
-    dimension: int,
-    resumes: bool,
-    slope: float,
-    step: float,
-) -> Optimiser:
-    """Return the optimiser of a method, for `ScaledCoordinates`.
-
-    `slope` is the size of a small gradient, and `step` a stable step of gradient descent.
-    """
-    if method == "lbfgs":
-        return LBFGS()
-    if method == "gd":
-        return GradientDescent(learning_rate or step)
-    # A step of η in every coordinate changes the product of d factors by about η √d.
-    rate = learning_rate or (0.003 if resumes else 0.03) / math.sqrt(dimension)
-    return Adam(one_cycle(rate, steps), epsilon=1e-8 * slope)
 
 
 def _disturbed(sizes: Sequence[int], rank: int, generator: np.random.Generator) -> CPTensor:

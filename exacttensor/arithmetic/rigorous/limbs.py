@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Array
+from exacttensor.errors import NonFiniteError
 
 WIDTH = 20
 SLACK = 1 + 2.0**-20
@@ -71,7 +71,9 @@ class Limbs:
     @staticmethod
     def normalised(matrices: Array, count: int) -> tuple["Limbs", Array]:
         """Enclose a stack of matrices of balls, each divided by 2^exponent to have row sums up to about 1."""
-        row_sums = np.abs(FLOAT64.array(matrices.astype(float))).sum(-1).max(-1)
+        row_sums = np.abs(matrices.astype(float)).sum(-1).max(-1)
+        if not np.isfinite(row_sums).all():
+            raise NonFiniteError("a matrix has entries that are NaN or beyond float64")
         exponents = np.frexp(0.99 * row_sums)[1].astype(np.int64)
         return Limbs.of(matrices, count, -exponents[:, None, None]), exponents
 

@@ -1,5 +1,6 @@
 """Coordinates for a descent: along one variable's own levels, scaled so that all have like curvature."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +13,8 @@ from exacttensor.arithmetic.interface import once_each
 from exacttensor.bases.basis import Basis
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
+from exacttensor.optimize import LBFGS, Adam, GradientDescent, Optimiser
+from exacttensor.optimize.schedules import one_cycle
 
 LEADING = 256
 """The basis functions that are first tried for the levels, where the matrices are banded."""
@@ -91,3 +94,25 @@ def in_scaled_coordinates(
 def level_spacing(levels: Array) -> float:
     """Return a positive gap typical of ascending levels: half way to the third, as the first two may coincide."""
     return float((levels[:3][-1] - levels[0]) / 2) or float(abs(levels[0])) or 1.0
+
+
+def descent_optimiser(
+    method: str,
+    steps: int,
+    learning_rate: float | None,
+    dimension: int,
+    resumes: bool,
+    slope: float,
+    step: float,
+) -> Optimiser:
+    """Return the optimiser of a method, for `ScaledCoordinates`.
+
+    `slope` is the size of a small gradient, and `step` a stable step of gradient descent.
+    """
+    if method == "lbfgs":
+        return LBFGS()
+    if method == "gd":
+        return GradientDescent(learning_rate or step)
+    # A step of η in every coordinate changes the product of d factors by about η √d.
+    rate = learning_rate or (0.003 if resumes else 0.03) / math.sqrt(dimension)
+    return Adam(one_cycle(rate, steps), epsilon=1e-8 * slope)

@@ -7,8 +7,7 @@ import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.cp_descent import descent_optimiser
-from exacttensor.eigen.descent.scaled_coordinates import in_scaled_coordinates
+from exacttensor.eigen.descent.scaled_coordinates import descent_optimiser, in_scaled_coordinates
 from exacttensor.eigen.settings import Settings
 from exacttensor.eigen.start.product_states import lowest_excitations, product_cores
 from exacttensor.eigen.start.states import orthonormal_states, resumed

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic.blas_threads import one_blas_thread
+from exacttensor.arithmetic.precision import one_blas_thread
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import for_each, generator, one_of, whole

@@ -149,12 +149,8 @@ def _product_operator(tree: DimensionTree, weights: Sequence[Any]) -> TreeOperat
 
 def _constant_integral(weight: LocalOperator, basis: Basis, arithmetic: Arithmetic) -> Array:
     if isinstance(basis, Indicator):
-        return (
-            Indicator(basis.levels)
-            .integrals(weight.potential)
-            .rounded_in(arithmetic)
-            .sum(keepdims=True)[None]
-        )
+        column = basis.resized(len(basis.levels)).integrals(weight.potential)
+        return column.rounded_in(arithmetic).sum(keepdims=True)[None]
     if not all(end.is_finite for end in (basis.domain.start, basis.domain.end)):
         raise InputError(
             "a loss cannot integrate a constant over an unbounded domain; take it out of the integral"
