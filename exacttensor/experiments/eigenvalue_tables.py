@@ -20,8 +20,8 @@ from exacttensor.certify.prove import certify
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.cp_descent import Descent
 from exacttensor.eigen.settings import read_positive
+from exacttensor.experiments.assemblies import ASSEMBLIES
 from exacttensor.experiments.hu_jin import RUNS, PaperRun
-from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.experiments.report import (
     MAX_DIGITS,
     MAX_DIMENSION,

@@ -10,7 +10,7 @@ from exacttensor.arithmetic import FLOAT64, Floating
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.eigen.cp_descent import Descent, descend
 from exacttensor.eigen.cp_quotient import Copies, cp_operator
-from exacttensor.experiments.precision.matrices import Assembled
+from exacttensor.experiments.assemblies import Assembled
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import Assembler
 from exacttensor.operators.problem.problem import Problem

@@ -10,8 +10,8 @@ from threadpoolctl import ThreadpoolController
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
 from exacttensor.errors import ExactTensorError, RangeError
+from exacttensor.experiments.assemblies import Assembled
 from exacttensor.experiments.precision.diagnose import diagnose, digits_needed
-from exacttensor.experiments.precision.matrices import Assembled
 from exacttensor.experiments.precision.minimisers import minimiser
 from exacttensor.experiments.precision.reference import study_bases
 from exacttensor.operators.problem.problem import Problem

@@ -22,6 +22,7 @@ from exacttensor.certify.check.forms import States
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.result import EigenResult
 from exacttensor.errors import InputError
+from exacttensor.experiments.assemblies import ASSEMBLIES, Assembled, Matrices, effective_bits
 from exacttensor.experiments.precision import reference, user_arrays
 from exacttensor.experiments.precision.diagnosis import (
     CAUSES,
@@ -32,7 +33,6 @@ from exacttensor.experiments.precision.diagnosis import (
     working_digits,
 )
 from exacttensor.experiments.precision.forecast import SAFETY, Forecast
-from exacttensor.experiments.precision.matrices import ASSEMBLIES, Assembled, Matrices, effective_bits
 from exacttensor.experiments.precision.minimisers import product_state, working_loss
 from exacttensor.experiments.precision.quotients import quotients, rounding_reach
 from exacttensor.experiments.precision.reference import Level

@@ -29,7 +29,7 @@ from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.eigen.descent.scaled_coordinates import level_spacing
 from exacttensor.eigen.settings import read_positive
 from exacttensor.errors import LimitError
-from exacttensor.experiments.precision.matrices import Matrices
+from exacttensor.experiments.assemblies import Matrices
 from exacttensor.experiments.precision.minimisers import ground_vector
 from exacttensor.operators.local import IDENTITY, LocalOperator
 from exacttensor.operators.problem.problem import Problem

@@ -10,8 +10,8 @@ from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.eigen.cp_descent import descend
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
 from exacttensor.errors import DivergenceError, SingularError
+from exacttensor.experiments.assemblies import Assembled
 from exacttensor.experiments.hu_jin import LEARNING_RATE
-from exacttensor.experiments.precision.matrices import Assembled
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.discrete import discretise

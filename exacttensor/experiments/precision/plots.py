@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from exacttensor.arithmetic import RATIONALS
+from exacttensor.experiments.assemblies import ASSEMBLIES
 from exacttensor.experiments.precision.cells import run_cell
 from exacttensor.experiments.precision.diagnosis import best
 from exacttensor.experiments.precision.findings import Row, Study, breaks_down, excess
-from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.tensors.plots import new_axes
 
 HISTORY_STEPS = 1000

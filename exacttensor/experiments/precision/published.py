@@ -8,9 +8,9 @@ from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.assembly import monomial_coefficients
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify.check.pencil import eigenpairs
+from exacttensor.experiments.assemblies import Assembled
 from exacttensor.experiments.hu_jin import RUNS
 from exacttensor.experiments.precision.diagnose import diagnose
-from exacttensor.experiments.precision.matrices import Assembled
 from exacttensor.experiments.precision.minimisers import product_state
 from exacttensor.experiments.report import Report
 from exacttensor.formulas.symbols import X

@@ -9,7 +9,7 @@ from flint import arb
 from exacttensor.arithmetic import Arithmetic, Array, Balls
 from exacttensor.certify.check.forms import States, rayleigh_ritz
 from exacttensor.errors import SingularError
-from exacttensor.experiments.precision.matrices import Matrices, working_operator
+from exacttensor.experiments.assemblies import Matrices, working_operator
 from exacttensor.experiments.precision.reference import Level
 from exacttensor.experiments.precision.rounding import EnclosedQuotient, Rounding
 from exacttensor.functions.cp import CPFunction

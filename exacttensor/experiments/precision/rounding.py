@@ -26,7 +26,7 @@ from flint import arb
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.interface import once_each
 from exacttensor.bases.basis import Basis
-from exacttensor.experiments.precision.matrices import per_variable, pieces
+from exacttensor.experiments.assemblies import per_variable, pieces
 from exacttensor.operators.cp.contraction import CPContraction
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.operators.local import LocalOperator

@@ -11,12 +11,12 @@ from typing import Any
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.settings import read_positive
 from exacttensor.errors import InputError, LimitError
+from exacttensor.experiments.assemblies import ASSEMBLIES
 from exacttensor.experiments.hu_jin import RUNS
 from exacttensor.experiments.precision import sweep
 from exacttensor.experiments.precision.cells import Cell
 from exacttensor.experiments.precision.diagnosis import DEFAULT_ACCURACY
 from exacttensor.experiments.precision.findings import Study
-from exacttensor.experiments.precision.matrices import ASSEMBLIES
 from exacttensor.experiments.precision.published import table2_verdict
 from exacttensor.experiments.precision.reference import on_whole_space
 from exacttensor.experiments.report import (

@@ -9,7 +9,7 @@ import sympy
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Array, Balls
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import InputError, MismatchError
-from exacttensor.experiments.precision.matrices import GRAM, STIFFNESS, Piece, pieces
+from exacttensor.experiments.assemblies import GRAM, STIFFNESS, Piece, pieces
 from exacttensor.formulas.text import from_text, to_text
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.parameters import reading
