@@ -24,6 +24,22 @@ _ONE_AT_A_TIME = threading.Lock()
 """flint has one precision for a whole process, so the threads of an executor must take turns."""
 
 
+Row = dict[str, Any]
+
+
+def excess(row: Row) -> Any:
+    """Return loss − minimum of the space as a rational number, or None if the cell has no result."""
+    if row["parts"] is None:
+        return None
+    return sum(RATIONALS.scalar(row["parts"][name]) for name in ("optimisation", "assembly", "contraction"))
+
+
+def breaks_down(row: Row) -> bool:
+    """Return whether a loss is further below the minimum than rounding with exact matrices could take it."""
+    bound = row["rounding_bound"]
+    return bool(row["below_minimum"]) and (bound is None or excess(row) < -RATIONALS.scalar(bound))
+
+
 class Outcome(NamedTuple):
     """A row of JSON data, and the loss minus the minimum of the space at each step of the optimiser."""
 

@@ -8,28 +8,13 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from exacttensor.arithmetic import RATIONALS
-from exacttensor.experiments.precision.cells import Cell, Outcome
+from exacttensor.experiments.precision.cells import Cell, Outcome, Row, breaks_down, excess
 from exacttensor.experiments.precision.diagnosis import CONDITIONS, PARTS, signed
 from exacttensor.experiments.report import Report
 from exacttensor.tabulation import Printable, Table, csv_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Row = dict[str, Any]
-
-
-def excess(row: Row) -> Any:
-    """Return loss − minimum of the space as a rational number, or None if the cell has no result."""
-    if row["parts"] is None:
-        return None
-    return sum(RATIONALS.scalar(row["parts"][name]) for name in ("optimisation", "assembly", "contraction"))
-
-
-def breaks_down(row: Row) -> bool:
-    """Return whether a loss is further below the minimum than rounding with exact matrices could take it."""
-    bound = row["rounding_bound"]
-    return bool(row["below_minimum"]) and (bound is None or excess(row) < -RATIONALS.scalar(bound))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle
-from typing import Any
+from typing import Any, Protocol
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from exacttensor.arithmetic import RATIONALS
 from exacttensor.experiments.assemblies import ASSEMBLIES
-from exacttensor.experiments.precision.cells import run_cell
+from exacttensor.experiments.precision.cells import Cell, Outcome, Row, breaks_down, excess, run_cell
 from exacttensor.experiments.precision.diagnosis import best
-from exacttensor.experiments.precision.findings import Row, Study, breaks_down, excess
 from exacttensor.tensors.plots import new_axes
 
 HISTORY_STEPS = 1000
@@ -26,16 +26,26 @@ _WIDEST = 1e100
 """Errors are clipped to this and to its inverse, which float64 axes can hold."""
 
 
+class Study(Protocol):
+    """What the pictures read of a study."""
+
+    @property
+    def cells(self) -> tuple[Cell, ...]: ...
+
+    @property
+    def outcomes(self) -> tuple[Outcome, ...]: ...
+
+
 def overview(study: Study) -> Figure:
     """Return a figure with the errors and a history above, and a map for each assembly below."""
     assemblies = list(dict.fromkeys(cell.assembly for cell in study.cells))
-    figure = plt.figure(figsize=(11, 7.5), layout="constrained")
-    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(4, 3))[:, 0]
+    figure = plt.figure(figsize=(11, 9), layout="constrained")
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(5, 3))[:, 0]
     left, right = above.subplots(1, 2)
     plot_errors(study, left)
     plot_history(study, right)
     below.suptitle(
-        "Error from matrices and rounding:  · below the minimum,  × by more than the rounding bound"
+        "Error from matrices and rounding:  ▽ below the minimum,  ▼ by more than the rounding bound"
     )
     for assembly, axes in zip(assemblies, below.subplots(1, len(assemblies), squeeze=False)[0], strict=True):
         plot_map(study, assembly, axes)
@@ -44,7 +54,7 @@ def overview(study: Study) -> Figure:
 
 def _largest(study: Study) -> list[Row]:
     """Return the rows of the largest dimension."""
-    rows = study.rows
+    rows = [outcome.row for outcome in study.outcomes]
     largest = max(row["dimension"] for row in rows)
     return [row for row in rows if row["dimension"] == largest]
 
@@ -69,6 +79,10 @@ def _signed_log_axis(axes: Axes, values: list[float]) -> None:
     axes.set_ylim(min(5 * min(values, default=0), -threshold), max(5 * max(values, default=0), threshold))
     axes.yaxis.get_major_locator().set_params(numticks=9)  # type: ignore[call-arg]
     axes.axhspan(axes.get_ylim()[0], 0, color="0.93", zorder=0)
+
+
+def _legend_below(axes: Axes) -> None:
+    axes.legend(fontsize="small", ncols=2, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.17))
 
 
 def _curves(rows: list[Row]) -> Iterator[tuple[list[Row], dict[str, Any]]]:
@@ -96,14 +110,23 @@ def plot_errors(study: Study, axes: Axes | None = None) -> Axes:
     for curve, style in _curves(rows):
         errors = [_relative(_total(row, *row["parts"]), row) for row in curve]
         axes.plot([row["size"] for row in curve], errors, marker="o", ms=3, lw=1.2, **style)
+        for row, error in zip(curve, errors, strict=True):
+            if row["below_minimum"]:
+                face = style["color"] if breaks_down(row) else "white"
+                axes.plot(row["size"], error, "v", ms=8, mec=style["color"], mfc=face)
         values += errors
+    for face, label in (
+        ("white", "below the minimum, within rounding"),
+        ("black", "below the minimum, past rounding"),
+    ):
+        axes.plot([], [], "v", ms=8, mec="black", mfc=face, label=label)
     _signed_log_axis(axes, values)
     reference = "true eigenvalue" if all(best(row, "true_eigenvalue") for row in rows) else "minimum"
     title = f"Signed error, d = {_largest(study)[0]['dimension']}"
     axes.set(xlabel="basis size b", ylabel=f"(loss − {reference}) / minimum", title=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if rows:
-        axes.legend(fontsize="x-small")
+        _legend_below(axes)
     return axes
 
 
@@ -135,14 +158,14 @@ def plot_history(study: Study, axes: Axes | None = None, size: int | None = None
     axes.axhline(0, color="0.5", lw=2, zorder=1, label="minimum of the space")
     _signed_log_axis(axes, values)
     axes.set(xlabel="Adam step", ylabel="(loss − minimum) / minimum", title=f"Loss history, b = {size}")
-    axes.legend(fontsize="x-small")
+    _legend_below(axes)
     return axes
 
 
 def plot_map(study: Study, assembly: str = "monomial", axes: Axes | None = None) -> Axes:
     """Draw the error from matrices and rounding for each size and precision.
 
-    A dot marks a loss below the minimum, and a cross one that is below it by more than the rounding bound.
+    An open triangle marks a loss below the minimum, and a full one by more than the rounding bound.
     """
     axes = new_axes(axes)
     rows = [row for row in _largest(study) if row["assembly"] == assembly]
@@ -159,9 +182,15 @@ def plot_map(study: Study, assembly: str = "monomial", axes: Axes | None = None)
         place = precisions.index(row["digits"]), sizes.index(row["size"])
         grid[place] = error(row) if row["status"] == "ok" else np.nan
         mark = (
-            "!" if row["status"] != "ok" else "×" if breaks_down(row) else "·" if row["below_minimum"] else ""
+            "!" if row["status"] != "ok" else "▼" if breaks_down(row) else "▽" if row["below_minimum"] else ""
         )
-        axes.text(*place[::-1], mark, ha="center", va="center")
+        axes.text(
+            *place[::-1],
+            mark,
+            ha="center",
+            va="center",
+            path_effects=[withStroke(linewidth=3, foreground="white")],
+        )
     least = min((error(row) for row in _largest(study) if row["status"] == "ok"), default=1)
     most = max((n for n in precisions if n != "float64"), default=0)
     norm = LogNorm(min(max(least, 10.0 ** -min(max(most, 15) + 3, 100)), 1e-3), 1, clip=True)
