@@ -13,6 +13,10 @@ class FormulaError(InputError):
     """A formula cannot be read, or is no finite sum of products."""
 
 
+class InseparableError(FormulaError):
+    """A formula is no finite sum of products of one-variable factors."""
+
+
 class ProblemError(InputError):
     """A problem or problem file is incomplete or inconsistent."""
 

@@ -22,6 +22,11 @@ class ErrorBudget(NamedTuple):
     rank: Contribution
     iteration: Contribution
     rounding: Contribution
+    fit: Contribution = Contribution(0.0, True)  # of a potential that is no formula
+
+    def parts(self) -> dict[str, Contribution]:
+        """Return the parts by name; that of the fit only if there is one."""
+        return {name: part for name, part in self._asdict().items() if name != "fit" or part.error}
 
     @property
     def total(self) -> float:
@@ -34,15 +39,15 @@ class ErrorBudget(NamedTuple):
         return sum(part.error for part in self)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: part._asdict() for name, part in self._asdict().items()}
+        return {name: part._asdict() for name, part in self.parts().items()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "ErrorBudget":
-        parts = (data[name] for name in cls._fields)
+        parts = (data[name] for name in cls._fields if name != "fit" or name in data)
         return cls(*(Contribution(float(p["error"]), bool(p["proved"]), bool(p["counted"])) for p in parts))
 
     def table(self) -> Table:
-        return error_table(self._asdict())
+        return error_table(self.parts())
 
 
 def error_table(parts: Mapping[str, Contribution]) -> Table:

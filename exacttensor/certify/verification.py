@@ -70,7 +70,7 @@ class Verification(Printable):
         return {
             "verified": self.verified,
             "failures": list(self.failures),
-            "problem": self.problem.to_record(),
+            "problem": self.problem.to_json(),
             "upper_bounds": texts(self.upper_bounds),
             "lower_bounds": texts(self.lower_bounds),
             "lower_bound_reasons": list(self.certificate.reasons) if self.certificate else [],

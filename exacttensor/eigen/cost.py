@@ -61,7 +61,7 @@ def _parts(problem: Problem, settings: Settings) -> Iterator[Cost]:
     yield Cost(d * work * longer, d * memory * wider, f"lower the dimension{fewer}")
 
     if settings.sizes and settings.method != "tnn":
-        distinct = set(zip(map(problem.one_dimensional, range(d)), settings.sizes, strict=True))
+        distinct = set(zip(map(problem.formula_part.one_dimensional, range(d)), settings.sizes, strict=True))
         different = [size for _, size in distinct]
         solved = settings.sizes if is_coupled else different
         in_digits = is_coupled and digits > FLOAT_DIGITS and settings.method == "sweep"

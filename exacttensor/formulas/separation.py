@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import sympy
 
-from exacttensor.errors import FormulaError
+from exacttensor.errors import FormulaError, InseparableError
 from exacttensor.formulas import elementary
 from exacttensor.formulas.limits import MAX_STEPS
 from exacttensor.formulas.sum_of_products import (
@@ -37,7 +37,7 @@ _ADDITION_THEOREMS = {
 
 def inseparable() -> FormulaError:
     """Return the error for a term that does not split."""
-    return FormulaError("no finite sum of products of one-variable factors was found")
+    return InseparableError("no finite sum of products of one-variable factors was found")
 
 
 def call(function: Function, arguments: Sequence[Expansion]) -> Expansion:

@@ -6,10 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Balls
 from exacttensor.bases.basis import Basis
 from exacttensor.errors import MismatchError
+from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.local import LocalOperator
+from exacttensor.operators.series import enclosed_between
 from exacttensor.operators.tree_operator import Transfer, TreeOperator
 from exacttensor.tensors.tree import DimensionTree
 
@@ -60,7 +62,7 @@ def discretise(
         raise MismatchError(
             f"the operator has {len(operator.leaves)} variables, but there are {len(bases)} bases"
         )
-    matrix = cache(assemble or (lambda local, basis: local.matrix(basis).rounded_in(arithmetic)))
+    matrix = cache(assemble or (lambda local, basis: local.rounded(basis, arithmetic)))
 
     @cache
     def stacked(channels: tuple[LocalOperator, ...], basis: Basis) -> Array:
@@ -69,18 +71,41 @@ def discretise(
     return with_matrices(operator, tuple(map(stacked, operator.leaves, bases)), arithmetic)
 
 
+def between_leaves(
+    operator: TreeOperator, states: TreeFunction, balls: Balls
+) -> tuple[DiscreteOperator, list[Array]]:
+    """Return the operator enclosed between the functions of each leaf of some states, and their other cores.
+
+    That is far cheaper than `discretise` if there are many dense channels, and the ranks are below the sizes.
+    """
+    cores, matrices = list(states.tensor.arrays), []
+    if states.arithmetic != FLOAT64:
+        cores = [balls.array(states.arithmetic.settle(core)) for core in cores]
+    for leaf, channels, basis in zip(states.tree.leaf, operator.leaves, states.bases, strict=True):
+        matrices.append(enclosed_between(channels, basis, balls.array(cores[leaf]), balls))
+        cores[leaf] = np.eye(cores[leaf].shape[1])
+    return with_matrices(operator, matrices, balls), cores
+
+
 def with_matrices(
     operator: TreeOperator, matrices: Sequence[Array], arithmetic: Arithmetic
 ) -> DiscreteOperator:
     """Return the operator with given (channels, rows, columns) matrices at its leaves."""
+    if arithmetic not in operator.rounded:
+        operator.rounded[arithmetic] = _rounded_transfers(operator, arithmetic)
+    return DiscreteOperator(
+        operator.tree, tuple(matrices), operator.rounded[arithmetic], operator.bond, arithmetic
+    )
+
+
+def _rounded_transfers(operator: TreeOperator, arithmetic: Arithmetic) -> tuple[Transfers, ...]:
     places: dict[object, int] = {}
     chosen = [[places.setdefault(t.coefficient, len(places)) for t in node] for node in operator.transfers]
     rounded = arithmetic.array(list(places))
     at_leaf = Transfers(np.zeros(0, int), np.zeros((0, 0), int), rounded[:0])
-    transfers = tuple(
+    return tuple(
         Transfers(np.array([t.channel for t in node]), np.array([t.children for t in node]), rounded[indices])
         if node
         else at_leaf
         for node, indices in zip(operator.transfers, chosen, strict=True)
     )
-    return DiscreteOperator(operator.tree, tuple(matrices), transfers, operator.bond, arithmetic)

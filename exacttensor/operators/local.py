@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import sympy
 
+from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix, total
@@ -97,6 +98,10 @@ class LocalOperator(PrintsInFull):
                 given = basis.matrix(other=basis.raw) @ given @ other.raw.matrix(other=other)
             parts.append(given)
         return total(parts, shape) if parts else ExactMatrix.of(shape, ())
+
+    def rounded(self, basis: Basis, arithmetic: Arithmetic) -> Array:
+        """Return `matrix(basis)`, rounded once."""
+        return self.matrix(basis).rounded_in(arithmetic)
 
     def _given(self, basis: Basis, shape: tuple[int, int]) -> ExactMatrix:
         needed = Matrix(self.entries).least_size

@@ -24,7 +24,7 @@ from exacttensor.certify.check.witness import require
 from exacttensor.errors import SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.discrete import DiscreteOperator, discretise
+from exacttensor.operators.discrete import DiscreteOperator, between_leaves, discretise
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.cp import CPTensor
@@ -87,9 +87,9 @@ class Ritz:
 def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
     """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants."""
     require_form_domain(problem, states.bases)
-    states = _as_product(
-        states.to_tree() if isinstance(states, CPFunction) and states.tensor.outputs > 1 else states
-    )
+    if isinstance(states, CPFunction) and (states.tensor.outputs > 1 or problem.surface):
+        states = states.to_tree(problem.operator().tree if problem.surface else None)
+    states = states if problem.surface else _as_product(states)  # a potential that is a tree fixes the tree
     tree = states.tree if isinstance(states, TreeFunction) else DimensionTree.balanced(problem.dimension)
     operator = problem.operator(tree)
     least = count = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
@@ -101,7 +101,10 @@ def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
     )
     for _ in range(_ATTEMPTS):
         balls = _balls(count)
-        overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
+        if problem.surface and isinstance(states, TreeFunction):
+            overlap, energy = tree_forms(*between_leaves(operator, states, balls), count)
+        else:
+            overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
         try:
             values = pencil.eigenvalues(energy, overlap, balls)
         except SingularError:

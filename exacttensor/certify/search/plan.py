@@ -14,7 +14,7 @@ from exacttensor.certify.check.bounds import Lehmann, Proof
 from exacttensor.certify.check.forms import Ritz
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.splitting import Separable
-from exacttensor.certify.check.witness import FAILURES, Best, UnprovedError, Witness
+from exacttensor.certify.check.witness import FAILURES, Best, Witness
 from exacttensor.certify.search.chains import Solver
 from exacttensor.certify.search.coupled import candidates
 from exacttensor.certify.search.extra_states import MOST_EXTRA, can_extend, extended, next_states
@@ -57,7 +57,7 @@ def find_proof(
         return Finding(Proof(Best()), cause=f"the operator is unbounded below: {reason}")
     try:
         operator = Hamiltonian.of(ritz.problem)
-    except UnprovedError as error:
+    except FAILURES as error:
         return Finding(Proof(Best()), cause=str(error))
     with ritz.balls.context():
         if ritz.problem.is_separable:

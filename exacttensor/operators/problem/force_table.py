@@ -23,6 +23,11 @@ class ForceConstant(NamedTuple):
     value: Decimal
 
 
+def is_number(cell: str) -> bool:
+    """Return whether a cell holds a number, with a decimal point or comma."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
 def read_number(text: str, place: str) -> Decimal:
     """Return the exact value of a number with a decimal point, also in Fortran's form 1.5D-3."""
     if len(text) > 1000 or "," in text or not _NUMBER.fullmatch(text):
@@ -35,10 +40,10 @@ def read_rows(path: Path) -> list[ForceConstant]:
     """Return the rows of a table. Comments after # or !, titles, and lines with no number are skipped."""
     lines: dict[str, list[str]] = {}
     header: list[str] = []
-    for number, line in enumerate(_read_text(path).split("\n"), 1):
-        cells = _cells(re.split(r"[#!](?![A-Z/0]+[!?]|N/A)", line)[0].replace("\u2212", "-"))
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-        starts = bool(numbers) and (bool(_NUMBER.fullmatch(cells[0])) or 2 * numbers > len(cells))
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        cells = line_cells(re.split(r"[#!](?![A-Z/0]+[!?]|N/A)", line)[0].replace("\u2212", "-"))
+        numbers = sum(map(is_number, cells))
+        starts = bool(numbers) and (is_number(cells[0]) or 2 * numbers > len(cells))
         if starts or (lines and numbers):
             lines[f"{path.name}, line {number}"] = cells
         elif not lines and any(cells):
@@ -61,7 +66,8 @@ def read_rows(path: Path) -> list[ForceConstant]:
     return rows
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """Return the text of a table."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
@@ -70,11 +76,11 @@ def _read_text(path: Path) -> str:
     except ValueError:
         raise ProblemError(f"the table {path} is not UTF-8 text; save it as UTF-8") from None
     if len(text) > MAX_BYTES:
-        raise LimitError(f"a table of force constants has at most {MAX_BYTES:,} characters")
+        raise LimitError(f"a table has at most {MAX_BYTES:,} characters")
     return text
 
 
-def _cells(line: str) -> list[str]:
+def line_cells(line: str) -> list[str]:
     """Return a line's cells up to the last that is filled. A comma separates only if nothing else does."""
     marks = [mark for mark in ";|\t" if mark in line.strip()]
     if not marks and re.match(r'\s*("[^"]*"|[^\s,]*)\s*,', line):

@@ -19,6 +19,7 @@ from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.sum_of_products import Expansion, Factor, Monomial
 from exacttensor.formulas.syntax import collector_paused
 from exacttensor.formulas.text import to_text
+from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.compression import compress
 from exacttensor.operators.factors import KINETIC, ONE, Derivative, Noncommuting
 from exacttensor.operators.formula import read_operator, write_operator
@@ -28,6 +29,7 @@ from exacttensor.operators.problem import ends, parameters, validity, weights
 from exacttensor.operators.problem.file import check_keys, read_settings
 from exacttensor.operators.problem.force_field import Constants, with_force_field
 from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.problem.surface import read_potential
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.tree import DimensionTree
 
@@ -57,8 +59,11 @@ class Problem:
     and lists. `metastable` asks for the levels of the well of a potential that may fall away outside it. `dipole`
     is one to three formulas like `potential`, which give the intensities of transitions.
 
-    H = Σⱼ one_dimensional(j) + constant + Σ couplings, where each summand is multiplied by `weights[k]` in
-    every variable k on which it does not act.
+    `potential` may also be a function of an (n, d) array, a `TreeFunction`, a pair of (n, d) points and their
+    values, or a formula that does not split. It is then held as `surface`, and `solve` fits it.
+
+    Otherwise H = Σⱼ one_dimensional(j) + constant + Σ couplings, where each summand is multiplied by
+    `weights[k]` in every variable k on which it does not act.
     """
 
     def __init__(
@@ -93,7 +98,7 @@ class Problem:
         elif kinetic is not None:
             raise ProblemError("operator stands in place of kinetic; give only one of the two")
         with reading("potential"), collector_paused():
-            text, self._potential = parameters.read_function(potential, self.domains, names)
+            text, self._potential, self.surface = read_potential(potential, self.domains, names)
         self._moved = False
         if operator is not None:
             with reading("operator"):
@@ -180,6 +185,8 @@ class Problem:
         """Return the problem in a TOML file. A keyword, such as `dimension=10`, replaces that key."""
         with reading(str(path)):
             keys = _changed(read_settings(Path(path)), overrides)
+            if isinstance(table := keys.get("potential"), dict) and isinstance(table.get("table"), str):
+                keys["potential"] = table | {"table": Path(path).parent / table["table"]}
             return cls.from_record(
                 with_force_field(keys, Path(path).parent) if "force_field" in keys else keys
             )
@@ -215,15 +222,41 @@ class Problem:
         return cls(**record)
 
     def to_record(self) -> dict[str, Any]:
-        """Return the problem as JSON data, with the keys of a problem file."""
-        return deepcopy(self._record)
+        """Return the problem as JSON data with the keys of a problem file; a tree or a table holds arrays."""
+        potential = self.surface.to_record() if self.surface else self._record["potential"]
+        return deepcopy(self._record | {"potential": None}) | {"potential": potential}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return `to_record`, with a potential that is no formula only named."""
+        return self.to_record() | ({"potential": self.potential} if self.surface else {})
 
     def replace(self, **changes: Any) -> "Problem":
         """Return the problem with some keys changed, and every formula read afresh."""
         return Problem.from_record(_changed(self._record, changes))
 
+    def restricted(self, domains: Sequence[Interval], potential: TreeFunction) -> "Problem":
+        """Return the problem on smaller domains, with the Dirichlet condition at each new end, and a potential."""
+        boundary = [
+            [
+                str(start) if new.start == old.start else "dirichlet",
+                str(end) if new.end == old.end else "dirichlet",
+            ]
+            for (start, end), new, old in zip(self._stated, domains, self.domains, strict=True)
+        ]
+        return self.replace(domain=list(domains), boundary=boundary, potential=potential)
+
+    @cached_property
+    def formula_part(self) -> "Problem":
+        """The problem without its `surface`."""
+        return self.replace(potential=0) if self.surface else self
+
+    def _require_terms(self) -> None:
+        if self.surface:
+            raise ProblemError(f"the potential is {self.surface.name}, not a sum of products of formulas")
+
     def translated(self, offsets: Mapping[int, sympy.Expr]) -> "Problem":
         """Return the problem in the variables x[j] − offsets[j], for exact offsets of continuous variables."""
+        self._require_terms()
 
         def moved(formula: str) -> str:
             def shifted(match: re.Match[str]) -> str:
@@ -254,7 +287,9 @@ class Problem:
 
     @cached_property
     def potential(self) -> str:
-        """The potential as a formula, with the terms of `operator` that only multiply."""
+        """The potential as a formula, with the terms of `operator` that only multiply; or what it is instead."""
+        if self.surface:
+            return self.surface.given if isinstance(self.surface.given, str) else f"<{self.surface.name}>"
         return write_operator(self._potential) if self._moved else self._record["potential"]
 
     @cached_property
@@ -265,7 +300,7 @@ class Problem:
     @cached_property
     def kinetic_matrix(self) -> dict[tuple[int, int], sympy.Expr] | None:
         """The entries {(i, j): Kᵢⱼ} if H = −Σ Kᵢⱼ ∂ᵢ∂ⱼ + potential with K constant and no weight; or None."""
-        if self.is_weighted or self.levels:
+        if self.is_weighted or self.levels or self.surface:
             return None
         entries = {}
         for monomial, coefficient in sums.coefficients(self._kinetic).items():
@@ -293,7 +328,7 @@ class Problem:
     def is_schrodinger(self) -> bool:
         """Whether H = −Σ kineticᵢ ∂ᵢ² + potential, with no weight and one plain condition for each variable."""
         plain = set(self.boundaries) <= {"dirichlet", "neumann", "periodic"}
-        if not plain or self.is_weighted or self.levels:
+        if not plain or self.is_weighted or self.levels or self.surface:
             return False
         return "kinetic" in self._record or len(self.kinetic_matrix or ()) == self.dimension
 
@@ -302,7 +337,7 @@ class Problem:
         if not self.is_schrodinger:
             raise ProblemError(
                 f"{what} needs a problem of Schrödinger form: constant kinetic terms with no cross term, no "
-                "weight, no discrete variable, and the same plain condition at both ends"
+                "weight, no discrete variable, the same plain condition at both ends, and a potential that splits"
             )
 
     @property
@@ -315,6 +350,7 @@ class Problem:
     @cached_property
     def hamiltonian(self) -> Operator:
         """H as an `Operator`, which knows no domain and no boundary condition."""
+        self._require_terms()
         return Operator.from_terms(self._kinetic | self._potential, self.dimension, self.domains)
 
     @cached_property
@@ -329,6 +365,7 @@ class Problem:
 
     @cached_property
     def _coefficients(self) -> dict[Monomial, sympy.Expr]:
+        self._require_terms()
         return sums.coefficients(self._relative)
 
     @cached_property
@@ -357,7 +394,7 @@ class Problem:
     @cached_property
     def is_separable(self) -> bool:
         """Whether no term couples two variables."""
-        return all(len(monomial) < 2 for monomial in self._coefficients)
+        return not self.surface and all(len(monomial) < 2 for monomial in self._coefficients)
 
     @property
     def constant(self) -> sympy.Expr:
@@ -382,15 +419,19 @@ class Problem:
     def operator(self, tree: DimensionTree | None = None) -> TreeOperator:
         """Return the weight (channel 0) and the weak form of H, exact and compressed, on a tree.
 
-        The tree is linear by default. The last result is kept.
+        The tree is linear by default, or that of a potential which is a tree. The last result is kept.
         """
-        tree = DimensionTree.linear(self.dimension) if tree is None else tree
+        function = self.surface.tree if self.surface else None
+        if function is None:
+            self._require_terms()
+        if tree is None:
+            tree = DimensionTree.linear(self.dimension) if function is None else function.tree
         if tree.dimension != self.dimension:
             raise MismatchError(f"the tree has {tree.dimension} variables, the problem {self.dimension}")
         if self._operator is None or self._operator.tree != tree:
-            self._operator = compress(self._relative, tree)
+            operator = compress(self._relative, tree)
             if not self.is_schrodinger:
-                places = zip(self._operator.leaves, self.weights, self.ends, self.domains, strict=True)
+                places = zip(operator.leaves, self.weights, self.ends, self.domains, strict=True)
                 leaves = tuple(
                     (
                         LocalOperator(ZERO, weight),
@@ -398,11 +439,12 @@ class Problem:
                     )
                     for channels, weight, *place in places
                 )
-                self._operator = replace(self._operator, leaves=leaves)
+                operator = replace(operator, leaves=leaves)
+            self._operator = operator if function is None else operator.plus(function)
         return self._operator
 
     def __eq__(self, other: object) -> bool:
-        fields = ("domains", "boundaries", "weights", "_kinetic", "_potential")
+        fields = ("domains", "boundaries", "weights", "_kinetic", "_potential", "surface")
         return isinstance(other, Problem) and all(getattr(self, f) == getattr(other, f) for f in fields)
 
     def __hash__(self) -> int:
@@ -416,7 +458,7 @@ class Problem:
             text = repr(" ".join(value.split()) if isinstance(value, str) else value)
             return text if len(text) <= 100 else text[:97] + "..."
 
-        return f"Problem({', '.join(f'{key}={short(value)}' for key, value in self.to_record().items())})"
+        return f"Problem({', '.join(f'{key}={short(value)}' for key, value in self.to_json().items())})"
 
 
 def _changed(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

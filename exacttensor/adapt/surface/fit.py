@@ -1,0 +1,160 @@
+"""A tree of piecewise polynomials that matches a potential where the states live, by cross interpolation."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.bases.basis import Basis
+from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.interval import Interval, Levels
+from exacttensor.bases.piecewise import PiecewiseLegendre
+from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.series import gauss_legendre
+from exacttensor.tensors.cross.greedy import GreedyCross
+from exacttensor.tensors.cross.on_grid import unscaled
+from exacttensor.tensors.tree import DimensionTree
+from exacttensor.tensors.tree_tensor import TreeTensor
+
+WHOLE_NODES, CELL_NODES = 48, 20
+"""The most on a variable with one cell, and on each of several."""
+
+MAX_CELLS, MAX_RANK = 16, 48
+
+POWERS = (0.5, 0.25, 0)
+"""Of the amplitudes, which are tried in turn as the weights of the error."""
+
+CHECKS = 400
+
+Pointwise = Callable[[Array], Array]
+
+
+class Axis(NamedTuple):
+    """A variable's domain, the logarithm of the states' amplitude on it, and the (mean, width) of each well."""
+
+    domain: Interval
+    log_amplitude: Pointwise
+    wells: Sequence[tuple[float, float]]
+
+
+def fit_tree(
+    potential: Pointwise,
+    axes: Sequence[Axis],
+    anchors: Array,
+    tree: DimensionTree,
+    error: float,
+    rng: np.random.Generator,
+) -> TreeFunction:
+    """Return a fit whose error, times the product of the amplitudes, is about `error`.
+
+    The cells and degrees of each variable are chosen on the lines through the (n, d) `anchors`. Where the
+    amplitude is small the fit may be poor, but it must not dip so low as to trap a state. So if a dip is found,
+    the fit is made again with flatter weights.
+    """
+    logs = np.column_stack([axis.log_amplitude(at) for axis, at in zip(axes, anchors.T, strict=True)])
+    importance = np.exp(logs.sum(axis=1)[:, None] - logs)
+    meshes = [
+        _mesh(_lines(potential, anchors, j, importance[:, j]), axis, error) for j, axis in enumerate(axes)
+    ]
+    bases, nodes, lengths = zip(*meshes, strict=True)
+    offsets, joined = np.cumsum([0, *map(len, nodes[:-1])]), np.concatenate(nodes)
+
+    def entries(indices: Array) -> Array:
+        return potential(joined[indices + offsets])
+
+    starts = np.column_stack(
+        [abs(at[:, None] - one).argmin(axis=1) for at, one in zip(anchors.T, nodes, strict=True)]
+    )
+    everywhere = rng.integers(list(map(len, nodes)), size=(CHECKS, len(nodes)))
+    heights = entries(everywhere)
+    floor = heights - (heights - min(heights.min(), entries(starts).min())) / 4
+    for power in POWERS:
+        weights = [
+            power * np.maximum(axis.log_amplitude(at), -30) for axis, at in zip(axes, nodes, strict=True)
+        ]
+        values = _interpolated(entries, tree, weights, starts, error, rng)
+        roots = [np.exp(weight) * np.sqrt(length) for weight, length in zip(weights, lengths, strict=True)]
+        roots = [root / np.linalg.norm(root) for root in roots]
+        values = values.apply({j: np.diag(root) for j, root in enumerate(roots)})
+        values = values.truncate(min(max(error / (values.norm() or 1) / 4, 1e-15), 0.1))
+        values = values.apply({j: np.diag(1 / root) for j, root in enumerate(roots)})
+        if (unscaled(values.scaled_entries(everywhere)) >= floor - 100 * error).all():
+            break
+    projections = (basis.evaluate(points).T * length for basis, points, length in meshes)
+    return TreeFunction(values.apply(dict(enumerate(projections))), bases)
+
+
+def _interpolated(
+    entries: Pointwise,
+    tree: DimensionTree,
+    log_weights: Sequence[Array],
+    starts: Array,
+    error: float,
+    rng: np.random.Generator,
+) -> TreeTensor:
+    """Return the cross interpolant, which is shown the random entries that it misses most until none matters."""
+    cross = GreedyCross(entries, tree, log_weights, starts, FLOAT64, rng, MAX_RANK)
+    chances = [np.exp(weights) / np.exp(weights).sum() for weights in log_weights]
+    tests = np.vstack([starts, np.column_stack([rng.choice(len(p), CHECKS, p=p) for p in chances])])
+    values, weights = entries(tests), np.exp(cross.log_weights(tests).sum(axis=1))
+    for _ in range(4):
+        while cross.sweep(math.exp(min(math.log(error) - cross.log_largest, -2))):
+            pass
+        tensor = TreeTensor(tree, cross.cores())
+        misses = np.abs(unscaled(tensor.scaled_entries(tests)) - values) * weights
+        if misses.max() < 10 * error or cross.rank >= MAX_RANK:
+            break
+        cross.include(tests[np.argsort(-misses)[:3]], np.zeros(3))
+    return tensor
+
+
+def _lines(potential: Pointwise, anchors: Array, variable: int, importance: Array) -> Pointwise:
+    """Return the map from places of a variable to the values on each line, times its importance."""
+
+    def values(places: Array) -> Array:
+        points = np.tile(anchors, (len(places), 1, 1))
+        points[..., variable] = places[:, None]
+        return potential(points.reshape(-1, anchors.shape[1])).reshape(len(places), -1) * importance
+
+    return values
+
+
+def _mesh(lines: Pointwise, axis: Axis, error: float) -> tuple[Basis, Array, Array]:
+    """Return an orthonormal basis for one variable, and the nodes and weights of its Gauss rule.
+
+    The cell whose last Legendre coefficients matter most is halved, until none does.
+    """
+    domain, log_amplitude, wells = axis
+    if isinstance(domain, Levels):
+        return Indicator(len(domain.points)), np.arange(float(domain.length)), np.ones(len(domain.points))
+
+    def excess(start: sympy.Expr, end: sympy.Expr, count: int) -> Array:
+        """Return for each degree the size of the coefficients from there on, over what is allowed."""
+        if any(
+            float(start) <= mean <= float(end) and float(end - start) > 2 * count * width
+            for mean, width in wells
+        ):
+            return np.full(count, np.inf)  # a well could hide between the nodes
+        nodes, weights = gauss_legendre(count)
+        points = float(start + end) / 2 + float(end - start) / 2 * nodes
+        values = lines(points)
+        transform = np.polynomial.legendre.legvander(nodes, count - 1).T * weights
+        sizes = np.abs(transform @ values).max(axis=1) * np.sqrt(np.arange(count) + 0.5)
+        allowed = error * math.exp(min(-log_amplitude(points).max(), 100)) + 4e-15 * np.abs(values).max()
+        return np.maximum.accumulate(sizes[::-1])[::-1] / allowed
+
+    cells = {(domain.start, domain.end): excess(domain.start, domain.end, WHOLE_NODES)}
+    while len(cells) < MAX_CELLS and cells[worst := max(cells, key=lambda cell: cells[cell][-3])][-3] > 1:
+        del cells[worst]
+        cells |= {half: excess(*half, CELL_NODES) for half in pairwise([worst[0], sum(worst) / 2, worst[1]])}
+    count = max(min(int((tail > 1).sum()) + 2, len(tail)) for tail in cells.values())
+    edges = [domain.start, *sorted((end for _, end in cells), key=float)]
+    nodes, weights = gauss_legendre(count)
+    ends = np.array(edges, float)
+    middles, halves = (ends[1:, None] + ends[:-1, None]) / 2, np.diff(ends)[:, None] / 2
+    basis = PiecewiseLegendre(count * len(cells), domain, edges[1:-1]).orthonormal()
+    return basis, (middles + halves * nodes).ravel(), (halves * weights).ravel()
