@@ -14,7 +14,7 @@ from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators import application
 from exacttensor.operators.operator import Operator
-from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.parameters import reading
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tabulation import Printable, Table
 

@@ -14,7 +14,7 @@ from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.parameters import reading
 from exacttensor.tensors.tree import DimensionTree
 
 MAX_STATES = 500

@@ -17,11 +17,10 @@ from exacttensor.formulas.sum_of_products import Expansion
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.traced import Traced
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators import algebra, application
+from exacttensor.operators import algebra, application, parameters
 from exacttensor.operators.compression import compress
 from exacttensor.operators.factors import Matrix
 from exacttensor.operators.formula import read_matrix, read_operator, write_operator
-from exacttensor.operators.problem import parameters
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import arguments

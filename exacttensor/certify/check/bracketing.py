@@ -30,7 +30,7 @@ from exacttensor.errors import InputError
 from exacttensor.formulas import values
 from exacttensor.formulas.reader import Formula, coordinates
 from exacttensor.formulas.symbols import X, variable
-from exacttensor.operators.problem.parameters import read_constants
+from exacttensor.operators.parameters import read_constants
 from exacttensor.operators.problem.problem import Problem, Term
 
 Cuts: TypeAlias = tuple[tuple[float | None, float | None], ...]

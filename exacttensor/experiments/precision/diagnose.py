@@ -40,7 +40,7 @@ from exacttensor.experiments.precision.rounding import Rounding
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tensor_function import one_each
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.parameters import reading
 from exacttensor.operators.problem.problem import Problem
 
 CANCELLING = 10

@@ -12,7 +12,7 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.experiments.assemblies import GRAM, STIFFNESS, Piece, pieces
 from exacttensor.formulas.text import from_text, to_text
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem.parameters import reading
+from exacttensor.operators.parameters import reading
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.cp import CPTensor
 

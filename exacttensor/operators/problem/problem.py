@@ -20,15 +20,16 @@ from exacttensor.formulas.sum_of_products import Expansion, Factor, Monomial
 from exacttensor.formulas.syntax import collector_paused
 from exacttensor.formulas.text import to_text
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators import parameters
 from exacttensor.operators.compression import compress
 from exacttensor.operators.factors import KINETIC, ONE, Derivative, Noncommuting
 from exacttensor.operators.formula import read_operator, write_operator
 from exacttensor.operators.local import ZERO, LocalOperator
 from exacttensor.operators.operator import Operator
-from exacttensor.operators.problem import ends, parameters, validity, weights
+from exacttensor.operators.parameters import reading
+from exacttensor.operators.problem import ends, validity, weights
 from exacttensor.operators.problem.file import check_keys, read_settings
 from exacttensor.operators.problem.force_field import Constants, with_force_field
-from exacttensor.operators.problem.parameters import reading
 from exacttensor.operators.problem.surface import read_potential
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.tree import DimensionTree

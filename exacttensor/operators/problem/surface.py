@@ -18,7 +18,7 @@ from exacttensor.formulas.sum_of_products import Expansion
 from exacttensor.formulas.values import Value
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.problem.parameters import formula_text, read_function
+from exacttensor.operators.parameters import formula_text, read_function
 from exacttensor.operators.problem.table import interpolants, read_table
 from exacttensor.operators.series import is_piecewise_polynomial
 from exacttensor.tensors.cross.on_grid import unscaled
