@@ -11,7 +11,10 @@ from typing import NoReturn, TypeAlias
 
 import sympy
 
+from exacttensor.arithmetic.rigorous.asymptotics import leading_power
+from exacttensor.bases.interval import Interval
 from exacttensor.errors import FormulaError, LimitError, MismatchError, NonFiniteError
+from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 
@@ -121,6 +124,21 @@ def at_level(function: sympy.Expr, level: int) -> sympy.Expr:
     if not value.is_real:
         raise NonFiniteError(f"{to_text(function)} is not a finite real number at the level {level}")
     return value
+
+
+@lru_cache(maxsize=4096)
+def power_at(function: sympy.Expr, domain: Interval, side: int) -> tuple[sympy.Expr, ...] | None:
+    """Return (α, c) if a function is like c · distanceᵅ at the start (side 0) or the end of a domain."""
+    if not function.has(X):
+        return sympy.S.Zero, function
+    return leading_power(function, (domain.start, domain.end)[side], (-1) ** side)
+
+
+def value_at(function: sympy.Expr, domain: Interval, side: int) -> sympy.Expr | None:
+    """Return the limit at the start (side 0) or the end of a domain; None if no finite one is found."""
+    if (found := power_at(function, domain, side)) is None or (sign := compare(found[0], sympy.S.Zero)) < 0:
+        return None
+    return sympy.S.Zero if sign else found[1]
 
 
 @lru_cache(maxsize=4096)

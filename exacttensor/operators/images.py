@@ -18,9 +18,8 @@ from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas.symbols import X
-from exacttensor.operators.factors import Derivative, has_jumps, slope
+from exacttensor.operators.factors import Derivative, has_jumps, slope, value_at
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem.ends import value_at
 
 _DOUBLINGS = 6
 _EXACT_DIGITS = 60

@@ -48,6 +48,9 @@ def test_an_end_where_the_leading_coefficient_vanishes_fast_enough_is_free():
     np.testing.assert_allclose(levels(legendre, Legendre(4)), [0, 2, 6, 12], atol=1e-12)
     assert legendre == Problem(1, (-1, 1), operator="(x^2 - 1)*D[0]^2 + 2*x*D[0]")
     assert kinds(Problem(1, (0, "pi/2"), operator="-D[0]*sin(x)*D[0]")) == ("friedrichs", "dirichlet")
+    assert kinds(Problem(1, (0, "pi/2"), operator="-D[0]*cos(x)^2*D[0]")) == ("dirichlet", "friedrichs")
+    layered = Problem(1, (0, 2), "robin(3)", operator="-D[0]*(1 if x < 1 else 4)*D[0]")
+    assert layered.one_dimensional(0).ends == (3, 12)
     assert kinds(Problem(1, "half-line", operator="-D[0]*sqrt(x)*D[0]")) == ("dirichlet", "infinite")
 
 

@@ -13,10 +13,9 @@ from exacttensor.checks import Item, as_list, for_each, one_of
 from exacttensor.errors import ProblemError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.signs import compare
-from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 from exacttensor.formulas.values import Value
-from exacttensor.operators.factors import ONE
+from exacttensor.operators.factors import ONE, power_at, value_at
 from exacttensor.operators.local import ZERO, LocalOperator
 
 _WORDS = ("dirichlet", "neumann", "periodic", "robin(c)")
@@ -130,32 +129,5 @@ def with_robin_terms(operator: LocalOperator, ends: Ends, domain: Interval) -> L
 
 def _vanish_linearly(coefficients: Iterable[sympy.Expr], domain: Interval, side: int) -> bool:
     """Return whether each is O(distance to the end). Then cutting a function off there costs no energy."""
-    point = (domain.start, domain.end)[side]
-    return all(
-        p.has(X) and value_at(p, domain, side) == 0 and value_at(p / (X - point), domain, side) is not None
-        for p in coefficients
-    )
-
-
-@lru_cache(maxsize=4096)
-def value_at(function: sympy.Expr, domain: Interval, side: int) -> sympy.Expr | None:
-    """Return the limit at the start (side 0) or the end of a domain; None if no finite one is found."""
-    point, step = (domain.start, domain.end)[side], sympy.Dummy(positive=True)
-    if function.is_polynomial(X):
-        value = function.subs(X, point)
-    else:
-        try:
-            value = sympy.limit(_inside(function, point, side).subs(X, point + (-1) ** side * step), step, 0)
-        except (NotImplementedError, ValueError, sympy.PoleError):
-            return None
-    if not (value.is_number and value.is_real) or value.has(sympy.AccumBounds, sympy.Limit):
-        return None
-    return value if compare(value, sympy.S.Zero) else sympy.S.Zero
-
-
-def _inside(function: sympy.Expr, point: sympy.Expr, side: int) -> sympy.Expr:
-    """Return the function with each choice between pieces made as it is just inside an end."""
-    near = {X: point + sympy.Rational((-1) ** side, 10**40)}
-    return function.replace(
-        sympy.Piecewise, lambda *pieces: next(value for value, condition in pieces if condition.subs(near))
-    )
+    found = (power_at(p, domain, side) for p in coefficients)
+    return all(one is not None and compare(one[0], ONE) >= 0 for one in found)

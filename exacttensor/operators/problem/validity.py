@@ -14,9 +14,9 @@ from exacttensor.formulas.rationals import quotient
 from exacttensor.formulas.sum_of_products import Expansion, Factor
 from exacttensor.formulas.symbols import X
 from exacttensor.operators import algebra
-from exacttensor.operators.factors import Derivative, Matrix
+from exacttensor.operators.factors import Derivative, Matrix, value_at
 from exacttensor.operators.formula import quoted_term
-from exacttensor.operators.problem.ends import Ends, value_at
+from exacttensor.operators.problem.ends import Ends
 from exacttensor.operators.problem.samples import negative_point, sample_points, values_at
 
 _SAMPLES = 200
