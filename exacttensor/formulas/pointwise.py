@@ -81,21 +81,21 @@ class _OnArrays(Formula):
         operands = list(operands)
         return reduce(operation, map(self.number, operands)) if _vary(operands) else exact(operands)
 
-    def add(self, operands: Iterable[Value]) -> Value:  # type: ignore[override]
+    def add(self, operands: Iterable[Value]) -> Value:
         return self._fold(operator.add, operands, values.add)
 
-    def multiply(self, operands: Iterable[Value]) -> Value:  # type: ignore[override]
+    def multiply(self, operands: Iterable[Value]) -> Value:
         return self._fold(operator.mul, operands, values.multiply)
 
-    def negative(self, operand: Value) -> Value:  # type: ignore[override]
+    def negative(self, operand: Value) -> Value:
         return -self.number(operand) if _vary([operand]) else values.negative(operand)
 
-    def power(self, base: Value, exponent: Value) -> Value:  # type: ignore[override]
+    def power(self, base: Value, exponent: Value) -> Value:
         if not _vary([base, exponent]):
             return values.power(base, exponent)
         return np.power(self.number(base), exponent if type(exponent) is int else self.number(exponent))
 
-    def call(self, function: Callable[..., sympy.Expr], arguments: Sequence[Value]) -> Value:  # type: ignore[override]
+    def call(self, function: Callable[..., sympy.Expr], arguments: Sequence[Value]) -> Value:
         if not _vary(arguments):
             return values.call(function, arguments)
         if function in (elementary.Min, elementary.Max) and len(arguments) > 1:

@@ -1,6 +1,5 @@
 """A search for the largest value of a tree function: on a grid first, and then along the gradient."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,9 +51,7 @@ def highest_point(function: Any, sign: int, width: int) -> Array:
             fixed = {int(variable): point[variable] for variable in np.flatnonzero(~moving)}
             point[moving] = highest_point(rough.fix(fixed), 1, width)
         return point
-    ends: Sequence[Any] = np.array(
-        [[float(one.domain.start), float(one.domain.end)] for one in rough.bases]
-    ).T
+    ends = np.array([[float(one.domain.start), float(one.domain.end)] for one in rough.bases]).T
     spans = np.array([np.ptp(grids[basis]) for basis in rough.bases])
 
     def loss(shares: Array) -> tuple[float, Array]:

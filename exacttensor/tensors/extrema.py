@@ -7,6 +7,7 @@ mean and the spread of the entries that they leave open. Coordinate ascent then 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,9 @@ def beam(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
     grams = squares.downward(cores, [np.eye(core.shape[-1]) for core in cores], unscaled, squares.top())
     beams: dict[int, tuple[Array, Array]] = {}
     for node, children in enumerate(tree.children):
-        parts = [beams.pop(child) for child in children] or [(np.arange(len(cores[node]))[:, None], None)]
+        parts: list[Any] = [beams.pop(child) for child in children] or [
+            (np.arange(len(cores[node]))[:, None], None)
+        ]
         indices, states = np.zeros((1, 0), np.intp), cores[node][None]
         for place, (own, vectors) in enumerate(parts):
             states = states if vectors is None else mode_product(states, vectors, 1, means.arithmetic)

@@ -58,7 +58,7 @@ def box_bases(problem: Problem, sizes: Sequence[int]) -> tuple[Basis, ...]:
         )
     problem.require_schrodinger("the precision study")
     keys = list(zip(problem.boundaries, sizes, problem.domains, strict=True))
-    made = {key: _BOX_FAMILIES[key[0]](*key[1:]) for key in set(keys)}
+    made = {key: _BOX_FAMILIES[str(key[0])](*key[1:]) for key in set(keys)}
     return tuple(made[key] for key in keys)
 
 

@@ -250,7 +250,7 @@ class _Fit:
     def _check(self, level: float, checks: int) -> Check:
         tensor = self._coefficients()
         needed = [
-            max(np.count_nonzero(np.cumsum(squares[::-1]) > (self._share / 2) ** 2), 1)
+            int(np.count_nonzero(np.cumsum(squares[::-1]) > (self._share / 2) ** 2)) or 1
             for squares in marginal_squares(tensor)
         ]
         tensor = tensor.picked({j: np.arange(size) for j, size in enumerate(needed)}).truncate(level / 10)

@@ -111,7 +111,8 @@ class _Caller:
     vectorised: bool
 
     def __call__(self, points: Array) -> _Outcome:
-        start, parts, error = time.perf_counter(), [], None
+        start, parts = time.perf_counter(), []
+        error: Exception | None = None
         waiting = [points] if self.vectorised else list(points[::-1, None])
         while waiting and error is None:
             batch = waiting.pop()
@@ -134,7 +135,7 @@ class _Caller:
                     f"the function returned shape {values.shape} for {len(batch)} points, from {_shown(batch[0])}; "
                     "it must return one number a point (pass vectorised=False if it takes one point at a time)"
                 )
-        return _Outcome(np.concatenate(parts or [[]]), error, time.perf_counter() - start)
+        return _Outcome(np.concatenate(parts or [np.zeros(0)]), error, time.perf_counter() - start)
 
 
 def _shown(point: Array) -> str:
