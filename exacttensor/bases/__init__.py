@@ -12,6 +12,7 @@ __getattr__, __dir__, __all__ = exports(
         "Basis": "basis",
         **dict.fromkeys(("Chebyshev", "ChebyshevU"), "chebyshev"),
         **dict.fromkeys(("Jacobi", "Gegenbauer"), "jacobi"),
+        "EndPowers": "end_powers",
         "ExactTensor": "exact.symmetric",
         "GeneralisedLaguerre": "laguerre",
         "CustomBasis": "custom",

@@ -418,6 +418,15 @@ def gram_factor(basis: Basis, diagonal: bool, weight: sympy.Expr = sympy.S.One) 
     return GramFactor(_derived(basis, weight, (0, 0), basis), diagonal)
 
 
+def in_forms(matrix: ExactMatrix, left: Basis, right: Basis) -> ExactMatrix:
+    """Return a matrix between the raw functions of two bases as that between the bases' own functions."""
+    if isinstance(left, ChangedBasis):
+        if left == right:
+            return left._factor.around(matrix)
+        matrix = left._factor.apply(matrix)
+    return right._factor.apply(matrix.T).T if isinstance(right, ChangedBasis) else matrix
+
+
 def from_orthonormal(basis: Basis) -> ExactMatrix:
     """Return the matrix that takes coefficients in `basis.orthonormal()` to coefficients in `basis`."""
     if basis == basis.orthonormal():

@@ -80,8 +80,8 @@ def _exact(expression: sympy.Expr) -> sympy.Expr:
     if expression.has(sympy.I):
         raise InputError(f"{expression} is complex; bases and weights are real")
     exact = {number: exact_number(number) for number in expression.atoms(sympy.Float)}
-    return inert(expression).xreplace(
-        exact | {symbol: X for symbol in expression.free_symbols if str(symbol) == "x"}
+    return inert(inert(expression).xreplace(exact)).xreplace(
+        {symbol: X for symbol in expression.free_symbols if str(symbol) == "x"}
     )
 
 

@@ -8,6 +8,7 @@ import sympy
 
 from exacttensor.arithmetic import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
+from exacttensor.arithmetic.rigorous.functions import as_exponent
 from exacttensor.arithmetic.rigorous.interval_arithmetic import polynomial_form
 from exacttensor.errors import FormulaError, LimitError, NonFiniteError
 from exacttensor.formulas.extremes import Max, Min
@@ -112,6 +113,7 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
         return call(sympy.exp, exponent)
     if not exponent.is_Integer:
         _check_composition(base, exponent)
+        exponent = as_exponent(exponent)
     coefficient = base.as_coeff_Mul(rational=True)[0]
     if not exponent.is_Integer and max(abs(coefficient.p), coefficient.q) > 10**MAX_ROOT_DIGITS:
         raise LimitError(f"a number under a root has at most {MAX_ROOT_DIGITS} digits")

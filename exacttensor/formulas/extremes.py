@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 
+from exacttensor.arithmetic.rigorous.functions import as_exponent
 from exacttensor.formulas.signs import compare
 
 
@@ -33,8 +34,9 @@ class Max(sympy.Max):
 
 
 def inert(expression: sympy.Basic) -> sympy.Basic:
-    """Return a user's expression with these in place of sympy's, so that a substitution changes nothing else."""
-    if not expression.has(sympy.Min, sympy.Max):
-        return expression
-    own = {sympy.Min: Min, sympy.Max: Max}.get(type(expression), expression.func)
-    return own(*map(inert, expression.args))
+    """Return a user's expression with these in place of sympy's, and with its long exponents hidden."""
+    arguments = list(map(inert, expression.args))
+    if expression.is_Pow:
+        arguments[1] = as_exponent(arguments[1])
+    own = {sympy.Min: Min, sympy.Max: Max}.get(type(expression))
+    return (own or expression.func)(*arguments) if own or arguments != list(expression.args) else expression

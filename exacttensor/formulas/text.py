@@ -51,6 +51,8 @@ class _Writer:
     def written(self, node: Any) -> tuple[str, int]:
         if node in (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
             raise NonFiniteError(f"{node} is not a finite number")
+        if isinstance(node, sympy.UnevaluatedExpr):
+            return self.text(node.args[0], _ATOM), _ATOM
         if isinstance(node, sympy.Indexed):
             return f"{node.base.label}[{', '.join(map(self.text, node.indices))}]", _ATOM
         if isinstance(node, sympy.Symbol | sympy.Idx):

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.printing import PrintsInFull
-from exacttensor.bases.basis import Basis
+from exacttensor.bases.basis import Basis, in_forms
+from exacttensor.bases.end_powers import EndPowers
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.indicator import Indicator
 from exacttensor.errors import MismatchError
@@ -88,7 +89,11 @@ class LocalOperator(PrintsInFull):
         if isinstance(basis.raw, Indicator) and (self.kinetic != 0 or self.derivatives):
             raise MismatchError("functions on a finite set have no derivative")
         shape = basis.size, other.size
-        parts = [basis.matrix(weight, (p, q), other) for weight, p, q in self.weak_terms()]
+        terms, parts = self.weak_terms(), []
+        if self.kinetic != 0 and isinstance(basis.raw, EndPowers) and basis.raw.has_powers_of(other.raw):
+            parts = [in_forms(basis.raw.energy(self.kinetic, self.potential, other.raw), basis, other)]
+            terms = replace(self, kinetic=ZERO, potential=ZERO).weak_terms()
+        parts += [basis.matrix(weight, (p, q), other) for weight, p, q in terms]
         for side, coefficient in enumerate(self.ends):
             if coefficient != 0:
                 parts.append(basis.end_values()[side] @ other.end_values()[side].T * coefficient)

@@ -1,6 +1,7 @@
 """Each error term of the interval arithmetic and of the quadrature, on an input whose truth it alone holds."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import mpmath
 import numpy as np
@@ -21,16 +22,20 @@ def range_of(text, start, end):
     return low[0], high[0]
 
 
-@pytest.mark.parametrize(("name", "phase"), [("sin", 0.5), ("cos", 0), ("sin", 1.5), ("cos", 1)])
-def test_a_far_crest_is_found_although_the_turns_are_counted_in_floats(name, phase):
+@pytest.mark.parametrize(("name", "phase"), [("sin", 0.25), ("cos", 0)])
+@pytest.mark.parametrize("far", [2.0**40, 1.8 * 2.0**53, 2.0**54])
+def test_a_far_crest_is_found_although_the_turns_are_counted_in_floats(name, phase, far):
+    nodes = far + 4.0 * np.arange(200)
+    ranged = zip(pairwise(nodes), *ranges(from_text(f"{name}(x)"), nodes[:-1], nodes[1:]), strict=True)
     with mpmath.workdps(40):
-        crests = np.array(
-            [float(mpmath.pi * (2 * k + mpmath.mpf(phase))) for k in range(10**14, 10**14 + 200)]
-        )
-        below = [float(x) > mpmath.pi * (2 * k + mpmath.mpf(phase)) for k, x in enumerate(crests, 10**14)]
-    starts = np.where(below, np.nextafter(crests, 0), crests)
-    low, high = ranges(from_text(f"{name}(x)"), starts, np.nextafter(starts, np.inf))
-    assert (high == 1).all() if phase < 1 else (low == -1).all()
+        for cell, low, high in ranged:
+            first, last = (mpmath.mpf(float(end)) / (2 * mpmath.pi) - phase for end in cell)
+            assert high == 1 or mpmath.floor(first) == mpmath.floor(last)
+            assert low == -1 or mpmath.floor(first + 0.5) == mpmath.floor(last + 0.5)
+
+
+def test_taylors_theorem_is_not_used_across_a_jump_that_the_slope_hides():
+    assert range_of("atan(tan(20*x))/x", 0.0, 0.2)[0] < -15
 
 
 @pytest.mark.parametrize(

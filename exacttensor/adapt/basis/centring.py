@@ -12,6 +12,7 @@ from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.adapt.basis.projection import weight_of
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.end_powers import EndPowers
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.piecewise import PiecewiseBasis
@@ -64,11 +65,15 @@ def shifted(function: Any, offsets: Offsets, sign: int) -> Any:
 
 
 def _shifted_basis(basis: Basis, offset: sympy.Expr) -> Basis:
-    raw: Any = basis.raw
-    weight = weight_of(basis).subs(X, X - offset)
+    return _shifted_family(basis.raw, offset).orthonormal_under(weight_of(basis).subs(X, X - offset))
+
+
+def _shifted_family(raw: Any, offset: sympy.Expr) -> Basis:
     if isinstance(raw, Hermite):
-        return replace(raw, centre=raw.centre + offset).orthonormal_under(weight)
+        return replace(raw, centre=raw.centre + offset)
+    if isinstance(raw, EndPowers):
+        return replace(raw, parent=_shifted_family(raw.parent, offset))
     changes: dict[str, Any] = {"domain": _shifted(raw.domain, offset)}
     if isinstance(raw, PiecewiseBasis):
         changes["breakpoints"] = [point + offset for point in raw.breakpoints]
-    return replace(raw, **changes).orthonormal_under(weight)
+    return replace(raw, **changes)

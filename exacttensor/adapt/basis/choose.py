@@ -16,6 +16,7 @@ from exacttensor.adapt.basis.mesh import (
     wall_points,
 )
 from exacttensor.adapt.basis.potential_1d import simple
+from exacttensor.adapt.basis.sturm_liouville import ElementWell, cells_of, element_basis
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
 from exacttensor.bases.basis import Basis
@@ -24,7 +25,7 @@ from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
-from exacttensor.bases.piecewise import PiecewiseC1
+from exacttensor.bases.piecewise import PiecewiseBasis, PiecewiseC1
 
 LARGEST_SIZE = 1000
 """That a basis grows to by itself."""
@@ -50,9 +51,9 @@ def choose_basis(well: Well, size: int, depth: float) -> Basis:
     weight = well.profile.weight
     if isinstance(well, DiscreteWell):
         return Indicator(len(well.vector)).orthonormal_under(weight)
-    if not (isinstance(well, SurveyedWell) and _needs_mesh(well, depth)):
+    if not _has_mesh(well, depth):
         return _plain_family(well, size, depth).orthonormal_under(weight)
-    while (cells := _on_mesh(well, depth)).size > size + len(cells.leads) and depth > 3:
+    while (cells := _on_mesh(well, depth)).size > size + stride(cells, well) // 2 and depth > 3:
         depth *= 0.8  # a small fixed size takes a coarser mesh
     return cells.resized(size).orthonormal_under(weight)
 
@@ -98,6 +99,10 @@ def _hermite(well: Well, size: int, depth: float) -> Hermite:
     return Hermite(size, simple(scale, scale), simple((left + right) / 2, 10 * scale))
 
 
+def _has_mesh(well: Well, depth: float) -> bool:
+    return isinstance(well, ElementWell) or (isinstance(well, SurveyedWell) and _needs_mesh(well, depth))
+
+
 @lru_cache(maxsize=256)
 def _needs_mesh(well: SurveyedWell, depth: float) -> bool:
     """Tell whether cells adapted to the states beat the plain family, if need be by a trial in float64."""
@@ -125,8 +130,10 @@ def _needs_mesh(well: SurveyedWell, depth: float) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _on_mesh(well: SurveyedWell, depth: float) -> PiecewiseC1:
+def _on_mesh(well: SurveyedWell | ElementWell, depth: float) -> Basis:
     """Return the basis on the adapted mesh, at about the size needed."""
+    if isinstance(well, ElementWell):
+        return element_basis(well, depth, ROUNDS)
     profile = well.profile
     breakpoints, degrees = adapted_mesh(well, depth)[:2] if well.levels else plain_mesh(well)
     left, right, _ = well.extent(depth)
@@ -155,6 +162,8 @@ def first_size(well: Well, levels: int, depth: float) -> int:
         return len(well.vector)
     if well.is_harmonic:
         return 7 + levels
+    if isinstance(well, ElementWell):
+        return max(_on_mesh(well, depth).size, 2 * levels)
     left, right, momentum = well.extent(depth)
     waves = profile.wavenumber(left, right) * (right - left)
     if isinstance(well, SurveyedWell) and _needs_mesh(well, depth):
@@ -174,12 +183,12 @@ def stride(basis: Basis, well: Well) -> int:
     if isinstance(basis.raw, Fourier):
         start, end = well.profile.ends
         return 2 * max(2, round(well.profile.wavenumber(start, end) * (end - start) / (2 * math.pi)))
-    return 2 * len(basis.raw.leads) if isinstance(basis.raw, PiecewiseC1) else 2
+    return 2 * len(cells.leads) if isinstance(cells := cells_of(basis), PiecewiseBasis) else 2
 
 
 def is_dense(basis: Basis, well: Well) -> bool:
     """Tell whether the matrices are dense balls, whose cost grows as size³, and not rational bands."""
-    return isinstance(basis.raw, PiecewiseC1) or bool(well.profile.others or well.profile.conditions)
+    return isinstance(cells_of(basis), PiecewiseBasis) or bool(well.profile.others or well.profile.conditions)
 
 
 def refit(well: Well, basis: Basis, amplitudes: Array, depth: float) -> tuple[Well, Basis] | None:

@@ -182,7 +182,7 @@ def _bare_profile(
         start, end = (end.kind if end.kind in ("dirichlet", "neumann") else None for end in ends)
         return Profile(typical, (), domain, (start, end), leading=leading, weight=weight, conditions=ends)
     if leading.is_number and weight == 1:
-        return Profile(typical, (), domain, boundary)
+        return Profile(typical, (), domain, boundary, leading=leading)
     return Profile(typical, (), domain, boundary, leading=leading, weight=weight, conditions=ends)
 
 

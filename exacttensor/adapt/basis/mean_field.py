@@ -12,7 +12,8 @@ import sympy
 from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.minima import low_minima
 from exacttensor.adapt.basis.potential_1d import Profile, fraction, sampler
-from exacttensor.adapt.basis.survey import Well, find_well, local_well
+from exacttensor.adapt.basis.sturm_liouville import surveyed
+from exacttensor.adapt.basis.survey import Well, local_well
 from exacttensor.arithmetic import Array
 from exacttensor.certify.boundedness import collapse_point
 from exacttensor.formulas.symbols import X
@@ -38,10 +39,10 @@ def hartree_wells(
     terms and boundary conditions.
     """
     couplings = Couplings(problem)
-    find = cache(lambda profile: find_well(profile, levels))
+    find = cache(lambda profile: surveyed(profile, levels))
 
     bare = bare or [
-        Profile(float(fraction(kinetic)), (), domain, boundary)
+        Profile(float(fraction(kinetic)), (), domain, boundary, leading=kinetic)
         for kinetic, domain, boundary in zip(
             problem.kinetics, problem.domains, problem.boundaries, strict=True
         )

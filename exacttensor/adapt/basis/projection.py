@@ -8,6 +8,7 @@ import sympy
 from exacttensor.adapt.basis.choose import choose_basis, first_size
 from exacttensor.adapt.basis.discrete import DiscreteWell
 from exacttensor.adapt.basis.potential_1d import sampler
+from exacttensor.adapt.basis.sturm_liouville import cells_of
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import Array
 from exacttensor.bases.basis import Basis, Weighted
@@ -26,7 +27,9 @@ def overlaps(new: Basis, old: Basis, well: Well, depth: float) -> Array:
     if new == old.resized(new.size):
         return np.eye(new.size, old.size)
     left, right = np.clip(well.extent(2 * depth)[:2], *well.profile.ends)
-    breakpoints = [float(point) for basis in (new, old) for point in getattr(basis.raw, "breakpoints", ())]
+    breakpoints = [
+        float(point) for basis in (new, old) for point in getattr(cells_of(basis), "breakpoints", ())
+    ]
     edges = np.union1d(
         np.linspace(left, right, (new.size + old.size) // 8 + 2), np.clip(breakpoints, left, right)
     )

@@ -13,6 +13,7 @@ from exacttensor.errors import FormulaError
 Analytic = Callable[[acb], acb]
 
 _MAX_POWER = 33
+_TOLERATED_LOSS = 32  # bits, which a quotient may lose before its Taylor form is tried
 
 
 def analytic(expression: sympy.Expr, variable: sympy.Symbol) -> Analytic:
@@ -55,7 +56,10 @@ class _AsFunctions(Evaluation[Analytic]):
         numerator, mean_of = analytic(function.formula, V), analytic(function.mean_of, V)
 
         def evaluate(z: acb) -> acb:
-            quotient, between = numerator(z) / z**function.order, acb(z.real.union(0), z.imag.union(0))
+            quotient = numerator(z) / z**function.order
+            if quotient.rel_accuracy_bits() > z.rel_accuracy_bits() - _TOLERATED_LOSS > 0:
+                return quotient
+            between = acb(z.real.union(0), z.imag.union(0))
             mean = mean_of(between)
             if not (mean.is_finite() and numerator(between).is_finite()):
                 return quotient

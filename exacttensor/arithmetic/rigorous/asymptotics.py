@@ -102,7 +102,7 @@ def leading_power(expression: sympy.Expr, point: sympy.Expr, side: int = 1) -> t
 @lru_cache(maxsize=16384)
 def _split(node: sympy.Expr, place: sympy.Expr = _ZERO) -> Dominant:
     """Return the form of an expression in `S`, or in x, for which `place` stands."""
-    if node.is_number:
+    if node.is_number and not (node.func is sympy.exp and _is_huge(node.args[0])):
         return Dominant(_ZERO, node)
     if node.is_Symbol:
         return _split(place) if node == VARIABLE else Dominant(_LOG, _ONE)
@@ -139,13 +139,14 @@ def _split(node: sympy.Expr, place: sympy.Expr = _ZERO) -> Dominant:
 
 
 def _tails_shown(node: sympy.Expr, place: sympy.Expr) -> sympy.Expr:
-    """Write error functions of large arguments as their limit and a Gaussian tail, so that the limits cancel."""
+    """Write erf and tanh of large arguments as their limit and a tail, so that the limits cancel."""
     tails = {}
-    for call in node.atoms(sympy.erf, sympy.erfc):
+    for call in node.atoms(sympy.erf, sympy.erfc, sympy.tanh):
         (argument,) = call.args
         if sign := _trend(_product(_split(argument, place))):
             erf = sign - sign * sympy.exp(-(argument**2)) * ScaledErfc(sign * argument)
-            tails[call] = erf if call.func is sympy.erf else 1 - erf
+            tanh = sign - 2 * sign / (sympy.exp(2 * sign * argument) + 1)
+            tails[call] = {sympy.erf: erf, sympy.erfc: 1 - erf, sympy.tanh: tanh}[call.func]
     return node.xreplace(tails)
 
 
@@ -160,9 +161,16 @@ def _real(value: sympy.Expr) -> sympy.Expr:
     return value
 
 
+def _is_huge(exponent: sympy.Expr) -> bool:
+    """The exponential of such a constant would leave the range of floats, as in a far Gaussian multiplied out."""
+    return bool(exponent.is_number and abs(exponent) > 100)
+
+
 def _exponential(exponent: sympy.Expr, place: sympy.Expr) -> Dominant:
     terms = [_split(term, place) for term in sympy.Add.make_args(exponent)]
-    large, small = sympy.sift(terms, lambda term: _trend(term.logarithm) > 0, binary=True)
+    large, small = sympy.sift(
+        terms, lambda term: _trend(term.logarithm) > 0 or _is_huge(_product(term)), binary=True
+    )
     return Dominant(sympy.Add(*map(_product, large)), sympy.exp(sympy.Add(*map(_product, small))))
 
 

@@ -14,7 +14,7 @@ from flint import arb, fmpq
 
 from exacttensor.arithmetic.interface import refuse_complex
 from exacttensor.arithmetic.precision import precision
-from exacttensor.arithmetic.rigorous.functions import TABLE, Deflated, Row, V
+from exacttensor.arithmetic.rigorous.functions import TABLE, Deflated, Opaque, Row, V
 from exacttensor.errors import FormulaError, InputError
 
 VARIABLE = sympy.Symbol("x", real=True)
@@ -207,6 +207,8 @@ def enclose(expression: sympy.Expr, values: Mapping[Any, arb] | None = None) -> 
 @lru_cache(maxsize=4096)
 def sign_of(constant: sympy.Expr) -> int:
     """Return the proved sign of a constant or ±oo. sympy's own comes from a few digits, and can be wrong."""
+    if not any(power.exp.has(Opaque) for power in constant.atoms(sympy.Pow)):
+        constant = constant.replace(Opaque, lambda rational: rational)
     if constant.is_Rational:
         return (constant.p > 0) - (constant.p < 0)
     if constant.is_Number and constant is not sympy.nan:

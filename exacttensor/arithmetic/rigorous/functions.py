@@ -9,6 +9,9 @@ import sympy
 from flint import acb, arb
 from sympy import asin, atan, cos, cosh, erf, exp, log, pi, sin, sinh, sqrt, tanh
 
+LONGEST_DENOMINATOR = 1000
+"""Of an exponent that sympy is shown."""
+
 V = sympy.Symbol("v", positive=True)
 """The argument in the formula of a `Deflated` function."""
 
@@ -88,6 +91,7 @@ TABLE: dict[str, Row] = {
     "floor": Row(_method("floor")),
     "ceiling": Row(_method("ceil")),
     **{name: Row(_method(name.lower())) for name in ("Si", "Ci", "Ei")},
+    "Opaque": Row(definition=lambda rational: rational),
     "FractionalPart": Row(lambda y: y - y.floor()),
     "ScaledErfc": Row(definition=lambda z: sympy.erfc(z) * exp(z * z)),
     "LogOverRoot": Row(definition=lambda y: log(y) / y ** sympy.Rational(1, 3)),
@@ -99,6 +103,26 @@ SWITCHES = (
     *(sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.sign),
 )
 """The functions that change their formula from place to place."""
+
+
+class Opaque(sympy.UnevaluatedExpr):
+    """A rational between 0 and 1, hidden from sympy, which for 12^(p/q) builds integers of about q digits."""
+
+    is_extended_positive = is_finite = True
+    is_integer = False
+
+    def doit(self, **hints: object) -> "Opaque":
+        return self
+
+    def _eval_evalf(self, bits: int) -> sympy.Expr:
+        return sympy.Float(self.args[0], precision=bits)
+
+
+def as_exponent(value: sympy.Expr) -> sympy.Expr:
+    """Return a constant in a form to which sympy can raise any number."""
+    if not value.is_Rational or value.q <= LONGEST_DENOMINATOR:
+        return value
+    return sympy.sign(value) * (abs(value) // 1 + Opaque(abs(value) % 1))
 
 
 class FractionalPart(sympy.Function):

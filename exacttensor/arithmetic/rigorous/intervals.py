@@ -110,7 +110,12 @@ def growth(
             return _beside(expression, point, side, near, of)
 
         low, high = bound(Dominant.bounded_part)
-        return np.maximum(-low, high), bound(lambda form: form.rate(exponent is None))[1]
+        size, rate = np.maximum(-low, high), bound(lambda form: form.rate(exponent is None))[1]
+        if exponent is not None or np.isfinite([size, rate]).all():
+            return size, rate
+        low, high = _Real({X: _place(point, side, near)}).of(expression)
+        is_found = (size < inf) & (rate < inf)
+        return np.where(is_found, size, np.maximum(-low, high)), np.where(is_found, rate, 0.0)
 
 
 def covering_cells(domain: Domain) -> Range:

@@ -29,7 +29,12 @@ def cell_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> ExactMatrix:
     shape = left.size, right.size
     if left.is_empty or right.is_empty:
         return total([], shape)
-    if (terms := classical_integrals(left, right, weight)) is not None:
+    # With a long exponent the closed form is slow to derive, so it waits until it is asked for.
+    exponents = [node.exp for node in weight.atoms(sympy.Pow) if node.exp.is_number and node.base.has(X)]
+    is_short = all(value.is_Rational for value in exponents)
+    if (is_short or parameters_of(weight, left.origin, left.scale)) and (
+        terms := classical_integrals(left, right, weight)
+    ) is not None:
         return ExactMatrix.of(shape, terms)
 
     if parameters_of(weight, left.origin, left.scale):
