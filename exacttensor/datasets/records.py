@@ -30,7 +30,8 @@ class Body:
 def read_body(text: str, layout: Layout, source: str) -> Body:
     """Return what lies below the header, or raise if a stray quote would make one cell of several rows."""
     continued: list[int] = []
-    if '"' in text or "\n#" in text:
+    open_at_line_end = f'"(?<![^\n {re.escape(layout.separator)}]")(?:[^"\n]++|"")*+(?:\n|$)'
+    if re.search(open_at_line_end, text) or "\n#" in text or '\n"#' in text:
         lines, numeric = text.split("\n"), False
         for first, last, cells in _records(lines, layout, source):
             if last > first:

@@ -20,7 +20,7 @@ from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.one_hot import OneHot
 from exacttensor.learn.classification.training import Training, train
-from exacttensor.learn.classification.tuning import LEAST_ROWS, Choice, best_choice
+from exacttensor.learn.classification.tuning import Choice, best_choice
 from exacttensor.learn.inputs.columns import categorical_flags
 from exacttensor.learn.inputs.sampling import FEW_ROWS
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed
@@ -217,8 +217,6 @@ class Classifier(Learner):
             candidates.append(replace(plain, dropout=0.1))
         if self.sparsity is None:
             candidates.append(replace(plain, sparsity=0.1))
-        if len(box.anchor) <= 16 and count >= LEAST_ROWS:  # few features seldom repeat each other
-            candidates.reverse()
         return [*candidates, plain]
 
     def _fitted_record(self) -> Record:

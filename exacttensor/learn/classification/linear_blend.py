@@ -16,7 +16,6 @@ from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import LinearPart, MultiOutputModel, log_softmax
 from exacttensor.learn.classification.training import Training, train
-from exacttensor.learn.classification.tuning import clearly_lower
 from exacttensor.optimize import LBFGS, minimise
 
 MOST_WORK = 2**25
@@ -55,18 +54,11 @@ def pooled(
     targets += (
         succession_smoothing(len(rows)) / 2 * (targets.sum(axis=1, keepdims=True) * rows.shares() - targets)
     )
-    alone = [best_factors(one[None], targets, prior, STIFFNESS).item() for one in logits]
-    scores = [
-        held_out.brier(np.exp(log_softmax(prior + c * one))) for c, one in zip(alone, logits, strict=True)
-    ]
-    if len(held_out) and clearly_lower(*scores):  # the boundary is curved, and a line would only blur it
-        alpha, beta = alone[0], 0.0
-    else:
-        alpha, beta = best_factors(logits, targets, prior, STIFFNESS).tolist()
+    alpha, beta = best_factors(logits, targets, prior, STIFFNESS).tolist()
     return replace(
         model,
         parameters=[alpha * model.parameters[0], *model.parameters[1:]],
-        linear=replace(linear, slopes=beta * linear.slopes) if beta else None,
+        linear=replace(linear, slopes=beta * linear.slopes),
         offsets=(1 - alpha) * prior + beta * offsets,
     )
 

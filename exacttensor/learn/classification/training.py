@@ -78,7 +78,7 @@ def train(
 
     # Full smoothing would give a rare class more weight on the other classes' rows than on its own.
     rarest = data.shares().min()
-    stream = batches(training.label_smoothing * float(np.clip(1.25 * classes * rarest, 0.1, 1)))
+    stream = batches(training.label_smoothing * max(float(classes * rarest), 0.1))
 
     def objective(parameters: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
         rows, targets, disturbance = next(stream)

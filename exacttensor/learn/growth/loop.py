@@ -22,6 +22,9 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 Model = TypeVar("Model", TreeTensor, CPTensor)
 _risk = attrgetter("risk")
+_SUSPECT = 1e4
+"""An inner channel whose square is below this many times the held-out risk must prove itself."""
+_LARGE = 1000
 _ROUNDING = 2e-15
 _MARGIN = 0.25
 """Risks closer than this many standard errors of their difference count as equal."""
@@ -41,7 +44,7 @@ class SearchRules:
     target: float = -np.inf
     """Stop once the held-out risk is this low."""
     share: float = 0.1
-    """An addition is kept if it is importance this share of the best one, and more than noise would give it."""
+    """An addition is kept if it has this share of the best one's importance, and more than noise would give it."""
     sparse: Collection[int] = ()
     """Variables in which one late function may matter alone, such as a harmonic. An idle step tries them all."""
     futile: Callable[[list[FitStep]], bool] = lambda _: False
@@ -88,6 +91,7 @@ class _Growth:
         self, loss: Loss, allowed_sizes: AllowedSizes, rng: np.random.Generator, search: SearchRules
     ) -> None:
         self.loss, self.allowed_sizes, self.rng, self.search = loss, allowed_sizes, rng, search
+        self.resolution = 0.0
 
     def __call__(self, tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         """Return the next model. A whole level of wavelets can overfit at once, so it is also tried without."""
@@ -102,15 +106,47 @@ class _Growth:
 
     def _step(self, tensor: TreeTensor, score: Score, sizes: list[int]) -> tuple[str, TreeTensor]:
         loss, search = self.loss, self.search
-        larger = loss.fit(loss.enrich(resized(tensor, sizes), self.rng))
+        larger = loss.enrich(resized(tensor, sizes), self.rng)
+        if tensor.storage > _LARGE and 10 * score.resolution < self.resolution:
+            # While the error falls fast, the leaves try alone first: spare inner channels slow a fit most.
+            inner = {node: tensor.ranks[node] for node, below in enumerate(tensor.tree.children) if below}
+            larger = larger.truncate(0, inner)
+        self.resolution = score.resolution
+        larger = loss.fit(larger)
+
         importance = Importance.of(larger, self.allowed_sizes)
-        gain = importance.best_addition(tensor)
-        if score.risk < 1e8 * search.target and loss.score(larger).risk <= search.target:
-            gain = min(gain, search.target / larger.storage)  # no next step can win back what is pruned now
-        threshold = min(gain, max(search.share * gain, 2 * score.resolution))
-        threshold = max(threshold, (_ROUNDING * larger.norm()) ** 2)
+        gain, share, floor = importance.best_addition(tensor), search.share, 0.0
+        if score.overfit or score.risk < 1e8 * search.target:
+            # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.
+            judged = loss.score(larger)
+            share, floor = share / 10, judged.overfit / 5
+            if judged.risk <= search.target:  # there is no next step to win back what is pruned now
+                gain = min(gain, search.target / larger.storage)
+        threshold = max(min(gain, max(share * gain, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
         moved = _moved(importance, threshold, self.rng) if search.adapt_tree else importance
-        return "ranks" if moved is importance else "tree", loss.fit(moved.pruned(threshold, search.max_rank))
+        result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
+        if result.storage > _LARGE:
+            result = self._without_spare_channels(result)
+        return "ranks" if moved is importance else "tree", result
+
+    def _without_spare_channels(self, tensor: TreeTensor) -> TreeTensor:
+        """Drop the faintest inner channel and fit again, for as long as held-out rows do not miss it.
+
+        A spare channel can hold a spike in a corner that has no row. That is nearly free, so fits keep it.
+        """
+        score = self.loss.score(tensor)
+        while score.overfit:
+            squares = Importance.of(tensor, self.allowed_sizes).squares
+            inner = [node for node, own in enumerate(squares) if tensor.tree.children[node] and len(own) > 1]
+            node = min(inner, key=lambda node: squares[node][-1], default=None)
+            if node is None or squares[node][-1] > _SUSPECT * score.risk:
+                break
+            leaner = self.loss.fit(tensor.truncate(0, {node: len(squares[node]) - 1}))
+            judged = self.loss.score(leaner)
+            if clearly_lower(score, judged):
+                break
+            tensor, score = leaner, judged
+        return tensor
 
 
 def select(

@@ -7,6 +7,9 @@ import numpy as np
 
 from exacttensor.tensors.tree_tensor import TreeTensor
 
+SETTLED = 0.02
+"""An iteration stops once it gains this share of what its parameters gain by fitting noise."""
+
 
 @dataclass(frozen=True)
 class Score:
@@ -18,6 +21,8 @@ class Score:
     """One loss a row, from rows that were not fitted or by leave-one-out; the same rows at every call."""
     resolution: float
     """The squared norm that one free coefficient picks up from sampling noise, such as σ²/n."""
+    overfit: float = 0.0
+    """The squared norm of the part of the model that may be overfitted, where the loss can tell."""
 
     @property
     def risk(self) -> float:

@@ -50,8 +50,10 @@ class Importance:
 
     tensor: TreeTensor
     allowed_sizes: AllowedSizes
+    squares: list[np.ndarray]
+    """Per node but the root, the squares of its higher-order singular values."""
     channels: list[np.ndarray]
-    """Per node but the root, for each of its higher-order singular values."""
+    """The importance of each of those."""
     functions: list[np.ndarray]
     """Per variable, for the functions up to each allowed size that the tensor has; the first is never given up."""
 
@@ -78,7 +80,11 @@ class Importance:
             squares = np.add.reduceat((cores[node] ** 2).sum(axis=1), [0, *ends[:-1]])
             functions[variable] = np.append(np.inf, squares[1:] / (np.diff(ends) * cores[node].shape[1]))
         return cls(
-            tensor, allowed_sizes, channels, [functions[variable] for variable in range(tree.dimension)]
+            tensor,
+            allowed_sizes,
+            spectra,
+            channels,
+            [functions[variable] for variable in range(tree.dimension)],
         )
 
     def best_addition(self, before: TreeTensor) -> float:
@@ -97,10 +103,10 @@ class Importance:
             )
         ]
 
-    def pruned(self, threshold: float, max_rank: int | None) -> TreeTensor:
-        """Return the tensor without trailing parts importance less than `threshold`."""
+    def pruned(self, threshold: float, max_rank: int | None, floor: float = 0.0) -> TreeTensor:
+        """Return it without trailing parts less important than `threshold`, or of a square below `floor`."""
         limits = {}
-        for node, importance in enumerate(self.channels):
-            rank = int(np.flatnonzero(importance >= threshold).max(initial=0)) + 1
+        for node, (importance, squares) in enumerate(zip(self.channels, self.squares, strict=True)):
+            rank = int(np.flatnonzero((importance >= threshold) & (squares >= floor)).max(initial=0)) + 1
             limits[node] = min(rank, max_rank or rank)
         return resized(self.tensor, self.sizes(threshold)).truncate(0, limits)

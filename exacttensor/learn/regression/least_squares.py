@@ -115,7 +115,7 @@ class SquaredLoss:
         noise = np.sqrt(training * risk)
         self._lowest_risk = min(self._lowest_risk, risk)
         self.prior.renew(noise, least=0.05 * self._lowest_risk)
-        return Score(training, errors**2, noise / len(residual))
+        return Score(training, errors**2, noise / len(residual), max(self._lowest_risk - 4 * training, 0))
 
 
 def residuals(tensor: Model, rows: Rows) -> np.ndarray:

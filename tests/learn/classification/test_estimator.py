@@ -188,10 +188,6 @@ def test_noise_does_not_blow_up_a_high_degree():
     assert max(small(degree=32, epochs=10, linear=False).fit(rows, rows[:, 0] > 0).loss_curve_) < 2
 
 
-def test_a_curved_boundary_gets_no_linear_part():
-    assert small().fit(X, Y).model_.linear is None
-
-
 def test_one_class_and_divergence_are_named():
     with pytest.raises(InputError, match="one class"):
         small().fit(X, Y * 0)

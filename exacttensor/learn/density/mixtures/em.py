@@ -8,10 +8,9 @@ import scipy
 
 from exacttensor.learn.density.mixtures.gaussians import Coded, Coordinate, Gaussians, log_sum
 from exacttensor.learn.density.mixtures.shrinkage import shrunk_chances, shrunk_covariances
+from exacttensor.learn.growth.loss import SETTLED
 
 _STEPS = 60
-_SETTLED = 0.004
-"""Stop once a step gains this share of what the parameters gain by fitting noise."""
 _CLUSTERED_ROWS = 1000
 _LEVELS = 128
 
@@ -40,14 +39,12 @@ def _one_hot(labels: np.ndarray) -> np.ndarray:
     return (labels == np.unique(labels)[:, None]).astype(float)
 
 
-def fit_gaussians(
-    name: str, columns: tuple[Coordinate, ...], rows: Coded, shares: np.ndarray, steps: int = _STEPS
-) -> Gaussians:
+def fit_gaussians(name: str, columns: tuple[Coordinate, ...], rows: Coded, shares: np.ndarray) -> Gaussians:
     """Return the mixture reached from the (components, n) `shares` of the rows. A step costs O(n k d²)."""
     sizes = [len(column) for column in columns if isinstance(column, np.ndarray)]
     overall = (rows.indicators.sum(axis=0) + 0.5) / (shares.shape[1] + 0.5 * np.repeat(sizes, sizes))
     reached = -np.inf
-    for _ in range(steps):
+    for _ in range(_STEPS):
         shares = shares[shares.sum(axis=1) > 0.5]
         counts = shares.sum(axis=1)
         means = shares @ rows.z.T / counts[:, None]
@@ -60,7 +57,7 @@ def fit_gaussians(
         if len(counts) == 1:
             break
         logs, shares = log_sum(model.log_terms(rows))
-        if logs.sum() - reached < _SETTLED * model.storage / 2 + 1e-4 * len(logs):
+        if logs.sum() - reached < SETTLED * model.storage / 10 + 1e-4 * len(logs):
             break
         reached = logs.sum()
     return model

@@ -7,6 +7,7 @@ import scipy
 
 from exacttensor.errors import MismatchError
 from exacttensor.learn.density.mixtures.shrinkage import independence_prior
+from exacttensor.learn.growth.loss import SETTLED
 from exacttensor.optimize.driver import minimise
 from exacttensor.optimize.lbfgs import LBFGS
 
@@ -14,12 +15,9 @@ _FAR = 1e100
 _LINE = np.array([-np.inf, np.inf])
 _RESOLVED = 1e8
 """With knots further apart in z, rounding would map distinct values to one, which would seem a narrow peak."""
-_FREE = 12
-"""How far log h may move from its guess. At a tie that is left, the likeliest scale is 0."""
 _TAIL = 2.5
 """About the largest z that matters. Next to an end, a normal density in z peaks in x at this z."""
 _STEPS = 60
-_SETTLED = 0.02
 
 
 @dataclass(frozen=True)
@@ -102,8 +100,7 @@ def fit_transforms(columns: np.ndarray, supports: np.ndarray, count: int) -> lis
         return [_even(*given) for given in zip(columns, insides, supports, strict=True)]
     knots, guesses = map(np.array, zip(*(_knots(x, count) for x in insides), strict=True))
     columns = columns.clip(knots[:, :1], knots[:, -1:])
-    changes = _likeliest(columns, knots, guesses) - guesses
-    scales = np.exp(guesses + (changes - np.median(changes, axis=1, keepdims=True)).clip(-_FREE, _FREE))
+    scales = np.exp(_likeliest(columns, knots, guesses))
     for x, own, scale in zip(columns, knots, scales, strict=True):  # the fit leaves the unit of z free
         scale *= _closed(own, scale, x, _LINE)(x)[0].std()
     transforms = (_closed(*given) for given in zip(knots, scales, insides, supports, strict=True))
@@ -229,7 +226,7 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
 
     def stalled(_: int, risk: float, __: object) -> bool:
         risks.append(risk)
-        return len(risks) > 4 and risks[-4] - risk < _SETTLED * knots.size / rows
+        return len(risks) > 4 and risks[-4] - risk < SETTLED * knots.size / rows
 
     with np.errstate(all="ignore"):  # the line search backs away from an overflow
         return minimise(objective, [guesses], LBFGS(), _STEPS, callback=stalled).parameters[0]

@@ -20,7 +20,6 @@ NEGLIGIBLE = 1e-3
 _COUNTS = (2, 3, 4, 6, 9, 14, 20, 30, 44, 64, 96, 160, MAX_COMPONENTS)
 _ROWS_PER_COMPONENT = 8
 _TRANSFORMED_ENTRIES = 100_000
-_FINAL_STEPS = 15
 _NODES = 24
 _DECISIVE = 5
 _THIN = 5
@@ -133,7 +132,7 @@ def refitted(kept: Sequence[Candidate], axes: Sequence[Axis], points: np.ndarray
             yield fit_ordinal(model.name, one.grid, columns, rows)
         else:
             shares = log_sum(model.log_terms(Coded.of(model.columns, points)))[1]
-            yield fit_gaussians(model.name, columns, rows, shares, _FINAL_STEPS)
+            yield fit_gaussians(model.name, columns, rows, shares)
 
 
 def _columns(axes: Sequence[Axis], points: np.ndarray, knots: int) -> tuple[Coordinate, ...]:

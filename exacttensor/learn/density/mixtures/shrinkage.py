@@ -8,8 +8,6 @@ _WEIGHTS = 2.0 ** np.r_[-36:-12:4, -12:-6:2, -6:9, 9:18:2]
 _SOFT = 16
 """Shares of rows scatter less than counts do, so their evidence overrates a prior; and a prior that is too heavy
 makes the shares softer still."""
-_ALIKE = 6
-"""How many squares' worth of prior says that a component is as large as the pooled one."""
 _FLOOR = 1e-11
 """The width² of an exact relation, where the bulk of the data has about 1. It is the same in all components,
 or splitting one would seem to pay."""
@@ -54,7 +52,7 @@ def shrunk_covariances(scatters: np.ndarray, counts: np.ndarray) -> np.ndarray:
     root = np.linalg.cholesky(pooled[0])
     white = np.linalg.inv(root)
     spreads = white @ scatters @ white.T
-    sizes = ((np.trace(spreads, 0, 1, 2) + _ALIKE) / (rows * dimension + _ALIKE))[:, None, None]
+    sizes = ((np.trace(spreads, 0, 1, 2) + 1) / (rows * dimension + 1))[:, None, None]
     # A component of very few rows lies in a subspace by chance, so its prior has a least weight.
     return sizes * _squared(root @ _towards_identity(spreads / sizes, rows, dimension + 2 - rows))
 

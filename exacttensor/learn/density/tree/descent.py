@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from exacttensor.learn.density.tree.passes import SquaredNorm, plain_cores
+from exacttensor.learn.growth.loss import SETTLED
 from exacttensor.optimize.driver import minimise
 from exacttensor.optimize.lbfgs import LBFGS
 from exacttensor.tensors.tree import DimensionTree
@@ -22,13 +23,11 @@ Risk: TypeAlias = Callable[[DimensionTree, Sequence[np.ndarray]], tuple[float, l
 _STEPS_PER_GAUGE = 8
 _GAUGES = 5
 _DAMPING = 5e-3
-_SETTLED = 0.02
-"""Stop once two steps gain this share of what all parameters gain by fitting noise."""
 
 
 def descend(risk: Risk, tensor: TreeTensor, noise: float) -> TreeTensor:
     """Return a tensor of lower risk. `noise` is what one needless parameter lowers the risk by."""
-    tolerance = noise * (0.5 + _SETTLED * tensor.storage)
+    tolerance = noise * (0.5 + SETTLED * tensor.storage)
     for _ in range(_GAUGES):
         tensor, converged = _descend_in_one_gauge(risk, tensor.orthogonalised(), tolerance)
         if converged:

@@ -9,7 +9,7 @@ import scipy
 
 from exacttensor.learn.density.tree.losses import DensityLoss
 from exacttensor.learn.density.tree.samples import SampleFeatures
-from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, reference_basis
+from exacttensor.learn.density.variables.axes import Axis, reference_basis
 from exacttensor.learn.density.variables.held_out import RowSplit
 from exacttensor.learn.growth.loop import Adapted, SearchRules, adapt, select
 from exacttensor.learn.growth.loss import Score
@@ -60,17 +60,7 @@ def train(
     if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
         tensor = tensor.search_tree(max_moves=_moves(tensor))
     loss = loss_type(SampleFeatures(axes, points), SampleFeatures(axes, points[:0]))
-    return _confined(loss.fit(tensor), axes, points), adapted
-
-
-def _confined(tensor: TreeTensor, axes: Sequence[Axis], points: np.ndarray) -> TreeTensor:
-    """Damp the lobes that Hermite functions leave far out: they cost little likelihood, but wreck moments."""
-    dampers = {
-        j: axis.confinement(points[:, j], size)
-        for j, (axis, size) in enumerate(zip(axes, tensor.shape, strict=True))
-        if isinstance(axis, ContinuousAxis) and axis.family == "hermite" and size > 1
-    }
-    return tensor.apply(dampers).normalised() if dampers else tensor
+    return loss.fit(tensor), adapted
 
 
 def _simplify(

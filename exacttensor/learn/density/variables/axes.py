@@ -205,18 +205,6 @@ class ContinuousAxis(Axis):
     def is_remote(self, value: float) -> bool:
         return bool(self.features(np.array([value]), 1)[1][0] + np.log(self.spread) < np.log(1e-6))
 
-    def confinement(self, x: np.ndarray, size: int) -> np.ndarray:
-        """Return (I + M)⁻¹, which damps the combinations of functions that live far beyond the samples x.
-
-        M is the Gram matrix with the weight (30 t)², t ranges beyond 1.5 times the range of x.
-        """
-        z, step = np.linspace(-self._reach(), self._reach(), 512, retstep=True)
-        with np.errstate(over="ignore"):
-            beyond = np.abs(self.warp.inverse(z) - (x.min() + x.max()) / 2) / (np.ptp(x) or 1) - 0.75
-        values = reference_basis(self.family, size, self.cell_degree).evaluate(z)
-        _, roots, vectors = np.linalg.svd(values * (30 * beyond).clip(0, 1e8)[:, None], full_matrices=False)
-        return vectors.T / (1 + step * roots**2) @ vectors
-
     def _reach(self) -> float:
         return HERMITE_REACH if self.family == "hermite" else 1.0
 

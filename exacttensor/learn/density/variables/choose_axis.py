@@ -18,15 +18,11 @@ MAX_DEGREE = 63
 BROAD_SHARE = 0.02
 TAILED_ROWS = 24
 """Fewer rows cannot tell a heavy tail, and a change of variable fitted to them throws samples far out."""
-_BOX_SETTINGS = {"legendre": 3, "multiwavelet": 7}
-"""Multiwavelets pay extra: a dependence costs them a whole level where polynomials need one degree."""
 _FAR_END = 2
 """In ranges of the data."""
 _WIDEST = 6
 """The most ranges of the data that 99.5% of the first Hermite function may cover."""
 _QUANTILES = 1000
-_EVIDENCE = 5000
-"""More rows than this do not sharpen the comparison: the quantiles cannot resolve it."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ def continuous_axis(x: np.ndarray, space: AxisOptions) -> ContinuousAxis:
     summary = x[((np.arange(count) + 0.5) * len(x) / count).astype(int)]
     centre = float(np.median(summary))
     spread = float(np.abs(x - centre).mean()) * 1.5 or 1.0
-    evidence = min(len(x), _EVIDENCE)
+    evidence = min(len(x), 5 * count)  # more rows cannot sharpen a comparison on so few quantiles
     price = 0.5 * np.log(max(evidence, 8)) / evidence
     fits = []
     for family, warp, settings in _candidates(x, summary, space):
@@ -117,15 +113,14 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: AxisOptions) -> Itera
     start, end = _box(x, *np.where(near, support, np.inf))
     linear = Warp("linear", (start + end) / 2, (end - start) / 2)
     warps = [(linear, 0)]
-    crowded = np.ptp(np.quantile(summary, [0.1, 0.9])) < (end - start) / 6
-    if (crowded or not near.all()) and np.ptp(summary) > 0 and len(x) >= TAILED_ROWS:
+    if np.ptp(summary) > 0 and len(x) >= TAILED_ROWS:
         warps.append((most_normal_asinh(summary[1::4] if len(np.unique(summary)) > 400 else summary), 2))
     for warp, settings in warps:
         ends = warp(support)[0]
         low, high = _box(warp(x)[0], *np.where(near, ends, np.inf))
         for family in space.families:
             if family != "hermite":
-                yield family, warp.then((low + high) / 2, (high - low) / 2), settings + _BOX_SETTINGS[family]
+                yield family, warp.then((low + high) / 2, (high - low) / 2), settings + 3
     if "hermite" not in space.families:
         return
     for warp, settings in warps:
