@@ -20,7 +20,7 @@ def verify(result: EigenResult | str | PathLike[str]) -> Verification:
         raise InputError(f"{holder} a {what}, but only a result of solve on a basis has bounds to verify")
     problem, states, stored = loaded.problem, loaded.function, loaded.certificate
     verification = replay(problem, states, stored)
-    if stored.witness is None and verification.certificate is not None:
+    if stored.witness is None and not stored.first and verification.certificate is not None:
         from exacttensor.certify.prove import with_witness
 
         for finer in (False, True):

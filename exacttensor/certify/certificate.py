@@ -12,7 +12,9 @@ from exacttensor.arithmetic import Balls, floating
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.certify.check.bounds import Proof
 from exacttensor.certify.check.continuum import Continuum
+from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.witness_records import from_entries, to_entries
+from exacttensor.checks import whole
 from exacttensor.errors import FileFormatError
 from exacttensor.storage.archive import Record, Saveable
 
@@ -22,7 +24,7 @@ _EXACT = Balls(20)  # packing is bit for bit at any precision
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate(Saveable):
-    """Level k, counted from 0 by the min-max principle, lies between `lower_bounds[k]` and `upper_bounds[k]`.
+    """Level `first` + k, counted from 0 by min-max, lies between `lower_bounds[k]` and `upper_bounds[k]`.
 
     The bounds are floats, or `mpf` of `digits` digits, and print rounded outward. Where a lower bound is None
     or only rough, `reasons[k]` says why. `residuals[k]` estimates ‖Hu − θu‖ / ‖u‖ for the k-th Ritz vector, if
@@ -38,7 +40,8 @@ class Certificate(Saveable):
     residuals: tuple[float | None, ...]
     continuum: Continuum | None
     seconds: Mapping[str, float]
-    witness: Proof | None = None
+    witness: Proof | Counting | None = None
+    first: int = 0
 
     @property
     def upper_bounds(self) -> tuple[Any, ...]:
@@ -77,7 +80,7 @@ class Certificate(Saveable):
             f"level {k} ≤ {high}  (no lower bound: {reason})"
             if low is None
             else f"{low} ≤ level {k} ≤ {high}" + (f"  (a rough lower bound: {reason})" if reason else "")
-            for k, (low, high, reason) in enumerate(rows)
+            for k, (low, high, reason) in enumerate(rows, self.first)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,6 +98,7 @@ class Certificate(Saveable):
             "residuals": self.residuals,
             "continuum": known and [known.start.hex(), known.latest.hex()],
             "seconds": dict(self.seconds),
+            "first": self.first,
             "witness": to_entries(self.witness),
             "continuum_witness": to_entries(known and known.witness),
         }
@@ -116,6 +120,7 @@ class Certificate(Saveable):
             else Continuum(*map(float.fromhex, known), from_entries(record.get("continuum_witness"))),
             record["seconds"],
             from_entries(record.get("witness")),
+            whole(record.get("first", 0), "first", 0),
         )
 
 

@@ -12,7 +12,8 @@ from exacttensor.certify.check.splitting import Separable, Splitting, remainder
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.coupled import diagonal_pieces, normal_modes
-from exacttensor.certify.search.one_variable import INFIMUM, distinct, find_witness, proved
+from exacttensor.certify.search.families import distinct
+from exacttensor.certify.search.one_variable import INFIMUM, find_witness, proved
 from exacttensor.certify.search.young import comparisons
 from exacttensor.operators.problem.problem import Problem
 
@@ -45,7 +46,7 @@ def _witnesses(operator: Hamiltonian, bases: Sequence[Basis]) -> Iterator[Witnes
 
 def _separable(operator: Hamiltonian, bases: Sequence[Basis]) -> Separable:
     """Bound each lowest level: sharply where the threshold depends on it, and otherwise by the cheapest means."""
-    parts = distinct(operator, bases)
+    parts = distinct(operator.parts, bases)
     limit = min(limits_at_infinity(part)[0] for part in parts)
 
     def witness(part: SturmLiouville) -> Witness[SturmLiouville]:

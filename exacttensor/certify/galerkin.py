@@ -14,7 +14,8 @@ from exacttensor.certify.check.domains import require_form_domain
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import UnprovedError
-from exacttensor.certify.search.one_variable import GUARD_DIGITS, distinct, enclose_levels
+from exacttensor.certify.search.families import distinct
+from exacttensor.certify.search.one_variable import GUARD_DIGITS, enclose_levels
 from exacttensor.errors import ProblemError
 from exacttensor.operators.problem.problem import Problem
 
@@ -42,7 +43,7 @@ def lowest_eigenvalue(problem: Problem, bases: Sequence[Basis], digits: int | No
     separable, balls = _separable(problem, bases), Balls(digits + GUARD_DIGITS)
     with balls.context():
         total, times = balls.scalar(separable.constant), Counter(separable.parts)
-        for part, basis in distinct(separable, bases).items():
+        for part, basis in distinct(separable.parts, bases).items():
             levels = enclose_levels(part, basis, 1, digits + 1, _ENLARGEMENTS)
             upper = levels.upper[0] if levels.upper else _minimum(part, basis, balls)
             total += times[part] * upper.union(levels.lower[0])

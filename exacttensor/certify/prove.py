@@ -4,22 +4,27 @@ import math
 import time
 from dataclasses import replace
 
+from exacttensor.arithmetic import FLOAT64, Balls
 from exacttensor.arithmetic.choice import MAX_DIGITS, checked_digits
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.certify.certificate import Certificate, bits_for
-from exacttensor.certify.check.bounds import Proof, lower_bounds
+from exacttensor.certify.check.bounds import Proof, counted_bounds, in_one_variable, lower_bounds
 from exacttensor.certify.check.continuum import above_level
 from exacttensor.certify.check.forms import States, rayleigh_ritz
-from exacttensor.certify.check.witness import Best
+from exacttensor.certify.check.trial_functions import TrialSpace
+from exacttensor.certify.check.witness import Best, UnprovedError
 from exacttensor.certify.continuum import continuum
 from exacttensor.certify.search.chains import Solver
-from exacttensor.certify.search.plan import PROOF_WORK, find_proof
+from exacttensor.certify.search.counting import find_counting
+from exacttensor.certify.search.plan import PROOF_WORK, Finding, find_proof
 from exacttensor.certify.search.residuals import RESIDUAL_WORK, estimate_residuals
-from exacttensor.errors import InputError
+from exacttensor.checks import whole
+from exacttensor.errors import InputError, ProblemError
 from exacttensor.operators.problem.problem import Problem
 
 _FLOAT_DIGITS = 14
+_NOT_ISOLATED = "the state is not close to this level's, or counting does not part that from its neighbours"
 
 
 @isolated
@@ -31,6 +36,7 @@ def certify(
     residuals: bool | None = None,
     enlargements: int = 1,
     *,
+    first: int = 0,
     solver: Solver | None = None,
 ) -> Certificate:
     """Return proved bounds for the K lowest levels, from a tree or CP function with K outputs.
@@ -40,10 +46,15 @@ def certify(
     cheap; `residuals` forces or forbids it. The one-dimensional bases of a separable problem may grow by half
     `enlargements` times. The gap of a long chain needs the ground states of its halves, which
     `solver(problem, absolute_error)` returns with their energy.
+
+    In one variable, the states may be eigenfunctions of the levels from `first` on, in order. Both bounds are then
+    proved by counting.
     """
     if not isinstance(states, States):
         raise InputError(f"the states must be a TreeFunction or a CPFunction, not {type(states).__name__}")
     digits = getattr(states.tensor.arithmetic, "digits", None) if digits is None else checked_digits(digits)
+    if first := whole(first, "first", 0):
+        return _by_counting(problem, states, digits, first)
     started = time.perf_counter()
     ritz = rayleigh_ritz(problem, states, bits_for(digits))
     count, halfway = len(ritz.values), time.perf_counter()
@@ -72,6 +83,27 @@ def certify(
         continuum=continuum(problem, states.bases) or above_level(following),
         seconds=seconds | {"lower": time.perf_counter() - halfway},
         witness=finding.proof,
+    )
+
+
+def _by_counting(problem: Problem, states: States, digits: int | None, first: int) -> Certificate:
+    started = time.perf_counter()
+    try:
+        operator, basis, vectors = in_one_variable(problem, states)
+        (part,), vectors = operator.parts, states.tensor.arithmetic.to_float(vectors)
+        overlap, energy = (matrix.rounded(FLOAT64) @ vectors for matrix in TrialSpace(basis).pencil(part))
+        values = ((vectors * energy).sum(0) / (vectors * overlap).sum(0)).tolist()
+        witness = find_counting(part, values, first)
+        lower, upper = counted_bounds(problem, states, first, witness, bits_for(digits))
+    except UnprovedError as error:
+        raise ProblemError(f"no bound is proved for level {first}: {error}") from None
+    with Balls(20).context():
+        reasons = Finding(Proof(Best()), cause=_NOT_ISOLATED).reasons(lower, upper)
+        threshold = continuum(problem, states.bases) or above_level(lower[-1])
+    seconds = {"upper": 0.0, "lower": time.perf_counter() - started}
+    missing = (None,) * len(upper)
+    return Certificate(
+        digits, tuple(upper), tuple(lower), tuple(reasons), missing, threshold, seconds, witness, first
     )
 
 

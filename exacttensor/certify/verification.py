@@ -10,7 +10,7 @@ from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.bases.basis import derived_afresh
 from exacttensor.certify.certificate import Certificate, bits_for
-from exacttensor.certify.check.bounds import Proof, lower_bounds
+from exacttensor.certify.check.bounds import Proof, counted_bounds, lower_bounds
 from exacttensor.certify.check.continuum import above_level, check_continuum
 from exacttensor.certify.check.forms import States, rayleigh_ritz
 from exacttensor.certify.check.hamiltonian import Hamiltonian
@@ -55,7 +55,10 @@ class Verification(Printable):
 
     def _parts(self) -> list[Table | str]:
         rows = [
-            (k, *bounds) for k, bounds in enumerate(zip(self.lower_bounds, self.upper_bounds, strict=True))
+            (k, *bounds)
+            for k, bounds in enumerate(
+                zip(self.lower_bounds, self.upper_bounds, strict=True), self.stored.first
+            )
         ]
         table = Table(
             ("state", "lower bound", "upper bound"), rows, "Recomputed from the problem and the states"
@@ -102,18 +105,23 @@ def replay(problem: Problem, states: States, stored: Certificate) -> Verificatio
 
 
 def _recomputed(problem: Problem, states: States, stored: Certificate, bits: int) -> Certificate:
-    ritz = rayleigh_ritz(problem, states, bits)
-    count = len(ritz.values)
-    try:
-        *points, following = lower_bounds(ritz, stored.witness or Proof(Best()))
-    except _MALFORMED:
-        points, following = [None] * count, None
+    if stored.first:
+        try:
+            points, values = counted_bounds(problem, states, stored.first, stored.witness, bits)  # type: ignore[arg-type]
+        except _MALFORMED as error:
+            raise MismatchError(f"the witness does not count the levels: {error}") from None
+        following = points[-1]
+    else:
+        ritz = rayleigh_ritz(problem, states, bits)
+        values, points, following = ritz.values, [None] * len(ritz.values), None
+        with suppress(*_MALFORMED):
+            *points, following = lower_bounds(ritz, stored.witness or Proof(Best()))  # type: ignore[arg-type]
     continuum = above_level(following)
     with suppress(*_MALFORMED):
         if stored.continuum is not None and stored.continuum.witness is not None:
             continuum = check_continuum(Hamiltonian.of(problem), stored.continuum.witness)
     reasons = tuple("the witness proves none" if point is None else None for point in points)
-    found = {"ritz_values": tuple(ritz.values), "lower_points": tuple(points), "residuals": (None,) * count}
+    found = {"ritz_values": tuple(values), "lower_points": tuple(points), "residuals": (None,) * len(values)}
     return replace(stored, **found, reasons=reasons, continuum=continuum, seconds={})  # type: ignore[arg-type]
 
 

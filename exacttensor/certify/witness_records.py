@@ -11,6 +11,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.catalogue import basis_from_record
 from exacttensor.certify.check import bounds, bracketing, pieces, splitting, step_potential, trial_functions
 from exacttensor.certify.check.convexity import ConvexGap
+from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.check.normal_modes import NormalModes
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
 from exacttensor.certify.check.witness import Best
@@ -23,10 +24,10 @@ from exacttensor.storage.archive import Record
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(bounds.Proof, bounds.Lehmann, Best, ClosedForm, Infimum, NormalModes, ConvexGap, Term),
+        *(bounds.Proof, bounds.Lehmann, Counting, Best, ClosedForm, Infimum, NormalModes, ConvexGap, Term),
         *(step_potential.Mesh, step_potential.StepPotential),
         *(trial_functions.TrialSpace, trial_functions.TrialFunctions),
-        *(splitting.Splitting, splitting.Separable, splitting.Blocks),
+        *(splitting.Splitting, splitting.Separable, splitting.Blocks, splitting.Lowered),
         *(bracketing.Box, bracketing.Grid, bracketing.Outside, bracketing.Shifted),
         *(pieces.Square, pieces.Young, pieces.Power, pieces.Product, pieces.ZeroPoint),
         *(pieces.Ridge, pieces.Cluster, pieces.CrossDerivatives),

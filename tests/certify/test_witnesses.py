@@ -38,7 +38,7 @@ from exacttensor.certify.check.pieces import (
 from exacttensor.certify.check.splitting import Splitting, remainder
 from exacttensor.certify.check.witness import Best, UnprovedError
 from exacttensor.certify.search.boxes import box_witnesses
-from exacttensor.certify.search.one_variable import separable_witness
+from exacttensor.certify.search.families import separable_witness
 from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.certify.search.young import comparisons

@@ -1,16 +1,24 @@
 """From a problem, states and a witness to bounds."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
 from flint import arb
 
-from exacttensor.arithmetic import Balls
+from exacttensor.arithmetic import Array, Balls
+from exacttensor.bases.basis import Basis
 from exacttensor.certify.check import pencil
+from exacttensor.certify.check.counting import Counting
+from exacttensor.certify.check.domains import require_form_domain
 from exacttensor.certify.check.forms import Ritz, States, rayleigh_ritz
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered
-from exacttensor.errors import ExactTensorError
+from exacttensor.errors import ExactTensorError, MismatchError
+from exacttensor.functions.cp import CPFunction
+from exacttensor.operators.problem.problem import Problem
+
+_GUARD_DIGITS = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +66,28 @@ def lower_bounds(ritz: Ritz, proof: Proof) -> list[arb | None]:
     if any(low > high for low, high in zip(below.lower, ritz.values, strict=False)):
         raise ExactTensorError("a lower bound came out above its upper bound: please report this problem")
     return [point if point.is_finite() else None for point in below.lower]
+
+
+def counted_bounds(
+    problem: Problem, states: States, first: int, witness: Counting, bits: int
+) -> tuple[list[arb | None], list[arb]]:
+    """Return exact points below and above the levels from `first` on, of a problem in one variable."""
+    operator, basis, vectors = in_one_variable(problem, states)
+    balls = Balls(math.ceil(bits * math.log10(2)) + _GUARD_DIGITS)
+    with balls.context():
+        lower, upper = witness.enclose(operator.parts[0], basis, balls.array(vectors), first, balls)
+        shift = balls.scalar(operator.constant)
+        return [(low + shift).lower() if low.is_finite() else None for low in lower], [
+            high + shift for high in upper
+        ]
+
+
+def in_one_variable(problem: Problem, states: States) -> tuple[Hamiltonian, Basis, Array]:
+    """Return the operator, and the basis and coefficients of states in its form domain."""
+    if problem.dimension != 1:
+        raise MismatchError(
+            f"levels are counted in one variable only, and the problem has {problem.dimension}"
+        )
+    require_form_domain(problem, states.bases)
+    tensor = (states.to_tree() if isinstance(states, CPFunction) else states).tensor
+    return Hamiltonian.of(problem), states.bases[0], tensor.arithmetic.settle(tensor.arrays[0])

@@ -80,23 +80,23 @@ def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False)
         return [(value + arb(0, spread)) / (1 + arb(0, defect)) for value in sorted(values)]
 
 
-def sharpened(below: Levels, forms: Forms, balls: Balls, first: int = 0) -> Levels:
+def sharpened(below: Levels, forms: Forms, balls: Balls) -> Levels:
     """Return `below`, improved by Lehmann's theorem wherever it proves a gap above a trial function.
 
-    The functions stand for the levels from `first` on. Many are taken a window at a time, from the top, and the
+    There is one function for each level but the last. Many are taken a window at a time, from the top, and the
     lowest bound of one window is the gap of the next.
     """
     if not isinstance(below, Levels) or not isinstance(forms, Forms):
         raise TypeError("Lehmann's theorem takes only proved levels and enclosed forms")
     lower, values = list(below.lower), forms.quotients()
-    stops = {n for n, value in enumerate(values, 1) if lower[first + n] > value}
+    stops = {n for n, value in enumerate(values, 1) if lower[n] > value}
     for stop in range(len(values), 0, -1):
-        if stop in stops and lower[first + stop] > values[stop - 1]:
+        if stop in stops and lower[stop] > values[stop - 1]:
             starts = range(stop - WINDOW, stop - WINDOW // 2) if stop > WINDOW else [0]
             start = max(starts, key=lambda n: float(values[n] - values[n - 1]))
-            gap = coarsened(lower[first + stop], values[stop - 1])
+            gap = coarsened(lower[stop], values[stop - 1])
             for n, bound in enumerate(lehmann(forms.window(start, stop), gap, -1, balls)):
-                lower[first + stop - 1 - n] = max(lower[first + stop - 1 - n], bound.lower())
+                lower[stop - 1 - n] = max(lower[stop - 1 - n], bound.lower())
             stops.add(start)
     return Levels.of(lower, len(lower))
 

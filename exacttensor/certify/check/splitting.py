@@ -9,10 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
-from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.arithmetic.rigorous.intervals import hull
+from exacttensor.certify.check.hamiltonian import Hamiltonian, summands
 from exacttensor.certify.check.pieces import BALLS, Piece
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import Levels, Witness, require
@@ -63,6 +65,28 @@ class Separable(Witness[Hamiltonian]):
 
 
 @dataclass(frozen=True, eq=False)
+class Lowered(Witness[SturmLiouville]):
+    """A witness for an operator in one variable with other coefficients, which many similar ones can share."""
+
+    kinetic: sympy.Expr
+    potential: sympy.Expr
+    witness: Witness[SturmLiouville]
+
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+        require(operator.is_schrodinger, "a coefficient varies")
+        require(
+            hull(self.kinetic)[0] > 0 <= hull(operator.kinetic - self.kinetic)[0],
+            "the kinetic term is higher",
+        )
+        whole, difference = Hamiltonian((operator,)), summands(operator.potential - self.potential, 0)
+        for term in difference:
+            whole.require_real(term)
+        least = sum(map(whole.infimum, difference), arb(0))
+        lower = self.witness.levels(operator.having(self.kinetic, self.potential), count, balls).lower
+        return Levels.of((level + least for level in lower), count)
+
+
+@dataclass(frozen=True, eq=False)
 class Blocks(Witness[Hamiltonian]):
     """Groups of variables, each with a witness for its own operator. A term between groups gives its infimum."""
 
@@ -79,7 +103,7 @@ class Blocks(Witness[Hamiltonian]):
 @lru_cache(maxsize=32)
 def split_into(
     operator: Hamiltonian, groups: tuple[tuple[int, ...], ...]
-) -> tuple[object, list[Hamiltonian]]:
+) -> tuple[sympy.Expr, list[Hamiltonian]]:
     """Return a constant and the operator of each group, whose sum lies below the given one."""
     require(operator.is_diagonal, "derivatives couple the variables")
     require(sorted(j for group in groups for j in group) == list(range(len(operator))), "the groups overlap")

@@ -1,8 +1,9 @@
 """The form ⟨Hu, Hv⟩, from the integrals of products of images and never from a projected matrix squared."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -38,15 +39,33 @@ def image(operator: LocalOperator, growth: sympy.Expr = sympy.S.Zero) -> Image:
     }
 
 
-def image_products(left: Image, right: Image, basis: Basis, weight: sympy.Expr = sympy.S.One) -> ExactMatrix:
+def image_products(
+    left: Image, right: Image, basis: Basis, weight: sympy.Expr = sympy.S.One, termwise: bool = False
+) -> ExactMatrix:
     """Return ∫ weight·(left φᵢ)(right φⱼ). The basis refuses kinks, and integrals that diverge."""
+    parts = []
+    for (p, a), (q, b) in product(left.items(), right.items()):
+        for constant, factor in (
+            _products(a, b) if termwise else [(1, sympy.expand_mul(a * b) if weight == 1 else a * b)]
+        ):
+            matrix = _integrals(basis, factor * weight, p, q)
+            parts.append(matrix if constant == 1 else matrix * constant)
+    return total(parts, (basis.size, basis.size))
 
-    def part(factor: sympy.Expr, p: int, q: int) -> ExactMatrix:
-        factor = sympy.expand_mul(factor) if weight == 1 else factor * weight
-        return basis.matrix(factor, (p, q)) if p >= q else basis.matrix(factor, (q, p)).T
 
-    pairs = product(left.items(), right.items())
-    return total([part(a * b, p, q) for (p, a), (q, b) in pairs], (basis.size, basis.size))
+@lru_cache(maxsize=256)
+def _products(left: sympy.Expr, right: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
+    """Return the product of two sums as constants and functions."""
+    found: dict[sympy.Expr, sympy.Expr] = defaultdict(int)
+    for (f, a), (g, b) in product(
+        left.as_coefficients_dict(X).items(), right.as_coefficients_dict(X).items()
+    ):
+        found[f * g] += a * b
+    return [(constant, factor) for factor, constant in found.items() if constant != 0]
+
+
+def _integrals(basis: Basis, weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
+    return basis.matrix(weight, (p, q)) if p >= q else basis.matrix(weight, (q, p)).T
 
 
 def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:

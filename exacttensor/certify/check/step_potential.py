@@ -100,6 +100,10 @@ class Mesh:
     def at_most(self, operator: SturmLiouville, level: float) -> int | None:
         return self.steps(operator).at_most(level)
 
+    @remembered
+    def at_least(self, operator: SturmLiouville, level: float) -> int | None:
+        return self.steps(operator).at_least(level)
+
 
 @dataclass(frozen=True, eq=False)
 class StepPotential(Witness[SturmLiouville]):

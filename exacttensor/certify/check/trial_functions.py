@@ -27,11 +27,15 @@ from exacttensor.formulas.symbols import X
 
 @dataclass(frozen=True)
 class TrialSpace:
-    """The functions of a basis times an envelope: a polynomial, and a power of the distance from each end."""
+    """The functions of a basis times an envelope: a polynomial, and a power of the distance from each end.
+
+    With `termwise`, a polynomial potential is integrated a term at a time, so that similar operators share the work.
+    """
 
     basis: Basis
     powers: tuple[sympy.Expr, sympy.Expr] = (sympy.S.Zero, sympy.S.Zero)
     polynomial: sympy.Expr = sympy.S.One
+    termwise: bool = False
 
     def envelope(self, operator: SturmLiouville) -> tuple[sympy.Expr, sympy.Expr]:
         """Return g² and g′/g for the envelope g."""
@@ -53,7 +57,11 @@ class TrialSpace:
             require(
                 meets_essential_conditions(self.basis, operator.ends), "a function is outside the form domain"
             )
-            return self.basis.matrix(operator.weight), operator.operator.matrix(self.basis)
+            if not self.termwise:
+                return self.basis.matrix(operator.weight), operator.operator.matrix(self.basis)
+            free = operator.having(operator.kinetic, sympy.S.Zero).operator.matrix(self.basis)
+            potential = image_products({0: sympy.S.One}, {0: operator.potential}, self.basis, termwise=True)
+            return self.basis.matrix(operator.weight), free + potential
         energy = image_products({0: sympy.S.One}, image(operator.operator, growth), self.basis, square)
         for end, point, _ in operator.finite_ends():
             if operator.ends[end] in FREE:  # what integration by parts leaves there
@@ -76,7 +84,7 @@ class TrialSpace:
             size = range_beside(operator.kinetic, point, side, _short(operator), 2 * power - 1)[1]
             require(kind in FREE or size < inf, "the trial functions do not vanish fast enough at an end")
         images = image(operator.operator, growth)
-        return image_products(images, images, self.basis, square / operator.weight)
+        return image_products(images, images, self.basis, square / operator.weight, self.termwise)
 
     def conditions(self, operator: SturmLiouville, balls: Balls) -> Array:
         """Return a row for each condition on the slope that the functions do not all meet."""

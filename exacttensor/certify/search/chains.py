@@ -21,8 +21,9 @@ from exacttensor.certify.check.normal_modes import is_quadratic
 from exacttensor.certify.check.pieces import Ridge
 from exacttensor.certify.check.splitting import Blocks, Splitting, remainder, split_into
 from exacttensor.certify.check.witness import Best, Witness, require
+from exacttensor.certify.search.families import separable_witness
 from exacttensor.certify.search.linear_forms import find_bonds
-from exacttensor.certify.search.one_variable import proved, separable_witness
+from exacttensor.certify.search.one_variable import proved
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem

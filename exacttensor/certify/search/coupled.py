@@ -19,7 +19,8 @@ from exacttensor.certify.check.splitting import Splitting, lowest_sums, remainde
 from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.boxes import GRIDS, box_witnesses, state_reaches
 from exacttensor.certify.search.chains import Solver, chain_witness
-from exacttensor.certify.search.one_variable import distinct, proved, separable_witness
+from exacttensor.certify.search.families import distinct, separable_witness
+from exacttensor.certify.search.one_variable import proved
 from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.certify.search.trial_functions import float_spectrum
@@ -101,7 +102,7 @@ def candidates(
 
 def _ceilings(below: Hamiltonian, bases: Sequence[Basis], count: int) -> list[arb]:
     """Return an operator's own Ritz values, which lie above its levels; none if those are not worth enclosing."""
-    parts, times, spectra = distinct(below, bases), Counter(below.parts), []
+    parts, times, spectra = distinct(below.parts, bases), Counter(below.parts), []
     if sum(not all(map(is_quadratic, summands(part.potential, 0))) for part in parts) > _MOST_PARTS:
         return []
     for part, basis in parts.items():

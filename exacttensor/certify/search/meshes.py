@@ -75,6 +75,14 @@ class Refinement:
             proved, refuted = (trial, refuted) if count is not None and count <= index else (proved, trial)
         return StepPotential(mesh, candidates[proved]) if proved >= 0 else None
 
+    def spacing(self, level: float) -> float:
+        """Estimate the distance between levels near `level`, from the period of the classical motion."""
+        (_, kinetic), (lows, _), (weight, _) = self.ranges
+        with np.errstate(all="ignore"):
+            times = np.diff(self.nodes) * np.sqrt(weight / kinetic / (level - lows))
+        period = float(times[np.isfinite(times)].sum())
+        return 2 * np.pi / period if period else self.spread
+
     def _ranges(self, starts: Array, ends: Array) -> Array:
         """Return the lows and highs of p, q/w and w, with shape (3, 2, cells)."""
         functions = self.operator.kinetic, self.operator.height, self.operator.weight

@@ -5,7 +5,7 @@ means a value of the min-max principle: an eigenvalue, or the start of the conti
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 
@@ -19,8 +19,6 @@ from exacttensor.bases.gram_factor import MAX_BALL_SIZE
 from exacttensor.bases.piecewise import PiecewiseBasis
 from exacttensor.certify.check.continuum import limits_at_infinity
 from exacttensor.certify.check.domains import meets_essential_conditions
-from exacttensor.certify.check.hamiltonian import Hamiltonian
-from exacttensor.certify.check.splitting import Separable
 from exacttensor.certify.check.step_potential import StepPotential
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum, SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Best, Levels, Witness
@@ -32,27 +30,7 @@ _DENSE_SIZE = 120  # weights that are no polynomials give dense matrices, at a c
 _LOOK_AHEAD = 5  # how far past the last level wanted a gap is sought at first
 _LARGEST_CLUSTER = 64  # and at most
 _CELLS = (48, 192, 768, 3072)
-_CLOSED_FORM, INFIMUM = ClosedForm(), Infimum()
-
-
-def separable_witness(
-    operator: Hamiltonian, bases: Sequence[Basis], count: int, digits: int, enlargements: int = 1
-) -> Separable:
-    """Return a witness for each variable. Equal parts share one, from the largest of their bases."""
-    found = {
-        part: find_witness(part, basis, count, digits, enlargements)
-        for part, basis in distinct(operator, bases).items()
-    }
-    return Separable(tuple(found[part] for part in operator.parts))
-
-
-def distinct(operator: Hamiltonian, bases: Sequence[Basis]) -> dict[SturmLiouville, Basis]:
-    """Return each distinct part with the largest of its bases."""
-    largest: dict[SturmLiouville, Basis] = {}
-    for part, basis in zip(operator.parts, bases, strict=True):
-        if largest.setdefault(part, basis).size < basis.size:
-            largest[part] = basis
-    return largest
+CLOSED_FORM, INFIMUM = ClosedForm(), Infimum()
 
 
 def enclose_levels(
@@ -78,8 +56,8 @@ def find_witness(
     The trial functions come from `basis`, which must lie in the form domain. If that is not enough, it grows by
     half at most `enlargements` times.
     """
-    if proved(_CLOSED_FORM, operator, 1).upper:
-        return _CLOSED_FORM
+    if proved(CLOSED_FORM, operator, 1).upper:
+        return CLOSED_FORM
     best: Witness[SturmLiouville] = Best()
     gap, width, values = None, math.inf, np.zeros(0)
     with Balls(digits + GUARD_DIGITS).context(), suppress(*FAILURES):

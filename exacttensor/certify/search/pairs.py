@@ -21,7 +21,7 @@ from exacttensor.certify.check.splitting import Splitting, remainder
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import Best, Witness
 from exacttensor.certify.search.boxes import box_witnesses, reach
-from exacttensor.certify.search.one_variable import separable_witness
+from exacttensor.certify.search.families import separable_witness
 from exacttensor.certify.search.trial_functions import float_spectrum
 from exacttensor.certify.search.young import moments, replacements
 from exacttensor.operators.problem.problem import Term

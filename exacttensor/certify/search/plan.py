@@ -18,7 +18,8 @@ from exacttensor.certify.check.witness import FAILURES, Best, Witness
 from exacttensor.certify.search.chains import Solver
 from exacttensor.certify.search.coupled import candidates
 from exacttensor.certify.search.extra_states import MOST_EXTRA, can_extend, extended, next_states
-from exacttensor.certify.search.one_variable import proved, separable_witness
+from exacttensor.certify.search.families import separable_witness
+from exacttensor.certify.search.one_variable import proved
 from exacttensor.certify.search.residuals import obstacle_to_square
 
 PROOF_WORK = 10**13

@@ -18,9 +18,9 @@ from exacttensor.certify.check.normal_modes import MAX_DIMENSION, NormalModes, i
 from exacttensor.certify.check.pieces import BALLS, LINE, Ridge
 from exacttensor.certify.check.splitting import Splitting, remainder
 from exacttensor.certify.check.witness import FAILURES, Best, Witness
+from exacttensor.certify.search.families import distinct, find_witnesses
 from exacttensor.certify.search.kinetic_shares import Plan, Planner, Trade
 from exacttensor.certify.search.linear_forms import find_bonds
-from exacttensor.certify.search.one_variable import find_witness
 from exacttensor.certify.search.young import Pieces, replacements
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Term
@@ -60,17 +60,20 @@ class Sharing:
         return Sharing(operator, pieces, ridges, planner.bases, plan) if plan.ground > -np.inf else None
 
     def witness(self) -> Witness[Hamiltonian]:
-        ridges, traded = [], cache(_traded)
-        for ridge, basis, trade, direction in zip(
-            self.ridges, self.bases, self.plan.trades, self.plan.directions.T, strict=True
+        traded, ridges = cache(_traded), []
+        for ridge, trade, direction in zip(
+            self.ridges, self.plan.trades, self.plan.directions.T, strict=True
         ):
             share, function = traded(ridge.function, trade)
-            ridge = replace(ridge, function=function, share=share, direction=np.ascontiguousarray(direction))
-            line = ridge.line_operator(self.operator)
-            if limits_at_infinity(line)[0] == -np.inf:
-                return Best()
-            ridges.append(replace(ridge, witness=find_witness(line, basis, 1, _DIGITS, 0)))
-        return Splitting(self.pieces, Splitting(tuple(ridges), NormalModes()))
+            ridges.append(
+                replace(ridge, function=function, share=share, direction=np.ascontiguousarray(direction))
+            )
+        lines = [ridge.line_operator(self.operator) for ridge in ridges]
+        if any(limits_at_infinity(line)[0] == -np.inf for line in lines):
+            return Best()
+        found = find_witnesses(distinct(lines, self.bases), 1, _DIGITS, 0)
+        bounded = (replace(ridge, witness=found[line]) for ridge, line in zip(ridges, lines, strict=True))
+        return Splitting(self.pieces, Splitting(tuple(bounded), NormalModes()))
 
 
 def _ridge_form(operator: Hamiltonian, bases: Sequence[Basis]) -> tuple[Pieces, list[Term], list[Ridge]]:

@@ -35,15 +35,15 @@ def trial_functions(
     with suppress(*FAILURES, np.linalg.LinAlgError):
         if (space := frobenius_space(operator, basis)) is not None:
             energy = space.pencil(operator)[1]
-            vectors = _refined(energy, *graded_eigh(energy.rounded(FLOAT64)), count, digits)
+            vectors = refined(energy, *graded_eigh(energy.rounded(FLOAT64)), count, digits)
             witness = TrialFunctions(space, vectors, digits, gap)
             witness.levels(operator, 1, Balls(digits))
             return witness
-    vectors = _refined(operator.operator.matrix(basis), *float_spectrum(operator, basis), count, digits)
+    vectors = refined(operator.operator.matrix(basis), *float_spectrum(operator, basis), count, digits)
     return TrialFunctions(TrialSpace(basis), vectors, digits, gap)
 
 
-def _refined(exact: ExactMatrix, values: Array, vectors: Array, count: int, digits: int) -> Array:
+def refined(exact: ExactMatrix, values: Array, vectors: Array, count: int, digits: int) -> Array:
     """Return the lowest eigenvectors to half of `digits`, by Newton steps with the float64 decomposition."""
     work, first = chosen(digits=digits), np.ascontiguousarray(vectors[:, :count])
     if not values[count] > values[count - 1]:
