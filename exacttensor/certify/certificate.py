@@ -14,7 +14,7 @@ from exacttensor.certify.check.bounds import Proof
 from exacttensor.certify.check.continuum import Continuum
 from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.witness_records import from_entries, to_entries
-from exacttensor.checks import whole
+from exacttensor.checks import positive, whole
 from exacttensor.errors import FileFormatError
 from exacttensor.storage.archive import Record, Saveable
 
@@ -42,6 +42,7 @@ class Certificate(Saveable):
     seconds: Mapping[str, float]
     witness: Proof | Counting | None = None
     first: int = 0
+    accuracy: float | None = None
 
     @property
     def upper_bounds(self) -> tuple[Any, ...]:
@@ -99,6 +100,7 @@ class Certificate(Saveable):
             "continuum": known and [known.start.hex(), known.latest.hex()],
             "seconds": dict(self.seconds),
             "first": self.first,
+            "accuracy": self.accuracy,
             "witness": to_entries(self.witness),
             "continuum_witness": to_entries(known and known.witness),
         }
@@ -121,6 +123,7 @@ class Certificate(Saveable):
             record["seconds"],
             from_entries(record.get("witness")),
             whole(record.get("first", 0), "first", 0),
+            record.get("accuracy") and positive(record["accuracy"], "accuracy"),
         )
 
 

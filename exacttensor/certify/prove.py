@@ -19,7 +19,7 @@ from exacttensor.certify.search.chains import Solver
 from exacttensor.certify.search.counting import find_counting
 from exacttensor.certify.search.plan import PROOF_WORK, Finding, find_proof
 from exacttensor.certify.search.residuals import RESIDUAL_WORK, estimate_residuals
-from exacttensor.checks import whole
+from exacttensor.checks import positive, whole
 from exacttensor.errors import InputError, ProblemError
 from exacttensor.operators.problem.problem import Problem
 
@@ -37,11 +37,13 @@ def certify(
     enlargements: int = 1,
     *,
     first: int = 0,
+    accuracy: float | None = None,
     solver: Solver | None = None,
 ) -> Certificate:
     """Return proved bounds for the K lowest levels, from a tree or CP function with K outputs.
 
-    `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. Without
+    `digits` is the accuracy aimed at, by default that of the states; guard digits are chosen here. An
+    absolute `accuracy` lets the upper bounds exceed the Ritz values by so much, which saves time. Without
     `lower`, only upper bounds are proved. By default a missing lower bound comes with a residual where that is
     cheap; `residuals` forces or forbids it. The one-dimensional bases of a separable problem may grow by half
     `enlargements` times. The gap of a long chain needs the ground states of its halves, which
@@ -56,11 +58,14 @@ def certify(
     if first := whole(first, "first", 0):
         return _by_counting(problem, states, digits, first)
     started = time.perf_counter()
-    ritz = rayleigh_ritz(problem, states, bits_for(digits))
+    accuracy = None if accuracy is None else positive(accuracy, "accuracy")
+    ritz = rayleigh_ritz(problem, states, bits_for(digits), accuracy)
     count, halfway = len(ritz.values), time.perf_counter()
     missing, seconds = (None,) * count, {"upper": halfway - started, "lower": 0.0}
     reasons = ("it was not asked for",) * count
-    upper = Certificate(digits, tuple(ritz.values), missing, reasons, missing, None, seconds, Proof(Best()))
+    upper = Certificate(
+        digits, tuple(ritz.values), missing, reasons, missing, None, seconds, Proof(Best()), 0, accuracy
+    )
     if not lower:
         return upper
 

@@ -97,7 +97,7 @@ def replay(problem: Problem, states: States, stored: Certificate) -> Verificatio
     try:
         fresh = _recomputed(problem, states, copy, bits)
         if _failures(stored, fresh):
-            finer = _recomputed(problem, states, copy, bits + _MORE_BITS)
+            finer = _recomputed(problem, states, replace(copy, accuracy=None), bits + _MORE_BITS)
             fresh = min(fresh, finer, key=lambda certificate: len(_failures(stored, certificate)))
     except (MismatchError, SingularError) as error:
         return Verification(problem, stored, None, (str(error),))
@@ -112,7 +112,7 @@ def _recomputed(problem: Problem, states: States, stored: Certificate, bits: int
             raise MismatchError(f"the witness does not count the levels: {error}") from None
         following = points[-1]
     else:
-        ritz = rayleigh_ritz(problem, states, bits)
+        ritz = rayleigh_ritz(problem, states, bits, stored.accuracy)
         values, points, following = ritz.values, [None] * len(ritz.values), None
         with suppress(*_MALFORMED):
             *points, following = lower_bounds(ritz, stored.witness or Proof(Best()))  # type: ignore[arg-type]

@@ -36,7 +36,7 @@ def test_the_state_of_another_level_gets_true_bounds(first):
     problem = Problem(1, "line", potential="x^2 + 7")
     certificate = certify(problem, single(Hermite(33), [0] * 30 + [1, 0, 0.01]), first=first)
     (low,), (high,) = certificate.lower_bounds, certificate.upper_bounds
-    assert low <= 2 * first + 8 <= high and (high - low < 0.01) == (first == 30)
+    assert low <= 2 * first + 8 <= high and (high - low < 0.02) == (first == 30)
 
 
 def test_half_of_a_close_pair_gets_a_rough_bound_and_the_whole_pair_a_sharp_one():

@@ -11,6 +11,7 @@ from flint import arb
 
 from exacttensor import Problem, load
 from exacttensor.arithmetic import RATIONALS, Balls
+from exacttensor.bases.custom import CustomBasis
 from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
@@ -172,3 +173,10 @@ def test_bounds_that_contradict_each_other_are_not_reported(monkeypatch):
     monkeypatch.setattr("exacttensor.certify.check.splitting.lowest_sums", lambda *_: [arb(11)])
     with pytest.raises(ExactTensorError, match="above its upper bound"):
         certify(Problem(1, (0, 1)), leading(DirichletLegendre(1, (0, 1))))
+
+
+def test_a_function_must_vanish_at_an_infinite_end_that_can_be_reached():
+    # With x = tan t this is −d²/dt² on an interval of length π. A constant would put its lowest level at 0.
+    problem = Problem(1, "line", operator="-D[0]*(1 + x[0]^2)*D[0]", weight="1/(1 + x^2)")
+    with pytest.raises(MismatchError, match="infinity"):
+        certify(problem, leading(CustomBasis(["1"], "line")))

@@ -1,11 +1,13 @@
 """Whether the functions of given bases may be used in a bound. The stored bases decide, never a label."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import sympy
 
-from exacttensor.arithmetic.rigorous.intervals import extent
+from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent
 from exacttensor.arithmetic.rigorous.zeros import critical_parts, crossings
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
@@ -36,6 +38,24 @@ def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
             raise MismatchError(
                 f"{name} is not continuous or does not meet the {condition} condition, so it gives no upper bound"
             )
+    for variable, basis in enumerate(bases) if problem.kinetic_matrix is None else ():
+        coupled = (factor for _, factors in problem.couplings for j, factor in factors if j == variable)
+        if not suits_infinity(
+            basis, [part.kinetic for part in (problem.one_dimensional(variable), *coupled)]
+        ):
+            raise MismatchError(f"the basis of x[{variable}] must vanish at infinity to give an upper bound")
+
+
+def suits_infinity(basis: Basis, kinetics: Sequence[sympy.Expr]) -> bool:
+    """Return whether the functions vanish at the infinite ends, or can be cut off there at no cost.
+
+    They can if each leading coefficient p grows at most like |x|, so that 1/p has no integral.
+    """
+    domain, varying = basis.domain, [p for p in kinetics if p.has(X)]
+    start, end = ("dirichlet" if end.is_infinite else "free" for end in (domain.start, domain.end))
+    if not varying or _meets(basis, (start, end), "dirichlet", 0):
+        return True
+    return all(math.isfinite(high - low) for p in varying for low, high in at_infinity(p / X, domain))
 
 
 def meets_essential_conditions(basis: Basis, ends: tuple[str, str]) -> bool:
@@ -62,17 +82,18 @@ def _distinct(problem: Problem, bases: Sequence[Basis]) -> Iterator[tuple[int, B
         yield variable, basis, (start.kind, end.kind)
 
 
+@lru_cache(maxsize=1024)
 def _meets(basis: Basis, ends: tuple[str, str], kind: str, derivative: int) -> bool:
     """Return whether a derivative vanishes at each end of one kind, and agrees at periodic ends."""
     if kind not in ends and "periodic" not in ends:
         return True
     try:
         values = basis.raw.end_values(derivative)
+        if "periodic" in ends:
+            return (values[0] - values[1]).terms == ()
+        return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == kind)
     except NonFiniteError:
         return False
-    if "periodic" in ends:
-        return (values[0] - values[1]).terms == ()
-    return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == kind)
 
 
 def is_continuous(function: sympy.Expr, domain: Interval) -> bool:

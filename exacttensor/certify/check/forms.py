@@ -5,6 +5,7 @@ Theorem (Poincaré). If u₁ … u_K lie in the form domain and are independent,
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -35,6 +36,8 @@ States: TypeAlias = TreeFunction | CPFunction
 _GUARD_BITS = 22
 _SPARED_BITS = 12  # that ‖Hu‖² may lose before it is enclosed again
 _ATTEMPTS = 5
+_FEWEST_LIMBS = 3
+_LARGE_PENCIL = 8  # past which float64 eigenvectors are tried first
 _MOST_EXTRA_LIMBS = 8  # a tree state that loses more than this to its gauge is orthogonalised
 
 
@@ -84,38 +87,39 @@ class Ritz:
         return enclosed(self.count + extra + 1) if extra > 0 else square
 
 
-def rayleigh_ritz(problem: Problem, states: States, bits: int) -> Ritz:
-    """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants."""
+def rayleigh_ritz(problem: Problem, states: States, bits: int, accuracy: float | None = None) -> Ritz:
+    """Enclose the Ritz values to about `bits` bits, relative to their size or to the kinetic constants.
+
+    If an absolute `accuracy` is given, a radius below that will do.
+    """
     require_form_domain(problem, states.bases)
     if isinstance(states, CPFunction) and (states.tensor.outputs > 1 or problem.surface):
         states = states.to_tree(problem.operator().tree if problem.surface else None)
     states = states if problem.surface else _as_product(states)  # a potential that is a tree fixes the tree
     tree = states.tree if isinstance(states, TreeFunction) else DimensionTree.balanced(problem.dimension)
     operator = problem.operator(tree)
-    least = count = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
+    limbs = math.ceil((bits + _GUARD_BITS + math.log2(problem.dimension)) / WIDTH)
+    least = count = _FEWEST_LIMBS if accuracy else limbs
     kinetics = {value for (i, j), value in (problem.kinetic_matrix or {}).items() if i == j}
-    floor, gauged, best = (
-        min(map(float, kinetics), default=2.0**-30) / 1024,
-        isinstance(states, CPFunction),
-        None,
-    )
+    floor = min(map(float, kinetics), default=2.0**-30) / 1024
+    gauged, best = isinstance(states, CPFunction), None
+
+    def missing_limbs(values: list[arb]) -> int:
+        slack = floor + arb(accuracy or 0) * 2**bits
+        return _extra_limbs(max((value.rad() / (abs(value.mid()) + slack)).upper() for value in values), bits)
+
     for _ in range(_ATTEMPTS):
-        balls = _balls(count)
+        balls, extra = _balls(count), count
         if problem.surface and isinstance(states, TreeFunction):
             overlap, energy = tree_forms(*between_leaves(operator, states, balls), count)
         else:
             overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
-        try:
-            values = pencil.eigenvalues(energy, overlap, balls)
-        except SingularError:
-            extra = count
-        else:
-            best = Ritz(problem, states, operator, bits, floor, count, overlap, energy, values)
-            with balls.context():
-                width = max((value.rad() / (abs(value.mid()) + floor)).upper() for value in values)
-                extra = _extra_limbs(width, bits)
-            if extra <= 0:
-                return best
+        for rough in (True, False) if len(overlap) > _LARGE_PENCIL else (False,):
+            with balls.context(), suppress(SingularError):
+                values = pencil.eigenvalues(energy, overlap, balls, rough)
+                best = Ritz(problem, states, operator, bits, floor, count, overlap, energy, values)
+                if (extra := missing_limbs(values)) <= 0:
+                    return best
         count += extra
         if not gauged and count > least + _MOST_EXTRA_LIMBS and isinstance(states, TreeFunction):
             states, count, gauged = _orthogonalised(states, bits), least, True

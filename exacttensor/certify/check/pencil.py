@@ -47,7 +47,7 @@ class Forms:
 def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array, Array]:
     """Return approximate eigenvalues and metric-orthonormal eigenvectors of a pencil of balls."""
     work = floating() if digits is None else FastDigits(digits)
-    matrix, metric = (m.astype(float) if digits is None else work.array(m) for m in (matrix, metric))
+    matrix, metric = (_floats(m) if digits is None else work.array(m) for m in (matrix, metric))
     with work.context():
         if (work.sign(metric - work.eye(len(metric))) == 0).all():
             return work.eigh(matrix)
@@ -59,25 +59,62 @@ def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array,
         return values, work.matmul(frame, vectors)
 
 
+def _floats(matrix: Array) -> Array:
+    with np.errstate(all="ignore"):
+        floats = matrix.astype(float)
+    if not np.isfinite(floats).all():
+        raise SingularError("the pencil is beyond the range of float64")
+    return floats
+
+
 def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False) -> list[arb]:
     """Enclose the ascending eigenvalues of a symmetric pencil, and prove its metric positive definite.
 
     In approximate eigenvectors the pencil is (D + E, I + F). If ‖F‖ < 1, Weyl's inequality and the min-max
     principle put the k-th eigenvalue in (Dₖ ± ‖E‖) / (1 ± ‖F‖), for D sorted. Clusters do no harm.
-    With `rough`, the eigenvectors are found in float64.
+    With `rough`, the eigenvectors are found in float64, and an isolated eigenvalue is then narrowed.
     """
     with balls.context():
         if not all(entry.is_finite() for entry in (*matrix.flat, *metric.flat)):
             raise SingularError("the enclosure of a pencil is not finite")
         if len(matrix) == 1 and metric[0, 0] > 0:
             return [matrix[0, 0] / metric[0, 0]]
-        values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
+        values, matrix, metric = _diagonalised(matrix, metric, balls, rough)
         identity = balls.eye(len(matrix))
-        spread = _norm(balls.in_frame(matrix, vectors) - identity * values)
-        defect = _norm(balls.in_frame(metric, vectors) - identity)
+        spread, defect = _norm(matrix - identity * values), _norm(metric - identity)
         if not defect < 0.5:
             raise SingularError("the trial functions cannot be proved linearly independent")
-        return [(value + arb(0, spread)) / (1 + arb(0, defect)) for value in sorted(values)]
+        found = [(value + arb(0, spread)) / (1 + arb(0, defect)) for value in sorted(values)]
+        return _narrowed(found, matrix, metric, defect) if rough else found
+
+
+def _diagonalised(matrix: Array, metric: Array, balls: Balls, rough: bool) -> tuple[Array, Array, Array]:
+    """Return approximate eigenvalues, and the pencil in approximate eigenvectors: in float64, perhaps its own."""
+    if rough and all(entry > 0 for entry in metric.diagonal()):
+        scales = np.array([(1 / entry.sqrt()).mid() for entry in metric.diagonal()])
+        scaled = [form * scales * scales[:, None] for form in (matrix, metric)]
+        floats = np.abs([_floats(form) for form in scaled])
+        if all(np.triu(form, 1).max(initial=0) < 1e-13 * form.max() for form in floats):
+            return np.array([entry.mid() for entry in scaled[0].diagonal()]), *scaled
+    values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
+    return values, balls.in_frame(matrix, vectors), balls.in_frame(metric, vectors)
+
+
+def _narrowed(values: list[arb], matrix: Array, metric: Array, defect: arb) -> list[arb]:
+    """Apply Kato's inequalities to each unit vector whose quotient θ lies between the neighbouring enclosures.
+
+    With α and β those neighbours and σ the residual, the eigenvalue lies from θ − σ²/(β − θ) to θ + σ²/(θ − α).
+    """
+    narrowed = list(values)
+    for k, quotient in enumerate(matrix.diagonal() / metric.diagonal()):
+        gaps = [abs(values[n] - quotient).lower() for n in (k - 1, k + 1) if 0 <= n < len(values)]
+        if (k == 0 or values[k - 1] < quotient) and all(quotient < v for v in values[k + 1 : k + 2]):
+            residual = matrix[k] - metric[k] * quotient
+            variance = sum(entry * entry for entry in residual) / ((1 - defect) * metric[k, k])
+            narrowed[k] = min(
+                values[k], quotient + arb(0, variance / min(gaps, default=1)), key=lambda ball: ball.rad()
+            )
+    return narrowed
 
 
 def sharpened(below: Levels, forms: Forms, balls: Balls) -> Levels:

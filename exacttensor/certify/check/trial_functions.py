@@ -16,8 +16,9 @@ from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import hull, range_beside
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.piecewise import PiecewiseBasis
 from exacttensor.certify.check import pencil
-from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions
+from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import is_real
 from exacttensor.certify.check.squared_operator import image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
@@ -29,7 +30,7 @@ from exacttensor.formulas.symbols import X
 class TrialSpace:
     """The functions of a basis times an envelope: a polynomial, and a power of the distance from each end.
 
-    With `termwise`, a polynomial potential is integrated a term at a time, so that similar operators share the work.
+    With `termwise`, a polynomial potential is integrated term by term, so that similar operators share the work.
     """
 
     basis: Basis
@@ -57,11 +58,15 @@ class TrialSpace:
             require(
                 meets_essential_conditions(self.basis, operator.ends), "a function is outside the form domain"
             )
+            require(suits_infinity(self.basis, [operator.kinetic]), "a function does not vanish at infinity")
             if not self.termwise:
                 return self.basis.matrix(operator.weight), operator.operator.matrix(self.basis)
             free = operator.having(operator.kinetic, sympy.S.Zero).operator.matrix(self.basis)
             potential = image_products({0: sympy.S.One}, {0: operator.potential}, self.basis, termwise=True)
             return self.basis.matrix(operator.weight), free + potential
+        require(
+            operator.domain.bounded or isinstance(self.basis.raw, PiecewiseBasis), "the tails may be heavy"
+        )
         energy = image_products({0: sympy.S.One}, image(operator.operator, growth), self.basis, square)
         for end, point, _ in operator.finite_ends():
             if operator.ends[end] in FREE:  # what integration by parts leaves there

@@ -24,7 +24,7 @@ from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.one_variable import CLOSED_FORM, GUARD_DIGITS, find_witness, proved
 from exacttensor.certify.search.trial_functions import refined
 
-_BITS = 4
+_BITS = 3
 _FEWEST = 3  # in a family that is worth its shared witness
 _LOST_DIGITS = 2  # that a member may lose to the shared basis
 

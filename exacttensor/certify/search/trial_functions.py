@@ -18,6 +18,8 @@ from exacttensor.certify.check.trial_functions import TrialFunctions, TrialSpace
 from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.frobenius import frobenius_space
 
+_SPARE_DIGITS = 7  # of the working precision, which only guard against rounding
+
 
 @lru_cache(maxsize=256)
 def float_spectrum(operator: SturmLiouville, basis: Basis) -> tuple[Array, Array]:
@@ -48,7 +50,10 @@ def refined(exact: ExactMatrix, values: Array, vectors: Array, count: int, digit
     work, first = chosen(digits=digits), np.ascontiguousarray(vectors[:, :count])
     if not values[count] > values[count - 1]:
         return first
-    size, wanted = math.inf, math.log2(values[count] - values[count - 1]) - work.bits / 2
+    size, wanted = (
+        math.inf,
+        math.log2(values[count] - values[count - 1]) - (digits - _SPARE_DIGITS) * math.log2(10) / 2,
+    )
     if np.abs(values).max() * 2.0**-50 < 2.0**wanted:
         return first
     trial, others, matrix = work.array(first), vectors[:, count:], exact.rounded(Balls(digits))
