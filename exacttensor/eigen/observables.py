@@ -110,7 +110,7 @@ def estimate_errors(
     right, adjoint = spreads(operator), operator.T
     left = right if adjoint in (operator, -operator) else spreads(adjoint)
     mixing = np.divide(error, distances, out=np.zeros_like(distances), where=is_apart)
-    rounding = problem.dimension * float(states.arithmetic.epsilon) * (entries.max() + right.max())
+    rounding = problem.dimension * 2.0 ** (1 - states.arithmetic.bits) * (entries.max() + right.max())
     return np.outer(angles, right) + np.outer(left, angles) + mixing @ entries + entries @ mixing + rounding
 
 

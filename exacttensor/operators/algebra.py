@@ -117,7 +117,8 @@ def normalised(operator: Expansion) -> Expansion:
 def _summands(weight: sympy.Expr, variable: int) -> list[tuple[sympy.Expr, sympy.Expr, Expansion]]:
     """Return each summand of a weight as a constant, an expression in X, and their product as a term."""
     parts = sympy.Add.make_args(sympy.expand_mul(weight, deep=False))
-    return [(*p.as_independent(X, as_Add=False), sums.single_term(p, variable)) for p in parts]
+    pairs = (part.as_independent(X, as_Add=False) for part in parts)
+    return [(constant, rest, sums.single_term(constant * rest, variable)) for constant, rest in pairs]
 
 
 def _in_words(operator: Expansion) -> Expansion:

@@ -9,6 +9,7 @@ import sympy
 from exacttensor.arithmetic import Array
 from exacttensor.bases.multiplication import multiplication
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.tensors.cores.gauge import require_floating
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -22,7 +23,7 @@ def reduced_density(
     towards the node where the paths from those variables meet, only the nodes on the paths are visited.
     """
     bases = [basis.orthonormal_under(weight) for basis, weight in zip(state.bases, weights, strict=True)]
-    tree, arithmetic = state.tree, state.arithmetic
+    tree, arithmetic = state.tree, require_floating(state.arithmetic, "a density")
     paths = [[tree.leaf[variable]] for variable in variables]
     while len({path[-1] for path in paths}) > 1:
         lowest = min(paths, key=lambda path: path[-1])  # parents come after their children
@@ -48,7 +49,8 @@ def reduced_density(
                 legs, kept[node] = [0], [list(variables).index(variable)]
                 arriving = [tables[kept[node][0]].rounded_in(arithmetic).reshape(-1, len(core), len(core))]
             # At the centre, the last message is closed with what the others leave, which saves its axis.
-            closing = arriving.pop() if node == centre else None
+            if node == centre:
+                closing = arriving.pop()
             ket = core[None]
             for leg, message in zip(legs, arriving, strict=False):
                 check_entries(ket.size * len(message), arithmetic, "the density")
@@ -57,7 +59,7 @@ def reduced_density(
                 )
                 ket = ket.reshape(-1, *core.shape)
             others = [
-                leg for leg in range(core.ndim) if leg != (core.ndim - 1 if closing is None else legs[-1])
+                leg for leg in range(core.ndim) if leg != (core.ndim - 1 if node != centre else legs[-1])
             ]
             pairs = arithmetic.tensordot(
                 ket, arithmetic.conjugate(core), ([leg + 1 for leg in others], others)

@@ -12,6 +12,7 @@ from typing import NoReturn, TypeAlias
 import sympy
 
 from exacttensor.arithmetic.rigorous.asymptotics import leading_power
+from exacttensor.bases.integrals.breakpoints import segments
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import FormulaError, LimitError, MismatchError, NonFiniteError
 from exacttensor.formulas.signs import compare
@@ -129,6 +130,7 @@ def at_level(function: sympy.Expr, level: int) -> sympy.Expr:
 @lru_cache(maxsize=4096)
 def power_at(function: sympy.Expr, domain: Interval, side: int) -> tuple[sympy.Expr, ...] | None:
     """Return (α, c) if a function is like c · distanceᵅ at the start (side 0) or the end of a domain."""
+    function = segments(function, domain.start, domain.end)[-side].weight
     if not function.has(X):
         return sympy.S.Zero, function
     return leading_power(function, (domain.start, domain.end)[side], (-1) ** side)

@@ -69,7 +69,7 @@ def images(
     on the basis, or else a hundredth of `tol`.
     """
     if isinstance(basis.raw, Indicator):
-        target = Indicator(len(basis.raw.levels), levels=basis.raw.levels)
+        target: Basis = Indicator(len(basis.raw.levels), levels=basis.raw.levels)
         return target, np.stack([one.matrix(target, basis).rounded_in(arithmetic) for one in operators])
     if any(one.entries for one in operators):
         raise InputError(f"a given matrix needs an indicator basis, not {basis!r}")

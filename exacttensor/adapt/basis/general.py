@@ -192,5 +192,5 @@ def _mean_energy(problem: Problem, wells: Sequence[Well]) -> float:
         couplings.place(variable, well.points, well.weights)
         kept = well.weights > 1e-12
         for factor, coefficient in couplings.own[variable].items():
-            total += float(coefficient) * well.weights[kept] @ sampler(factor)(well.points[kept])
+            total += float(coefficient) * float(well.weights[kept] @ sampler(factor)(well.points[kept]))
     return total + couplings.energy() + sum(well.energy for well in wells)

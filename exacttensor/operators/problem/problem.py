@@ -436,9 +436,9 @@ class Problem:
                 leaves = tuple(
                     (
                         LocalOperator(ZERO, weight),
-                        *(ends.with_robin_terms(one, *place) for one in channels[1:]),
+                        *(ends.with_robin_terms(one, pair, domain) for one in channels[1:]),
                     )
-                    for channels, weight, *place in places
+                    for channels, weight, pair, domain in places
                 )
                 operator = replace(operator, leaves=leaves)
             self._operator = operator if function is None else operator.plus(function)
