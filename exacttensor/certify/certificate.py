@@ -108,6 +108,7 @@ class Certificate(Saveable):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         known, points = record["continuum"], _EXACT.unpack(record["lower_points"])
+        start, latest = map(float.fromhex, known or ["nan"] * 2)
         values = _EXACT.unpack(record["ritz_values"])
         if not values.shape == points.shape == (len(record["residuals"]),) == (len(record["reasons"]),):
             raise FileFormatError("damaged: the parts of the certificate differ in length")
@@ -119,7 +120,7 @@ class Certificate(Saveable):
             tuple(None if residual is None else float(residual) for residual in record["residuals"]),
             None
             if known is None
-            else Continuum(*map(float.fromhex, known), from_entries(record.get("continuum_witness"))),
+            else Continuum(start, latest, from_entries(record.get("continuum_witness"))),
             record["seconds"],
             from_entries(record.get("witness")),
             whole(record.get("first", 0), "first", 0),

@@ -116,7 +116,6 @@ def with_witness(problem: Problem, states: States, stored: Certificate, finer: b
     """Return the claims of a certificate that has no witness, with one that is searched for now."""
     digits = min((stored.digits or FLOAT_DIGITS) + 5, MAX_DIGITS) if finer else stored.digits
     found = certify(problem, states, digits, residuals=False, enlargements=1 + finer)
-    threshold = stored.continuum and replace(
-        stored.continuum, witness=found.continuum and found.continuum.witness
-    )
+    witness = found.continuum.witness if found.continuum else None
+    threshold = stored.continuum and replace(stored.continuum, witness=witness)
     return replace(stored, witness=found.witness, continuum=threshold)

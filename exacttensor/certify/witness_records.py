@@ -1,5 +1,6 @@
 """Witnesses as plain data. Reading builds only the checker's own classes, and proves nothing."""
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -69,7 +70,7 @@ def to_entries(witness: object) -> list[Record]:
 def from_entries(entries: list[Record] | None) -> Any:
     """Invert `to_entries`."""
     built: list[Any] = []
-    readers = {
+    readers: dict[str, Callable[[Any], object]] = {
         "formula": from_text,
         "numbers": _EXACT.unpack,
         "floats": lambda array: np.asarray(array, float),

@@ -98,7 +98,7 @@ def highest_power(function: sympy.Expr) -> tuple[int, tuple[float, float]]:
     The power is 0 if there is none, and for a polynomial that is not expanded.
     """
     terms = {factors[0][1]: coefficient for coefficient, factors in summands(function, 0) if factors}
-    degrees = {power_of(factor): coefficient for factor, coefficient in terms.items() if power_of(factor)}
+    degrees = {power: coefficient for factor, coefficient in terms.items() if (power := power_of(factor))}
     if not degrees or any(factor.is_polynomial() and not power_of(factor) for factor in terms):
         return 0, (0.0, 0.0)
     return max(degrees), hull(degrees[max(degrees)])

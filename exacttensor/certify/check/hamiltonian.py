@@ -66,6 +66,7 @@ class Hamiltonian:
     @staticmethod
     @lru_cache(maxsize=4)
     def _of(problem: Problem, _typed: str) -> "Hamiltonian":
+        require(not problem.surface, "the potential is no sum of products of formulas")
         parts = []
         for j, (domain, ends, weight) in enumerate(
             zip(problem.domains, problem.ends, problem.weights, strict=True)
@@ -76,7 +77,7 @@ class Hamiltonian:
             parts.append(SturmLiouville(local, domain, (ends[0].kind, ends[1].kind), weight))
         matrix = {} if problem.is_separable else problem.kinetic_matrix
         require(matrix is not None, "the variables are coupled, and the kinetic matrix is not constant")
-        cross = tuple((i, j, 2 * value) for (i, j), value in matrix.items() if i < j)
+        cross = tuple((i, j, 2 * value) for (i, j), value in (matrix or {}).items() if i < j)
         return Hamiltonian(tuple(parts), problem.constant, problem.coupled_terms, cross, origin=problem)
 
     def __len__(self) -> int:
@@ -143,7 +144,7 @@ class Hamiltonian:
 
     def minus(self, forms: Iterable[Form]) -> "Hamiltonian":
         """Return what is left, exactly, when the forms are taken away."""
-        potential: dict[object, list[sympy.Expr]] = defaultdict(list)
+        potential: dict[tuple[tuple[int, sympy.Expr], ...], list[sympy.Expr]] = defaultdict(list)
         kinetic: dict[tuple[int, int], list[sympy.Expr]] = defaultdict(list)
         for coefficient, factors in self.terms:
             potential[factors].append(coefficient)

@@ -62,11 +62,13 @@ def end_bounds(operator: SturmLiouville, point: sympy.Expr, side: int, length: f
     order, weight_order = (power_beside(f, point, side) for f in (operator.kinetic, operator.weight))
     largest = min(sympy.S.One, weight_order - order + 2, key=float)
     if hull(largest)[0] > 0:
-        for step, kinetic, strength, *slacks in _candidates(operator, point, side, length, order, largest):
+        for step, kinetic, strength, inverse, rest in _candidates(
+            operator, point, side, length, order, largest
+        ):
             discriminant = sympy.expand((1 - order) ** 2 / 4 + strength / kinetic)
             weight = range_beside(operator.weight, point, side, length, 2 - order - step)[1]
-            if hull(kinetic)[0] > 0 <= hull(discriminant)[0] and all(map(isfinite, (*slacks, weight))):
-                return EndBounds(order, step, kinetic, discriminant, *slacks, weight)
+            if hull(kinetic)[0] > 0 <= hull(discriminant)[0] and all(map(isfinite, (inverse, rest, weight))):
+                return EndBounds(order, step, kinetic, discriminant, inverse, rest, weight)
     return None
 
 

@@ -30,15 +30,15 @@ def frobenius_space(operator: SturmLiouville, basis: Basis) -> TrialSpace | None
     if not (ends := {end: shape for end, shape in shapes.items() if shape not in (None, plain[end])}):
         return None
     powers = ends.get(0, (_ZERO,))[0], ends.get(1, (_ZERO,))[0]
-    boundary = tuple(
-        ("neumann" if ends[end][1] else None) if end in ends else "dirichlet" if kind == "dirichlet" else None
-        for end, kind in enumerate(operator.ends)
-    )
+    kept = ["dirichlet" if kind == "dirichlet" else None for kind in operator.ends]
+    left, right = (("neumann" if ends[end][1] else None) if end in ends else kept[end] for end in (0, 1))
     raw = basis.raw
     if isinstance(raw, PiecewiseC1):
-        family = replace(raw, boundary=boundary)
+        family = replace(raw, boundary=(left, right))
     else:
-        family = PiecewiseC1(basis.size, operator.domain, boundary=boundary, scale=getattr(raw, "scale", 1))
+        family = PiecewiseC1(
+            basis.size, operator.domain, boundary=(left, right), scale=getattr(raw, "scale", 1)
+        )
     space = TrialSpace(family, powers)
     exponent = _ZERO
     for end, point, side in operator.finite_ends():

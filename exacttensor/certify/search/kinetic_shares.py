@@ -51,12 +51,12 @@ class Planner:
         kinetic: Array,
         matrix: Array,
         vector: Array,
-        constant: Array,
+        constant: float,
         ridges: Sequence[Ridge],
         bases: Sequence[Basis],
     ) -> None:
         """The operator is −∇ᵀ·kinetic·∇ + xᵀ·matrix·x + vector·x + constant, plus the ridges."""
-        self.kinetic, self.matrix, self.vector, self.constant = kinetic, matrix, vector, float(constant)
+        self.kinetic, self.matrix, self.vector, self.constant = kinetic, matrix, vector, constant
         self.root, self.ridges = np.linalg.cholesky(kinetic), ridges
         self.inverse_root = np.linalg.inv(self.root)
         self.forms = np.zeros((len(kinetic), len(ridges)))

@@ -21,7 +21,7 @@ from exacttensor.certify.check.continuum import limits_at_infinity
 from exacttensor.certify.check.domains import meets_essential_conditions
 from exacttensor.certify.check.step_potential import StepPotential
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum, SturmLiouville
-from exacttensor.certify.check.witness import FAILURES, Best, Levels, Witness
+from exacttensor.certify.check.witness import FAILURES, Best, Levels, Subject, Witness
 from exacttensor.certify.search.meshes import Refinement
 from exacttensor.certify.search.trial_functions import float_spectrum, trial_functions
 
@@ -40,7 +40,7 @@ def enclose_levels(
     return proved(find_witness(operator, basis, count, digits, enlargements), operator, count, digits)
 
 
-def proved(witness: Witness[object], operator: object, count: int, digits: int = 15) -> Levels:
+def proved(witness: Witness[Subject], operator: Subject, count: int, digits: int = 15) -> Levels:
     """Return what the checker makes of a witness: bounds of −∞ if it refuses."""
     balls = Balls(digits + GUARD_DIGITS)
     with balls.context():

@@ -57,7 +57,7 @@ def _float_squares(ritz: Ritz) -> np.ndarray:
     """Return about ‖Hu‖² / ‖u‖² for each Ritz vector."""
     balls, states = ritz.balls, ritz.states
     contraction = Contraction(squared(ritz.operator, states.bases, FLOAT64))
-    overlap, square = balls.array(contraction.upward(states.tensor.astype(FLOAT64).cores)[0][-1])
+    overlap, square = balls.array(contraction.upward(states.tensor.astype(FLOAT64).arrays)[0][-1])
     return balls.in_frame(square * (ritz.overlap.trace() / overlap.trace()), ritz.vectors).diagonal()
 
 

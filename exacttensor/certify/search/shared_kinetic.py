@@ -52,8 +52,11 @@ class Sharing:
             if not 0 < len(ridges) <= _MOST_RIDGES:
                 return None
             with BALLS.context(), np.errstate(all="ignore"):
-                parts = operator.kinetic_matrix(BALLS), *quadratic(terms, len(operator), BALLS)
-                planner = Planner(*(np.array(part).astype(float) for part in parts), ridges, bases)
+                kinetic = operator.kinetic_matrix(BALLS).astype(float)
+                matrix, vector, constant = quadratic(terms, len(operator), BALLS)
+                planner = Planner(
+                    kinetic, matrix.astype(float), vector.astype(float), float(constant), ridges, bases
+                )
                 plan = planner.plan(max(_SHARES)) if ground else _best_plan(planner, value)
         except (ValueError, ArithmeticError, *FAILURES):  # the fit has run away, or a matrix is refused
             return None
