@@ -4,7 +4,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.certify.certificate import Certificate
 from exacttensor.certify.check.bracketing import Potential
 from exacttensor.certify.check.forms import States
@@ -21,7 +20,9 @@ _CELLS = 192
 _MOST_PLACES = 8
 
 
-def room_for_lower_states(problem: Problem, states: States, certificate: Certificate) -> list[dict[int, float]]:
+def room_for_lower_states(
+    problem: Problem, states: States, certificate: Certificate
+) -> list[dict[int, float]]:
     """Return {variable: coordinate} for wells, deepest first, that lie below the levels and away from the states.
 
     There are none if every bound is sharp. A coupled problem is searched in up to four variables.
@@ -41,7 +42,9 @@ def room_for_lower_states(problem: Problem, states: States, certificate: Certifi
 def _in_each_variable(operator: Hamiltonian, states: States, count: int) -> list[dict[int, float]]:
     """Return the local minima of the step potential that lie below a level, outside the range of the states."""
     found, reaches = [], state_reaches(states)
-    for (part, basis), j in {pair: j for j, pair in enumerate(zip(operator.parts, states.bases, strict=True))}.items():
+    for (part, basis), j in {
+        pair: j for j, pair in enumerate(zip(operator.parts, states.bases, strict=True))
+    }.items():
         values = float_spectrum(part, basis)[0]
         refinement = Refinement(part, float(values[:count][-1]), spread_of(part, values))
         refinement.refine(_CELLS)
