@@ -21,6 +21,10 @@ COMMANDS = {
         'solve --dimension 2 --domain line --potential "x[0]^4 + x[1]^2 + x[0]*x[1]"',
         "solve problem.toml --states 3 --digits 30 --save result.npz",
     ),
+    "evolve": (
+        "Follow a state in real or imaginary time.",
+        'evolve problem.toml --start "exp(-(x[0] - 1)^2 - x[1]^2)" --until 10 --observable "x[0]"',
+    ),
     "verify": ("Prove a saved result's bounds again.", "verify result.npz"),
     "integrals": (
         "Show the exact integrals of a basis.",

@@ -127,10 +127,11 @@ class Contraction(MessagePass):
     """⟨bra, A ket⟩ for one operator. The bra is its own ket, unless `against` has given one.
 
     The root's message is the pencil (⟨uᵢ, vⱼ⟩, ⟨uᵢ, Avⱼ⟩) over the outputs uᵢ of the bra and vⱼ of the ket.
+    `arithmetic` is that of the cores, if they are complex and the operator is real.
     """
 
-    def __init__(self, operator: DiscreteOperator) -> None:
-        self.operator, self.tree, self.arithmetic = operator, operator.tree, operator.arithmetic
+    def __init__(self, operator: DiscreteOperator, arithmetic: Arithmetic | None = None) -> None:
+        self.operator, self.tree, self.arithmetic = operator, operator.tree, arithmetic or operator.arithmetic
         self.ket: Sequence[Array] | None = None
         self._wirings: dict[tuple[int, int], Wiring] = {}
         self._shared: dict[Any, Wiring] = {}
