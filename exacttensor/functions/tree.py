@@ -18,8 +18,8 @@ from exacttensor.errors import InputError
 from exacttensor.functions.points import basis_values, by_runs
 from exacttensor.functions.statistics import Analysis, SobolIndices
 from exacttensor.functions.tensor_function import TensorFunction, one_each
+from exacttensor.tensors import evaluate as samples
 from exacttensor.tensors.arguments import Ranks, TreeLike
-from exacttensor.tensors.cores import evaluate as samples
 from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cores.modes import is_identity, product
 from exacttensor.tensors.tree import DimensionTree

@@ -13,12 +13,12 @@ from exacttensor.arithmetic.interface import once_per_content
 from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.checks import generator
 from exacttensor.storage.archive import Record
-from exacttensor.tensors import arguments
+from exacttensor.tensors import arguments, convert
 from exacttensor.tensors.arguments import Ranks, TreeLike
-from exacttensor.tensors.cores import convert, dense, factor_lists, gauge, truncation
-from exacttensor.tensors.cores.evaluate import plain_array
+from exacttensor.tensors.cores import dense, factor_lists, gauge, truncation
 from exacttensor.tensors.cores.modes import is_identity
 from exacttensor.tensors.cores.ranks import Budget
+from exacttensor.tensors.evaluate import plain_array
 from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree import DimensionTree
 

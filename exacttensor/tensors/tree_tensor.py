@@ -13,10 +13,10 @@ from exacttensor.arithmetic.scaled import Scaled, plain
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.checks import whole
 from exacttensor.errors import MismatchError
-from exacttensor.tensors import arguments
+from exacttensor.tensors import arguments, entries, evaluate
 from exacttensor.tensors.arguments import Ranks, TreeLike
 from exacttensor.tensors.container import CoreContainer
-from exacttensor.tensors.cores import algebra, entries, evaluate, factor_lists, gauge, pairing, truncation
+from exacttensor.tensors.cores import algebra, factor_lists, gauge, pairing, truncation
 from exacttensor.tensors.cores.modes import product, unfold
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.trees import search

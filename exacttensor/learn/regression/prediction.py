@@ -20,7 +20,7 @@ from exacttensor.learn.regression.fitted_inputs import Input, continued
 from exacttensor.learn.regression.input_laws import law_name
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
-from exacttensor.tensors.cores import evaluate as samples
+from exacttensor.tensors import evaluate as samples
 
 _OUTSIDE = 0.03
 """The share of a law's variance that may lie past the domain without a warning."""

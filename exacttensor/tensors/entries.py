@@ -8,8 +8,8 @@ import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.wide_range import WIDE, Scaling, has_range, in_range
-from exacttensor.tensors.cores.evaluate import ScaledSamples, Values, in_blocks
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product
+from exacttensor.tensors.evaluate import ScaledSamples, Values, in_blocks
 from exacttensor.tensors.tree import DimensionTree
 
 _FEW_SAMPLES, _FEW_PRODUCTS = 2**10, 2**18
