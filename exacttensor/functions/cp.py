@@ -15,8 +15,8 @@ from exacttensor.functions.points import basis_values
 from exacttensor.functions.tensor_function import TensorFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.tensors.arguments import TreeLike
-from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cp import CPTensor
+from exacttensor.tensors.norms import norm_from_square
 
 _FROM_TREE = ("gradient", "scaled_gradient", "variance", "sobol_indices", "sobol_index", "to_sympy", "plot")
 

@@ -20,8 +20,8 @@ from exacttensor.functions.statistics import Analysis, SobolIndices
 from exacttensor.functions.tensor_function import TensorFunction, one_each
 from exacttensor.tensors import evaluate as samples
 from exacttensor.tensors.arguments import Ranks, TreeLike
-from exacttensor.tensors.cores.algebra import norm_from_square
 from exacttensor.tensors.cores.modes import is_identity, product
+from exacttensor.tensors.norms import norm_from_square
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 

@@ -11,9 +11,9 @@ import numpy as np
 from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Floating
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.wide_range import has_range
-from exacttensor.tensors.cores.algebra import overlaps
 from exacttensor.tensors.cores.gauge import orthogonalise
 from exacttensor.tensors.cores.truncation import reduce_exactly
+from exacttensor.tensors.norms import overlaps
 from exacttensor.tensors.tree import DimensionTree
 
 _GUARD_DIGITS = 20

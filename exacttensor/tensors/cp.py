@@ -26,10 +26,11 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record
 from exacttensor.tensors import arguments, cp_least_squares
 from exacttensor.tensors.arguments import TreeLike
-from exacttensor.tensors.cores.algebra import exported, norm_from_square, with_exponent
+from exacttensor.tensors.cores.algebra import exported, with_exponent
 from exacttensor.tensors.cores.modes import product
 from exacttensor.tensors.evaluate import plain_array
 from exacttensor.tensors.limits import check_entries
+from exacttensor.tensors.norms import norm_from_square
 from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 

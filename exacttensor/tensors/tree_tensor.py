@@ -13,7 +13,7 @@ from exacttensor.arithmetic.scaled import Scaled, plain
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.checks import whole
 from exacttensor.errors import MismatchError
-from exacttensor.tensors import arguments, entries, evaluate
+from exacttensor.tensors import arguments, entries, evaluate, norms
 from exacttensor.tensors.arguments import Ranks, TreeLike
 from exacttensor.tensors.container import CoreContainer
 from exacttensor.tensors.cores import algebra, factor_lists, gauge, pairing, truncation
@@ -132,7 +132,7 @@ class TreeTensor(CoreContainer):
         return self.with_cores(*gauge.cores_in_range(build, self.tree, self.arithmetic))
 
     def _overlaps(self, other: Self) -> tuple[Array, Any]:
-        mantissas, exponents = algebra.overlaps(self.tree, self.arrays, other.arrays, self.arithmetic)
+        mantissas, exponents = norms.overlaps(self.tree, self.arrays, other.arrays, self.arithmetic)
         return mantissas, exponents + self.exponent + other.exponent
 
     def paired(self, other: Self, tables: Sequence[Array]) -> Self:
@@ -170,7 +170,7 @@ class TreeTensor(CoreContainer):
 
     def scaled_norm(self) -> Scaled:
         """Return the Frobenius norm over all outputs. It stays accurate for a difference of close tensors."""
-        norm = algebra.norm(self.tree, self.arrays, self.arithmetic)
+        norm = norms.norm(self.tree, self.arrays, self.arithmetic)
         return Scaled(norm.working, norm.exponent + self.exponent, norm.arithmetic)
 
     def orthogonalised(self, centre: int | None = None) -> Self:
