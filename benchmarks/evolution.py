@@ -18,7 +18,7 @@ from benchmarks.harness import ROOT, Row, at_most, duration, peer_python, run_sc
 from tests.evolution import oracles
 
 PUBLISHED_POPULATIONS = [0.607, 0.365, 0.220, 0.282, 0.295, 0.150]
-PEER_SETTINGS = 8, 16, 0.5
+PEER_SETTINGS = 10, 20, 0.5
 """Renormalizer's size, rank and step."""
 
 
@@ -77,7 +77,7 @@ def rows() -> Iterator[Row]:
     python = peer_python("renormalizer", ["numpy<2", "renormalizer==0.0.11"])
     peer_seconds, parts = run_script(python, "renormalizer_chain.py", *PEER_SETTINGS)
     peer = f"Renormalizer, error {chain_error(16, [complex(*pair) for pair in parts]):.1g}"
-    for tol in (5e-4, 1e-5):
+    for tol in (1e-3, 1e-5):
         seconds, error = chain(16, tol)
         yield speedup(
             f"16 modes to t = 10, tol = {tol:g}", seconds, peer, peer_seconds, 4, f"error {error:.1g}"

@@ -27,6 +27,8 @@ __getattr__, __dir__, __all__ = exports(
         "load": "loading",
         "verify": "verifying",
         "Certificate": "certify.certificate",
+        "evolve": "evolution.evolve",
+        "Motion": "evolution.motion",
         "solve": "eigen.solve",
         "EigenResult": "eigen.result",
     },

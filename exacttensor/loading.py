@@ -14,6 +14,7 @@ _KINDS = {
     "tree-function": "functions.tree:TreeFunction",
     "network-function": "functions.network:NetworkFunction",
     "eigen-result": "eigen.result:EigenResult",
+    "motion": "evolution.motion:Motion",
     "certificate": "certify.certificate:Certificate",
     "tree-density": "learn.estimators:TreeDensity",
     "tree-regressor": "learn.estimators:TreeRegressor",

@@ -81,7 +81,7 @@ def _from_changed(matrix: ExactMatrix, basis: Basis) -> ExactMatrix:
 def constant_basis(basis: Basis) -> Basis:
     """Return a basis that goes well with this one, and whose functions sum to 1."""
     if isinstance(basis.domain, Levels):
-        return Indicator(basis.domain)
+        return Indicator(len(basis.domain.points), levels=basis.domain.points)
     if not basis.domain.bounded:
         raise InputError(f"no basis on {basis.domain} holds a constant, which is not square integrable there")
     with suppress(InputError):

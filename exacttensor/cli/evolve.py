@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -73,7 +73,7 @@ def evolve(
     if plot:
         import matplotlib.pyplot as plt
 
-        panels = [motion.plot, motion.plot_errors]
+        panels: list[Any] = [motion.plot, motion.plot_errors]
         panels += [motion.plot_spectrum] if not (imaginary or times) and len(motion.times) > 2 else []
         figure, row = plt.subplots(1, len(panels), figsize=(5 * len(panels), 3.8), layout="constrained")
         for draw, axes in zip(panels, row, strict=True):

@@ -42,8 +42,8 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, basis: Basis, density: Array) -> Self:
         """Return the extent of a reduced density in a basis."""
-        mass, mean, square, drift, energy = (np.vdot(one, density) for one in _moments(basis))
-        mean, drift = float((mean / mass).real), abs(float((drift / mass).imag))
+        mass, first, square, slope, energy = (complex(np.vdot(one, density)) for one in _moments(basis))
+        mean, drift = (first / mass).real, abs((slope / mass).imag)
         width = math.sqrt(abs(square / mass - mean**2))
         spread = max(math.sqrt(abs(energy / mass - drift**2)), 1 / (2 * width))
         return cls(mean - DEVIATIONS * width, mean + DEVIATIONS * width, drift + DEVIATIONS * spread)

@@ -124,7 +124,7 @@ class Integrator(LocalUpdate, ABC):
         matrices = block.reshape(count, -1, rank)
         vectors, values, _ = arithmetic.svd(np.concatenate(matrices, axis=1))
         tails = np.cumsum(arithmetic.real.to_float(values)[::-1] ** 2)[::-1]
-        kept = min(max(1, np.count_nonzero(tails > self._tolerance**2)), self.max_rank or len(tails))
+        kept = min(max(1, int((tails > self._tolerance**2).sum())), self.max_rank or len(tails))
         self._squares += float(tails[kept]) if kept < len(tails) else 0.0
         # An edge that has kept all that it was offered is offered more.
         spare = len(tails) - kept

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -55,11 +55,7 @@ def _kept(new: Basis, old: Basis, weight: sympy.Expr, arithmetic: Floating) -> A
     """Return `overlaps` from those of a basis that is larger still, since a quadrature serves several sizes."""
     if isinstance(new, Hermite) and isinstance(old, Hermite):
         return overlaps(new, old, weight, arithmetic)
-    ample = (
-        new
-        if isinstance(new.raw, Indicator)
-        else new.resized(min(max(24, 2 ** (new.size - 1).bit_length()), max(new.size, 64)))
-    )
+    ample = new if new.size > 32 or isinstance(new.raw, Indicator) else new.resized(32)
     return _integrals(ample, old, weight, arithmetic)[: new.size]
 
 
@@ -74,7 +70,7 @@ def _doubled(arithmetic: Floating) -> Floating:
 
 def projected(function: TreeFunction, bases: Sequence[Basis], weights: Sequence[sympy.Expr]) -> TreeFunction:
     """Return the orthogonal projection of a function on bases that are orthonormal under the weights."""
-    matrix = cache(lambda *key: overlaps(*key, function.arithmetic.real))
+    matrix = cache(partial(overlaps, arithmetic=function.arithmetic.real))
     triples = enumerate(zip(bases, function.bases, weights, strict=True))
     changes = {variable: matrix(*key) for variable, key in triples if key[0] != key[1]}
     return TreeFunction(function.tensor.apply(changes), bases)

@@ -35,7 +35,7 @@ def coefficients(
     symbols: Sequence[sympy.Symbol],
     bases: Sequence[Basis] | None,
     domain: Any,
-    tree: DimensionTree | None,
+    tree: arguments.TreeLike,
     arithmetic: Arithmetic,
 ) -> tuple[TreeTensor, Sequence[Basis]]:
     """Return the tensor and the bases of a polynomial in `symbols`; see `TreeFunction.from_sympy`."""

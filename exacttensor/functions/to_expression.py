@@ -32,8 +32,8 @@ def expressions(
     if isinstance(tensor.arithmetic, Balls):
         raise InputError("sympy has no balls; convert the function with astype first")
     if tensor.arithmetic.is_complex:
-        parts = (expressions(part, bases, symbols) for part in (tensor.real, tensor.imag))
-        return [real + sympy.I * imaginary for real, imaginary in zip(*parts, strict=True)]
+        halves = (expressions(part, bases, symbols) for part in (tensor.real, tensor.imag))
+        return [real + sympy.I * imaginary for real, imaginary in zip(*halves, strict=True)]
     if tensor.arithmetic == SYMBOLIC:
         pairs = enumerate(zip(bases, symbols, strict=True))
         return list(

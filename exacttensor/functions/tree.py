@@ -187,13 +187,12 @@ class TreeFunction(TensorFunction[TreeTensor]):
             if isinstance(one, CompositeBasis)
         }
 
-        def back(tensor: TreeTensor) -> Self:
+        def back(tensor: TreeTensor) -> Any:
             tensor = tensor.apply({variable: inverse for variable, (_, inverse) in roots.items()})
             return type(self)(tensor, bases).with_bases(self.bases)
 
-        return self.with_bases(bases).tensor.apply(
-            {variable: root for variable, (root, _) in roots.items()}
-        ), back
+        forth = {variable: root for variable, (root, _) in roots.items()}
+        return self.with_bases(bases).tensor.apply(forth), back
 
     def _in_l2(self, operation: Callable[[TreeTensor], TreeTensor]) -> Self:
         """Apply an operation that may truncate, with its errors measured in L²."""

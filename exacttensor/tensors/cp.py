@@ -84,7 +84,8 @@ class CPTensor(LowRankTensor):
         digits: int | None = None,
     ) -> None:
         self.arithmetic, self.exponent = chosen(arithmetic, digits), arguments.exponent(exponent)
-        self.arrays = tuple(once_each(self.arithmetic.array, list(factors)))
+        given: list[Any] = list(factors)
+        self.arrays = tuple(once_each(self.arithmetic.array, given))
         self._weights: tuple[Array, ...] = ()
         if not self.arrays:
             raise InputError("a CP tensor needs at least one factor")

@@ -78,8 +78,8 @@ class MessagePass(ABC):
         return up[-1]
 
     def downward(
-        self, cores: Sequence[Array], up: Sequence[Array], exponents: Sequence[int], top: Array
-    ) -> list[Array]:
+        self, cores: Sequence[Array], up: Sequence[Any], exponents: Sequence[int], top: Any
+    ) -> list[Any]:
         """Return the derivative of Σ top · (the root's message) by each node's message before rescaling."""
         down = [top] * len(cores)
         for node in reversed(range(len(cores))):

@@ -192,8 +192,8 @@ class LowRankTensor(Saveable, ABC):
     @classmethod
     def sum_of(cls, terms: Iterable[Self], stack: bool = False) -> Self:
         """Return the sum of tensors, whose ranks add; with `stack`, their outputs side by side."""
-        first, *others = list(terms) or [None]
-        if not isinstance(first, cls):
+        others = list(terms)
+        if not others or not isinstance(first := others.pop(0), cls):
             raise InputError(f"a sum needs at least one tensor, and only {cls.kind.replace('-', ' ')}s")
         return cls._sum_of([first, *(first._partner(term, outputs=not stack) for term in others)], stack)
 

@@ -124,6 +124,13 @@ def test_complex_functions_have_parts_and_a_modulus():
     assert wave.plot(0).get_ylabel() == "$|f|$"
 
 
+def test_functions_of_discrete_variables():
+    f = random_function([b.Indicator(3), b.Legendre(3)], 0)
+    assert (f**2 - 1 + f.laplacian())([2, 0.5]) == pytest.approx(
+        f([2, 0.5]) ** 2 - 1 + f.derivative(1, 2)([2, 0.5])
+    )
+
+
 def test_symbolic_functions():
     a, x0, x1 = sympy.symbols("a x0 x1")
     f = et.CPFunction(et.CPTensor([[[a], [1]], [[0], [1]]], SYMBOLIC), b.Legendre(2))
