@@ -20,6 +20,9 @@ import numpy as np
 from flint import acb, arb, fmpq, fmpz
 from mpmath import libmp
 
+from exacttensor.arithmetic.conversion import nearest
+from exacttensor.checks import whole
+
 Raw: TypeAlias = tuple[int, int, int, int]
 """mpmath's (sign, mantissa, exponent, length of the mantissa)."""
 
@@ -67,8 +70,8 @@ class Real(_Precise, mpmath.mpf):
     __slots__ = ("bits", "digits")
 
     def __new__(cls, value: Any, digits: int) -> "Real":
-        bits = libmp.dps_to_prec(digits)
-        return real(mpmath_context(bits).mpf(mpmath_context(bits).convert(value))._mpf_, digits, bits)
+        bits = libmp.dps_to_prec(digits := whole(digits, "digits", 1))
+        return real(nearest(value, bits), digits, bits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return real, (tuple(map(int, self._mpf_)), self.digits, self.bits)
@@ -117,8 +120,8 @@ class Complex(_Precise, mpmath.mpc):
     __slots__ = ("bits", "digits")
 
     def __new__(cls, value: Any, digits: int) -> "Complex":
-        bits = libmp.dps_to_prec(digits)
-        return complex_((+mpmath_context(bits).mpc(mpmath_context(bits).convert(value)))._mpc_, digits, bits)
+        parts = (value.real, value.imag) if isinstance(value, AnyComplex) else (value, 0)
+        return Real(parts[0], digits) + Real(parts[1], digits) * 1j
 
     def __reduce__(self) -> tuple[Any, ...]:
         return complex_, (tuple(tuple(map(int, part)) for part in self._mpc_), self.digits, self.bits)
@@ -221,7 +224,7 @@ def _binary(
 
 
 def _comparison(
-    test: Callable[[Raw, Raw], bool], exact_test: Callable[[Any, Any], bool]
+    test: Callable[[Raw, Raw], bool]
 ) -> Callable[..., Any]:
     def method(self: Real, other: Any) -> Any:
         if type(other) is Real:
@@ -229,7 +232,7 @@ def _comparison(
         if isinstance(other, Fraction | fmpq):
             scaled = libmp.mpf_mul(self._mpf_, libmp.from_int(int(other.denominator)))
             return test(scaled, libmp.from_int(int(other.numerator)))
-        if isinstance(other, complex) and exact_test is operator.eq:
+        if isinstance(other, complex) and test is libmp.mpf_eq:
             return self == other.real and not other.imag
         raw = _raw(other, self.bits)
         return NotImplemented if raw is None else test(self._mpf_, raw)
@@ -295,14 +298,14 @@ def _install() -> None:
         reals[f"__{prefix}mod__"] = _binary(libmp.mpf_mod, reflected=reflected)
         reals[f"__{prefix}floordiv__"] = _binary(_floor_divide, reflected=reflected)
     for name in ("eq", "lt", "le", "gt", "ge"):
-        reals[f"__{name}__"] = _comparison(getattr(libmp, f"mpf_{name}"), getattr(operator, name))
+        reals[f"__{name}__"] = _comparison(getattr(libmp, f"mpf_{name}"))
     waves = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
     functions = {name: name for name in ("sqrt", "exp", "log", *waves)} | {f"arc{w}": f"a{w}" for w in waves}
     for name, theirs in (functions | {"__neg__": "neg", "__pos__": "pos"}).items():
         reals[name] = _on_real(getattr(libmp, f"mpf_{theirs}"))
         pairs[name] = _on_complex(getattr(libmp, f"mpc_{theirs}"))
     reals |= dict.fromkeys(("__abs__", "fabs"), _on_real(libmp.mpf_abs))
-    reals |= {"rint": _on_real(libmp.mpf_nint), "erf": _on_real(libmp.mpf_erf)}
+    reals["rint"] = _on_real(libmp.mpf_nint)
     reals |= {"arctan2": _binary(libmp.mpf_atan2), "hypot": _binary(libmp.mpf_hypot)}
     for kind, methods in ((Real, reals), (Complex, pairs)):
         for name, method in methods.items():

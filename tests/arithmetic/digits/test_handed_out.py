@@ -9,6 +9,7 @@ import pytest
 import sympy
 
 from exacttensor.arithmetic import Complex, Real, floating
+from exacttensor.errors import InputError
 
 ORACLE = mpmath.mp.clone()
 ORACLE.dps = 90
@@ -52,5 +53,8 @@ def test_they_print_pickle_and_convert():
     assert close(pickle.loads(pickle.dumps(x)) / 7, ORACLE.mpf(1) / 21)
     assert close(pickle.loads(pickle.dumps(x * 1j)) / 7, ORACLE.mpc(0, 1) / 21)
     assert abs(sympy.sympify(x) - sympy.Rational(1, 3)) < 1e-50 and {Real(2, 30), 2} == {2}
+    assert close(Complex(x * 1j, 55) * 3, 1j) and close(Real("1/7", 55) * 7, 1)
+    with pytest.raises(InputError, match="real number"):
+        Real("x", 30)
     with mpmath.workdps(60):
         assert mpmath.mpf(x) == x
