@@ -2,7 +2,7 @@
 
 Ours is the whole `Loss.minimise`. JAX runs all steps in one jitted `scan`, in the fastest of the forms in
 peers/cp_losses.py, and its compilation is not timed. Rounds are interleaved, after checking that all reach the
-same loss.
+same loss. Four tenths of a Poisson step is Python between the compiled kernels.
 """
 
 import numpy as np

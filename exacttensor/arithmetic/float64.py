@@ -106,7 +106,7 @@ class Float64(Floating):
         return np.linalg.qr(matrix)
 
     def triangle(self, matrix: Array) -> Array:
-        return np.linalg.qr(matrix, mode="r")
+        return np.asarray(np.linalg.qr(matrix, mode="r"))
 
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         return lapack.svd(matrix)
