@@ -180,6 +180,10 @@ def rayleigh_quotient(problem: Problem, state: CPFunction | TreeFunction) -> tup
     problem = Problem.of(problem)
     if not isinstance(state, CPFunction | TreeFunction):
         raise InputError(f"the state must be a CP or tree function, not {type(state).__name__}")
+    if state.dimension != problem.dimension:
+        raise MismatchError(
+            f"the problem has {problem.dimension} variables, but the state has {state.dimension}"
+        )
     operator = _WeakForm(problem.operator, problem.dimension)
     loss = Loss(lambda u: u.form(operator, u, u, weak=True) / u.inner(u, problem.weights), state)
     try:

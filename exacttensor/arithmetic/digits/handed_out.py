@@ -6,7 +6,6 @@ that name, which is why `sin`, `arctan2` and the rest are methods.
 """
 
 import copyreg
-import operator
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
@@ -223,9 +222,7 @@ def _binary(
     return method
 
 
-def _comparison(
-    test: Callable[[Raw, Raw], bool]
-) -> Callable[..., Any]:
+def _comparison(test: Callable[[Raw, Raw], bool]) -> Callable[..., Any]:
     def method(self: Real, other: Any) -> Any:
         if type(other) is Real:
             return test(self._mpf_, other._mpf_)

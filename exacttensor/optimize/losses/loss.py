@@ -30,6 +30,9 @@ from exacttensor.tensors.tree import DimensionTree
 _MODERATE_EXPONENT = 100
 """Integrals within 2^± this are combined as floats; others as numbers with an unlimited exponent."""
 
+_RUNAWAY_BITS = 200
+"""A descent whose coefficients grow by so many binary orders has left for infinity."""
+
 
 class Loss:
     """A number made of integrals of unknown functions, such as `lambda u: A.form(u, u) / 2 - f.inner(u)`.
@@ -143,7 +146,7 @@ class Loss:
         value, gradients = self(self._arrays(functions))
         if isinstance(value, float | Real) and not is_finite(value):
             raise DivergenceError(
-                f"the loss is {value} there: it divides by zero, or leaves a function's domain"
+                f"the loss is {value} there: it divides by zero, or leaves a function's domain or float64's range"
             )
         found = [self._program.per_variable(gradients[span]) for span in self._spans]
         for place, (function, start) in enumerate(zip(functions, self.starts, strict=False)):
@@ -210,6 +213,12 @@ class Loss:
                 ),
                 interruptible=True,
             )
+        before, after = (
+            max(int(arithmetic.split(array)[1]) for array in arrays)
+            for arrays in (self._arrays(self.starts), found.parameters)
+        )
+        if after > max(before, 0) + _RUNAWAY_BITS:
+            raise DivergenceError(f"the coefficients grew to 2^{after}, so the loss seems to have no minimum")
         history = [*map(arithmetic.export, found.history), own(found.parameters)[0]]
         return Descent(self.function(found.parameters), tuple(history), found.interrupted)
 

@@ -75,7 +75,7 @@ class CPProgram(Program):
         if not product.monomial:
             self.weights[product] = np.ones(1, int)
             return [self.arithmetic.ones((1, 1, 1))] * len(self.groups)
-        function = self.plan.functions[product.monomial[0]]
+        function = self.plan.functions[product.monomial[0].number]
         self.weights[product] = np.ones(function.tensor.arrays[0].shape[1], int)
         return self.arrays(function)
 

@@ -44,7 +44,7 @@ class TreeProgram(Program):
     def operand(self, product: Product) -> list[Array]:
         tree = self.plan.tree
         if product.monomial:
-            arrays = self.arrays(self.plan.functions[product.monomial[0]])
+            arrays = self.arrays(self.plan.functions[product.monomial[0].number])
         else:
             arrays = [self.arithmetic.ones((1, 1))] * len(tree.leaf)
         rank = arrays[0].shape[1]

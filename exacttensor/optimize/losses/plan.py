@@ -10,6 +10,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.cell_basis import CellBasis
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
 from exacttensor.bases.multiplication import multiplication
@@ -19,7 +20,7 @@ from exacttensor.operators.discrete import DiscreteOperator, with_matrices
 from exacttensor.operators.images import pairing
 from exacttensor.operators.local import IDENTITY, LocalOperator
 from exacttensor.operators.tree_operator import Transfer, TreeOperator
-from exacttensor.optimize.losses.unknowns import Function, Integral, Monomial
+from exacttensor.optimize.losses.unknowns import Atom, Function, Integral, Monomial
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
 
@@ -95,10 +96,14 @@ class Plan:
 
     def _product(self, monomial: Monomial) -> Product:
         if monomial not in self.products:
-            varies = any(number < self.unknowns for number in monomial)
-            if len(monomial) < 2:
+            varies = any(atom.number < self.unknowns for atom in monomial)
+            if len(monomial) == 1 and monomial[0].variables:
+                self.products[monomial] = self._derivative(monomial[0], varies)
+            elif len(monomial) < 2:
                 bases = (
-                    self.functions[monomial[0]].bases if monomial else [None] * self.functions[0].dimension
+                    self.functions[monomial[0].number].bases
+                    if monomial
+                    else [None] * self.functions[0].dimension
                 )
                 self.products[monomial] = Product(monomial, tuple(map(self._space, bases)), varies)
             else:
@@ -110,6 +115,23 @@ class Plan:
                 )
         return self.products[monomial]
 
+    def _derivative(self, atom: Atom, varies: bool) -> Product:
+        """Return a derivative as the product of its function and 1, by a rule that differentiates."""
+        halves, arithmetic = (self._product((Atom(atom.number),)), self._product(())), self.arithmetic
+
+        @cache
+        def rule(basis: Basis, order: int) -> Multiplication:
+            change = ExactMatrix.identity(basis.size)
+            for _ in range(order):
+                basis, step = basis.differentiation()
+                change = step @ change
+            ones = arithmetic.ones((basis.size, 1))
+            return Multiplication(self._space(basis), change.rounded_in(arithmetic), ones, None)
+
+        bases = self.functions[atom.number].bases
+        rules = tuple(rule(basis, atom.variables.count(j)) for j, basis in enumerate(bases))
+        return Product((atom,), tuple(one.space for one in rules), varies, halves, rules)
+
     def _form(self, integral: Integral) -> Form:
         bra, ket, arithmetic = self._product(integral.bra), self._product(integral.ket), self.arithmetic
         if integral.operator is None:
@@ -118,7 +140,7 @@ class Plan:
             raise InputError("in a loss, both sides of a form must be functions, with no constant added")
         else:
             as_function(
-                self.functions[bra.monomial[0]], integral.operator.dimension, integral.operator.levels
+                self.functions[bra.monomial[0].number], integral.operator.dimension, integral.operator.levels
             )
             operator = integral.operator.on(self.tree)
         exact = LocalOperator.matrix if integral.weak or integral.operator is None else pairing

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from exacttensor.arithmetic import Array, Scalar
 from exacttensor.optimize.losses.plan import Form, Plan, Product
-from exacttensor.optimize.losses.unknowns import Function
+from exacttensor.optimize.losses.unknowns import Atom, Function
 
 
 class Multiplier(Protocol):
@@ -39,7 +39,8 @@ class Program(ABC):
             self.needed.update(product.halves if product in self.needed else ())
         exponents = [function.tensor.exponent for function in plan.functions]
         self._exponents = [
-            sum(exponents[k] for k in form.bra.monomial + form.ket.monomial) for form in plan.forms
+            sum(exponents[atom.number] for atom in form.bra.monomial + form.ket.monomial)
+            for form in plan.forms
         ]
         self._values: dict[Product, list[Array]] = {}
         self._multipliers: dict[Product, Multiplier] = {}
@@ -84,7 +85,7 @@ class Program(ABC):
     def forward(self, parameters: Sequence[list[Array]]) -> list[tuple[Scalar, int]]:
         """Return the mantissa and the exponent of each integral, given the parameters of each unknown."""
         for number, arrays in enumerate(parameters):
-            if product := self.plan.products.get((number,)):
+            if product := self.plan.products.get((Atom(number),)):
                 self._values[product][: len(arrays)] = arrays
         for product, multiplier in self._multipliers.items():
             if product.varies:
@@ -117,7 +118,7 @@ class Program(ABC):
         for product, multiplier in reversed(self._multipliers.items()):
             if product.varies:
                 add(product.halves, multiplier.backward(adjoints[product]))
-        found = [self.plan.products.get((number,)) for number in range(len(self.lengths))]
+        found = [self.plan.products.get((Atom(number),)) for number in range(len(self.lengths))]
         return [
             adjoints[product][:length] if product else None
             for product, length in zip(found, self.lengths, strict=True)

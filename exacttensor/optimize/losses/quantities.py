@@ -29,7 +29,11 @@ class Quantity:
 
     @staticmethod
     def of(value: Any) -> "Quantity":
-        return value if isinstance(value, Quantity) else Quantity("constant", datum=exact_number(value))
+        if isinstance(value, Quantity):
+            return value
+        return Quantity(
+            "constant", datum=value if getattr(value, "free_symbols", None) else exact_number(value)
+        )
 
     def _with(self, operation: str, other: Any, reflected: bool = False) -> "Quantity":
         if isinstance(other, Traced):

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import product
-from operator import mul
+from operator import add, mul
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import sympy
 
+from exacttensor.bases.arguments import MAX_DERIVATIVE
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.cp import CPFunction
@@ -17,8 +18,17 @@ from exacttensor.operators.operator import Operator
 from exacttensor.optimize.losses.quantities import Quantity
 
 Function: TypeAlias = CPFunction | TreeFunction
-Monomial: TypeAlias = tuple[int, ...]
-"""A product of the recorded functions, as their sorted numbers."""
+
+
+class Atom(NamedTuple):
+    """One of the recorded functions, differentiated once by each of some sorted variables."""
+
+    number: int
+    variables: tuple[int, ...] = ()
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+"""A sorted product."""
 
 MAX_POWER = 16
 
@@ -51,7 +61,7 @@ class Unknown(Traced):
     @classmethod
     def each_of(cls, functions: list[Function]) -> list["Unknown"]:
         """Return an unknown for each of some private copies. Given functions join the list as they are met."""
-        return [cls(functions, [((k,), Quantity.of(1))]) for k in range(len(functions))]
+        return [cls(functions, [((Atom(k),), Quantity.of(1))]) for k in range(len(functions))]
 
     @property
     def dimension(self) -> int:
@@ -64,12 +74,16 @@ class Unknown(Traced):
             return value
         if isinstance(value, Image):
             value.refuse()
+        if isinstance(value, str):
+            raise InputError(
+                "in a loss, give a function and not its text; a product of factors can be `weights`"
+            )
         if not isinstance(value, Function):
             return Unknown(self._functions, [((), Quantity.of(value))])
         place = [*(function is value for function in self._functions), True].index(True)
         if place == len(self._functions):
             self._functions.append(value)
-        return Unknown(self._functions, [((place,), Quantity.of(1))])
+        return Unknown(self._functions, [((Atom(place),), Quantity.of(1))])
 
     def __add__(self, other: Any) -> "Unknown":
         return Unknown(self._functions, [*self._terms.items(), *self._operand(other)._terms.items()])
@@ -102,6 +116,29 @@ class Unknown(Traced):
     def __rmatmul__(self, operator: Operator) -> "Image":
         return Image(operator, self) if isinstance(operator, Operator) else NotImplemented
 
+    def derivative(self, variable: int, order: int = 1) -> "Unknown":
+        """Return a partial derivative, by the product rule."""
+        variable, result = whole(variable, "a variable", 0, self.dimension - 1), self
+        for _ in range(whole(order, "the order", 0, MAX_DERIVATIVE)):
+            terms = []
+            for monomial, coefficient in result._terms.items():
+                for k, (number, variables) in enumerate(monomial):
+                    atom = Atom(number, tuple(sorted((*variables, variable))))
+                    terms.append((tuple(sorted((*monomial[:k], atom, *monomial[k + 1 :]))), coefficient))
+            result = Unknown(self._functions, terms)
+        return result
+
+    def laplacian(self) -> "Unknown":
+        """Return the sum of the second derivatives. Its square has d² integrals, where a form has one."""
+        return reduce(add, (self.derivative(variable, 2) for variable in range(self.dimension)))
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise InputError(
+            "a loss takes integrals of polynomials in its unknowns, not their values or their sizes"
+        )
+
+    __call__ = __abs__ = _refuse
+
     def integral(self, weights: Any = None) -> Quantity:
         """Return the integral over the whole domain, under weights as for a function's `integral`."""
         factors = tuple(self._functions[0]._weights(weights))
@@ -117,6 +154,8 @@ class Unknown(Traced):
 
     def form(self, operator: Operator, left: Any, right: Any, weak: bool = False) -> Quantity:
         """Return `operator.form(left, right, weak)`, where one side or both are unknown."""
+        if operator == 0:
+            return Quantity.of(0)
         pairs = product(self._operand(left)._terms.items(), self._operand(right)._terms.items())
         ones = tuple(self._functions[0]._weights(None))
         return _sum((a * b, Integral(m, n, ones, operator, bool(weak))) for (m, a), (n, b) in pairs)
@@ -142,7 +181,7 @@ class Image(Traced):
 
     def refuse(self, *_: object) -> NoReturn:
         raise InputError(
-            "in a loss, A @ u serves only as v.inner(A @ u); compose operators to write other forms"
+            "in a loss, A @ u serves only as v.inner(A @ u); compose operators, or use u.derivative"
         )
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = norm = integral = refuse
