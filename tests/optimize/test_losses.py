@@ -113,7 +113,7 @@ def test_poisson_at_fifty_digits_reaches_the_exact_energy(tmp_path):
 
 
 def test_a_loss_with_no_minimum_is_named():
-    with pytest.raises(DivergenceError, match="no minimum"):
+    with pytest.raises(DivergenceError, match="unbounded"):
         et.Loss(lambda u: u.integral() + (A - A).form(u, u), drawn(BASES, 2, 1, FLOAT64)).minimise()
 
 

@@ -30,8 +30,8 @@ from exacttensor.tensors.tree import DimensionTree
 _MODERATE_EXPONENT = 100
 """Integrals within 2^± this are combined as floats; others as numbers with an unlimited exponent."""
 
-_RUNAWAY_BITS = 200
-"""A descent whose coefficients grow by so many binary orders has left for infinity."""
+_RUNAWAY_BITS = 50
+"""A descent whose coefficients grow by so many binary orders, and whose slope does not fall, runs away."""
 
 
 class Loss:
@@ -213,14 +213,19 @@ class Loss:
                 ),
                 interruptible=True,
             )
-        before, after = (
-            max(int(arithmetic.split(array)[1]) for array in arrays)
-            for arrays in (self._arrays(self.starts), found.parameters)
-        )
-        if after > max(before, 0) + _RUNAWAY_BITS:
-            raise DivergenceError(f"the coefficients grew to 2^{after}, so the loss seems to have no minimum")
-        history = [*map(arithmetic.export, found.history), own(found.parameters)[0]]
+        value, slopes = own(found.parameters)
+        start = self._arrays(self.starts)
+        growth = self._size(found.parameters) - max(self._size(start), 0)
+        if growth > _RUNAWAY_BITS and self._size(slopes) >= self._size(own(start)[1]):
+            raise DivergenceError(
+                f"the loss fell to {value:.1e} and is no flatter there, so it seems unbounded"
+            )
+        history = [*map(arithmetic.export, found.history), value]
         return Descent(self.function(found.parameters), tuple(history), found.interrupted)
+
+    def _size(self, arrays: Sequence[Array]) -> int:
+        """Return the binary exponent of the largest entry."""
+        return int(self.arithmetic.split(np.concatenate([np.ravel(array) for array in arrays]))[1])
 
 
 def _layout(function: Any) -> tuple[Any, ...] | None:
