@@ -81,6 +81,8 @@ class _PriorNorm(MessagePass):
         """Return the isometry with the channels along `leg` rotated to be orthogonal in the prior norm."""
         norms, means = self.joined([*environments[:leg], *environments[leg + 1 :]])
         frame = unfold(isometry, leg)
+        if frame.shape[1] == 1:
+            return Split(isometry, np.ones((1, 1)), {self: (norms.ravel() @ frame**2, means.ravel() @ frame)})
         # Singular values of the root keep the small norms right beside ones 1e30 times larger.
         _, roots, rotation = FLOAT64.svd(np.sqrt(norms).reshape(-1, 1) * frame)
         frame = frame @ rotation.T

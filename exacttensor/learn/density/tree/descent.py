@@ -40,7 +40,7 @@ def _descend_in_one_gauge(risk: Risk, tensor: TreeTensor, tolerance: float) -> t
     start = plain_cores(tensor)
     norm = SquaredNorm(tree, start)
     # Weak channels are damped: steps that are large for them multiply along the tree.
-    scalings = [_inverse_root(gram, _DAMPING * norm.value) for gram in norm.environments[:-1]] + [np.eye(1)]
+    scalings = [_inverse_root(gram, _DAMPING * norm.value) for gram in norm.above[:-1]] + [np.eye(1)]
 
     def scaled(changes: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Scale each change, and drop its part along the core: that only turns the gauge."""

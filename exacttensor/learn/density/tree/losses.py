@@ -118,7 +118,7 @@ class LeastSquares(DensityLoss):
     def _resolution(self, tensor: TreeTensor) -> float:
         """A coefficient is the sample mean of a unit function φ, so its variance is about E[φ²]/n."""
         cores = tensor.orthogonalised().cores
-        environments = SquaredNorm(tensor.tree, cores).environments
+        environments = SquaredNorm(tensor.tree, cores).above
         sweep, total = next(self.training.sweeps(tensor.tree, cores)), 0.0
         for node, message in enumerate(sweep.down(np.ones(len(sweep.values)))):
             outside = (message * (np.linalg.pinv(environments[node], 1e-10, True) @ message)).sum(axis=0)

@@ -58,15 +58,19 @@ class SampleValues(Samples):
             gradient += (product @ message.T).reshape(gradient.shape)
 
 
-class SquaredNorm:
-    """The squared norm, its gradients, and per node the Gram matrix of the rest of the tree."""
+class SquaredNorm(Overlap):
+    """The squared norm, its gradients, and per node the Gram matrix of the rest of the tree, in `above`."""
 
     def __init__(self, tree: DimensionTree, cores: Sequence[np.ndarray]) -> None:
-        overlap = Overlap(tree)
-        up, exponents = overlap.upward(cores, rescale=False)
+        super().__init__(tree)
+        self._weighted: list[np.ndarray] = []
+        up, exponents = self.upward(cores, rescale=False)
         self.value = float(up[-1][0, 0])
-        self.environments = overlap.downward(cores, up, exponents, overlap.top())
-        self.gradients = [
-            2 * overlap.projected(node, overlap.environments(node, up, above), core)
-            for node, (core, above) in enumerate(zip(cores, self.environments, strict=True))
-        ]
+        self.above = self.downward(cores, up, exponents, self.top())
+        self.gradients = [2 * (core @ gram) for core, gram in zip(self._weighted, self.above, strict=True)]
+
+    def message(self, node: int, leg: int, core: np.ndarray, environments: Sequence[Any]) -> np.ndarray:
+        if leg < core.ndim - 1:
+            return super().message(node, leg, core, environments)
+        self._weighted.append(self.projected(node, environments[:-1], core))
+        return core.reshape(-1, core.shape[-1]).T @ self._weighted[-1].reshape(-1, core.shape[-1])

@@ -24,8 +24,7 @@ class PairResidual:
     def __init__(self, tree: DimensionTree, cores: Sequence[np.ndarray], norm: SquaredNorm) -> None:
         self.tree, self.cores = tree, cores
         self.leading = [
-            np.linalg.eigh(cores[node] @ norm.environments[node] @ cores[node].T)[1][:, -1]
-            for node in tree.leaf
+            np.linalg.eigh(cores[node] @ norm.above[node] @ cores[node].T)[1][:, -1] for node in tree.leaf
         ]
         ends = np.cumsum([len(vector) for vector in self.leading])
         self.blocks = [slice(end - len(vector), end) for end, vector in zip(ends, self.leading, strict=True)]
