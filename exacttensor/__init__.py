@@ -30,6 +30,8 @@ __getattr__, __dir__, __all__ = exports(
         "evolve": "evolution.evolve",
         "Motion": "evolution.motion",
         "solve": "eigen.solve",
+        "solve_linear": "linear.solve",
+        "LinearSolution": "linear.solution",
         "EigenResult": "eigen.result",
     },
 )

@@ -15,6 +15,7 @@ _KINDS = {
     "network-function": "functions.network:NetworkFunction",
     "eigen-result": "eigen.result:EigenResult",
     "motion": "evolution.motion:Motion",
+    "linear-solution": "linear.solution:LinearSolution",
     "certificate": "certify.certificate:Certificate",
     "tree-density": "learn.estimators:TreeDensity",
     "tree-regressor": "learn.estimators:TreeRegressor",

@@ -79,7 +79,7 @@ class GramFactor:
         for _ in range(ROUNDS):
             with precision(wanted + extra):
                 try:
-                    factor = _inverse_cholesky(from_matrix(self.gram.enclosure()), 0)
+                    factor = inverse_cholesky(from_matrix(self.gram.enclosure()))
                 except SingularError:
                     if extra > 64 * size:
                         raise
@@ -152,7 +152,7 @@ def _shared(factor: GramFactor, identities: tuple[int, ...], summands: Summands)
     return _Congruent(factor, summands)
 
 
-def _inverse_cholesky(gram: Array, first: int) -> Array:
+def inverse_cholesky(gram: Array, first: int = 0) -> Array:
     """Return T for the balls of a Gram matrix whose rows count from `first`, by halves, in flint's products."""
     half = len(gram) // 2
     if not half:
@@ -160,11 +160,11 @@ def _inverse_cholesky(gram: Array, first: int) -> Array:
             raise SingularError(f"function {first} of the basis is a combination of those before it")
         return np.array([[gram[0, 0].rsqrt()]])
     factor = np.full(gram.shape, arb(0))
-    factor[:half, :half] = _inverse_cholesky(gram[:half, :half], first)
+    factor[:half, :half] = inverse_cholesky(gram[:half, :half], first)
     upper = arb_mat(factor[:half, :half].tolist())
     overlaps = arb_mat(gram[half:, :half].tolist()) * upper.transpose()
     rest = arb_mat(gram[half:, half:].tolist()) - overlaps * overlaps.transpose()
-    factor[half:, half:] = _inverse_cholesky(from_matrix(rest), first + half)
+    factor[half:, half:] = inverse_cholesky(from_matrix(rest), first + half)
     factor[half:, :half] = from_matrix(-arb_mat(factor[half:, half:].tolist()) * (overlaps * upper))
     return factor
 

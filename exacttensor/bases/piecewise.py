@@ -1,5 +1,6 @@
 """Piecewise polynomials on given breakpoints, with Laguerre functions on a cell that reaches infinity."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cmp_to_key
@@ -28,7 +29,9 @@ from exacttensor.bases.parameters import (
 )
 from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError
+from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.signs import compare
+from exacttensor.formulas.text import to_text
 
 MAX_BREAKPOINTS = 255
 _REMOVED = {"dirichlet": 0, "neumann": 1}
@@ -36,6 +39,17 @@ _REMOVED = {"dirichlet": 0, "neumann": 1}
 
 Shape = list[tuple[int, sympy.Expr, Series]]
 """One function: for each cell that it lives on, (cell, constant, series)."""
+
+
+def _robin(condition: str | None) -> sympy.Expr | None:
+    """Return the c of "robin(c)", and None for another condition."""
+    match = re.fullmatch(r"robin\((.*)\)", str(condition))
+    return match and exact_number(match[1])
+
+
+def _end_condition(value: str) -> str:
+    coefficient = _robin(value)
+    return one_of(value, "condition", _REMOVED) if coefficient is None else f"robin({to_text(coefficient)})"
 
 
 def _series(denominator: int, *numerators: int) -> Series:
@@ -72,7 +86,7 @@ class PiecewiseBasis(CellBasis):
     """First the functions that belong to the nodes, then one bubble for each cell, degree by degree.
 
     `breakpoints` lie inside the domain. `boundary` removes or joins the functions of the two end nodes;
-    a pair states the condition at each end, with None for a free one.
+    a pair states the condition at each end, with None for a free one; there "robin(c)" is ∂u/∂n + cu = 0.
     Breakpoints that hold parameters are given in ascending order.
     An infinite cell holds polynomials times exp(−distance/(2·scale)).
 
@@ -109,9 +123,7 @@ class PiecewiseBasis(CellBasis):
         if not points and is_infinite(domain.start) and is_infinite(domain.end):
             raise InputError("a piecewise basis on the line needs a breakpoint")
         if isinstance(boundary, list | tuple):
-            first, last = (
-                one and one_of(one, "condition", _REMOVED) for one in listed(boundary, "ends", 2, 2)
-            )
+            first, last = (one and _end_condition(one) for one in listed(boundary, "ends", 2, 2))
             boundary = first, last
         elif boundary is not None:
             boundary_name(boundary)
@@ -164,23 +176,39 @@ class PiecewiseBasis(CellBasis):
         if self.boundary == "periodic":
             nodes[0] += nodes.pop()
         first, last = self.boundary if isinstance(self.boundary, tuple) else (self.boundary,) * 2
-        removed = {(0, _REMOVED.get(first or "")), (len(places), _REMOVED.get(last or ""))}
-        used = self.leads.keys()
-        return [
-            [
+        conditions, used = {0: first, len(places): last}, self.leads.keys()
+
+        def datum(node: list[tuple[int, int]], order: int, factor: sympy.Expr = sympy.S.One) -> Shape:
+            return [
                 (
                     position,
-                    sympy.cancel(places[position].scale / places[0].jacobian) ** order
-                    if order
-                    else sympy.S.One,
+                    sympy.cancel(factor * places[position].scale / places[0].jacobian) if order else factor,
                     _NODAL[places[position].system, self.continuity][side][order],
                 )
                 for position, side in node
             ]
-            for index, node in enumerate(nodes)
-            for order in range(self.continuity + 1)
-            if node and (index, order) not in removed and all(cell in used for cell, _ in node)
-        ]
+
+        shapes = []
+        for index, node in enumerate(nodes):
+            if not node or any(cell not in used for cell, _ in node):
+                continue
+            condition = conditions.get(index)
+            if self.continuity == 1 and (robin := _robin(condition)) is not None:
+                shapes.append(
+                    datum(node, 0) + datum(node, 1, (-robin if index else robin) * places[0].jacobian)
+                )
+            else:
+                orders = range(self.continuity + 1)
+                shapes += [datum(node, order) for order in orders if order != _REMOVED.get(condition or "")]
+        return shapes
+
+    def bubbles(self) -> list[list[int]]:
+        """Return for each cell the indices of its bubbles, by rising degree."""
+        places = self._places()
+        indices: list[list[int]] = [[] for _ in places]
+        for i, shape in islice(enumerate(self._shapes(places)), len(self._nodal(places)), self.size):
+            indices[shape[0][0]].append(i)
+        return indices
 
     def _shapes(self, places: list[Cell]) -> Iterator[Shape]:
         yield from self._nodal(places)

@@ -13,6 +13,8 @@ from exacttensor.bases.catalogue import basis_from_record
 from exacttensor.certify.check import bounds, bracketing, pieces, splitting, step_potential, trial_functions
 from exacttensor.certify.check.convexity import ConvexGap
 from exacttensor.certify.check.counting import Counting
+from exacttensor.certify.check.linear.enclosure import InverseBound, LinearProof
+from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel
 from exacttensor.certify.check.normal_modes import NormalModes
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
 from exacttensor.certify.check.witness import Best
@@ -26,6 +28,7 @@ _CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(bounds.Proof, bounds.Lehmann, Counting, Best, ClosedForm, Infimum, NormalModes, ConvexGap, Term),
+        *(LinearProof, InverseBound, HeatKernel, Frame),
         *(step_potential.Mesh, step_potential.StepPotential),
         *(trial_functions.TrialSpace, trial_functions.TrialFunctions),
         *(splitting.Splitting, splitting.Separable, splitting.Blocks, splitting.Lowered),

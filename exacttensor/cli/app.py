@@ -21,6 +21,11 @@ COMMANDS = {
         'solve --dimension 2 --domain line --potential "x[0]^4 + x[1]^2 + x[0]*x[1]"',
         "solve problem.toml --states 3 --digits 30 --save result.npz",
     ),
+    "solve-linear": (
+        "Solve Hu = f, with a proved enclosure.",
+        "solve-linear --dimension 16 --domain 0 1 --source 1 --at 0.5",
+        'solve-linear problem.toml --source "exp(-x[0]^2)" --tol 1e-20 --save u.npz',
+    ),
     "evolve": (
         "Follow a state in real or imaginary time.",
         'evolve problem.toml --start "exp(-(x[0] - 1)^2 - x[1]^2)" --until 10 --observable "x[0]"',
@@ -68,8 +73,9 @@ for _name, (_summary, *_examples) in COMMANDS.items():
     _epilog = "\n  exacttensor ".join(["\b\nFor example:", *_examples])  # \b keeps the lines as they are
     # A formula may begin with a minus sign.
     _settings = {"ignore_unknown_options": _name == "integrate"}
+    _function = _name.replace("-", "_")
     app.command(_name, short_help=_summary, epilog=_epilog, context_settings=_settings)(
-        getattr(import_module(f"exacttensor.cli.{_name}"), _name)
+        getattr(import_module(f"exacttensor.cli.{_function}"), _function)
     )
 
 

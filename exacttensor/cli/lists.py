@@ -8,6 +8,7 @@ _ANY = r"(?!--|-h$|.*\.toml$).+"
 
 LISTS = {
     "solve": {"--size": _NUMBERS} | dict.fromkeys(("--domain", "--boundary", "--kinetic"), _ANY),
+    "solve-linear": dict.fromkeys(("--domain", "--boundary", "--kinetic"), _ANY),
     "integrate": {"--domain": _ANY},
     "evolve": dict.fromkeys(("--times", "--momentum"), _ANY),
     "study": dict.fromkeys(("--sizes", "--digits", "--assembly", "--dimensions"), _ANY),

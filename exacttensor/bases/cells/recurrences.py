@@ -247,6 +247,9 @@ class _Unity(RecurrenceSystem):
     def norm(self, n: Any) -> Any:
         return sympy.oo
 
+    def pairing(self, left: Rows, other: System, right: Rows, weight: list[fmpq]) -> None:
+        return None  # the integral diverges, which quadrature then says
+
     def differentiate(self, series: Series, index: Index = fmpq, floor: int = 0) -> Series:
         return {}
 

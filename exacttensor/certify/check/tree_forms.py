@@ -31,10 +31,13 @@ class _Message:
     norms: Array
 
 
-def tree_forms(operator: DiscreteOperator, cores: Sequence[Array], count: int) -> Array:
+def tree_forms(
+    operator: DiscreteOperator, cores: Sequence[Array], count: int, known: dict[int, tuple] | None = None
+) -> Array:
     """Return balls of shape (root channels, K, K).
 
-    `operator` is in balls, the cores are float64 or balls, and `count` is the number of limbs.
+    `operator` is in balls, the cores are float64 or balls, and `count` is the number of limbs. Calls with the
+    same cores and count may share `known`, in which the cores are kept as limbs.
     """
     balls = operator.arithmetic
     assert isinstance(balls, Balls)
@@ -44,7 +47,11 @@ def tree_forms(operator: DiscreteOperator, cores: Sequence[Array], count: int) -
     scale = 0
     with balls.context(), np.errstate(over="ignore", invalid="ignore"):
         for node, variable in enumerate(tree.variable):
-            core, exponent, gain = _normalised_core(cores[node], count, balls)
+            core, exponent, gain = found = (known or {}).get(node) or _normalised_core(
+                cores[node], count, balls
+            )
+            if known is not None:
+                known[node] = found
             scale += 2 * exponent
             if variable is None:
                 children = [messages.pop(child) for child in tree.children[node]]

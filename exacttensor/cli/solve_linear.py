@@ -1,0 +1,97 @@
+"""`exacttensor solve-linear`: Hu = f, with a proved enclosure of ⟨f, u⟩."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, given, option, parsed
+from exacttensor.cli.output import check_one_format, check_targets, show
+from exacttensor.cli.solve import _problem
+from exacttensor.errors import InputError
+from exacttensor.storage.figures import check_format, save_figure
+
+
+def solve_linear(
+    file: Annotated[Path | None, typer.Argument(metavar="FILE.toml", help="The problem file.")] = None,
+    source: Annotated[str, option("FORMULA", "The f of Hu = f, in x[0] … x[d-1].")] = "1",
+    boundary_values: Annotated[
+        str | None, option("FORMULA", "A function g on the domain: u - g meets the conditions. [default: 0]")
+    ] = None,
+    tol: Annotated[
+        float | None, option("T", "Relative error of ⟨f, u⟩. [default: 1e-8, or near --digits]")
+    ] = None,
+    digits: Digits = None,
+    rank: Annotated[int | None, option("R", "Limit the ranks.")] = None,
+    steps: Annotated[int | None, option("N", "Stop after this many refinements.")] = None,
+    seed: Seed = 0,
+    tree: Annotated[
+        str | None, option("NAME", "linear, balanced, tucker, or lists such as [[0,2],[1,3]].")
+    ] = None,
+    at: Annotated[
+        list[str] | None, option("X,Y…", "Show u at this point; one number stands for all. May be repeated.")
+    ] = None,
+    save: Annotated[Path | None, option("FILE", "Save the solution, also after Ctrl-C.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw u along its first two variables.")] = None,
+    potential: Annotated[str | None, option("FORMULA", "In x[0] … x[d-1]. [default: 0]")] = None,
+    operator: Annotated[
+        str | None, option("FORMULA", "In place of --kinetic, with D[i] for ∂/∂x[i].")
+    ] = None,
+    dimension: Annotated[int | None, option("D", "Number of variables, d.")] = None,
+    domain: Annotated[
+        list[str] | None, option("S T", "Of every variable: two ends, or line or half-line.")
+    ] = None,
+    boundary: Annotated[
+        list[str] | None,
+        option("NAME…", "dirichlet, neumann, periodic or robin(c): one, or d. [default: dirichlet]"),
+    ] = None,
+    kinetic: Annotated[
+        list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
+    ] = None,
+    csv: Csv = None,
+    latex: Latex = False,
+    as_json: Json = False,
+) -> int:
+    """Solve Hu = f for a positive operator, to a tolerance and with a proved enclosure of ⟨f, u⟩.
+
+    The operator is stated as for solve: by flags, or by a TOML file whose keys the flags override.
+    Exits with 1 if the tolerance is missed.
+    """
+    check_one_format(as_json, latex)
+    check_targets([save, plot, csv], sources=[file])
+    if plot:
+        check_format(plot)
+    from exacttensor.linear.solution import PointValues
+    from exacttensor.linear.solve import solve_linear as run
+
+    keys = given(potential=potential, operator=operator, dimension=dimension)
+    for key, values in given(domain=domain, boundary=boundary, kinetic=kinetic).items():
+        keys[key] = values[0] if len(values) == 1 else values
+    problem = _problem(file, keys)
+    points = [_point(text, problem.dimension) for text in at or ()]
+    solution = run(
+        problem,
+        source,
+        tol,
+        digits,
+        boundary_values=boundary_values,
+        rank=rank,
+        steps=steps,
+        seed=seed,
+        tree=parsed(tree, "--tree takes a name or nested lists") if tree and "[" in tree else tree,
+    )
+    if save:
+        solution.save(save)
+    show(PointValues(solution, points) if points else solution, as_json, latex, csv)
+    if plot:
+        save_figure(solution.plot().figure, plot)
+    return 0 if solution.converged else 1
+
+
+def _point(text: str, dimension: int) -> list[object]:
+    from exacttensor.formulas.numbers import exact_number
+
+    coordinates = [exact_number(word) for word in text.split(",")]
+    if len(coordinates) not in (1, dimension):
+        raise InputError(f"--at takes one number or {dimension}, with commas between them, not {text!r}")
+    return coordinates * (dimension // len(coordinates))

@@ -1,0 +1,1 @@
+"""Linear equations Hu = f for positive operators."""
