@@ -52,7 +52,12 @@ class Calibration:
 
 
 def estimate_tail(amplitudes: Array, levels: Array, frame: Array, spacing: float, stride: int) -> Tail:
-    """Estimate the basis error of states whose reduced density is amplitudes · amplitudesᵀ.
+    """Estimate the basis error of states whose reduced density is amplitudes · amplitudesᵀ."""
+    return estimate_tails(amplitudes[None], levels, frame, spacing, stride)[0]
+
+
+def estimate_tails(amplitudes: Array, levels: Array, frame: Array, spacing: float, stride: int) -> list[Tail]:
+    """Estimate the basis error for each (size, n) matrix of amplitudes in a stack.
 
     `levels` and `frame` diagonalise the variable's mean-field operator h. Forcing the coefficients c_T in a
     set T to vanish costs the energy c_Tᵀ (G_TT)⁻¹ c_T, where G = (h − h₀ + spacing)⁻¹. The costs of the last
@@ -60,16 +65,20 @@ def estimate_tail(amplitudes: Array, levels: Array, frame: Array, spacing: float
     has the stride 0, and no error.
     """
     if not stride:
-        return Tail(0.0, 0.5)
+        return [Tail(0.0, 0.5)] * len(amplitudes)
     size = len(levels)
     run = min(stride * max(1, round(size / (8 * stride))), size // 2)
     if not run:
-        return Tail(spacing, 0.5)
+        return [Tail(spacing, 0.5)] * len(amplitudes)
     # With too small a shift, the cheapest way to clear the tail would be to cancel the whole state.
     spacing = max(spacing, levels[:3][-1] - levels[0])
     root = frame[: -2 * run - 1 : -1] / np.sqrt(levels - levels[0] + spacing)
     # The inverse of a triangle is taken apart from the product, so that large rows never swamp tiny ones.
     inverse = np.tril(np.linalg.inv(np.linalg.qr(root.T, mode="r")).T)
-    last, before = ((inverse @ amplitudes[: -2 * run - 1 : -1]) ** 2).reshape(2, -1).sum(axis=1).tolist()
-    ratio = min(max(last / before, 1e-12), 0.8) if before else 0.8
-    return Tail(SAFETY * last * math.sqrt(ratio) / (1 - ratio), ratio ** (1 / run))
+    costs = ((inverse @ amplitudes[:, : -2 * run - 1 : -1]) ** 2).reshape(len(amplitudes), 2, -1).sum(axis=2)
+    ratios = [
+        (last, min(max(last / before, 1e-12), 0.8) if before else 0.8) for last, before in costs.tolist()
+    ]
+    return [
+        Tail(SAFETY * last * math.sqrt(ratio) / (1 - ratio), ratio ** (1 / run)) for last, ratio in ratios
+    ]

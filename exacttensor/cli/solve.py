@@ -27,6 +27,7 @@ def solve(
     atol: Annotated[str | None, option("A", "Absolute tolerance for each level.")] = None,
     digits: Digits = None,
     states: Annotated[int | None, option("K", "Number of eigenvalues. [default: 1]")] = None,
+    first: Annotated[int | None, option("K", "In one variable, begin at this level. [default: 0]")] = None,
     metastable: Annotated[
         bool | None, typer.Option(help="Find the levels of one well, whatever lies past its barrier.")
     ] = None,
@@ -96,6 +97,7 @@ def solve(
         keys[key] = values[0] if len(values) == 1 else values
     if earlier and not file:  # continue just what was saved
         digits = earlier.digits if digits is None else digits
+        first = earlier.first if first is None else first
         metastable = (earlier.metastable or None) if metastable is None else metastable
         states = len(earlier.losses) if states is None else states
     problem = earlier.problem.replace(**keys) if earlier and not file else _problem(file, keys)
@@ -110,6 +112,7 @@ def solve(
         atol=atol,
         digits=digits,
         states=1 if states is None else states,
+        first=first or 0,
         metastable=metastable,
         size=parsed(f"[{','.join(size)}]", "--size takes whole numbers") if size else None,
         rank=rank,

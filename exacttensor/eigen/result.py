@@ -105,8 +105,13 @@ class EigenResult(Printable, Saveable):
         return tuple(self.certificate.lower_bounds) if self.certificate else (None,)
 
     @property
+    def first(self) -> int:
+        """The number of the first level, counted from 0."""
+        return self.certificate.first if self.certificate else 0
+
+    @property
     def excitation_energies(self) -> tuple[float, ...]:
-        """E − E₀ for each level. A difference of upper bounds is no bound."""
+        """E − E₀ for each level, with E₀ the first one returned. A difference of upper bounds is no bound."""
         values = self.eigenvalues
         return tuple(float(value - values[0]) for value in values)
 
@@ -360,7 +365,7 @@ class EigenResult(Printable, Saveable):
         return {"network": self.budget.iteration, "quadrature": self.budget.rounding}
 
     def _columns(self) -> dict[str, Any]:
-        columns: dict[str, Any] = {"state": range(len(self.losses))}
+        columns: dict[str, Any] = {"state": range(self.first, self.first + len(self.losses))}
         if not self.certificate:
             return columns | {"eigenvalue (quadrature, not a proved bound)": self.eigenvalues}
         columns["eigenvalue (proved upper bound)"] = self.eigenvalues
@@ -368,7 +373,9 @@ class EigenResult(Printable, Saveable):
             columns["proved lower bound"] = self.lower_bounds
         if len(self.losses) > 1:
             places = max(1 - math.floor(math.log10(self.error)), 0)
-            columns["E − E₀ (estimate)"] = [f"{gap:.{min(places, 15)}f}" for gap in self.excitation_energies]
+            columns[f"E − E{_subscript(self.first)} (estimate)"] = [
+                f"{gap:.{min(places, 15)}f}" for gap in self.excitation_energies
+            ]
             columns["multiplicity (estimate)"] = self._multiplicity_cells()
         spectroscopy = self._spectroscopy()
         if "intensities" in spectroscopy:
@@ -398,6 +405,7 @@ class EigenResult(Printable, Saveable):
         proof, losses = self.certificate, [decimal(loss, self.digits) for loss in self.losses]
         return {
             "eigenvalues": texts(self.eigenvalues) if proof else losses,
+            "first": self.first,
             "upper_bounds": texts(self.upper_bounds),
             "lower_bounds": texts(self.lower_bounds),
             "lower_bound_reasons": [reason or None for reason in proof.reasons] if proof else [NO_BOUND],
@@ -456,3 +464,7 @@ class EigenResult(Printable, Saveable):
 
 def _arithmetic(function: Eigenfunctions) -> Arithmetic:
     return FLOAT64 if isinstance(function, NetworkFunction) else function.arithmetic
+
+
+def _subscript(number: int) -> str:
+    return str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))

@@ -37,6 +37,7 @@ class Settings:
     tol: float | None = None
     atol: float | None = None
     states: int = 1
+    first: int = 0
     sizes: tuple[int, ...] | None = None
     rank: int | None = None
     steps: int | None = None

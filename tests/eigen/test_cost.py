@@ -4,7 +4,7 @@ import pytest
 
 import exacttensor as et
 from exacttensor.cli.app import run
-from exacttensor.eigen import solve
+from exacttensor.eigen import on_bases
 from exacttensor.errors import LimitError
 
 CHAIN = "sum(x[i]^2 for i in range(d)) + sum(x[i]*x[i+1] for i in range(d-1))/3"
@@ -19,7 +19,7 @@ def no_work(monkeypatch):
     def begin(problem):
         raise BeganError
 
-    monkeypatch.setattr(solve, "unbounded_reason", begin)
+    monkeypatch.setattr(on_bases, "unbounded_reason", begin)
 
 
 @pytest.mark.parametrize(

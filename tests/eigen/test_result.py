@@ -8,7 +8,7 @@ import pytest
 from flint import arb
 
 import exacttensor as et
-from exacttensor.eigen import separable
+from exacttensor.eigen import one_variable
 from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
 
 PROBLEM = et.Problem(2, "line", potential="x[0]^2 + x[1]^2 + 0.2*x[0]*x[1]")
@@ -106,7 +106,7 @@ def test_digits_that_are_not_the_eigenvalues_are_named():
 
 
 def test_the_radial_term_of_a_plane_is_told_how_to_be_posed(monkeypatch):
-    monkeypatch.setattr(separable, "LARGEST_SIZE", 40)
+    monkeypatch.setattr(one_variable, "LARGEST_SIZE", 40)
     with pytest.warns(ToleranceWarning, match=r"x\^2 \+ y\^2 for r\^2"):
         et.solve(et.Problem(1, "half-line", potential="x^2 - 1/(4*x^2)"), lower=False)
 

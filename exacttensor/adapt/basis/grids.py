@@ -1,6 +1,7 @@
 """The minima and the scale of a profile, a grid that resolves them, and its levels by finite volumes."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ from exacttensor.adapt.basis.potential_1d import Profile
 from exacttensor.arithmetic import Array
 
 _DISTANCES = 10.0 ** np.arange(-110, 110, 0.05)
+FEW_LEVELS = 40
 _BESIDE = np.sinh(np.linspace(-5, 5, 61))
 _TROUGH_CELLS = 10_000
 """The short cells, to each side of the well, within which the troughs of a wave are followed."""
@@ -109,7 +111,11 @@ def _graded(length: float, scale: float, step: float) -> Array:
 def grid_levels(
     profile: Profile, cells: Array, points: Array, potential: Array, unit: float, levels: int
 ) -> tuple[Array, Array] | None:
-    """Return the lowest levels and vectors by finite volumes, at least four; None if float64 cannot hold them."""
+    """Return the lowest `levels` values by finite volumes, at least four, and the vectors of the first few.
+
+    Past those few, only the last value is computed, and the others are interpolated. None means that float64
+    cannot hold them.
+    """
     from scipy.linalg import eigh_tridiagonal
 
     fluxes = profile.kinetic / np.diff(points)
@@ -119,9 +125,11 @@ def grid_levels(
     if not (np.isfinite(diagonal / unit).all() and np.isfinite(beside / unit).all()):
         return None
     last = min(max(levels, 4), len(cells)) - 1
-    values, vectors = eigh_tridiagonal(
-        diagonal / unit, beside / unit, select="i", select_range=(0, last), tol=1e-20
-    )
+    solve = partial(eigh_tridiagonal, diagonal / unit, beside / unit, select="i", tol=1e-20)
+    values, vectors = solve(select_range=(0, min(last, FEW_LEVELS)))
+    if last > FEW_LEVELS:
+        top = solve(eigvals_only=True, select_range=(last, last))[0]
+        values = np.r_[values[:-1], np.linspace(values[-1], top, last - FEW_LEVELS + 1)]
     return values * unit, vectors
 
 

@@ -1,6 +1,7 @@
 """Where the low states of a profile live: a rough finite-volume solve on a grid that finds its own scale."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -145,7 +146,7 @@ def find_well(profile: Profile, levels: int) -> Well:
         return Well.gaussian(profile, mean, (profile.kinetic / float(4 * curvature)) ** 0.25)
     near, far = _REACHES
     well = _survey(profile, levels, near)
-    if well.levels or profile.wavenumber(-1, 1):  # far cells would only alias a wave
+    if well.confined == math.inf or profile.wavenumber(-1, 1):  # far cells would only alias a wave
         return well
     return max(well, _survey(profile, levels, far), key=lambda one: one.levels)
 
@@ -195,17 +196,16 @@ def _survey(profile: Profile, levels: int, reach: float) -> SurveyedWell:
     count, infinite = len(values), np.isinf(profile.ends)
     far = minima[0] + (np.array([-1, 1])[infinite, None] * (reach * width + step * np.arange(2000))).ravel()
     threshold = profile(far).min(initial=math.inf) - heights.min() if step else math.inf
-    confined = 0
-    while confined < min(levels, count) and values[confined] < threshold:
-        leftwards, rightwards = _depths(profile, cells, potential, values[confined])
-        if (infinite & (np.array([leftwards[0], rightwards[-1]]) < 10)).any():
-            break
-        confined += 1
+
+    def escapes(value: float) -> bool:
+        leftwards, rightwards = _depths(profile, cells, potential, value)
+        return bool(value >= threshold or (infinite & (np.array([leftwards[0], rightwards[-1]]) < 10)).any())
+
+    confined = bisect_left(values[:levels].tolist(), True, key=escapes)
     if confined:
         # Levels that nearly coincide share the density, so that no well of a double well is lost to rounding.
-        weights = (vectors[:, values - values[0] <= 0.05 * min(unit, values[-1] - values[0])] ** 2).mean(
-            axis=1
-        )
+        is_lowest = values - values[0] <= 0.05 * min(unit, values[-1] - values[0])
+        weights = (vectors[:, is_lowest[: vectors.shape[1]]] ** 2).mean(axis=1)
         mean = float(weights @ points)
         width = math.sqrt(weights @ (points - mean) ** 2)
     else:

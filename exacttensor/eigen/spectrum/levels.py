@@ -116,7 +116,7 @@ class SharedLevels(Approximation):
             limit = "size"
         return Estimate(
             Step(values[0], basis + rank + left + wall, size, ranks),
-            self.error + wall,
+            self.error + (wall if may_recede else min(wall, target / 2)),
             unit,
             work=report.work,
             coming=4 * report.work,
@@ -165,7 +165,9 @@ def solve_shared(
     with choose_workers(None if settings.executor else 1, settings.executor) as workers:
         levels = SharedLevels(problem, settings, policy, wells, start, workers)
         stop, history = refine(levels, policy, "Sweeping", settings.progress)
-    outcome = replace(levels.kept, history=history, stop=stop or "crowded" * levels.is_crowded)
+    is_walled = levels.kept.barrier_error > levels.error
+    stop = stop or ("crowded" if levels.is_crowded else "barrier" if is_walled else "")
+    outcome = replace(levels.kept, history=history, stop=stop)
     if settings.sizes and levels.wall.radius < math.inf and stop != "interrupted":
         ground, top = outcome.losses[0], outcome.losses[-1] + levels.quanta.max()
         found = false_levels(problem, levels.plain, levels.bases, wells, ground, top)

@@ -24,16 +24,6 @@ def diagonal(entries: Array, floor: float) -> Preconditioner:
     return precondition
 
 
-def spectral(levels: Array, frame: Array, floor: float) -> Preconditioner:
-    """Return the inverse of H − λ outside the wanted states, from float64 eigenvalues and eigenvectors."""
-
-    def precondition(residuals: Array, values: Array, vectors: Array) -> Array:
-        rest = frame[:, len(vectors) :]
-        return (residuals @ rest / np.maximum(levels[len(vectors) :] - values[:, None], floor)) @ rest.T
-
-    return precondition
-
-
 def conjugate_gradients(apply: Callable[[Array], Array], inner: Preconditioner) -> Preconditioner:
     """Return a solver of (H − λ)t = r orthogonal to the Ritz vectors, where H − λ is positive.
 
