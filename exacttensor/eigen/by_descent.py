@@ -8,7 +8,7 @@ from exacttensor.adapt.loop import Step
 from exacttensor.adapt.policy import FLOAT_TOLERANCE, Policy
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.eigen.methods import by_sweeps
+from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import Settings, States
 from exacttensor.eigen.start.warm import projected

@@ -14,7 +14,7 @@ from exacttensor.certify.continuum import continuum
 from exacttensor.certify.free_motion import free_direction
 from exacttensor.certify.prove import certify
 from exacttensor.eigen.by_descent import by_descent
-from exacttensor.eigen.methods import by_sweeps
+from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (

@@ -7,7 +7,7 @@ import numpy as np
 from exacttensor.adapt.basis.centring import centred, shifted
 from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.eigen.methods import by_sweeps
+from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.settings import Settings
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
