@@ -21,10 +21,11 @@ def wave_basis(well: Well, size: int) -> Basis | None:
     is_smooth = not (profile.kinks or profile.conditions) and all(
         one.width > shortest for one in profile.features
     )
-    if is_smooth and well.potential.max() < well.level and profile.boundary in _FAMILIES:
-        if profile.boundary != "periodic" or profile.is_periodic:
-            return _FAMILIES[profile.boundary](size, profile.domain).orthonormal()
-    return None
+    is_smooth &= profile.boundary != "periodic" or profile.is_periodic
+    family = _FAMILIES.get(str(profile.boundary))
+    if not (family and is_smooth and well.potential.max() < well.level):
+        return None
+    return family(size, profile.domain).orthonormal()
 
 
 def wave_stride(well: Well) -> int:

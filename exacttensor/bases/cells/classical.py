@@ -1,8 +1,9 @@
-"""Integrals over a cell whose weight is a polynomial, or a polynomial times powers of the distances to the ends."""
+"""Closed forms on a cell, for polynomials, those times powers of the distances to the ends, and waves."""
 
 from collections import defaultdict
 from functools import lru_cache
 from itertools import product
+from typing import cast
 
 import numpy as np
 import sympy
@@ -10,6 +11,7 @@ from flint import fmpq, fmpq_poly
 
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.recurrences import RecurrenceSystem
+from exacttensor.bases.cells.trigonometric import Waves
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.terms import Term, rational_parts, to_fmpq
 from exacttensor.bases.parameters import may_precede
@@ -42,6 +44,8 @@ def classical_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[Ter
     """Return the closed form of ∫ weight · leftᵢ · rightⱼ dx over a cell, or None for another kind of weight."""
     if weight.is_polynomial(X):
         return _polynomial(left, right, weight)
+    if isinstance(left.system, Waves):
+        return _with_waves(left, right, weight)
     if not left.system.is_classical:
         return None
     addends = [_split(addend, left) for addend in sympy.Add.make_args(weight)]
@@ -59,6 +63,36 @@ def _polynomial(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | Non
                 return None
             outside = factor * left.jacobian * a.constant * b.constant
             terms += [Term(outside * constant, rows, a.left, b.left) for constant, rows in paired]
+    return terms
+
+
+def _with_waves(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:
+    """Return the bands of a sum of products of the system's own sines and cosines, or None for another weight."""
+    terms = []
+    for addend in sympy.Add.make_args(weight):
+        constant, rest = addend.as_independent(X, as_Add=False)
+        waves = []
+        for wave, power in (factor.as_base_exp() for factor in sympy.Mul.make_args(rest) if factor != 1):
+            if not (isinstance(wave, sympy.cos | sympy.sin) and power.is_Integer and power > 0):
+                return None
+            angle = sympy.expand(wave.args[0].subs(X, left.origin + left.scale * X))
+            sign, wave = wave.func(angle).as_coeff_Mul()  # a phase of some quarter turns leaves a plain wave
+            if not (isinstance(wave, sympy.cos | sympy.sin) and (k := wave.args[0] / X).is_Integer and k > 0):
+                return None
+            constant, waves = (
+                constant * sign**power,
+                waves + [(int(k), isinstance(wave, sympy.sin))] * int(power),
+            )
+        for a, b in product(left.parts, right.parts):
+            system, rows = cast(Waves, left.system), a.rows
+            for k, kind in waves:
+                system, rows = system.times_wave(rows, k, int(kind))
+            if system is not right.system:
+                return None
+            ((unit, paired),) = system.pairing(rows, system, b.rows, [fmpq(1)])
+            terms.append(
+                Term(constant * unit * left.jacobian * a.constant * b.constant, paired, a.left, b.left)
+            )
     return terms
 
 

@@ -59,6 +59,13 @@ class Waves(System):
 
         return formula
 
+    def times_wave(self, rows: Rows, k: int, kind: int) -> tuple["Waves", Rows]:
+        """Return the system and the rows of some functions times cos kt (kind 0) or sin kt (kind 1), k > 0."""
+        other = FULL if self is FULL else (COSINES, SINES)[kind]
+        formula, wave = self.product_formula(other), other.index(k, kind)
+        table = [formula(n, wave) for n in range(max(sparse.width(rows), 1))]
+        return self.holding_products(other), sparse.product(rows, table, max(sparse.width(table), 1))
+
     def function(self, series: Series, origin: sympy.Expr, scale: sympy.Expr) -> sympy.Expr:
         t = reference_variable(origin, scale)
         modes = {self.mode(n): to_sympy(value) for n, value in series.items()}
@@ -115,6 +122,12 @@ class Waves(System):
         self, left: Rows, other: System, right: Rows, weight: list[fmpq]
     ) -> list[tuple[sympy.Expr, Rows]]:
         shape = max(sparse.width(left), 1), max(sparse.width(right), 1)
+        if other is self and len(weight) == 1:  # the functions are orthogonal
+            squares = [
+                {n: weight[0] * self.half_turns / (2 if self.mode(n)[0] else 1)} for n in range(max(shape))
+            ]
+            half = sparse.product(left, squares, max(shape))
+            return [(sympy.pi, sparse.product(half, sparse.transpose(right, max(shape)), len(right)))]
         if shape[0] * shape[1] * (len(weight) - 1) > MAX_DENSE:
             raise LimitError(
                 f"sines and cosines have a dense matrix for each power of x, so size²·degree ≤ {MAX_DENSE:,}; "
