@@ -248,8 +248,8 @@ class Sweeper(LocalUpdate):
 
     def _offer(self, edge: int, rank: int, limit: float) -> int:
         """Return how many directions to add to an edge: more while it keeps those that it is offered."""
-        few, many = max(3, rank // 8), max(4, rank if rank < 12 else rank // 2)
-        return int(max(few, min(many, 3 * self._growth[edge] + 1, limit + few - rank)))
+        few, many = max(3, rank // 8), max(6, rank if rank < 12 else rank // 2)
+        return int(max(few, min(many, 3 * self._growth[edge] + 3, limit + few - rank)))
 
     def split(self, sweep: Sweep, leg: int) -> Split:
         """Drop the directions of the edge that are worth least energy, and add some along which H leads out."""
@@ -300,7 +300,7 @@ class Sweeper(LocalUpdate):
         weights = matmul(basis.T, block.reshape(count, rows, rank))
         floats = to_float(weights).reshape(-1, rank)
         means = to_float(local.environments[-1]).reshape(len(message), -1) @ (floats.T @ floats).ravel()
-        rotation = mean_field.eigenbasis(to_float(message), means, arithmetic)[1]
+        rotation = mean_field.eigenbasis(to_float(message), means, arithmetic, edge != sweep.centre)[1]
         core = matmul(basis, rotation).reshape(*others, -1).transpose(local.wiring.inverse)
         return Split(
             core, matmul(rotation.T, weights), {self.contraction: arithmetic.in_frame(message, rotation)}

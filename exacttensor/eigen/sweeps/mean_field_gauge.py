@@ -12,13 +12,15 @@ from exacttensor.arithmetic import Array, Floating
 from exacttensor.operators.tree_contraction import Contraction
 
 
-def eigenbasis(message: Array, weights: Array, arithmetic: Floating) -> tuple[Array, Array]:
+def eigenbasis(message: Array, weights: Array, arithmetic: Floating, is_outer: bool = False) -> tuple[Array, Array]:
     """Return the float64 levels of Σ weights[c] · message[c], and columns that diagonalise it to float64.
 
-    `message` is in float64; the columns are orthonormal in `arithmetic`.
+    `message` is in float64; the columns are orthonormal in `arithmetic`. Channel 0 is left out as the
+    identity, unless the message `is_outer`: there it holds the terms that lie wholly outside.
     """
-    size = message.shape[1]
-    levels, vectors = np.linalg.eigh((weights[1:] @ message[1:].reshape(-1, size * size)).reshape(size, size))
+    size, first = message.shape[1], int(not is_outer)
+    field = weights[first:] @ message[first:].reshape(-1, size * size)
+    levels, vectors = np.linalg.eigh(field.reshape(size, size))
     return levels, vectors if arithmetic.digits is None else arithmetic.qr(arithmetic.array(vectors))[0]
 
 
