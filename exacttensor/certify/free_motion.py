@@ -59,7 +59,8 @@ def _slopes(terms: Iterable[Term], moving: Collection[int]) -> list[Slope]:
         for place, (j, factor) in enumerate(factors):
             for constant, part in _derivative(factor) if j in moving else ():
                 slope = products[*factors[:place], *[(j, part)] * (part != 1), *factors[place + 1 :]]
-                slope[j] = slope.get(j, 0) + coefficient * constant
+                value = coefficient if constant is sympy.S.One else coefficient * constant
+                slope[j] = slope[j] + value if j in slope else value
     return list(products.values())
 
 
