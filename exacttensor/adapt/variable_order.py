@@ -46,7 +46,11 @@ def two_chains(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
     shares = np.cumsum(np.exp(-energies[order] / energies.min()))
     cut = int(np.clip(np.searchsorted(shares, shares[-1] / 2), 1, len(order) - 1))
     sides = order[:cut], order[: cut - 1 : -1]
-    return DimensionTree.from_nested([reduce(lambda chain, leaf: [chain, leaf], side) for side in sides])
+    return DimensionTree.from_nested([reduce(_joined, side[1:], side[:1]) for side in sides])
+
+
+def _joined(chain: Sequence[object], leaf: int) -> Sequence[object]:
+    return [chain, leaf]
 
 
 def _length(weights: np.ndarray, order: Sequence[int]) -> float:
@@ -91,7 +95,7 @@ def _weights(problem: Problem, wells: Sequence[Well]) -> np.ndarray:
 
 def _components(weights: np.ndarray) -> list[list[int]]:
     """Return the connected components. Importing scipy's graphs would take longer than most solves."""
-    labels, before = np.arange(len(weights)), np.zeros(0)
+    labels, before = np.arange(len(weights)), np.arange(0)
     while not np.array_equal(labels, before):
         before, labels = labels, np.minimum(labels, np.where(weights > 0, labels, len(labels)).min(axis=1))
         labels = labels[labels]

@@ -13,6 +13,7 @@ from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import Settings, States
 from exacttensor.eigen.start.warm import projected
 from exacttensor.errors import InputError
+from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.problem.problem import Problem
 
 DESCENT_STEPS = 1000
@@ -47,7 +48,7 @@ def by_descent(problem: Problem, settings: Settings, policy: Policy, wells: Sequ
     if on_tree:
         from exacttensor.eigen.descent.tree import minimise_tree
 
-        rank = settings.rank or max(reference.function.tensor.ranks)
+        rank = settings.rank or max(core.shape[-1] for core in reference.function.tensor.arrays)
         function, values, minimum = minimise_tree(problem, bases, rank, steps, settings.method, settings)
         losses = tuple(settings.arithmetic.export(values).tolist())
         trail = [float(loss) / settings.states for loss in minimum.history]
@@ -55,13 +56,14 @@ def by_descent(problem: Problem, settings: Settings, policy: Policy, wells: Sequ
     else:
         from exacttensor.eigen.cp_descent import minimise_cp
 
-        least = 1 if settings.start is None else settings.start.rank
+        earlier = settings.start if isinstance(settings.start, CPFunction) else None
+        least = 1 if earlier is None else earlier.rank
         rank = settings.rank or max(least, 1 if problem.is_separable else DESCENT_RANK)
         descent = minimise_cp(
             *(problem, bases, rank, steps, settings.method, settings.arithmetic),
             learning_rate=settings.learning_rate,
             seed=settings.seed,
-            start=settings.start,
+            start=earlier,
             progress=settings.progress,
         )
         norm = descent.function.tensor.scaled_norm()  # the bases are orthonormal

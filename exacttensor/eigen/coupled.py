@@ -104,7 +104,7 @@ class CoupledStates(Approximation):
         unit = self.policy.unit(sweeper.values[: settings.states])
         outcome = self._assess(FLOAT_FLOOR * unit * in_float)
         self.kept = sweeper, outcome
-        ranks, last = max(outcome.function.tensor.ranks[:-1]), passes[-1]
+        ranks, last = max(core.shape[-1] for core in outcome.function.tensor.arrays[:-1]), passes[-1]
         self.was_exploring, fits = self.exploring, ranks <= (settings.rank or math.inf)
         if (self.sweeps > 1 and last.gain < 0.02 * self.spacing) or self.sweeps > 5:
             self.exploring = False
@@ -270,7 +270,7 @@ class CoupledStates(Approximation):
                 stop = "unconfined" if np.vdot(outermost, outermost) > ESCAPING else stop
         if self.is_crowded and stop in ("", "stalled"):
             stop = "crowded"
-        if not settings.rank and function.arithmetic is FLOAT64:
+        if isinstance(function, TreeFunction) and not settings.rank and function.arithmetic is FLOAT64:
             # Shed the directions that were offered last and found no use, at a cost far below the error.
             highest = max(levels[-1] - levels[0] for levels in sweeper.levels) + self.spacing
             error = outcome.rank_error + outcome.iteration_error + outcome.basis_error * (not settings.sizes)

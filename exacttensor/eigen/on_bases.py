@@ -14,7 +14,7 @@ from exacttensor.certify.continuum import continuum
 from exacttensor.certify.free_motion import free_direction
 from exacttensor.certify.prove import certify
 from exacttensor.eigen.by_descent import by_descent
-from exacttensor.eigen.by_sweeps import by_sweeps
+from exacttensor.eigen.by_sweeps import MANY_STATES, by_sweeps
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (
@@ -117,6 +117,9 @@ def _policy(settings: Settings, wells: Sequence[Well]) -> Policy:
 
 def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool) -> Certificate:
     label = "Proving bounds (Ctrl-C skips the lower)" if lower else "Proving upper bounds (Ctrl-C gives up)"
+    # For many coupled states the proof would cost as much as the search, if it went far below their error.
+    error = outcome.basis_error + outcome.rank_error + outcome.iteration_error
+    is_large = settings.states >= MANY_STATES and not problem.is_separable and settings.arithmetic is FLOAT64
     with progress_bar(label, show=settings.progress):
         return certify(
             problem,
@@ -124,6 +127,7 @@ def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool)
             settings.arithmetic.digits,
             lower=lower,
             first=settings.first,
+            accuracy=error / 100 if is_large and error else None,
             solver=_ground_state,
         )
 
@@ -131,4 +135,4 @@ def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool)
 def _ground_state(problem: Problem, error: float) -> tuple[States, float]:
     """Return the ground state of a part of a long chain, and its energy."""
     result = solve_on_bases(problem, Settings("sweep", FLOAT64, atol=error), lower=False)
-    return result.function, float(result.upper_bounds[0])
+    return result.on_bases, float(result.eigenvalues[0])

@@ -1,7 +1,6 @@
 """Some levels of an operator in one variable, in ever larger bases."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +94,7 @@ def _refined(
     matrix: Array,
     levels: Array,
     frame: Array,
-    block: Sequence[int],
+    block: Array,
     enough: float,
     gap: float,
     arithmetic: Floating,

@@ -9,10 +9,6 @@ from exacttensor.eigen.settings import MAX_RANK, States
 STOPS = {
     **loop.STOPS,
     "size": "larger bases do not converge; the potential may be singular or barely confining",
-    "radial": (
-        "no basis here converges at a term near −kinetic/(4x²). If it is the m = 0 radial equation of a plane, "
-        "drop it and put two variables on the line, with x^2 + y^2 for r^2"
-    ),
     "rank": f"a rank reached its limit of {MAX_RANK}",
     "range": "the potential spans too many orders of magnitude; raise `digits`, or cut the domain at its walls",
     "unconfined": (

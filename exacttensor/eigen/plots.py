@@ -54,7 +54,7 @@ def plot_states(
     if isinstance(function, NetworkFunction):
         ends, axes = function.windows.ends, new_axes(axes)
         points = np.tile(ends.mean(axis=1) if at is None else np.asarray(at, float), (1001, 1))
-        points[:, variable] = np.linspace(*ends[variable], len(points))
+        points[:, variable] = np.linspace(ends[variable, 0], ends[variable, 1], len(points))
         axes.plot(points[:, variable], function(points))
         axes.set(xlabel=f"x[{variable}]")
     else:

@@ -87,7 +87,7 @@ class EigenResult(Printable, Saveable):
     @property
     def digits(self) -> int | None:
         """The working precision; None is float64."""
-        return _arithmetic(self.function).digits
+        return getattr(_arithmetic(self.function), "digits", None)
 
     @property
     def eigenvalues(self) -> tuple[Scalar, ...]:
@@ -103,6 +103,13 @@ class EigenResult(Printable, Saveable):
     def lower_bounds(self) -> tuple[Scalar | None, ...]:
         """A proved lower bound of each level, or None; `certificate.reasons` says why one is None or rough."""
         return tuple(self.certificate.lower_bounds) if self.certificate else (None,)
+
+    @property
+    def on_bases(self) -> TreeFunction | CPFunction:
+        """`function`, for callers that need its bases; a network has none."""
+        if isinstance(self.function, NetworkFunction):
+            raise InputError("this needs the result of a solve on a basis, not that of a network")
+        return self.function
 
     @property
     def first(self) -> int:

@@ -102,7 +102,7 @@ def solve(
         steps=None if steps is None else whole(steps, "steps", 1, 10**9),
         seed=whole(seed, "seed", 0),
         tree=None if tree is None else arguments.tree(tree, problem.dimension),
-        start=earlier and _starting_states(earlier, problem),
+        start=None if earlier is None else _starting_states(earlier, problem),
         continues=earlier is not None and earlier.problem == problem,
         start_is_whole=earlier is not None
         and (count == 1 or (earlier.converged and earlier.error <= earlier.allowed_error)),
@@ -148,6 +148,4 @@ def earlier_result(start: EigenResult | str | PathLike[str]) -> EigenResult:
 
 
 def _starting_states(start: EigenResult, problem: Problem) -> States:
-    if not isinstance(start.function, States):
-        raise InputError("start takes the result of a solve on a basis, not that of a network")
-    return start.function if start.problem == problem else start.function.astype(FLOAT64)
+    return start.on_bases if start.problem == problem else start.on_bases.astype(FLOAT64)

@@ -65,8 +65,6 @@ def verdict(
     if relative <= tolerance:
         return tolerance, ""
     cause = STOPS.get(outcome.stop, "rounding is too coarse; raise `digits`")
-    if outcome.stop in ("size", "stalled", "work") and any(well.profile.is_radial for well in wells):
-        cause = STOPS["radial"]
     if outcome.stop == "steps" and settings.method != "sweep" and not settings.on_tree:
         cause += ", or `rank` if the potential is coupled"
     if budget.rounding.error > tolerance * policy.unit(certificate.upper_bounds):

@@ -8,7 +8,6 @@ import pytest
 from flint import arb
 
 import exacttensor as et
-from exacttensor.eigen import one_variable
 from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
 
 PROBLEM = et.Problem(2, "line", potential="x[0]^2 + x[1]^2 + 0.2*x[0]*x[1]")
@@ -103,12 +102,6 @@ def test_digits_that_are_not_the_eigenvalues_are_named():
     right = int(re.search(r"only about (\d+) of the 30", short.notes[0])[1])
     assert 10.0 ** -(right + 4) < short.eigenvalues[0] - full.eigenvalues[0] < 10.0 ** (1 - right)
     assert not any("only about" in note for note in full.notes)
-
-
-def test_the_radial_term_of_a_plane_is_told_how_to_be_posed(monkeypatch):
-    monkeypatch.setattr(one_variable, "LARGEST_SIZE", 40)
-    with pytest.warns(ToleranceWarning, match=r"x\^2 \+ y\^2 for r\^2"):
-        et.solve(et.Problem(1, "half-line", potential="x^2 - 1/(4*x^2)"), lower=False)
 
 
 def test_the_verdict_counts_a_fixed_size_and_claims_no_multiplicity():

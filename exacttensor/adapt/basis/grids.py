@@ -98,8 +98,8 @@ def first_edges(profile: Profile, minima: list[float], width: float, levels: int
                 high - _graded(high - middle, right, step)[:-1],
             ]
             edges.append(np.array([high]))
-    edges = np.unique(np.concatenate(edges))
-    return edges[np.r_[True, np.diff(edges) > 1e-4 * step * scales.min()]]
+    merged = np.unique(np.concatenate(edges))
+    return merged[np.r_[True, np.diff(merged) > 1e-4 * step * scales.min()]]
 
 
 def _graded(length: float, scale: float, step: float) -> Array:

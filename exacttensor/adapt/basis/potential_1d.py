@@ -145,14 +145,6 @@ class Profile:
             max((turn[np.isfinite(turn)].max(initial=0) for turn in turns), default=0) * 256 / (end - start)
         )
 
-    @property
-    def is_radial(self) -> bool:
-        """Whether an end attracts about as −kinetic/(4x²) does, the most that leaves a ground state."""
-        start, end = self.ends
-        step = 1e-9 * (end - start if self.domain.bounded else 1)
-        points = np.array([point for point in (start + step, end - step) if math.isfinite(point)])
-        return bool((abs(self(points) * step**2 / self.kinetic + 0.25) < 0.09).any())
-
     @cached_property
     def is_periodic(self) -> bool:
         """Whether every term continues smoothly from the end of the domain to its start."""

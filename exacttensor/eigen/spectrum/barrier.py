@@ -48,7 +48,7 @@ def excitations(tree: DimensionTree, cores: Sequence[Array], quanta: Array) -> A
             if variable is None
             else [np.diag(quanta[variable] * np.arange(len(core)))]
         )
-        image = sum(mode_product(core, matrix, leg, FLOAT64) for leg, matrix in enumerate(own))
+        image = np.sum([mode_product(core, matrix, leg, FLOAT64) for leg, matrix in enumerate(own)], axis=0)
         up.append(unfold(core, core.ndim - 1).T @ unfold(image, core.ndim - 1))
     return up[-1].diagonal()
 

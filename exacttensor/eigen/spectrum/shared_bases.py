@@ -58,6 +58,7 @@ class SharedBases(LocalUpdate):
             spread,
         )
         self.engine = Sweep(self.tree, cores, FLOAT64, [contraction])
+        self.values: Array = np.zeros(0)
         self.amplitudes: dict[int, Array] = {}
         self.ranks, self.max_rank = list(ranks or [0] * len(cores)), max_rank
         self.report, self.explores = Pass(), explores
@@ -133,10 +134,10 @@ class SharedBases(LocalUpdate):
             self.report.work += len(environments[-1]) * core.size * (len(core) + core.shape[-1])
             return outside(self.apply(part.reshape(core.shape), environments[-1]).reshape(matrix.shape))
 
-        residual, direction, size = -image(matrix), 0.0, 1.0
+        residual, direction, size = -image(matrix), 0 * matrix, 1.0
         for _ in range(GRADIENTS):
             search = outside(damping * residual)
-            size, before = np.vdot(residual, search), size
+            size, before = float(np.vdot(residual, search)), size
             if size <= self.loss * 0.3:
                 break
             direction = search + size / before * direction

@@ -69,9 +69,8 @@ def projected(states: States, bases: Sequence[Basis], wells: Sequence[Well], dep
     if states.bases == tuple(bases):
         return states
     matrix = cache(lambda new, old, well: states.arithmetic.array(overlaps(new, old, well, depth)))
-    result = type(states)(
-        states.tensor.apply(dict(enumerate(map(matrix, bases, states.bases, wells)))), bases
-    )
+    changes = dict(enumerate(map(matrix, bases, states.bases, wells)))
+    result: States = type(states)(states.tensor.apply(changes), bases)  # type: ignore[arg-type]
     shares = (result.astype(FLOAT64).scaled_norm() / states.astype(FLOAT64).scaled_norm()).value()
     return result if np.min(shares) > 0.01 else None
 

@@ -12,7 +12,9 @@ from exacttensor.arithmetic import Array, Floating
 from exacttensor.operators.tree_contraction import Contraction
 
 
-def eigenbasis(message: Array, weights: Array, arithmetic: Floating, is_outer: bool = False) -> tuple[Array, Array]:
+def eigenbasis(
+    message: Array, weights: Array, arithmetic: Floating, is_outer: bool = False
+) -> tuple[Array, Array]:
     """Return the float64 levels of Σ weights[c] · message[c], and columns that diagonalise it to float64.
 
     `message` is in float64; the columns are orthonormal in `arithmetic`. Channel 0 is left out as the

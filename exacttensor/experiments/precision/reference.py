@@ -67,7 +67,7 @@ def study_bases(problem: Problem, size: int) -> tuple[Basis, ...]:
     """Return raw bases of one size: the box families, or on an unbounded domain those that `solve` picks."""
     if all(domain.bounded for domain in set(problem.domains)):
         return box_bases(problem, [size] * problem.dimension)
-    return tuple(basis.raw for basis in _solved(problem, (size,)).function.bases)
+    return tuple(basis.raw for basis in _solved(problem, (size,)).on_bases.bases)
 
 
 @lru_cache(maxsize=16)
@@ -88,7 +88,7 @@ def true_level(problem: Problem, digits: int) -> Level | None:
     if unbounded_reason(problem):
         return None
     if problem.is_separable:
-        ball = lowest_eigenvalue(problem, _solved(problem, (_START_SIZE,)).function.bases, digits)
+        ball = lowest_eigenvalue(problem, _solved(problem, (_START_SIZE,)).on_bases.bases, digits)
         with Balls(digits).context():
             if ball.rad() < (abs(ball.mid()) + 1) * arb(2) ** -60:
                 return Level.of(ball)
@@ -102,7 +102,7 @@ def minimum_level(problem: Problem, bases: tuple[Basis, ...], digits: int) -> Le
     if problem.is_separable:
         return Level.of(galerkin_minimum(problem, bases, digits))
     result = _solved(problem, tuple(basis.size for basis in bases))
-    if all(a.orthonormal() == b.orthonormal() for a, b in zip(bases, result.function.bases, strict=True)):
+    if all(a.orthonormal() == b.orthonormal() for a, b in zip(bases, result.on_bases.bases, strict=True)):
         upper = result.upper_bounds[0]
     else:
         state = minimise_cp(problem, bases, rank=8, steps=300, method="lbfgs").function
