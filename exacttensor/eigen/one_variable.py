@@ -76,7 +76,7 @@ def spectrum(
         )
     # Levels that float64 can hardly tell from those at the ends are refined along with them.
     blur = 1e-3 * well.energy
-    block = np.flatnonzero(own & (levels > levels[places[0]] - blur) & (levels < levels[places[-1]] + blur))
+    block = np.flatnonzero(own & (levels >= levels[places[0]] - blur) & (levels <= levels[places[-1]] + blur))
     with arithmetic.context():
         values, vectors, remainder = _refined(matrix, levels, frame, block, enough, blur, arithmetic)
     chosen = np.isin(block, places)
