@@ -1,6 +1,7 @@
 """A solve in bases, from the survey of its wells to its bounds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 
@@ -13,6 +14,7 @@ from exacttensor.certify.certificate import Certificate
 from exacttensor.certify.continuum import continuum
 from exacttensor.certify.free_motion import free_direction
 from exacttensor.certify.prove import certify
+from exacttensor.certify.search.room import room_for_lower_states
 from exacttensor.eigen.by_descent import by_descent
 from exacttensor.eigen.by_sweeps import MANY_STATES, by_sweeps
 from exacttensor.eigen.outcome import Outcome
@@ -32,12 +34,35 @@ from exacttensor.progress import progress_bar
 
 
 def solve_on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenResult:
-    """Return the result of a method that works in bases, with its bounds and its verdict."""
+    """Return the result of a method that works in bases, with its bounds and its verdict.
+
+    Where the search for lower bounds leaves room for a lower state, a second solve looks there.
+    """
+    result = _attempt(problem, settings, lower, ())
+    if not lower or not result.certificate or result.interrupted or result.metastable or settings.first:
+        return result
+    began = perf_counter()
+    with suppress(KeyboardInterrupt):
+        if places := room_for_lower_states(problem, result.on_bases, result.certificate):
+            second = _attempt(problem, settings, lower, places)
+            falls = (
+                float(old - new) for old, new in zip(result.eigenvalues, second.eigenvalues, strict=True)
+            )
+            seconds = {"solve": result.seconds["solve"] + perf_counter() - began}
+            result = replace(
+                second if max(falls) > result.error else result, seconds={**result.seconds, **seconds}
+            )
+    return result
+
+
+def _attempt(
+    problem: Problem, settings: Settings, lower: bool, places: Sequence[Mapping[int, float]]
+) -> EigenResult:
     began, count = perf_counter(), settings.states
     is_asked = settings.metastable
     settings = replace(settings, metastable=_is_unbounded(problem, settings) or is_asked)
     with progress_bar("Finding the wells", show=settings.progress):
-        moved, wells, offsets = centred(problem, settings.first + count, settings.metastable)
+        moved, wells, offsets = centred(problem, settings.first + count, settings.metastable, places)
     policy = _policy(settings, wells)
     method = by_sweeps if settings.method == "sweep" else by_descent
     outcome = method(

@@ -5,6 +5,7 @@ import pytest
 
 import exacttensor as et
 from benchmarks import wells
+from exacttensor.adapt.basis import mean_field
 from exacttensor.adapt.basis.features import features
 
 NARROW = "x^2 - 1000*exp(-((x - 7.3)/0.01)^2)"
@@ -43,6 +44,14 @@ def test_a_start_in_the_wrong_well_is_only_one_candidate(options):
     result = et.solve(after, start=et.solve(before, tol=1e-5, lower=False), lower=False, **options)
     assert result.converged or options.get("steps")
     assert result.eigenvalues[0] - 5.7315338 == pytest.approx(0, abs=2 * result.error + 1e-7)
+
+
+def test_a_well_that_the_survey_misses_is_found_through_the_lower_bound(monkeypatch):
+    problem = et.Problem(2, "line", potential="x^2 + y^2 + x*y/100 - 400*exp(-4*(x - 12)^2 - 4*(y - 3)^2)")
+    level, search = et.solve(problem, tol=1e-4, lower=False).eigenvalues[0], mean_field.low_minima
+    monkeypatch.setattr(mean_field, "low_minima", lambda *given: search(*given) if given[-1] else [])
+    assert et.solve(problem, tol=1e-4, lower=False).eigenvalues[0] > 0
+    assert et.solve(problem, tol=1e-4).eigenvalues[0] == pytest.approx(level, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 7, 13])
