@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 import exacttensor as et
-from exacttensor.arithmetic import FLOAT64, RATIONALS
+from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
+from exacttensor.bases import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.operators.discrete import discretise
+from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
+from exacttensor.tensors.tree import DimensionTree
 
 PROBLEM = et.Problem(
     4, (0, 1), kinetic="1+i", potential="3 + x[0]*x[3] - 2*x[0]^2*x[1]*x[2] + x[2]^3 + x[1]*x[3]"
@@ -70,3 +73,15 @@ def test_a_bra_and_a_ket_may_differ_around_matrices_that_are_not_square(tree):
     for node, core in enumerate(bra.cores):
         image = contraction.projected(node, contraction.environments(node, up, down[node]))
         assert (core * image).sum() == pytest.approx(expected)
+
+
+def test_a_graded_core_is_applied_in_limbs_to_the_accuracy_of_its_norm():
+    forty, tree = floating(40).working, DimensionTree.linear(2)
+    problem = Problem(2, "line", potential="x[0]^4 + x[1]^2 + x[0]*x[1]")
+    contraction = Contraction(discretise(problem.operator(tree), [Hermite(30).orthonormal()] * 2, forty))
+    local = contraction.local(tree.root, [contraction.leaf(0), contraction.leaf(1), contraction.top()])
+    core = np.random.default_rng(0).standard_normal((30, 30, 1)) * 0.1 ** np.indices((30, 30, 1)).sum(0)
+    with forty.context():
+        block = forty.settle(forty.array(core.transpose(local.wiring.order)[None]) / 7)
+        found, expected = local.apply_in_norm(block, 3000), local.apply(block)
+        assert 0 < np.abs(forty.to_float(found - expected)).max() < 1e-44
