@@ -218,8 +218,10 @@ class Sweeper(LocalUpdate):
         block = block.transpose(0, *(leg + 1 for leg in order))
         shape = (-1, *block.shape[1:])
 
+        span = float(np.abs(diagonal).max() / self.spacing)
+
         def on_rows(operator: NodeOperator) -> Callable[[Array], Array]:
-            return lambda rows: operator.apply(rows.reshape(shape)).reshape(len(rows), -1)
+            return lambda rows: operator.apply_in_norm(rows.reshape(shape), span).reshape(len(rows), -1)
 
         precondition: Preconditioner = preconditioners.diagonal(diagonal.ravel(), self.spacing / 4)
         iterations = min(max(12, 1_000_000 // block.size), 80 // len(block) + 12)
