@@ -104,7 +104,10 @@ class CoupledStates(Approximation):
         unit = self.policy.unit(sweeper.values[: settings.states])
         outcome = self._assess(FLOAT_FLOOR * unit * in_float)
         self.kept = sweeper, outcome
-        ranks, last = max(core.shape[-1] for core in outcome.function.tensor.arrays[:-1]), passes[-1]
+        ranks, last = (
+            max((core.shape[-1] for core in outcome.function.tensor.arrays[:-1]), default=1),
+            passes[-1],
+        )
         self.was_exploring, fits = self.exploring, ranks <= (settings.rank or math.inf)
         if (self.sweeps > 1 and last.gain < 0.02 * self.spacing) or self.sweeps > 5:
             self.exploring = False

@@ -17,6 +17,7 @@ from exacttensor.certify.prove import certify
 from exacttensor.certify.search.room import room_for_lower_states
 from exacttensor.eigen.by_descent import by_descent
 from exacttensor.eigen.by_sweeps import MANY_STATES, by_sweeps
+from exacttensor.eigen.fitted import solve_fitted
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (
@@ -61,14 +62,21 @@ def _attempt(
     began, count = perf_counter(), settings.states
     is_asked = settings.metastable
     settings = replace(settings, metastable=_is_unbounded(problem, settings) or is_asked)
-    with progress_bar("Finding the wells", show=settings.progress):
-        moved, wells, offsets = centred(problem, settings.first + count, settings.metastable, places)
-    policy = _policy(settings, wells)
-    method = by_sweeps if settings.method == "sweep" else by_descent
-    outcome = method(
-        moved, replace(settings, start=settings.start and shifted(settings.start, offsets, -1)), policy, wells
-    )
-    outcome = replace(outcome, function=shifted(outcome.function, offsets, 1))
+    if problem.surface:
+        problem, wells, outcome = solve_fitted(problem, settings, _policy)
+        policy = _policy(settings, wells)
+    else:
+        with progress_bar("Finding the wells", show=settings.progress):
+            moved, wells, offsets = centred(problem, settings.first + count, settings.metastable, places)
+        policy = _policy(settings, wells)
+        method = by_sweeps if settings.method == "sweep" else by_descent
+        outcome = method(
+            moved,
+            replace(settings, start=settings.start and shifted(settings.start, offsets, -1)),
+            policy,
+            wells,
+        )
+        outcome = replace(outcome, function=shifted(outcome.function, offsets, 1))
     solved = perf_counter()
 
     interrupted = outcome.stop == "interrupted"
@@ -105,6 +113,7 @@ def _attempt(
         reason=reason,
         missed=bool(reason) and (outcome.stop != "steps" or settings.tolerance_binds),
         interrupted=interrupted,
+        fit=outcome.fit,
         metastable=settings.metastable,
         false_levels=outcome.false_levels,
     )

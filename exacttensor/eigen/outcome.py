@@ -19,6 +19,12 @@ STOPS = {
         "the states reach the barrier, so the potential itself does not define their levels more sharply; loosen "
         "the tolerance, or ask for fewer `states`"
     ),
+    "fit": "the fit of the potential stopped improving; it may be noisy, not smooth, or of too high a rank",
+    "box": (
+        "a state has not decayed at the edge of the region where the potential was fitted; it may not be bound, or "
+        "reach beyond a barrier or beyond the potential's data"
+    ),
+    "table": "the table's points are too sparse for this tolerance",
     "crowded": (
         "more levels of different symmetry lie near the last one asked for than the search compares, so one may "
         "be skipped; ask for `states` that end at a gap"
@@ -41,5 +47,7 @@ class Outcome:
     iteration_error: float
     history: tuple[loop.Step, ...] = ()
     stop: str = ""
+    fit_error: float = 0.0
+    fit: str = ""  # how a potential that is no formula was fitted
     barrier_error: float = 0.0
     false_levels: tuple[float, ...] = ()

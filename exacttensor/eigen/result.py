@@ -48,6 +48,7 @@ _FACTS = [
     "missed",
     "interrupted",
     "metastable",
+    "fit",
     "false_levels",
 ]
 
@@ -80,6 +81,9 @@ class EigenResult(Printable, Saveable):
     interrupted: bool = False
     metastable: bool = False
     atol: float | None = None
+    fit: str = (
+        ""  # how the potential was fitted, if it had to be; `problem` and the bounds are then the fit's
+    )
     false_levels: tuple[float, ...] = ()
 
     kind: ClassVar[str] = "eigen-result"
@@ -202,6 +206,7 @@ class EigenResult(Printable, Saveable):
     def notes(self) -> tuple[str, ...]:
         """What a reader must know beside the numbers."""
         notes = [f"Not converged: {self.reason}."] if self.reason else []
+        notes += [self.fit] * bool(self.fit)
         if not self.certificate:
             return (NO_BOUND, *notes)
         if self.metastable:
@@ -274,7 +279,11 @@ class EigenResult(Printable, Saveable):
             raise InputError("observables and densities need states on a basis, not a network")
         states = self.function if isinstance(self.function, TreeFunction) else self.function.to_tree()
         error = self.error - self.budget.rounding.error  # printing a level does not change its state
-        is_free = self.converged and self.error == self.budget.total and not self.metastable
+        is_free = (
+            self.converged
+            and self.error == self.budget.total
+            and not (self.metastable or self.problem.surface)
+        )
         if is_free and not self.digits and self.tolerance < 1e-12 and not self.problem.is_separable:
             return polished(self.problem, states, self.energy_scale, error)
         return states, error
@@ -368,14 +377,14 @@ class EigenResult(Printable, Saveable):
 
     def _sources(self) -> dict[str, Contribution]:
         if self.certificate:
-            return self.budget._asdict()
+            return self.budget.parts()
         return {"network": self.budget.iteration, "quadrature": self.budget.rounding}
 
     def _columns(self) -> dict[str, Any]:
         columns: dict[str, Any] = {"state": range(self.first, self.first + len(self.losses))}
         if not self.certificate:
             return columns | {"eigenvalue (quadrature, not a proved bound)": self.eigenvalues}
-        columns["eigenvalue (proved upper bound)"] = self.eigenvalues
+        columns[f"eigenvalue (proved upper bound{' of the fit' * bool(self.fit)})"] = self.eigenvalues
         if not self.metastable or any(bound is not None for bound in self.lower_bounds):
             columns["proved lower bound"] = self.lower_bounds
         if len(self.losses) > 1:

@@ -33,6 +33,7 @@ def error_budget(
         rank=Contribution(outcome.rank_error, products_suffice, settings.rank is None),
         iteration=Contribution(iteration, False),
         rounding=Contribution(math.nextafter(rounded_up, math.inf), True),
+        fit=Contribution(outcome.fit_error, not outcome.fit_error),
     )
 
 

@@ -88,7 +88,7 @@ def enclosed_between(
 
 
 @lru_cache(maxsize=32)
-def _tables(series: Basis, basis: Basis, arithmetic: Arithmetic) -> tuple[Array, Array]:
+def _tables(series: Basis, basis: Basis, arithmetic: Floating | Balls) -> tuple[Array, Array]:
     """Return the series' functions times the weights, and the basis, at the nodes of a rule for their products."""
     if isinstance(basis.domain, Levels):
         return series.evaluate_in(basis.domain.points, arithmetic), basis.evaluate_in(
@@ -110,7 +110,7 @@ def _tables(series: Basis, basis: Basis, arithmetic: Arithmetic) -> tuple[Array,
 
 
 @lru_cache(maxsize=64)
-def gauss_legendre(count: int, arithmetic: Arithmetic = FLOAT64) -> tuple[Array, Array]:
+def gauss_legendre(count: int, arithmetic: Floating | Balls = FLOAT64) -> tuple[Array, Array]:
     """Return the ascending nodes and the weights on [−1, 1]. In balls they are enclosed."""
     with Balls(max(arithmetic.digits or 0, 20)).context():
         rule = np.array([arb.legendre_p_root(count, k, weight=True) for k in reversed(range(count))])

@@ -54,7 +54,8 @@ class TreeOperator:
             raise MismatchError(
                 "the potential is a function on another tree, and the states must lie on that"
             )
-        leaves, transfers, arithmetic = list(self.leaves), list(self.transfers), function.arithmetic
+        leaves: list[tuple[Any, ...]] = list(self.leaves)
+        transfers, arithmetic = list(self.transfers), function.arithmetic
         *cores, root = function.tensor.arrays
         with arithmetic.context():
             cores = [

@@ -16,6 +16,7 @@ from exacttensor.adapt.basis.mesh import (
     wall_points,
 )
 from exacttensor.adapt.basis.potential_1d import simple
+from exacttensor.adapt.basis.preset import PresetWell
 from exacttensor.adapt.basis.sturm_liouville import ElementWell, cells_of, element_basis
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
@@ -49,6 +50,8 @@ def choose_basis(well: Well, size: int, depth: float) -> Basis:
     They are orthonormal under the profile's weight. A discrete variable gets all its levels, whatever the size.
     """
     weight = well.profile.weight
+    if isinstance(well, PresetWell):
+        return well.family.resized(size).orthonormal_under(weight)
     if isinstance(well, DiscreteWell):
         return Indicator(len(well.vector)).orthonormal_under(weight)
     if not _has_mesh(well, depth):
@@ -158,6 +161,8 @@ def _suits_plain_family(well: SurveyedWell, depth: float) -> bool:
 def first_size(well: Well, levels: int, depth: float) -> int:
     """Return a size to start from: small, but enough to see the fastest oscillation of the potential."""
     profile = well.profile
+    if isinstance(well, PresetWell):
+        return well.family.size + 2 * levels
     if isinstance(well, DiscreteWell):
         return len(well.vector)
     if well.is_harmonic:

@@ -76,9 +76,9 @@ def fit_tree(
         weights = [
             power * np.maximum(axis.log_amplitude(at), -30) for axis, at in zip(axes, nodes, strict=True)
         ]
-        values = _interpolated(entries, tree, weights, starts, error, rng)
         roots = [np.exp(weight) * np.sqrt(length) for weight, length in zip(weights, lengths, strict=True)]
         roots = [root / np.linalg.norm(root) for root in roots]
+        values = _interpolated(entries, tree, roots, starts, error, rng)
         values = values.apply({j: np.diag(root) for j, root in enumerate(roots)})
         values = values.truncate(min(max(error / (values.norm() or 1) / 4, 1e-15), 0.1))
         values = values.apply({j: np.diag(1 / root) for j, root in enumerate(roots)})
@@ -91,24 +91,26 @@ def fit_tree(
 def _interpolated(
     entries: Pointwise,
     tree: DimensionTree,
-    log_weights: Sequence[Array],
+    roots: Sequence[Array],
     starts: Array,
     error: float,
     rng: np.random.Generator,
 ) -> TreeTensor:
-    """Return the cross interpolant, which is shown the random entries that it misses most until none matters."""
-    cross = GreedyCross(entries, tree, log_weights, starts, FLOAT64, rng, MAX_RANK)
-    chances = [np.exp(weights) / np.exp(weights).sum() for weights in log_weights]
-    tests = np.vstack([starts, np.column_stack([rng.choice(len(p), CHECKS, p=p) for p in chances])])
-    values, weights = entries(tests), np.exp(cross.log_weights(tests).sum(axis=1))
-    for _ in range(4):
-        while cross.sweep(math.exp(min(math.log(error) - cross.log_largest, -2))):
-            pass
+    """Return the cross interpolant whose mean square error, under the product of the `roots` squared, is `error`².
+
+    Each round lowers the threshold for a pivot, and shows the cross the random entries that it misses most.
+    """
+    cross = GreedyCross(entries, tree, list(map(np.log, roots)), starts, FLOAT64, rng, MAX_RANK)
+    tests = np.column_stack([rng.choice(len(root), CHECKS, p=root**2) for root in roots])
+    values = entries(tests)
+    last = min(error / 3 / (np.linalg.norm(values) / math.sqrt(CHECKS) or 1), 1e-3)
+    for threshold in [*np.geomspace(1e-3, last, 3), last / 3, last / 10]:
+        cross.grow(threshold)
         tensor = TreeTensor(tree, cross.cores())
-        misses = np.abs(unscaled(tensor.scaled_entries(tests)) - values) * weights
-        if misses.max() < 10 * error or cross.rank >= MAX_RANK:
+        misses = np.abs(unscaled(tensor.scaled_entries(tests)) - values)
+        if np.linalg.norm(misses) < error * math.sqrt(CHECKS) or cross.rank >= MAX_RANK:
             break
-        cross.include(tests[np.argsort(-misses)[:3]], np.zeros(3))
+        cross.include(tests[np.argsort(-misses)[:2]])
     return tensor
 
 

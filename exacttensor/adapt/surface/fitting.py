@@ -143,7 +143,7 @@ class Fitting:
         """Return anchors with one coordinate each far towards the edge of the box, where couplings are stronger."""
         points = self.anchors[self.rng.integers(len(self.anchors), size=min(2 * len(domains), 4 * ANCHORS))]
         for k, point in enumerate(points):
-            j = k // 2 if len(points) == 2 * len(domains) else self.rng.integers(len(domains))
+            j = k // 2 if len(points) == 2 * len(domains) else int(self.rng.integers(len(domains)))
             end = float((domains[j].start, domains[j].end)[k % 2])
             point[j] = end if j in self.original.levels else (point[j] + 2 * end) / 3
         return points
@@ -216,7 +216,7 @@ class Fitting:
         points = np.column_stack(columns)
         logs = 2 * states.scaled(points).log().reshape(SAMPLES, -1) - log_chances[:, None]
         shares = np.exp(logs - logs.max(axis=0))
-        weight = math.prod(sampler(w)(x) for w, x in zip(problem.weights, points.T, strict=True))
+        weight = np.prod([sampler(w)(x) for w, x in zip(problem.weights, points.T, strict=True)], axis=0)
         shares /= weight @ shares
         values = self._values(points)
         misses = (values - problem.surface(points))[:, None]

@@ -126,7 +126,7 @@ class Survey:
                 is_slow = ~(
                     before - heights > 1e-3 * (np.median(heights) - heights.min()) + 1e-6 * abs(heights)
                 )
-            is_lost = (np.abs(points) > FARTHEST).any(axis=1)
+            is_lost = np.abs(points).max(axis=1) > FARTHEST
             if not len(moving := np.flatnonzero(~is_lost & (~is_slow | (turn < 3)))):
                 break
         if not np.isfinite(heights).any() and heights.min() > 0:
@@ -170,7 +170,9 @@ class Survey:
         kinetic = self._kinetic(variable, others)
         width, before = min((high - low) / 8, 1.0), 0.0
         for _ in range(40):  # the distance over which the potential rises by the kinetic energy
-            here, *beside = field(np.clip(centre + np.array([0, -width, width]), low, high))
+            here, *beside = field(
+                np.array([centre, *(x for x in (centre - width, centre + width) if low < x < high)])
+            )
             factor = 2.0 if (max(beside) - here) * width**2 < kinetic and width < (high - low) / 8 else 0.5
             if factor * before == 1 or width > FARTHEST:
                 break
@@ -179,7 +181,7 @@ class Survey:
         for reach in REACHES:
             span = np.arcsinh(np.clip([low - centre, high - centre], -reach * width, reach * width) / width)
             count = math.ceil((span[1] - span[0]) * (10 + self.states ** (1 / len(self.limits)) * 2)) + 10
-            edges = np.clip(centre + width * np.sinh(np.linspace(*span, count)), low, high)
+            edges = np.clip(centre + width * np.sinh(np.linspace(span[0], span[1], count)), low, high)
             heights = field((edges[1:] + edges[:-1]) / 2)
             if self.metastable:
                 edges, heights = _within_barriers(edges, heights, centre)

@@ -39,9 +39,11 @@ def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
                 f"{name} is not continuous or does not meet the {condition} condition, so it gives no upper bound"
             )
     for variable, basis in enumerate(bases) if problem.kinetic_matrix is None else ():
-        coupled = (factor for _, factors in problem.couplings for j, factor in factors if j == variable)
+        coupled = (
+            factor for _, factors in problem.formula_part.couplings for j, factor in factors if j == variable
+        )
         if not suits_infinity(
-            basis, [part.kinetic for part in (problem.one_dimensional(variable), *coupled)]
+            basis, [part.kinetic for part in (problem.formula_part.one_dimensional(variable), *coupled)]
         ):
             raise MismatchError(f"the basis of x[{variable}] must vanish at infinity to give an upper bound")
 

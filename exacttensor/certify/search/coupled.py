@@ -50,6 +50,12 @@ def diagonal_pieces(operator: Hamiltonian) -> Pieces:
     return (CrossDerivatives(tuple(share * part.kinetic for part in operator.parts)),)
 
 
+def is_harmonic(operator: Hamiltonian) -> bool:
+    """Return whether the operator is quadratic on the whole space, so that normal modes give its levels."""
+    is_free = all(part.ends == ("infinite", "infinite") for part in operator.parts)
+    return is_free and all(map(is_quadratic, operator.all_terms))
+
+
 def candidates(
     operator: Hamiltonian,
     states: States,
@@ -60,12 +66,7 @@ def candidates(
 ) -> Iterator[Witness[Hamiltonian]]:
     """Yield witnesses for the `count` lowest levels, given the Ritz values. The caller stops when they will do."""
     yield (modes := normal_modes(len(operator), digits))
-    is_free = all(part.ends == ("infinite", "infinite") for part in operator.parts)
-    if (
-        is_free
-        and all(map(is_quadratic, operator.all_terms))
-        and proved(modes, operator, 1).lower[0].is_finite()
-    ):
+    if is_harmonic(operator) and proved(modes, operator, 1).lower[0].is_finite():
         return  # those were the levels themselves
     bases, first = states.bases, diagonal_pieces(operator)
     diagonal = remainder(operator, first)

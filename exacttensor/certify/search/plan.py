@@ -16,7 +16,7 @@ from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.splitting import Separable
 from exacttensor.certify.check.witness import FAILURES, Best, Witness
 from exacttensor.certify.search.chains import Solver
-from exacttensor.certify.search.coupled import candidates
+from exacttensor.certify.search.coupled import candidates, is_harmonic
 from exacttensor.certify.search.extra_states import MOST_EXTRA, can_extend, extended, next_states
 from exacttensor.certify.search.families import separable_witness
 from exacttensor.certify.search.one_variable import proved
@@ -25,6 +25,7 @@ from exacttensor.certify.search.residuals import obstacle_to_square
 PROOF_WORK = 10**13
 """The most float64 multiplications that are spent on ‖Hu‖² when a gap is proved."""
 
+_RESOLVED = 1e-13  # a relative error of the states that is far above that of normal modes in float64
 _ROUGH = 1e-6  # the relative width past which a bound that is not Lehmann's comes with a reason
 
 
@@ -111,6 +112,13 @@ def _coupled(
         next(witness for witness, lower in found if lower[k] == floor): None for k, floor in enumerate(floors)
     }
     best: Witness[Hamiltonian] = Best(tuple(useful) if floors[0].is_finite() else ())
+    errors = (
+        value - floor > _RESOLVED * abs(value) for floor, value in zip(floors, ritz.values, strict=False)
+    )
+    if is_harmonic(operator) and floors[0].is_finite() and all(errors):
+        return Finding(
+            Proof(best), count
+        )  # the floors are the levels, so ‖Hu‖² would cost much and gain nothing
     gap = max((n for n, value in enumerate(ritz.values, 1) if floors[n] > value), default=0)
     obstacle = obstacle_to_square(ritz, most_work) if gap or wider else None
     if obstacle is not None:

@@ -102,7 +102,7 @@ def _hartree_states(
     def guess(basis: Basis, well: Well, mean: float, width: float) -> Array:
         return well.vector[:, None] if isinstance(well, DiscreteWell) else gaussian(basis, mean, width)
 
-    quanta = Quanta(problem, wells) if count > 1 else None
+    quanta = Quanta(problem.formula_part, wells) if count > 1 else None
     whole_cluster = quanta and quanta.are_apart and not rank
     for place, here in enumerate(_distinct_fields(wells)[: FILLED if count > 1 else None]):
         vectors = [guess(basis, well, well.mean, well.width) for basis, well in zip(bases, here, strict=True)]

@@ -140,7 +140,7 @@ def _covered(known: Array, domains: Sequence[Interval], what: str) -> Array:
     """Return the part of the domains on which a potential is known."""
     ends = _ends(domains)
     limits = np.column_stack([np.maximum(known[:, 0], ends[:, 0]), np.minimum(known[:, 1], ends[:, 1])])
-    for j in np.flatnonzero(limits[:, 0] >= limits[:, 1]):
+    for j in np.flatnonzero(limits[:, 0] >= limits[:, 1]).tolist():
         raise ProblemError(
             f"the {what} covers x[{j}] from {known[j, 0]:g} to {known[j, 1]:g}, outside {domains[j]}"
         )

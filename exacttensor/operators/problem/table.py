@@ -47,7 +47,7 @@ def read_table(table: Any, dimension: int) -> tuple[Array, Array]:
 
 def _read_file(path: Path, width: int) -> Array:
     """Return the rows of a text or CSV file. Comments after #, and titles above the first row, are skipped."""
-    lines = {}
+    lines: dict[str, list[str]] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         cells = line_cells(re.split(r"#(?![A-Z/0]+[!?]|N/A)", line)[0].replace("\u2212", "-"))
         if 2 * sum(map(is_number, cells)) > len(cells) or (lines and cells) or any(map(is_number, cells[:1])):
