@@ -60,8 +60,8 @@ def _moments(basis: Basis) -> list[Array]:
 
 @lru_cache(maxsize=256)
 def _energies(operator: LocalOperator, basis: Basis) -> Array:
-    diagonal = operator.matrix(basis).rounded().diagonal()
-    return diagonal - diagonal.min()
+    levels = np.linalg.eigvalsh(operator.matrix(basis).rounded())
+    return levels - levels[0]
 
 
 @dataclass(frozen=True)
@@ -176,11 +176,11 @@ class Axis:
         last, before = weights[-run:].sum(), weights[-2 * run : -run].sum()
         ratio = min(max(math.sqrt(last / before), 0.01), 0.9) if before else 0.9
         error = math.sqrt(last * ratio / (1 - ratio))
-        return min(error + error**2 * self.energies[-run:].mean() * duration, 1.0), ratio ** (1 / run)
+        return min(error + error**2 * 2 * float(np.median(self.energies)) * duration, 1.0), ratio ** (1 / run)
 
     @property
     def energies(self) -> Array:
-        """The energy of each function under the variable's own terms, above the least."""
+        """The levels of the variable's own terms in this basis, above the lowest."""
         return _energies(self.family.operator, self.basis)
 
     def grown(self, more: float) -> Self:

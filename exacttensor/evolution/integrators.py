@@ -88,7 +88,10 @@ class Integrator(LocalUpdate, ABC):
         """Return the path of the centre's core under the operator in its frame, as rows of the core's shape."""
         if core.size > MAX_ENTRIES:
             raise LimitError(f"a core needs {core.size:,} entries, past the limit of {MAX_ENTRIES:,}")
-        local = self.contraction.local(sweep.centre, sweep.environments(self.contraction))
+        last = (
+            core.ndim - 1 - (core.shape[-1] == 1)
+        )  # a last leg of length 1 would leave only vectors to multiply
+        local = self.contraction.local(sweep.centre, sweep.environments(self.contraction), last)
         order, inverse = local.wiring.order, local.wiring.inverse
         shape = [core.shape[leg] for leg in order]
         exponential = self._lone or Exponential(

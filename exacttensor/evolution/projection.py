@@ -88,7 +88,8 @@ class Survey:
             grams = list(map(gram, function.bases, weights))
         except InputError as error:
             raise InputError(f"the start is not square integrable over the domain: {error}") from None
-        cores, tree = function.tensor.arrays, function.tree
+        tensor = function.tensor.orthogonalised()  # so that no square leaves the range
+        cores, tree = tensor.arrays, tensor.tree
         with arithmetic.context():
             overlap = Overlap(tree, arithmetic, matrices=grams)
             up, exponents = overlap.upward(cores)
@@ -103,7 +104,7 @@ class Survey:
                 ):
                     raise InputError("the start has the norm zero")
                 self.densities.append(COMPLEX128.array(arithmetic.to_float(density / square)))
-            self.norm = Scaled(square, sum(exponents) + 2 * function.tensor.exponent, arithmetic.real).sqrt()
+            self.norm = Scaled(square, sum(exponents) + 2 * tensor.exponent, arithmetic.real).sqrt()
         self._missed = cache(self._missed_gram)
 
     def loss(self, variable: int, basis: Basis) -> float:

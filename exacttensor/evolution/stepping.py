@@ -111,7 +111,7 @@ class Run:
                 rough = rough or (axis if loss < 0.5 else None)
                 if rough and size >= SMOOTH_SIZE:
                     return rough
-            elif size > 2 * SMOOTH_SIZE and loss < 0.1:
+            elif size > LARGEST_SIZE / 5 and loss < 0.1:
                 before = max(earlier for earlier in losses if earlier <= size / 2 or earlier == min(losses))
                 power = (
                     math.log(losses[before] / loss) / math.log(size / before) if before < size else math.inf

@@ -15,40 +15,48 @@ from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
 
 
-def _nested(tree: DimensionTree, leaves: Sequence[Any]) -> Any:
-    """Return a tree as nested lists with `leaves[variable]` at its leaves; those that are None are left out."""
+def _nested(tree: DimensionTree, leaves: Sequence[Any], grafts: Mapping[int, list[list[Any]]]) -> Any:
+    """Return a tree as nested lists with `leaves[variable]` at its leaves; those that are None are left out.
+
+    Each list of subtrees in `grafts[node]` in turn becomes that node's siblings under a new parent.
+    """
     parts: list[Any] = []
-    for children, variable in zip(tree.children, tree.variable, strict=True):
+    for node, (children, variable) in enumerate(zip(tree.children, tree.variable, strict=True)):
         below = [parts[child] for child in children if parts[child] is not None]
         parts.append(below or None if variable is None else leaves[variable])
+        for siblings in grafts.get(node, ()):
+            parts[-1] = [parts[-1], *siblings]
     return parts[-1]
 
 
 def restricted(tree: DimensionTree, variables: Sequence[int]) -> DimensionTree:
     """Return the tree of some variables alone, numbered by their places in `variables`."""
     places = {variable: place for place, variable in enumerate(variables)}
-    return DimensionTree.from_nested(_nested(tree, list(map(places.get, range(tree.dimension)))))
+    return DimensionTree.from_nested(_nested(tree, list(map(places.get, range(tree.dimension))), {}))
 
 
 def grafted(left: DimensionTree, right: DimensionTree, labels: Sequence[int]) -> DimensionTree:
     """Return `left` with the other variables of `right`, whose variable v is `labels[v]`.
 
-    Each subtree of `right` that shares no variable stays whole, next to a shared variable that it was near.
+    A subtree of `right` that shares no variable stays whole, beside the shared variables of its siblings.
     """
-    leaves: list[Any] = list(range(left.dimension))
-    anchor: list[int | None] = []  # the last shared variable below each node
+    grafts: dict[int, list[list[Any]]] = {}
+    anchor: list[int | None] = []  # the lowest node of `left` above the shared variables of each subtree
     free: list[Any] = []
     for children, variable in zip(right.children, right.variable, strict=True):
-        if variable is None:
-            shared = [found for child in children if (found := anchor[child]) is not None]
-            free.append([free[child] for child in children if anchor[child] is None])
-            if shared and free[-1]:
-                leaves[shared[-1]] = [leaves[shared[-1]], *free[-1]]
-        else:
-            shared = [labels[variable]] if labels[variable] < left.dimension else []
+        if variable is not None:
             free.append(labels[variable])
-        anchor.append(shared[-1] if shared else None)
-    nested = _nested(left, leaves)
+            anchor.append(left.leaf[free[-1]] if free[-1] < left.dimension else None)
+            continue
+        shared = [found for child in children if (found := anchor[child]) is not None]
+        free.append([free[child] for child in children if anchor[child] is None])
+        top = max(shared, default=None)
+        while top is not None and left.first[top] > min(shared):
+            top = left.parent[top]
+        anchor.append(top)
+        if top is not None and free[-1]:
+            grafts.setdefault(top, []).append(free[-1])
+    nested = _nested(left, range(left.dimension), grafts)
     return DimensionTree.from_nested([nested, free[-1]] if anchor[-1] is None else nested)
 
 
