@@ -166,8 +166,8 @@ class Axis:
     def tail(self, weights: Array, duration: float) -> tuple[float, float]:
         """Return the estimated error of a state with these squared coefficients, and its factor per function.
 
-        The last two runs of functions are continued as a geometric series, at half their rate. Leaving them out
-        also shifts the energy, which over the whole `duration` turns the phase.
+        The last two runs of functions are continued as a geometric series, at half their rate, and doubled.
+        Leaving them out also shifts the energy, which over the whole `duration` turns the phase.
         """
         if self.family.levels:
             return 0.0, 0.0
@@ -175,7 +175,7 @@ class Axis:
         run = stride * max(1, len(weights) // (6 * stride))
         last, before = weights[-run:].sum(), weights[-2 * run : -run].sum()
         ratio = min(max(math.sqrt(last / before), 0.01), 0.9) if before else 0.9
-        error = math.sqrt(last * ratio / (1 - ratio))
+        error = 2 * math.sqrt(last * ratio / (1 - ratio))
         return min(error + error**2 * 2 * float(np.median(self.energies)) * duration, 1.0), ratio ** (1 / run)
 
     @property
