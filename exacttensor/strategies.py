@@ -6,7 +6,7 @@ the weight 1, one variable, rank 1. An argument that fixes a part may also be a 
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import sympy
@@ -331,7 +331,8 @@ def functions(
     `domains` has one interval for each variable. Other options, such as `boundary`, go to `bases`.
     """
     tree = _drawn(draw, tree, st.none())
-    domains = [None] * tree.dimension if domains is None and tree else domains
+    if domains is None and tree:
+        domains = cast(list[Domain], [None] * tree.dimension)
     chosen_bases = _bases_on(draw, domains, max_dimension, options | {"family": family, "max_size": max_size})
     shape = [basis.size for basis in chosen_bases]
     return TreeFunction(

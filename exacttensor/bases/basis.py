@@ -143,7 +143,7 @@ class Basis(Described, BoundaryValues, PrintsInFull):
         order = whole(derivative, "a derivative order", 0, MAX_DERIVATIVE)
         if np.ndim(points) > 1:
             raise MismatchError(f"a basis takes a flat array of points, not one of shape {np.shape(points)}")
-        points = points if np.ndim(points) else [points]
+        points = points if np.ndim(points) else np.reshape(points, 1)
         if arithmetic == SYMBOLIC:
             functions = [function.diff(X, order) for function in self.expressions(X)]
             table = [

@@ -84,7 +84,11 @@ def solve_linear(
         solution.save(save)
     show(PointValues(solution, points) if points else solution, as_json, latex, csv)
     if plot:
-        save_figure(solution.plot().figure, plot)
+        import matplotlib.pyplot as plt
+
+        figure, axes = plt.subplots(layout="constrained")
+        solution.plot(axes=axes)
+        save_figure(figure, plot)
     return 0 if solution.converged else 1
 
 

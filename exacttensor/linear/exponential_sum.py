@@ -138,12 +138,11 @@ class ExponentialSum(Galerkin):
                 weights @ arithmetic.matmul(form, weights[:, None])[:, 0] for form in before[-1]
             )
             energy, load = arithmetic.settle(lowest * square + excess), weights @ overlaps @ sizes
-            if not arithmetic.sign(energy) > 0:
-                return self._unresolved()
+            self.require_load(float(energy))
             weights = arithmetic.settle(weights * load / energy)  # the best multiple
             value = arithmetic.settle(load * load / energy)
 
-            energies, factors = dict.fromkeys(self.meshes, 0.0), {}
+            energies, factors = self.no_energies(), {}
             for place, (j, n) in enumerate(counts.items()):
                 factors[j] = arithmetic.matmul(spectra[j].frame, terms[j])
                 rest = _joined(_joined(before[place], after[place + 1]), _power(pairs[place], n - 1))

@@ -15,7 +15,7 @@ from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.custom import CustomBasis
 from exacttensor.bases.joined import CompositeBasis
-from exacttensor.errors import ProblemError, SingularError
+from exacttensor.errors import LimitError, ProblemError, SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.linear.mesh import Mesh
@@ -62,14 +62,18 @@ class Galerkin(Approximation):
         stated = [
             function for basis in sources if isinstance(basis, CustomBasis) for function in basis.functions
         ]
-        joints = [cell.ends[1] for basis in sources for cell in getattr(basis, "cells", ())]
+        cells = [cell for basis in sources for cell in getattr(basis, "cells", ())]
         is_smooth = not (jumps or has_jumps(own.kinetic))
         functions = [*own.orders.values(), *coupled, *stated]
-        return Mesh.first(self.problem.domains[j], self.problem.ends[j], is_smooth, functions, joints)
+        return Mesh.first(self.problem.domains[j], self.problem.ends[j], is_smooth, functions, cells)
 
     @property
     def bases(self) -> list[Basis]:
         return [self.meshes[kind].basis for kind in self.kinds]
+
+    def no_energies(self) -> dict[int, Array]:
+        """Return zeros in the shape of `energies`, for the present meshes."""
+        return {kind: np.zeros(mesh.basis.size) for kind, mesh in self.meshes.items()}
 
     @property
     def basis_error(self) -> float:
@@ -97,6 +101,14 @@ class Galerkin(Approximation):
         size = max(mesh.basis.size for mesh in self.meshes.values())
         step = Step(float(self.value), self.budget.whole, size, rank)
         return Estimate(step, self.budget.total, 1.0, work, resolution=2 * self.rounding)
+
+    @staticmethod
+    def require_load(size: float) -> None:
+        """Raise if the source is lost in the present bases."""
+        if not size:
+            raise LimitError(
+                "the source is orthogonal to the first mesh, to working precision; raise `digits`"
+            )
 
     def require_positive(self, quotient: float, scale: float) -> None:
         """Refuse the operator if a Rayleigh quotient is negative, or lost in the rounding of `scale`."""

@@ -1,7 +1,7 @@
 """The piecewise polynomials of one variable, and their refinement where the last bubbles hold energy."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, cmp_to_key
@@ -13,7 +13,9 @@ import sympy
 
 from exacttensor.adapt.basis.features import features
 from exacttensor.arithmetic import Array
+from exacttensor.bases.arguments import degree
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.integrals.breakpoints import cut_at_poles, segments
 from exacttensor.bases.interval import Interval, Levels
@@ -26,6 +28,7 @@ from exacttensor.operators.problem.ends import Ends
 MAX_SIZE = 1000
 
 _LEAST_BUBBLES = 4  # two pairs, of either parity, show a rate of decay
+_FIRST_BUBBLES, _MOST_FIRST_BUBBLES = 6, 100
 _SLOW = 0.1  # the ratio of the energies of two such pairs past which a cell is split
 _GRADING = sympy.Rational(1, 8)
 _NARROW = 16  # a feature gets cells of its own if the domain is so many times as wide
@@ -43,20 +46,24 @@ class Mesh:
     points: tuple[sympy.Expr, ...] = ()
     bubbles: tuple[int, ...] = ()
     singular: frozenset[sympy.Expr] = frozenset()
+    is_first: bool = False
 
     @classmethod
     def first(
         cls,
         domain: Interval,
         ends: Ends,
-        is_smooth: bool,
-        functions: Iterable[sympy.Expr],
-        joints: Iterable[sympy.Expr],
+        is_smooth: bool = True,
+        functions: Collection[sympy.Expr] = (),
+        sources: Collection[Cell] = (),
     ) -> Self:
-        """Return a mesh that is cut at `joints`, and where the coefficients or sources break or change fast."""
+        """Return a mesh for the formulas of the coefficients and the source, and for the cells of a given source.
+
+        It is cut where they break or change fast. Its degree passes theirs, or a source could be orthogonal to it.
+        """
         if isinstance(domain, Levels):
             return cls(domain, ends, is_smooth)
-        kinks, flanks = set(joints), set()
+        kinks, flanks = {cell.ends[1] for cell in sources}, set()
         for function in {function for function in functions if not function.is_polynomial(X)}:
             with suppress(FormulaError):  # its integrals will say what is wrong
                 parts = (cut_at_poles(part) for part in segments(function, domain.start, domain.end))
@@ -79,10 +86,11 @@ class Mesh:
             inner = [*points, *finite, -sympy.S.One][0]
             points.append(inner - 1 if domain.end.is_finite else inner + 2)
         points.sort(key=cmp_to_key(compare))
-        singular = frozenset(kinks | set(finite))
-        return cls(
-            domain, ends, is_smooth, tuple(points), (_LEAST_BUBBLES + 2,) * (len(points) + 1), singular
+        degrees = [*map(degree, functions), *(cell.count for cell in sources)]
+        bubbles = (max(_FIRST_BUBBLES, min(max(degrees, default=0) + 1, _MOST_FIRST_BUBBLES)),) * (
+            len(points) + 1
         )
+        return cls(domain, ends, is_smooth, tuple(points), bubbles, frozenset(kinks | set(finite)), True)
 
     @property
     def _edges(self) -> list[sympy.Expr]:
@@ -156,15 +164,16 @@ class Mesh:
             # Between singular points the solution is analytic, so a high degree will do even if none has yet.
             is_regular = self.singular.isdisjoint(ends) and ends[0].is_finite and ends[1].is_finite
             if error <= share or (ratio < _SLOW and needed <= most) or (is_regular and count < most):
-                cuts, counts = [], [min(needed, 2 * count, max(most, count))]
+                cuts: Sequence[sympy.Expr] = []
+                counts = [min(needed, 2 * count, max(most, count))]
             else:
                 cuts = self._cuts(*ends)
-                counts = [count] * (len(cuts) + 1)
+                counts = [min(count, _FIRST_BUBBLES if self.is_first else most)] * (len(cuts) + 1)
             edges += [*cuts, ends[1]]
             bubbles += counts
         if sum(bubbles) + 2 * len(bubbles) > MAX_SIZE:
             raise LimitError(f"a variable would need more than {MAX_SIZE} functions")
-        return replace(self, points=tuple(edges[1:-1]), bubbles=tuple(bubbles))
+        return replace(self, points=tuple(edges[1:-1]), bubbles=tuple(bubbles), is_first=False)
 
     def _cuts(self, start: sympy.Expr, end: sympy.Expr) -> Sequence[sympy.Expr]:
         edges = self._edges

@@ -93,8 +93,7 @@ class LinearSolution(Printable, Saveable):
         if summands:
             return reduce(add, summands)
         bases = [
-            Mesh.first(*place, True, (), ()).basis
-            for place in zip(self.problem.domains, self.problem.ends, strict=True)
+            Mesh.first(*place).basis for place in zip(self.problem.domains, self.problem.ends, strict=True)
         ]
         return CPFunction(CPTensor([arithmetic.zeros((basis.size, 1)) for basis in bases], arithmetic), bases)
 
@@ -221,8 +220,8 @@ class LinearSolution(Printable, Saveable):
             _EXACT.unpack(record["estimate"])[0],
             ErrorBudget.from_json(record["budget"]),
             tuple(Step(value, error, int(size), int(rank)) for value, error, size, rank in steps),
-            *(record[name] for name in ("tolerance", "digits", "reason", "fit_error")),
-            LinearCertificate.from_record(record["certificate"]),
+            known=LinearCertificate.from_record(record["certificate"]),
+            **{name: record[name] for name in ("tolerance", "digits", "reason", "fit_error")},
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -206,7 +206,7 @@ def _equation(
     unfitted = (
         "" if fit is None or fit.converged else f"the fit of the source has not converged ({fit.reason})"
     )
-    return equation, fit and fit.error, unfitted
+    return equation, None if fit is None else fit.error, unfitted
 
 
 def _given_function(
@@ -222,11 +222,15 @@ def _given_function(
 
 
 def _fitted(
-    source: RightSide, problem: Problem, tree: DimensionTree | None, tolerance: float, arithmetic: Floating
+    source: Formula | Callable[[Array], ArrayLike],
+    problem: Problem,
+    tree: DimensionTree | None,
+    tolerance: float,
+    arithmetic: Floating,
 ) -> Approximation:
     if problem.levels or not all(domain.bounded for domain in problem.domains):
         raise InputError("one that is no sum of products is fitted, which needs a bounded box")
-    if isinstance(source, str | sympy.Expr):
+    if isinstance(source, str | float | sympy.Expr):
         names = read_constants(problem.to_record()["constants"], problem.dimension)
         source = PointwiseFormula(
             formula_text(source, problem.dimension, names), problem.dimension, arithmetic, names

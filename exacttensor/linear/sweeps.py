@@ -24,7 +24,7 @@ from exacttensor.operators.discrete import discretise
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.tensors.cores.modes import fold, mode_product, unfold
-from exacttensor.tensors.messages import Overlap
+from exacttensor.tensors.messages import MessagePass, Overlap
 from exacttensor.tensors.sweep import LocalUpdate, Split, Sweep
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -52,6 +52,7 @@ class Sweeps(Galerkin, LocalUpdate):
         self.tree, self.most, self.random = source.tree, rank, seed
         self._kept: tuple[TreeTensor, list[Array], list[Basis]] | None = None
         self._in_use: list[Basis] = []
+        self.passes: list[Pass] = []
 
     def function(self) -> TreeFunction:
         assert self._kept is not None
@@ -106,7 +107,8 @@ class Sweeps(Galerkin, LocalUpdate):
         )
         self.exponent, self.overlap = load.exponent, Overlap(tree, arithmetic, ket=load.arrays)
         start = load if self._kept is None else in_frames(self.function(), carried)
-        cores, messages = list(start.arrays), []
+        cores = list(start.arrays)
+        messages: list[Array] = []
         cores[-1] = arithmetic.ldexp(cores[-1], start.exponent - load.exponent)
         for node, parent in enumerate(tree.parent[:-1]):
             environments = self.contraction.environments(node, messages, None)
@@ -118,7 +120,7 @@ class Sweeps(Galerkin, LocalUpdate):
                 cores[parent], inverse, tree.children[parent].index(node), arithmetic
             )
             messages.append(arithmetic.in_frame(message, rotation))
-        known = {self.contraction: [*messages, None]}
+        known: dict[MessagePass, list[Array | None]] = {self.contraction: [*messages, None]}
         self.sweep = Sweep(tree, cores, arithmetic, [self.contraction, self.overlap], known=known)
         self._in_use, self.passes = bases, []
 
@@ -135,7 +137,7 @@ class Sweeps(Galerkin, LocalUpdate):
                 self._discretise()
             self.share = wanted / (4 * len(self.tree))
             self.done, self.missed = Pass(), 0.0
-            self._held: dict[int, Array] = dict.fromkeys(self.meshes, 0.0)
+            self._held = self.no_energies()
             self.sweep.run(self)
             tensor = TreeTensor(self.tree, self.sweep.cores, arithmetic, self.exponent)
             self._kept, self.energies = (tensor, self.frames, self._in_use), self._held
@@ -181,8 +183,7 @@ class Sweeps(Galerkin, LocalUpdate):
             size, previous = inner(residual, preconditioned), size
             direction = arithmetic.settle(preconditioned + direction * (size / previous))
             self.done.work += core.size * sum(core.shape) * len(environments[0])
-        if not unit:
-            return sweep.core
+        self.require_load(unit)
         overlap = inner(core, load)
         energy = overlap - inner(core, residual)
         self._value = arithmetic.settle(overlap * overlap / energy)

@@ -148,9 +148,9 @@ def enclosure(equation: Equation, pairs: Sequence[tuple[arb, arb]], balls: Balls
     lows = [low.lower() if low.is_finite() else arb.neg_inf() for low, _ in pairs]
     highs = [high.upper() if high.is_finite() else arb.pos_inf() for _, high in pairs]
     require(not any(low > high for low, high in zip(lows, highs, strict=True)), "the bounds cross")
-    error = sum((high - low).nonnegative_part().sqrt() for low, high in zip(lows, highs, strict=True)) / len(
-        pairs
-    )
+    error: arb = sum(
+        (high - low).nonnegative_part().sqrt() for low, high in zip(lows, highs, strict=True)
+    ) / len(pairs)
     lower, upper = (equation.combined(ends, balls) for ends in ([lows[0], highs[-1]], [highs[0], lows[-1]]))
     return Enclosure(
         lower.lower() if lower.is_finite() else arb.neg_inf(),

@@ -182,7 +182,7 @@ class TreeForms(Forms):
         *others, (root, exponent) = *self.arrays[:-1], balls.split(balls.array(self.arrays[-1]))
         cores = []
         for first, second in zip((*others, root), sources, strict=True):
-            core = balls.zeros(np.add(first.shape, second.shape))
+            core = balls.zeros(np.add(first.shape, second.shape).tolist())
             core[tuple(slice(n) for n in first.shape)] = balls.array(first)
             core[tuple(slice(n, None) for n in first.shape)] = second
             cores.append(core)

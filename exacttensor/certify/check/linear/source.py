@@ -13,6 +13,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.custom import CustomBasis
 from exacttensor.bases.indicator import Indicator
 from exacttensor.bases.interval import Interval, Levels
+from exacttensor.bases.joined import Joined
 from exacttensor.formulas.symbols import X
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.factors import slope
@@ -38,7 +39,18 @@ class Source:
             return stated
         given = self.function.astype(balls)
         given = given if self.multiple == 1 else given * self.multiple
-        return given if stated is None else given + stated
+        return given if stated is None else _side_by_side(given, stated)
+
+
+def _side_by_side(first: TreeFunction, second: TreeFunction) -> TreeFunction:
+    """Return a sum on joined bases, whose functions need not be independent."""
+    bases, eye = [Joined(pair) for pair in zip(first.bases, second.bases, strict=True)], first.arithmetic.eye
+    splits = [np.hsplit(eye(basis.size), [basis.parts[0].size]) for basis in bases]
+    upper, lower = (
+        one.tensor.apply({j: split[side] for j, split in enumerate(splits)})
+        for side, one in enumerate((first, second))
+    )
+    return TreeFunction(upper + lower, bases)
 
 
 @lru_cache(maxsize=8)
@@ -117,7 +129,8 @@ def as_products(function: TreeFunction, most: int) -> tuple[list[Array], Array] 
         if not terms[-1][0]:
             return None
         weights, paths = zip(*terms[-1][0], strict=True)
-        chosen, factors, known = {tree.root: paths}, {}, {}
+        chosen, factors = {tree.root: paths}, {}
+        known: dict[object, Array] = {}
         for node in reversed(range(len(tree))):
             for leg, child in enumerate(tree.children[node]):
                 chosen[child] = tuple(path[leg] for path in chosen[node])
