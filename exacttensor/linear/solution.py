@@ -1,6 +1,7 @@
 """The solution of a linear equation, with its proof."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsFloat
 from flint import arb
 from numpy.typing import ArrayLike
 
-from exacttensor.adapt.budget import Contribution, ErrorBudget, error_table
+from exacttensor.adapt.budget import ErrorBudget
 from exacttensor.adapt.loop import Step
 from exacttensor.arithmetic import Balls, floating
 from exacttensor.arithmetic.bounds import lower_bound, texts, upper_bound
@@ -69,7 +70,7 @@ class LinearSolution(Printable, Saveable):
     @property
     def error(self) -> float:
         """The whole estimated relative error of `value`."""
-        return self.budget.whole + 2 * (self.fit_error or 0)
+        return self.budget.whole
 
     @cached_property
     def value(self) -> SupportsFloat:
@@ -103,7 +104,7 @@ class LinearSolution(Printable, Saveable):
         """The enclosure with its witness, which `verify` replays."""
         if isinstance(self.known, LinearCertificate):
             return self.known
-        goal = min(max(self.budget.whole, self.tolerance / 20), 0.01)
+        goal = min(max(self.budget.whole - self.budget.fit.error, self.tolerance / 20), 0.01)
         return prove(self.equation, self.trials, self.known, goal)
 
     @property
@@ -137,29 +138,29 @@ class LinearSolution(Printable, Saveable):
         from exacttensor.functions.plots import plot_slice
 
         shown = range(min(self.problem.dimension, 2)) if variables is None else variables
-        return plot_slice(self.function, arguments.variables(shown, self.problem.dimension), at, **options)
+        axes = plot_slice(self.function, arguments.variables(shown, self.problem.dimension), at, **options)
+        for one in axes.figure.axes:  # the source is f here
+            one.set_ylabel(re.sub(r"^\$f\b", "$u", one.get_ylabel()))
+        return axes
 
     def _parts(self) -> list[Table | str]:
         (lower, upper), error = self.bounds, self.energy_error
         fitted = "" if self.fit_error is None else ", for the fitted source"
         rows = [
-            ("⟨f, u⟩", decimal(self.value, self.digits or 16), "estimated"),
+            ("⟨f, u⟩", decimal(min(max(self.value, lower), upper), self.digits or 14), "estimated"),
             *(
                 (name, str(bound), f"proved{fitted}")
                 for name, bound in (("at least", lower), ("at most", upper))
             ),
             ("error in the energy norm", f"{error:.1e}", f"proved{fitted}"),
         ]
-        parts = self.budget._asdict()
-        if self.fit_error is not None:
-            parts["fit of the source"] = Contribution(2 * self.fit_error, False)
         size, rank = self.history[-1][2:] if self.history else (1, 1)
         verdict = "met" if self.converged else f"NOT met, as {self.reason}"
         cause = self.certificate.cause
         return [
             Table(("quantity", "value", "status"), rows),
             f"The enclosure is not sharp: {cause}." if cause else "",
-            error_table(parts),
+            self.budget.table(),
             f"Tolerance {self.tolerance:g}: {verdict}. Relative error about {self.error:.1e}, with up to {size} "
             f"functions a variable and rank {rank}.",
         ]

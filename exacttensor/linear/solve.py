@@ -121,9 +121,11 @@ def solve_linear(
         estimate = equation.combined([solver.value if solver else arb(0) for solver in solvers], balls)
     budgets = [solver.budget for solver in found] or [ErrorBudget(*[Contribution(0.0, False)] * 4)]
     budget = max(budgets, key=lambda one: one.whole)
+    if fit_error is not None:  # ⟨f, u⟩ is quadratic in f
+        budget = budget._replace(fit=Contribution(2 * fit_error, False))
     reason = next((_STOPS[stop] for stop in stops if stop), unfitted)
     if not reason and budget.whole > tolerance:
-        reason = f"the rank {rank} is too small"
+        reason = f"the rank {rank} is too small" if rank else "the fit of the source is too rough"
     if reason:
         message = (
             f"the tolerance {tolerance:g} is not met, as {reason}; the error is about {budget.whole:.1e}"

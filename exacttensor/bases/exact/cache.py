@@ -24,7 +24,8 @@ IN_USE = ContextVar("IN_USE", default=True)
 """Whether the folder is read and written at all."""
 
 MAX_BYTES = 256 << 20
-_TRIM_EVERY = 64  # writes, on average: listing the folder costs more than most matrices
+_LEAST_BYTES = 16384  # that an entry counts for, which limits the number of files
+_TRIM_EVERY = 16 << 20  # bytes written, on average: listing the folder costs far more than a matrix
 
 
 def cached(key: Any, build: Callable[[], ExactMatrix]) -> ExactMatrix:
@@ -42,7 +43,7 @@ def cached(key: Any, build: Callable[[], ExactMatrix]) -> ExactMatrix:
         with suppress(OSError, ExactTensorError):
             body = json.dumps(_encoded(matrix)).encode()
             path.parent.mkdir(parents=True, exist_ok=True)
-            if int(path.stem, 16) % _TRIM_EVERY == 0:
+            if int(path.stem, 16) % _TRIM_EVERY < max(len(body), _LEAST_BYTES):
                 _trim(path.parent)
             with replacing(path, durable=False) as file:
                 file.write(_checksum(name, body) + b"\n" + body)
@@ -58,7 +59,7 @@ def _trim(folder: Path) -> None:
     used = 0
     entries = [(path.stat(), path) for path in folder.iterdir()]  # also what a killed writer left
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-        used += max(status.st_size, 16384)  # the floor also limits the number of files
+        used += max(status.st_size, _LEAST_BYTES)
         if used > MAX_BYTES:
             path.unlink(missing_ok=True)
 
