@@ -151,11 +151,15 @@ def _coupled_problems() -> Iterator[tuple[str, et.Problem, int]]:
 
 
 def _survey() -> Iterator[Row]:
-    widths, ratios = [], []
+    widths, ratios, replays = [], [], []
     for name, problem, states in _coupled_problems():
         result = et.solve(problem, states=states, progress=False)
         widths.append(max(math.inf if width is None else width for width in result.certificate.widths))
         ratios.append(result.seconds["certify"] / result.seconds["solve"])
+        if result.seconds["certify"] > 0.1:
+            start = time.perf_counter()
+            widths[-1] = widths[-1] if et.verify(result) else math.inf
+            replays.append((time.perf_counter() - start) / result.seconds["certify"])
         if widths[-1] > SHARP:
             yield Row(
                 f"Not sharp: {name}, {states} level{'s' * (states > 1)}: relative width",
@@ -168,6 +172,26 @@ def _survey() -> Iterator[Row]:
             f"Coupled problems {quality}", 100 * count / len(widths), target, "%", f"{count} of {len(widths)}"
         )
     yield at_most("Coupled problems: both bounds over the solve, median", median(ratios), 1, "×")
+    yield at_most(
+        "Those that take over 0.1 s to certify: verify over certify, median", median(replays), 1, "×"
+    )
+
+
+def _sharpness(case: str, problem: et.Problem, limit: float, **options: Any) -> Row:
+    result = et.solve(problem, progress=False, **options)
+    width = result.certificate.widths[0]
+    seconds = f"solve {duration(result.seconds['solve'])}, certify {duration(result.seconds['certify'])}"
+    return at_most(f"{case}: relative width", math.inf if width is None else width, limit, ours=seconds)
+
+
+def _many_variables() -> Iterator[Row]:
+    bonds = "sum((x[i] - x[i+1])^2/2 + (x[i] - x[i+1])^4 for i in range(d-1))"
+    for name, strength in (("equal", "1"), ("unequal", "(1 + sin(i)/3)")):
+        potential = f"sum(x[i]^2/2 + {strength}*x[i]^4 for i in range(d)) + {bonds}"
+        chain = et.Problem(512, "line", kinetic="1/2", potential=potential)
+        yield _sharpness(f"Quartic chain of 512 {name} sites, tol 1e-9", chain, 1e-7, tol=1e-9)
+    wells = et.Problem(10_000, "line", potential="sum(x[i]^2 + (1 + i/d)*x[i]^4 for i in range(d))")
+    yield _sharpness("10,000 distinct anharmonic oscillators", wells, SHARP)
 
 
 def _force_field() -> Row:
@@ -199,4 +223,5 @@ def rows() -> Iterator[Row]:
     yield _ball("Random train, d = 10,000, rank 5, size 6", _example("chain-32", dimension=dimension), train)
 
     yield _force_field()
+    yield from _many_variables()
     yield from _survey()

@@ -8,9 +8,10 @@ from exacttensor.bases.basis import Basis
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.check.continuum import Continuum, check_continuum, far_size, limits_at_infinity
 from exacttensor.certify.check.hamiltonian import Hamiltonian
-from exacttensor.certify.check.splitting import Separable, Splitting, remainder
+from exacttensor.certify.check.splitting import Separable, Splitting, remainder, separable_part
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Witness
+from exacttensor.certify.search.coercive import coercive_pieces
 from exacttensor.certify.search.coupled import diagonal_pieces, normal_modes
 from exacttensor.certify.search.families import distinct
 from exacttensor.certify.search.one_variable import INFIMUM, find_witness, proved
@@ -40,7 +41,13 @@ def _witnesses(operator: Hamiltonian, bases: Sequence[Basis]) -> Iterator[Witnes
         return
     yield normal_modes(len(operator), 15)
     first = diagonal_pieces(operator)
-    for pieces, below in comparisons(remainder(operator, first), bases):
+    diagonal = remainder(operator, first)
+    with suppress(*FAILURES):  # this one needs no matrices, and mostly shows that there is no continuum
+        if (coercive := coercive_pieces(diagonal)) is not None:
+            below = separable_part(remainder(diagonal, coercive))
+            if all(limits_at_infinity(part)[0] == math.inf for part in set(below.parts)):
+                yield Splitting(first, Splitting(coercive, _separable(below, bases)))
+    for pieces, below in comparisons(diagonal, bases):
         yield Splitting(first, Splitting(pieces, _separable(below, bases)))
 
 

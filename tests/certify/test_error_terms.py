@@ -22,7 +22,7 @@ from exacttensor.certify.check.step_potential import Mesh
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
 from exacttensor.certify.check.witness import Levels
 from exacttensor.certify.search.one_variable import proved
-from exacttensor.operators.discrete import discretise
+from exacttensor.operators.discrete import Transfers, discretise
 from tests.certify.states import exact_pencil, part
 
 BALLS = Balls(30)
@@ -53,6 +53,20 @@ def test_the_error_of_a_core_reaches_the_root():
         cores = [*tensor.arrays[:-1], BALLS.array(tensor.arrays[-1]) * arb(1 + 2**-20, 2**-19)]
     forms = tree_forms.tree_forms(discretise(problem.operator(tensor.tree), [basis] * 2, BALLS), cores, 4)
     assert holds(forms, np.stack(exact_pencil(problem, TreeFunction(tensor, basis))))
+
+
+def test_the_errors_of_all_children_grow_with_the_core():
+    def child(error):
+        return tree_forms._Message(
+            Limbs.of(np.ones((1, 1, 1)), 3), np.zeros(1, int), np.array([error]), np.ones(1)
+        )
+
+    product = Transfers(np.zeros(1, int), np.zeros((1, 2), int), BALLS.array([1]))
+    with BALLS.context():
+        message = tree_forms._interior(
+            Limbs.of(np.full((1, 1, 1), 1.5), 3), 2.25, [child(1e9), child(2e9)], product
+        )
+    assert np.ldexp(message.errors[0], message.exponents[0]) >= 2.25 * 3e9
 
 
 def test_the_norm_of_a_message_covers_its_error():
@@ -101,6 +115,25 @@ def test_the_box_bounds_the_errors_of_lapack(monkeypatch):
             assert -1 < box.box_bounds(operator, sides, 4, 3)[0] <= 2
 
 
+def test_the_box_bounds_the_rounding_of_its_kinetic_energies(monkeypatch):
+    monkeypatch.setattr(box, "_distance", lambda *_: 0.0)
+    monkeypatch.setattr(box, "_projection", lambda weights, sides, numbers: 4 * np.eye(len(numbers[0])))
+    monkeypatch.setattr(box, "_cell_lows", lambda *_: np.zeros((2, 2)))
+    sides = [box.Side(sympy.S.Zero, sympy.pi / 2, ("dirichlet",) * 2)] * 2
+    for kinetic in range(1, 12):
+        assert (
+            box.box_bounds(Hamiltonian.of(Problem(2, (0, "pi/2"), kinetic=[1, kinetic])), sides, 2, 9)[0]
+            <= 4 + 4 * kinetic
+        )
+
+
+def test_no_bound_on_a_box_passes_the_first_wave_that_is_left_out():
+    operator = Hamiltonian.of(Problem(2, (0, "pi"), potential="1000*x"))
+    assert (
+        max(box.box_bounds(operator, [box.Side(sympy.S.Zero, sympy.pi, ("dirichlet",) * 2)] * 2, 8, 3)) <= 8
+    )
+
+
 def test_the_box_bounds_the_rounding_of_a_product():
     left, right = np.array([[1.0, 2.0**-60]]), np.ones((2, 1))
     assert box._distance(left, right, np.ones((1, 1))) >= 2.0**-60
@@ -128,6 +161,7 @@ def test_the_least_value_on_a_cell_survives_rounding_and_the_width_of_its_factor
     )
     lows = box._cell_lows(operator, [(points, points + 1)] * 2)
     assert (lows <= -np.outer(points + 1, points + 1)).all()
+    assert box._cell_lows(operator, [(np.full(1, 1e-200),) * 2] * 2)[0, 0] < 0  # where the product underflows
     steps = "(2^60 if x < 2 else 0) - (1 if y < 2 else 0)"
     lows = box._cell_lows(Hamiltonian.of(Problem(2, (0, 9), potential=steps)), [(np.ones(1), np.ones(1))] * 2)
     assert Fraction(lows[0, 0]) <= 2**60 - 1

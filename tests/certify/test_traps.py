@@ -12,6 +12,7 @@ from flint import arb
 from exacttensor import Problem, load
 from exacttensor.arithmetic import RATIONALS, Balls
 from exacttensor.bases.custom import CustomBasis
+from exacttensor.bases.end_powers import EndPowers
 from exacttensor.bases.fourier import Fourier
 from exacttensor.bases.hermite import Hermite
 from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
@@ -22,7 +23,7 @@ from exacttensor.certify.check.forms import rayleigh_ritz
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
 from exacttensor.certify.prove import certify
 from exacttensor.certify.search import extra_states
-from exacttensor.errors import ExactTensorError, MismatchError
+from exacttensor.errors import ExactTensorError, InputError, MismatchError
 from tests.certify.states import galerkin_states, leading, single
 
 QUARTIC_2D = Problem.from_file("examples/quartic-2d.toml")
@@ -180,3 +181,10 @@ def test_a_function_must_vanish_at_an_infinite_end_that_can_be_reached():
     problem = Problem(1, "line", operator="-D[0]*(1 + x[0]^2)*D[0]", weight="1/(1 + x^2)")
     with pytest.raises(MismatchError, match="infinity"):
         certify(problem, leading(CustomBasis(["1"], "line")))
+
+
+def test_the_other_solution_at_a_singular_end_gives_no_upper_bound():
+    # x^(1/4) vanishes at 0 and solves the equation there, but only x^(3/4) is in the Friedrichs domain.
+    basis = EndPowers(Legendre(3, (0, 1)), ("1/4", 1))
+    with pytest.raises(InputError, match="singular"):
+        certify(Problem(1, (0, 1), potential="-3/(16*x^2)"), leading(basis))

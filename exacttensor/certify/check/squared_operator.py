@@ -72,6 +72,9 @@ def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmet
     """Return the operator whose channels are the pairs of `operator`'s; the root holds ⟨u, v⟩ and ⟨Hu, Hv⟩."""
     tree, bond, images = operator.tree, operator.bond, cache(image)
 
+    shared = (
+        len(set(zip(operator.leaves, bases, strict=True))) > 2 * len(set(bases)) + 2
+    )  # a basis serves many
     known: dict[tuple[LocalOperator, LocalOperator, Basis], Array] = {}
 
     def assemble(pair: Any, basis: Basis) -> Array:
@@ -81,7 +84,9 @@ def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmet
         if (right, left, basis) in known:
             return known[right, left, basis].T
         if (left, right, basis) not in known:
-            known[left, right, basis] = image_products(images(left), images(right), basis).rounded(arithmetic)
+            termwise = shared and left.potential.is_polynomial(X) and right.potential.is_polynomial(X)
+            matrix = image_products(images(left), images(right), basis, termwise=termwise)
+            known[left, right, basis] = matrix.rounded_in(arithmetic)
         return known[left, right, basis]
 
     def paired(node: int, transfers: Transfers) -> Transfers:

@@ -13,6 +13,7 @@ import sympy
 from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.end_powers import EndPowers
 from exacttensor.bases.piecewise import PiecewiseC1
 from exacttensor.certify.check.singular_end import power_beside
 from exacttensor.certify.check.squared_operator import image
@@ -32,7 +33,7 @@ def frobenius_space(operator: SturmLiouville, basis: Basis) -> TrialSpace | None
     powers = ends.get(0, (_ZERO,))[0], ends.get(1, (_ZERO,))[0]
     kept = ["dirichlet" if kind == "dirichlet" else None for kind in operator.ends]
     left, right = (("neumann" if ends[end][1] else None) if end in ends else kept[end] for end in (0, 1))
-    raw = basis.raw
+    raw = basis.raw.parent if isinstance(basis.raw, EndPowers) else basis.raw
     if isinstance(raw, PiecewiseC1):
         family = replace(raw, boundary=(left, right))
     else:
