@@ -21,7 +21,7 @@ import numpy as np
 import exacttensor as et
 from benchmarks.harness import ROOT, SHARED, Row, at_least, at_most, duration, skipped
 from benchmarks.untuned_problems import CIRCLE, several_variables
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify.prove import certify
 

@@ -20,7 +20,7 @@ from benchmarks.harness import Row, at_most, duration, run_script, skipped, spee
 from benchmarks.peers.trains import least_seconds
 from exacttensor import TreeFunction, TreeTensor
 from exacttensor.arithmetic import floating
-from exacttensor.bases.chebyshev import Chebyshev
+from exacttensor.bases.families.chebyshev import Chebyshev
 from exacttensor.bases.legendre import Legendre
 
 Train = list[np.ndarray]

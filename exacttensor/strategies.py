@@ -156,7 +156,7 @@ def bases(
     The families that do not live on `domain` are left out. `form` is a form or several. The functions have at
     least `smoothness` continuous derivatives, and satisfy the `boundary` condition if one is named.
     """
-    known = catalogue.families()
+    known = catalogue.known_families()
     if family is None:
         family = list(
             dict.fromkeys(name for name in (*POLYNOMIAL, *TRIGONOMETRIC, *known) if name != "indicator")

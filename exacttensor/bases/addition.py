@@ -10,7 +10,7 @@ from exacttensor.bases.cell_basis import CellBasis, coefficients_in
 from exacttensor.bases.cells.products import can_multiply, on_common_cells
 from exacttensor.bases.exact.blocks import scattered
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.interval import Levels
 from exacttensor.bases.joined import Joined
 from exacttensor.bases.legendre import Legendre

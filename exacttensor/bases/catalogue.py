@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
+from exacttensor.bases import families, joined, legendre  # noqa: F401  (their classes register themselves)
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.parameters import symbolic_end
@@ -17,8 +17,8 @@ from exacttensor.errors import FileFormatError, InputError
 
 FORMS = ("raw", "normalised", "orthonormal")
 
-for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-    import_module(f"{__package__}.{_module.name}")
+for _module in pkgutil.iter_modules(families.__path__):
+    import_module(f"{families.__name__}.{_module.name}")
 
 
 @cache
@@ -27,7 +27,7 @@ def arguments_of(family: type[Basis]) -> tuple[str, ...]:
     return tuple(signature(family).parameters)
 
 
-def families() -> dict[str, type[Basis]]:
+def known_families() -> dict[str, type[Basis]]:
     """Return the classes that `make_basis` builds, by name: those that take a size."""
     return {name: family for name, family in sorted(NAMED.items()) if "size" in arguments_of(family)}
 
@@ -36,7 +36,7 @@ def make_basis(
     name: str, size: int, domain: Domain | None = None, form: str = "raw", **options: Any
 ) -> Basis:
     """Return `size` functions of a family, on `domain` or its own default, in one of `FORMS`."""
-    family = NAMED[one_of(name, "basis", families())]
+    family = NAMED[one_of(name, "basis", known_families())]
     known = arguments_of(family)
     if unknown := sorted(options.keys() - known):
         raise InputError(f"a {name} basis has no option {unknown[0]!r}; it takes {', '.join(known)}")

@@ -13,14 +13,14 @@ from exacttensor.bases.cells.products import can_multiply, multiplied, on_common
 from exacttensor.bases.cells.trigonometric import COSINES, FULL, SINES
 from exacttensor.bases.exact.blocks import kronecker
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.fourier import Cosine, Fourier, Sine
-from exacttensor.bases.hermite import HERMITE, Hermite
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.fourier import Cosine, Fourier, Sine
+from exacttensor.bases.families.hermite import HERMITE, Hermite
+from exacttensor.bases.families.indicator import Indicator
+from exacttensor.bases.families.laguerre import LAGUERRE, Laguerre
+from exacttensor.bases.families.piecewise import PiecewiseLegendre
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.joined import Multiplied
-from exacttensor.bases.laguerre import LAGUERRE, Laguerre
 from exacttensor.bases.legendre import LEGENDRE, Legendre
-from exacttensor.bases.piecewise import PiecewiseLegendre
 from exacttensor.errors import MismatchError
 
 

@@ -95,8 +95,8 @@ def integrals(
     from exacttensor.arithmetic.choice import checked_digits
     from exacttensor.bases.arguments import MAX_POWER
     from exacttensor.bases.basis import Basis
-    from exacttensor.bases.catalogue import families, in_form, make_basis
-    from exacttensor.bases.custom import CustomBasis
+    from exacttensor.bases.catalogue import in_form, known_families, make_basis
+    from exacttensor.bases.families.custom import CustomBasis
     from exacttensor.bases.parameters import symbolic
     from exacttensor.bases.views import Families, Functions, Products, View
     from exacttensor.checks import whole
@@ -131,7 +131,7 @@ def integrals(
 
     view: View
     if kind == Kind.families:
-        view = Families(families())
+        view = Families(known_families())
     elif kind == Kind.functions:
         view = Functions(chosen(), digits)
     elif kind == Kind.products:

@@ -9,7 +9,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.errors import ProblemError
 from exacttensor.formulas.symbols import X
 from exacttensor.functions.tree import TreeFunction

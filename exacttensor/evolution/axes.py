@@ -13,13 +13,13 @@ from exacttensor.adapt.basis.choose import LARGEST_SIZE
 from exacttensor.adapt.basis.potential_1d import Profile, simple
 from exacttensor.arithmetic import Array
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.fourier import Cosine, Fourier, Sine
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.fourier import Cosine, Fourier, Sine
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.indicator import Indicator
+from exacttensor.bases.families.laguerre import DirichletLaguerre, Laguerre
+from exacttensor.bases.families.piecewise import PiecewiseC1
 from exacttensor.bases.interval import Interval, Levels
-from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
-from exacttensor.bases.piecewise import PiecewiseC1
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.local import IDENTITY, LocalOperator

@@ -12,9 +12,9 @@ from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.arithmetic import COMPLEX128, Array, Floating, chosen
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.custom import CustomBasis
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.custom import CustomBasis
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.tensors.messages import Overlap

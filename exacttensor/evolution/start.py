@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import Array, Floating
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.custom import CustomBasis
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.custom import CustomBasis
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.checks import for_each
 from exacttensor.errors import FormulaError, InputError, MismatchError, ToleranceWarning

@@ -18,8 +18,8 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls,
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.arithmetic.wide_range import RESCALING, Scaling, in_range
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.custom import CustomBasis
 from exacttensor.bases.exact.matrix import ExactMatrix
+from exacttensor.bases.families.custom import CustomBasis
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.errors import InputError
 from exacttensor.formulas.rationals import to_sympy

@@ -13,7 +13,7 @@ from exacttensor.adapt.loop import Approximation, Estimate, Step
 from exacttensor.arithmetic import Array, Floating
 from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.custom import CustomBasis
+from exacttensor.bases.families.custom import CustomBasis
 from exacttensor.bases.joined import CompositeBasis
 from exacttensor.errors import LimitError, ProblemError, SingularError
 from exacttensor.functions.cp import CPFunction

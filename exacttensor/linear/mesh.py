@@ -16,10 +16,10 @@ from exacttensor.arithmetic import Array
 from exacttensor.bases.arguments import degree
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
+from exacttensor.bases.families.piecewise import PiecewiseBasis, PiecewiseC0, PiecewiseC1
 from exacttensor.bases.integrals.breakpoints import cut_at_poles, segments
 from exacttensor.bases.interval import Interval, Levels
-from exacttensor.bases.piecewise import PiecewiseBasis, PiecewiseC0, PiecewiseC1
 from exacttensor.errors import FormulaError, LimitError
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X

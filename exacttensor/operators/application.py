@@ -13,7 +13,7 @@ from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.sum_of_products import Expansion

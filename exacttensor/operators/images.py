@@ -14,7 +14,7 @@ from exacttensor.arithmetic import Arithmetic, Array, Balls, Floating
 from exacttensor.bases.arguments import degree
 from exacttensor.bases.basis import Basis, ChangedBasis, from_orthonormal
 from exacttensor.bases.exact.matrix import ExactMatrix, total
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas.symbols import X

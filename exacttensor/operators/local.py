@@ -10,9 +10,9 @@ import sympy
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.basis import Basis, in_forms
-from exacttensor.bases.end_powers import EndPowers
 from exacttensor.bases.exact.matrix import ExactMatrix, total
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.end_powers import EndPowers
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import MismatchError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.sum_of_products import Factor, factor_expression

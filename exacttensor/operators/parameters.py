@@ -14,7 +14,7 @@ from flint import arb
 from exacttensor.arithmetic.precision import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import MAX_SIZE
-from exacttensor.bases.indicator import Indicator, Levels
+from exacttensor.bases.families.indicator import Indicator, Levels
 from exacttensor.bases.interval import Interval, each_domain
 from exacttensor.checks import as_list, for_each, whole
 from exacttensor.errors import InputError, LimitError, MismatchError, NonFiniteError, ProblemError

@@ -2,10 +2,10 @@
 
 from fractions import Fraction
 
-from exacttensor.bases import families, make_basis
+from exacttensor.bases import known_families, make_basis
 from exacttensor.strategies import UNBOUNDED
 
-ALL = [name for name in families() if name != "indicator"]
+ALL = [name for name in known_families() if name != "indicator"]
 CONTINUOUS = [name for name in ALL if name not in ("piecewise-legendre", "multiwavelet")]
 
 

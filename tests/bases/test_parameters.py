@@ -18,7 +18,7 @@ from exacttensor.bases import (
     PiecewiseC0,
     PiecewiseC1,
     Sine,
-    families,
+    known_families,
     make_basis,
 )
 from exacttensor.bases.catalogue import basis_from_record
@@ -57,7 +57,7 @@ def test_scaled_families_agree_with_sympy(basis):
     assert sympy.expand(basis.moment(2)[1, 1] - expected) == 0
 
 
-@pytest.mark.parametrize("name", sorted(families().keys() - {"indicator"}))
+@pytest.mark.parametrize("name", sorted(known_families().keys() - {"indicator"}))
 def test_substituting_numbers_gives_the_numeric_matrix(name):
     general, values = with_symbols(name), {s: sympy.Rational(-1, 2), t: 2, a: 3}
     assert basis_from_record(general.to_record()) == general

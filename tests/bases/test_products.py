@@ -24,7 +24,7 @@ from exacttensor.bases import (
     PiecewiseC0,
     PiecewiseC1,
     Sine,
-    families,
+    known_families,
     make_basis,
 )
 from exacttensor.bases.catalogue import basis_from_record
@@ -61,7 +61,7 @@ def test_legendre_products_are_squares_of_3j_symbols():
 @pytest.mark.parametrize(
     "basis",
     [
-        *(example(name) for name in families() if name != "indicator"),
+        *(example(name) for name in known_families() if name != "indicator"),
         DirichletLegendre(4, (0, 2)).orthonormal(),
         PiecewiseC1(5, UNIT, ["1/4"]).orthonormal(),
         CustomBasis(["1", "exp(x)"], UNIT).orthonormal(),

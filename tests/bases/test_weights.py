@@ -19,9 +19,9 @@ from exacttensor.bases import (
     PiecewiseC1,
     Sine,
 )
-from exacttensor.bases.hermite import HERMITE
+from exacttensor.bases.families.hermite import HERMITE
+from exacttensor.bases.families.laguerre import LAGUERRE
 from exacttensor.bases.integrals import quadrature
-from exacttensor.bases.laguerre import LAGUERRE
 from exacttensor.bases.legendre import LEGENDRE
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X

@@ -6,8 +6,8 @@ from scipy.special import mathieu_b
 
 from exacttensor import Problem
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.bases.fourier import Fourier, Sine
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.fourier import Fourier, Sine
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.certify import Certificate, certify
 from exacttensor.certify.verification import replay
 from exacttensor.errors import MismatchError

@@ -9,8 +9,8 @@ import sympy
 import exacttensor as et
 from exacttensor import Problem, TreeFunction, TreeTensor
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify import certify
 from exacttensor.certify.check.box import Side, box_bounds

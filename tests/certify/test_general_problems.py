@@ -7,9 +7,9 @@ from scipy.special import jn_zeros
 
 import exacttensor as et
 from exacttensor import CPFunction, CPTensor, Problem
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.piecewise import PiecewiseC1
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
-from exacttensor.bases.piecewise import PiecewiseC1
 from exacttensor.certify import certify
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.search import chains

@@ -8,11 +8,11 @@ from scipy.special import mathieu_a
 
 from exacttensor import Problem
 from exacttensor.arithmetic import Balls
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.laguerre import DirichletLaguerre, NeumannLaguerre
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.laguerre import DirichletLaguerre, NeumannLaguerre
+from exacttensor.bases.families.piecewise import PiecewiseC0, PiecewiseC1
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
-from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1
 from exacttensor.certify.check.splitting import lowest_sums
 from exacttensor.certify.check.sturm_liouville import ClosedForm
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.special import mathieu_a
 
 from exacttensor import CPFunction, CPTensor, Problem
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.certify import prove
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.witness import Best

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from exacttensor import CPFunction, CPTensor, DimensionTree, Problem, TreeFunction, TreeTensor
 from exacttensor.arithmetic import RATIONALS, Balls, floating
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify.check import tree_forms
 from exacttensor.certify.check.forms import rayleigh_ritz

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 
 from exacttensor import Problem, TreeFunction, TreeTensor
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify import certify
 from tests.certify import rational_checker as rational

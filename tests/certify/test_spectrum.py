@@ -3,8 +3,8 @@ import math
 import pytest
 
 from exacttensor import Problem
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.laguerre import DirichletLaguerre
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.laguerre import DirichletLaguerre
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.continuum import continuum

@@ -11,14 +11,14 @@ from flint import arb
 
 from exacttensor import Problem, load
 from exacttensor.arithmetic import RATIONALS, Balls
-from exacttensor.bases.custom import CustomBasis
-from exacttensor.bases.end_powers import EndPowers
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre
+from exacttensor.bases.families.custom import CustomBasis
+from exacttensor.bases.families.end_powers import EndPowers
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.laguerre import DirichletLaguerre, Laguerre
+from exacttensor.bases.families.multiwavelet import Multiwavelet
+from exacttensor.bases.families.piecewise import PiecewiseC0
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
-from exacttensor.bases.multiwavelet import Multiwavelet
-from exacttensor.bases.piecewise import PiecewiseC0
 from exacttensor.certify.check.forms import rayleigh_ritz
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
 from exacttensor.certify.prove import certify

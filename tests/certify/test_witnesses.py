@@ -16,8 +16,8 @@ from flint import arb
 import exacttensor as et
 from exacttensor import Problem
 from exacttensor.arithmetic import Balls
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify import verification
 from exacttensor.certify.check import pencil

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from exacttensor.bases.catalogue import families
+from exacttensor.bases.catalogue import known_families
 from exacttensor.cli.app import run
 
 PAPER = "--basis dirichlet-legendre --size 4 --domain 0 1"
@@ -57,7 +57,7 @@ def test_products_and_own_weights(output):
     assert "1 1 1 1:  3*pi/8" in output("products --basis chebyshev --size 2 --factors 4 --weight own")
 
 
-@pytest.mark.parametrize("name", families())
+@pytest.mark.parametrize("name", known_families())
 def test_every_family_is_offered(output, name):
     assert len(output(f"moment --basis {name} --size 3 --json")["matrix"]) == 3
     assert name in output("families --json")

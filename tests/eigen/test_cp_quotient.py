@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import exacttensor as et
 from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.eigen.cp_descent import minimise_cp
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator

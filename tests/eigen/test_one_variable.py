@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import quad
 
 import exacttensor as et
-from exacttensor.bases.fourier import Cosine, Fourier, Sine
+from exacttensor.bases.families.fourier import Cosine, Fourier, Sine
 from exacttensor.errors import InputError, ToleranceWarning
 
 MATHIEU = et.Problem(1, (0, "pi"), potential="2*cos(2*x)")

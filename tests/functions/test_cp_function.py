@@ -6,7 +6,7 @@ import sympy
 
 import exacttensor as et
 from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
-from exacttensor.bases.fourier import Sine
+from exacttensor.bases.families.fourier import Sine
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.errors import LimitError, MismatchError, RangeError
 from exacttensor.formulas.symbols import X

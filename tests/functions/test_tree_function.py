@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 import exacttensor as et
 from exacttensor import DimensionTree, TreeFunction, TreeTensor, errors
 from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
-from exacttensor.bases.chebyshev import Chebyshev
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.chebyshev import Chebyshev
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.strategies import trees
 from tests.tensors.dense import assert_agrees

@@ -12,10 +12,10 @@ from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.adapt.basis.projection import weight_of
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.end_powers import EndPowers
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.end_powers import EndPowers
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.bases.interval import Interval
-from exacttensor.bases.piecewise import PiecewiseBasis
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
 

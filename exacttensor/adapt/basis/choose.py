@@ -21,12 +21,12 @@ from exacttensor.adapt.basis.sturm_liouville import ElementWell, cells_of, eleme
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.fourier import Fourier
-from exacttensor.bases.hermite import Hermite
-from exacttensor.bases.indicator import Indicator
-from exacttensor.bases.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.indicator import Indicator
+from exacttensor.bases.families.laguerre import DirichletLaguerre, Laguerre, NeumannLaguerre
+from exacttensor.bases.families.piecewise import PiecewiseBasis, PiecewiseC1
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
-from exacttensor.bases.piecewise import PiecewiseBasis, PiecewiseC1
 
 LARGEST_SIZE = 1000
 """That a basis grows to by itself."""

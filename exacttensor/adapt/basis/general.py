@@ -19,7 +19,7 @@ from exacttensor.adapt.basis.mean_field import hartree_wells
 from exacttensor.adapt.basis.potential_1d import Profile, sampler
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import Array
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
 from exacttensor.operators.local import LocalOperator

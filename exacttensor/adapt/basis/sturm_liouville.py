@@ -22,8 +22,8 @@ from exacttensor.adapt.basis.survey import Extent, Well, find_well
 from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.rigorous.intervals import growth
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.end_powers import EndPowers
-from exacttensor.bases.piecewise import PiecewiseC0, PiecewiseC1
+from exacttensor.bases.families.end_powers import EndPowers
+from exacttensor.bases.families.piecewise import PiecewiseC0, PiecewiseC1
 from exacttensor.errors import ProblemError
 
 GRADING = 0.15

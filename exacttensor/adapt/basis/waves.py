@@ -4,7 +4,7 @@ import math
 
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.fourier import Cosine, Fourier, Sine
+from exacttensor.bases.families.fourier import Cosine, Fourier, Sine
 
 MANY_LEVELS = 50
 """From which a smooth potential's error in these bases, which falls only as size⁻⁷, starts near the rounding."""

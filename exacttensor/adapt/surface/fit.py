@@ -10,9 +10,9 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
+from exacttensor.bases.families.piecewise import PiecewiseLegendre
 from exacttensor.bases.interval import Interval, Levels
-from exacttensor.bases.piecewise import PiecewiseLegendre
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.series import gauss_legendre
 from exacttensor.tensors.cross.greedy import GreedyCross

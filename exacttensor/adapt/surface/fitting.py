@@ -16,9 +16,9 @@ from exacttensor.adapt.surface.fit import Axis, fit_tree
 from exacttensor.adapt.surface.survey import Survey, draw
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.families.piecewise import PiecewiseC1
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
-from exacttensor.bases.piecewise import PiecewiseC1
 from exacttensor.errors import NonFiniteError, ProblemError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem

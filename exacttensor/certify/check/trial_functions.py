@@ -16,7 +16,7 @@ from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import hull, range_beside
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.piecewise import PiecewiseBasis
+from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import is_real

@@ -13,8 +13,8 @@ import sympy
 from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.end_powers import EndPowers
-from exacttensor.bases.piecewise import PiecewiseC1
+from exacttensor.bases.families.end_powers import EndPowers
+from exacttensor.bases.families.piecewise import PiecewiseC1
 from exacttensor.certify.check.singular_end import power_beside
 from exacttensor.certify.check.squared_operator import image
 from exacttensor.certify.check.sturm_liouville import SturmLiouville

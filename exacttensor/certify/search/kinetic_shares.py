@@ -16,7 +16,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.certify.check.pieces import Ridge
 from exacttensor.formulas.symbols import X
 

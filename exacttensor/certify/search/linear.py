@@ -16,7 +16,7 @@ from exacttensor.arithmetic import FLOAT64, Balls, Floating, chosen
 from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.arithmetic.rigorous.limbs import WIDTH
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.piecewise import PiecewiseBasis
+from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.linear.comparison import below
 from exacttensor.certify.check.linear.enclosure import (

@@ -15,8 +15,8 @@ from flint import arb
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.bases.gram_factor import MAX_BALL_SIZE
-from exacttensor.bases.piecewise import PiecewiseBasis
 from exacttensor.certify.check.continuum import limits_at_infinity
 from exacttensor.certify.check.domains import meets_essential_conditions
 from exacttensor.certify.check.step_potential import StepPotential

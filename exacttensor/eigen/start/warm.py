@@ -12,7 +12,7 @@ from exacttensor.adapt.basis.projection import first_basis, holds, overlaps
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.eigen.settings import Settings, States
 from exacttensor.functions.tree import TreeFunction
 

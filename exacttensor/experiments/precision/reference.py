@@ -10,7 +10,7 @@ from flint import arb, fmpq
 
 from exacttensor.arithmetic import RATIONALS, Balls
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.fourier import Fourier
+from exacttensor.bases.families.fourier import Fourier
 from exacttensor.bases.legendre import DirichletLegendre, NeumannLegendre
 from exacttensor.certify.boundedness import unbounded_reason
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 
 _ROWS_PER_CODE = 4
 _MOST_CODES = 100

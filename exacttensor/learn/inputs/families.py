@@ -12,11 +12,11 @@ from typing import ClassVar
 import numpy as np
 
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.fourier import Fourier
+from exacttensor.bases.families.fourier import Fourier
+from exacttensor.bases.families.multiwavelet import Multiwavelet
+from exacttensor.bases.families.piecewise import PiecewiseLegendre
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import Legendre
-from exacttensor.bases.multiwavelet import Multiwavelet
-from exacttensor.bases.piecewise import PiecewiseLegendre
 from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError
 

@@ -9,7 +9,7 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.statistics import Moments, basis_moments
 from exacttensor.learn.regression.input_laws import quadrature

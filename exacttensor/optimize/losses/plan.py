@@ -11,7 +11,7 @@ from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
 from exacttensor.bases.multiplication import multiplication
 from exacttensor.errors import InputError, RangeError

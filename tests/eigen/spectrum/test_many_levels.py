@@ -7,7 +7,7 @@ import pytest
 
 import exacttensor as et
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.eigen.spectrum.contraction import ChainContraction
 from exacttensor.errors import ToleranceWarning
 from exacttensor.operators.discrete import discretise

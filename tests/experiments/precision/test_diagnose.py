@@ -8,7 +8,7 @@ import sympy
 
 import exacttensor as et
 from exacttensor.arithmetic import floating
-from exacttensor.bases.hermite import Hermite
+from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.errors import InputError, SingularError
 from exacttensor.formulas.symbols import X

@@ -10,8 +10,8 @@ import sympy
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.custom import CustomBasis
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.custom import CustomBasis
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.bases.joined import Joined
 from exacttensor.formulas.symbols import X

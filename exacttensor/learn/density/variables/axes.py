@@ -9,7 +9,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.catalogue import make_basis
-from exacttensor.bases.indicator import Indicator
+from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import MismatchError
 from exacttensor.learn.inputs.transforms import Warp
 from exacttensor.storage.archive import Record

@@ -11,9 +11,9 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.families.piecewise import MAX_BREAKPOINTS, PiecewiseLegendre
 from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import LEGENDRE
-from exacttensor.bases.piecewise import MAX_BREAKPOINTS, PiecewiseLegendre
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 

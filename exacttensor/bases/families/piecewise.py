@@ -16,8 +16,8 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact.sparse import Series, accumulate
 from exacttensor.bases.exact.terms import Term, to_fmpq
+from exacttensor.bases.families.laguerre import LAGUERRE, half_line_cell
 from exacttensor.bases.interval import Domain, Interval
-from exacttensor.bases.laguerre import LAGUERRE, half_line_cell
 from exacttensor.bases.legendre import LEGENDRE
 from exacttensor.bases.parameters import (
     Exact,

@@ -5,7 +5,7 @@ from flint import fmpq
 
 from exacttensor.bases.basis import Orders
 from exacttensor.bases.cells.bands import Band, chebyshev_bands
-from exacttensor.bases.jacobi import JacobiBasis
+from exacttensor.bases.families.jacobi import JacobiBasis
 from exacttensor.bases.legendre import IntervalBasis
 
 
