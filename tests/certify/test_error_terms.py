@@ -128,7 +128,7 @@ def test_the_box_bounds_the_rounding_of_its_kinetic_energies(monkeypatch):
 
 
 def test_no_bound_on_a_box_passes_the_first_wave_that_is_left_out():
-    operator = Hamiltonian.of(Problem(2, (0, "pi"), potential="1000*x"))
+    operator = Hamiltonian.of(Problem(2, (0, "pi"), potential="1000*x[0]"))
     assert (
         max(box.box_bounds(operator, [box.Side(sympy.S.Zero, sympy.pi, ("dirichlet",) * 2)] * 2, 8, 3)) <= 8
     )

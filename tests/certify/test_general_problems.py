@@ -121,5 +121,5 @@ def test_similar_variables_share_a_step_potential_and_keep_their_digits():
 def test_a_missed_well_is_pointed_out(rest):
     problem = Problem(1 + bool(rest), "line", potential=f"x^2 - 200*exp(-4*(x - 12)^2){rest}")
     states = CPFunction(CPTensor([np.eye(3)[:, :1]] * problem.dimension), Hermite(3))
-    (place,) = room_for_lower_states(problem, states, certify(problem, states))
+    (place,) = room_for_lower_states(problem, states, certify(problem, states, lower=False))
     assert abs(place[0] - 12) < 0.5

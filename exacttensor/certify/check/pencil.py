@@ -95,7 +95,7 @@ def _diagonalised(matrix: Array, metric: Array, balls: Balls, rough: bool) -> tu
         scaled = [form * scales * scales[:, None] for form in (matrix, metric)]
         floats = np.abs([_floats(form) for form in scaled])
         if all(np.triu(form, 1).max(initial=0) < 1e-13 * form.max() for form in floats):
-            return np.array([entry.mid() for entry in scaled[0].diagonal()]), *scaled
+            return np.array([entry.mid() for entry in scaled[0].diagonal()]), scaled[0], scaled[1]
     values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
     return values, balls.in_frame(matrix, vectors), balls.in_frame(metric, vectors)
 
