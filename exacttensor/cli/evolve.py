@@ -51,6 +51,7 @@ def evolve(
     from exacttensor.checks import whole
     from exacttensor.evolution.evolve import MAX_TIMES
     from exacttensor.evolution.evolve import evolve as run
+    from exacttensor.evolution.motion import INTERRUPTED
     from exacttensor.formulas.numbers import exact_number
     from exacttensor.loading import load
 
@@ -80,4 +81,4 @@ def evolve(
             draw(axes=axes)
         save_figure(figure, plot)
     if not motion.converged:
-        raise typer.Exit(130 if motion.stop == "interrupted" else 1)
+        raise typer.Exit(130 if motion.stop == INTERRUPTED else 1)

@@ -17,7 +17,7 @@ from exacttensor.arithmetic import RATIONALS, Floating, chosen
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.checks import as_list, positive, whole
 from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
-from exacttensor.evolution.motion import Motion, Settings
+from exacttensor.evolution.motion import INTERRUPTED, Motion, Settings
 from exacttensor.evolution.projection import Survey
 from exacttensor.evolution.start import StartLike, constants_of, read_start
 from exacttensor.evolution.stepping import Run, TooSlow
@@ -117,14 +117,14 @@ def _finish(run: Run, motion: Motion, checkpoint: File | None, progress: bool) -
                 )
                 shown = percent
                 if checkpoint is not None and clock.monotonic() - saved > SAVE_EVERY:
-                    reached("running")
+                    reached("the run had not yet ended")
                     saved = clock.monotonic()
     except KeyboardInterrupt:
-        stop = "interrupted"
-    except (LimitError, MemoryError):
-        stop = "memory"
+        stop = INTERRUPTED
+    except (LimitError, MemoryError) as error:
+        stop = f"the run outgrew its limits or the memory ({error}); loosen `tol` or give a `rank`"
     except TooSlow:
-        stop = "work"
+        stop = "the steps became too short to reach the last time; loosen `tol`"
     result = reached("" if run.is_done else stop)
     if not result.converged:
         warnings.warn(

@@ -26,12 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SHOWN_TIMES = 12
-STOPS = {
-    "running": "the run had not ended when this was saved",
-    "interrupted": "the run was interrupted",
-    "memory": "the ranks outgrew the memory; loosen `tol`, fix a `rank` or try another `tree`",
-    "work": "the steps became too short to reach the last time; loosen `tol`",
-}
+INTERRUPTED = "the run was interrupted"
 _ADVICE = {
     "basis": "no basis resolves the state; a start must be smooth and meet the boundary conditions",
     "rank": "the rank is too small",
@@ -62,7 +57,10 @@ class Settings:
 
 
 class Reading(NamedTuple):
-    """What is known at one time. `values` holds the autocorrelation, norm, energy and expectations."""
+    """What is known at one time.
+
+    `values` holds the cosine between u(0) and u, the logarithms of their norms, the energy and the expectations.
+    """
 
     values: Array
     error: float
@@ -112,7 +110,7 @@ class Motion(Printable, Saveable):
     @cached_property
     def _values(self) -> Array:
         rows = [reading.values for reading in self.readings]
-        return np.stack(rows) if rows else self.arithmetic.zeros((0, 3 + len(self.settings.names)))
+        return np.stack(rows) if rows else self.arithmetic.zeros((0, 4 + len(self.settings.names)))
 
     def _real(self, values: Array) -> Array:
         return self.arithmetic.real.export(self.arithmetic.real_part(values))
@@ -124,17 +122,27 @@ class Motion(Printable, Saveable):
     @property
     def autocorrelation(self) -> Array:
         """⟨u(0), u(t)⟩: complex, but in imaginary time real."""
-        values = self._values[:, 0]
+        with self.arithmetic.context():
+            values = self._values[:, 0] * self._exp(self._values[:, 1] + self._values[:, 2])
         return self._real(values) if self.settings.imaginary else self.arithmetic.export(values)
 
     @property
     def norms(self) -> Array:
-        return self._real(self._values[:, 1])
+        """‖u‖. In float64 it can reach 0 or infinity in imaginary time, which `log_norms` does not."""
+        return self._real(self._exp(self._values[:, 2]))
+
+    @property
+    def log_norms(self) -> Array:
+        return self._real(self._values[:, 2])
+
+    @np.errstate(over="ignore")
+    def _exp(self, logarithms: Array) -> Array:
+        return self.arithmetic.real.exp(self.arithmetic.real_part(logarithms))
 
     @property
     def energies(self) -> Array:
         """⟨u, Hu⟩ / ⟨u, u⟩."""
-        return self._real(self._values[:, 2])
+        return self._real(self._values[:, 3])
 
     @cached_property
     def _is_real(self) -> bool:
@@ -143,7 +151,7 @@ class Motion(Printable, Saveable):
     @property
     def expectations(self) -> Array:
         """⟨u, Au⟩ / ⟨u, u⟩, of shape (times, observables): real, if every observable is symmetric."""
-        values = self._values[:, 3:]
+        values = self._values[:, 4:]
         return self._real(values) if self._is_real else self.arithmetic.export(values)
 
     @property
@@ -198,7 +206,7 @@ class Motion(Printable, Saveable):
     def reason(self) -> str:
         """Why the run has not converged, or an empty text."""
         if self.stop:
-            return f"at t = {float(self.position.time):.6g}, {STOPS[self.stop]}"
+            return f"at t = {float(self.position.time):.6g}, {self.stop}"
         source = max(Errors._fields, key=self.budget._asdict().__getitem__)
         return (
             "" if self.error <= self.tolerance else f"the error is about {self.error:.2g}: {_ADVICE[source]}"
@@ -214,23 +222,26 @@ class Motion(Printable, Saveable):
             raise InputError("a spectrum needs real time")
         floats = self.arithmetic.to_float(self._values)
         return spectrum(
-            np.array(self.times, float), floats[:, 0], floats[:1, 2].real.sum(), energies, damping
+            np.array(self.times, float), floats[:, 0], floats[:1, 3].real.sum(), energies, damping
         )
 
     def _series(self) -> dict[str, Array]:
         """Return each measured quantity by name; a complex one as its two parts."""
-        series = {}
-        columns = [("autocorrelation", self.autocorrelation), ("norm", self.norms), ("energy", self.energies)]
-        is_complex = [not self.settings.imaginary, False, False] + [not self._is_real] * len(
-            self.settings.names
+        columns = {"autocorrelation": self.autocorrelation, "norm": self.norms}
+        if np.abs(self.arithmetic.to_float(self._values[:, 1:3])).max(initial=0) > 300:
+            columns = {"log norm": self.log_norms}
+        columns |= {"energy": self.energies} | dict(
+            zip(self.settings.names, self.expectations.T, strict=True)
         )
-        for (name, values), both in zip(
-            [*columns, *zip(self.settings.names, self.expectations.T, strict=True)], is_complex, strict=True
-        ):
-            if both:
-                series[f"Re {name}"], series[f"Im {name}"] = (
-                    np.array([getattr(v, part) for v in values]) for part in ("real", "imag")
-                )
+        both = [
+            *(() if self._is_real else self.settings.names),
+            *["autocorrelation"] * (not self.settings.imaginary),
+        ]
+        series = {}
+        for name, values in columns.items():
+            if name in both:
+                series[f"Re {name}"] = np.array([value.real for value in values])
+                series[f"Im {name}"] = np.array([value.imag for value in values])
             else:
                 series[name] = values
         return series
@@ -288,7 +299,9 @@ class Motion(Printable, Saveable):
 
         series = self._series()
         own = [name for name in series if name.removeprefix("Re ").removeprefix("Im ") in self.settings.names]
-        names = own or (["norm"] if self.settings.imaginary else ["Re autocorrelation", "Im autocorrelation"])
+        names = own or [
+            name for name in series if name.endswith("norm" if self.settings.imaginary else "autocorrelation")
+        ]
         return plot_series(self.times, {name: series[name] for name in names}, axes)
 
     def plot_errors(self, axes: "Axes | None" = None) -> "Axes":

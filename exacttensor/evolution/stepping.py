@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from exacttensor.adapt.basis.choose import LARGEST_SIZE
 from exacttensor.arithmetic import Array, Floating, Scalar
+from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError
 from exacttensor.evolution.axes import Axis, Extent, Family
 from exacttensor.evolution.integrators import Stepped
@@ -112,10 +113,8 @@ class Run:
                 if rough and size >= SMOOTH_SIZE:
                     return rough
             elif size > LARGEST_SIZE / 5 and loss < 0.1:
-                before = max(earlier for earlier in losses if earlier <= size / 2 or earlier == min(losses))
-                power = (
-                    math.log(losses[before] / loss) / math.log(size / before) if before < size else math.inf
-                )
+                before = next(earlier for earlier in losses if 3 * earlier > size)
+                power = math.log(losses[before] / loss) / math.log(max(size / before, 1.1))
                 if 0.25 < power < 4 and loss * (size / LARGEST_SIZE) ** power > self.settings.tolerance:
                     self._hopeless.add(variable)  # the loss falls as a power of the size, and too slowly
                     break
@@ -139,7 +138,7 @@ class Run:
         old, imaginary = self.position, self.settings.imaginary
         self._allowed = self._allowed_tail(old.errors.basis)
         while True:
-            first, self._length = self._projected(), old.step or self._first_length()
+            (first, lost), self._length = self._projected(), old.step or self._first_length()
             if self.times[len(self.readings)] == old.time:
                 return self._commit(_Stretch([first], []), [0.0] * len(self.axes))
             stretch = self._stretch(first, old.errors)
@@ -149,6 +148,9 @@ class Run:
                 earlier = [Stepped([], dropped=step.dropped) for step in stretch.steps]
                 stretch = _Stretch(more.points, earlier + more.steps, stretch.step_error + more.step_error)
             tails, decays = self._tails(stretch.steps[-1:] if imaginary else stretch.steps)
+            # A basis that was placed anew may have lost a faint part of the state, which its tail cannot show.
+            parts = zip(tails, self.space.bases, old.state.bases, strict=True)
+            tails = [tail if new == before else max(tail, lost) for tail, new, before in parts]
             excesses = [
                 tail / self._allowed * (axis.can_grow and variable not in self._hopeless)
                 for variable, (tail, axis) in enumerate(zip(tails, self.axes, strict=True))
@@ -159,15 +161,18 @@ class Run:
             if max(excesses) <= 1:
                 return None
 
-    def _projected(self) -> _Point:
-        tensor, real = self.space.holding(self.position.state).orthogonalised(), self.arithmetic.real
+    def _projected(self) -> tuple[_Point, float]:
+        """Return the position in the present space, and the share of its norm that this loses."""
+        position, imaginary = self.position, self.settings.imaginary
+        tensor = self.space.holding(position.state).orthogonalised()
         norm = tensor.scaled_norm()
         unit = tensor / norm
         cores = [*unit.arrays[:-1], self.arithmetic.ldexp(unit.arrays[-1], unit.exponent)]
-        growth = self.position.growth
-        if self.settings.imaginary:
-            growth = growth + real.log(norm.working) + int(norm.exponent) * real.log(real.scalar(2))
-        return _Point(self.position.time, cores, growth)
+        point = _Point(position.time, cores, position.growth + (_logarithm(norm) if imaginary else 0))
+        if (imaginary and not position.time) or position.state.bases == self.space.bases:
+            return point, 0.0
+        square = 2 * float(_logarithm(position.state.tensor.scaled_norm() / norm))
+        return point, math.sqrt(max(square - 4 * self._noise, 0))
 
     def _first_length(self) -> float:
         """Return about the time in which the fastest variable passes from one low function to the next."""
@@ -186,9 +191,8 @@ class Run:
         integrator, last = self._integrator, self.times[-1]
         tolerance = self.settings.tolerance
         whole = min((STEP_SHARE + RANK_SHARE) * tolerance, 0.95 * tolerance - errors.basis)
-        whole = (
-            whole if whole > tolerance / 10 else errors.basis / 2
-        )  # a tolerance that is lost is not pursued
+        if whole < tolerance / 10:  # the bases have lost the tolerance, so it is not pursued
+            whole = errors.basis / 2
         rate = max((whole - errors.step - errors.rank) / float(last - first.time), whole / 10 / float(last))
         rate /= STEP_SHARE + RANK_SHARE
         while True:
@@ -304,14 +308,15 @@ class Run:
         tensor = self._tensor(point.cores, point.growth)
         energy, *expectations = self.space.expectations(point.cores)
         state = TreeFunction(tensor, self.space.bases) if self.settings.states else None
-        overlap, norm = self.space.start.scaled_inner(tensor), tensor.scaled_norm()
+        overlap, norm, first = self.space.start.scaled_inner(tensor), tensor.scaled_norm(), self._survey.norm
         if not point.time:  # the start itself is known, however rough
-            overlap, norm, state = (
-                self._survey.norm * self._survey.norm,
-                self._survey.norm,
-                state and self.start,
-            )
-        values = [self.arithmetic.ldexp(one.working, one.exponent) for one in (overlap, norm)]
-        return Reading(
-            self.arithmetic.array([*values, energy, *expectations]), error, max(tensor.ranks), state
-        )
+            overlap, norm, state = first * first, first, state and self.start
+        lengths = norm * first
+        cosine = self.arithmetic.ldexp(overlap.working / lengths.working, overlap.exponent - lengths.exponent)
+        values = self.arithmetic.array([cosine, _logarithm(first), _logarithm(norm), energy, *expectations])
+        return Reading(values, error, max(tensor.ranks), state)
+
+
+def _logarithm(value: Scaled) -> Scalar:
+    real: Any = value.arithmetic
+    return real.log(value.working) + int(value.exponent) * real.log(real.scalar(2))

@@ -76,6 +76,14 @@ def test_a_start_that_is_no_sum_of_products_is_fitted(start):
     assert et.evolve(problem, start, [2], tol=1e-4).autocorrelation[0] == pytest.approx(np.exp(-2j), abs=1e-6)
 
 
+@pytest.mark.parametrize("shift", [-10, 10])
+def test_a_norm_may_leave_the_range_of_floats(shift):
+    problem = OSCILLATOR.replace(potential=f"x^2/2 + {shift}")
+    motion = et.evolve(problem, "1e-200*exp(-x^2/2)", [0, 500], imaginary=True)
+    assert np.diff(motion.log_norms) == pytest.approx(-500 * (0.5 + shift))
+    assert "log norm" in str(motion) and json.dumps(motion.to_json(), allow_nan=False)
+
+
 def test_many_digits():
     motion = et.evolve(OSCILLATOR, "exp(-x^2/2)*(1 + x*sqrt(2))", ["pi/3"], tol=1e-25, digits=30)
     with mpmath.workdps(40):
