@@ -149,17 +149,25 @@ def _eased(
 def _closed(
     knots: np.ndarray, scales: np.ndarray, inside: np.ndarray, support: np.ndarray
 ) -> MarginalTransform:
-    """Return the transform with one more knot on each side: the end of the support, or one far out.
+    """Return the transform continued to each end of the support, or far out where there is none.
 
-    Beyond the data h stays as it is, so tails are normal there. A tail that went on growing would hold
-    most of the variance of a few skewed rows.
+    If h grows towards an open end, it first falls to a quarter of the data's range, and then grows again. The
+    tail stays heavy, but no longer holds most of the variance of a few skewed rows.
     """
     knots, scales = _eased(knots, scales, inside, support)
-    reach, bounded = max(np.ptp(knots), np.spacing(abs(knots[0]))), np.isfinite(support)
-    ends = np.where(bounded, support, knots[[0, -1]] + [-reach, reach])
-    last = np.where(bounded, 0, scales[[0, -1]])
-    inner = ((ends + np.array([inside.min(), inside.max()])) / 2).clip(*np.nextafter(support, -_LINE))
-    return MarginalTransform(np.r_[ends[0], knots, ends[1]], np.r_[last[0], scales, last[1]], inner)
+    step = max(np.ptp(knots) / 4, np.spacing(abs(knots[0])))
+    growths = (np.diff(scales) / np.diff(knots))[[0, -1]] * [-1, 1] if len(knots) > 1 else np.zeros(2)
+    tails = []
+    for side, outwards in ((0, -1), (-1, 1)):
+        places, least = (
+            knots[side] + outwards * step * np.array([1, 9]),
+            min(scales[side], max(step, scales.min())),
+        )
+        tail = [places, [least, least + 8 * step * growths[side].clip(0, 1)]]
+        tails.append(np.array([[support[side]], [0]] if np.isfinite(support[side]) else tail)[:, ::outwards])
+    knots, scales = np.hstack([tails[0], [knots, scales], tails[1]])
+    inner = ((knots[[0, -1]] + [inside.min(), inside.max()]) / 2).clip(*np.nextafter(support, -_LINE))
+    return MarginalTransform(knots, scales, inner)
 
 
 def _knots(x: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ TAILED_ROWS = 24
 """Fewer rows cannot tell a heavy tail, and a change of variable fitted to them throws samples far out."""
 _FAR_END = 2
 """In ranges of the data."""
-_WIDEST = 6
+_WIDEST = 3
 """The most ranges of the data that 99.5% of the first Hermite function may cover."""
 _QUANTILES = 1000
 
@@ -117,7 +117,8 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: AxisOptions) -> Itera
         warps.append((most_normal_asinh(summary[1::4] if len(np.unique(summary)) > 400 else summary), 2))
     for warp, settings in warps:
         ends = warp(support)[0]
-        low, high = _box(warp(x)[0], *np.where(near, ends, np.inf))
+        # A margin that is small on a logarithmic scale can be far beyond the data, so the linear box limits it.
+        low, high = np.clip(_box(warp(x)[0], *np.where(near, ends, np.inf)), *warp(np.array([start, end]))[0])
         for family in space.families:
             if family != "hermite":
                 yield family, warp.then((low + high) / 2, (high - low) / 2), settings + 3
