@@ -43,6 +43,9 @@ class Balls(ArbArithmetic):
             return elementwise(arb, values)
         return super().array(values)
 
+    def export(self, values: Any) -> Any:
+        return np.array(values, dtype=object)[()]
+
     def _export(self, value: arb) -> arb:
         return value
 

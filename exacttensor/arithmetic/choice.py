@@ -5,6 +5,7 @@ from typing import Any
 
 from exacttensor.arithmetic.balls import Balls
 from exacttensor.arithmetic.complex import COMPLEX128, ComplexDigits
+from exacttensor.arithmetic.digits.base import Digits
 from exacttensor.arithmetic.digits.boundary import UserDigits
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.digits.mpmath import PlainDigits
@@ -40,14 +41,14 @@ def chosen(arithmetic: Any = None, digits: int | None = None, default: Arithmeti
 
 
 def requested(arithmetic: Any = None, digits: int | None = None, default: Arithmetic = FLOAT64) -> Arithmetic:
-    """Return the arithmetic that `arithmetic=` and `digits=` name, for a call that returns plain arrays of it."""
+    """Return the arithmetic that `arithmetic=` and `digits=` name, as users hold it."""
     if arithmetic is None:
-        return default if digits is None else floating(digits)
+        arithmetic, digits = default if digits is None else floating(digits), None
     if not isinstance(arithmetic, Arithmetic):
         raise InputError(f"arithmetic must be one such as floating(50), not {arithmetic!r}; or give digits=")
     if digits is not None:
         raise InputError("give digits or an arithmetic, not both")
-    return arithmetic
+    return UserDigits(arithmetic) if isinstance(arithmetic, Digits) else arithmetic
 
 
 def from_spec(spec: Mapping[str, Any]) -> Arithmetic:

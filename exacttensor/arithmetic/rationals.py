@@ -1,6 +1,6 @@
 """Exact rational arithmetic, on flint's `fmpq`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar
@@ -15,6 +15,30 @@ from exacttensor.arithmetic.object_arrays import (
 )
 from exacttensor.arithmetic.printing import all_digits
 from exacttensor.errors import NotExactError
+
+
+class Ratio(Fraction):
+    """A `Fraction` that also computes and compares with flint's `fmpq`, which Python's own does not."""
+
+    __slots__ = ()
+    __hash__ = Fraction.__hash__
+
+    def __repr__(self) -> str:
+        return f"Fraction({self.numerator}, {self.denominator})"
+
+
+def _with_flint(name: str) -> Callable[..., Any]:
+    def method(self: Ratio, *others: Any) -> Any:
+        if others and isinstance(others[0], fmpq):
+            return getattr(fmpq(self.numerator, self.denominator), name)(*others)
+        result = getattr(Fraction, name)(self, *others)
+        return Ratio(result) if type(result) is Fraction else result
+
+    return method
+
+
+for _name in "add radd sub rsub mul rmul truediv rtruediv pow neg abs eq lt le gt ge".split():  # noqa: SIM905
+    setattr(Ratio, f"__{_name}__", _with_flint(f"__{_name}__"))
 
 
 @dataclass(frozen=True)
@@ -36,8 +60,14 @@ class Rationals(FlintArithmetic):
                 raise NotExactError(f"{exact} is not rational; use float64, N digits or balls")
         return exact
 
+    def in_flint(self, values: Array) -> fmpq_mat:
+        try:
+            return super().in_flint(values)
+        except TypeError:  # flint reads no `Fraction`
+            return super().in_flint(self.array(values))
+
     def _export(self, value: fmpq) -> Fraction:
-        return Fraction(*self._integers(value))
+        return Ratio(*self._integers(value))
 
     def _integers(self, value: fmpq) -> tuple[int, int]:
         return int(value.numerator), int(value.denominator)
@@ -49,7 +79,7 @@ class Rationals(FlintArithmetic):
     def _exponent(self, value: fmpq) -> int:
         if value == 0:
             return 0
-        exponent = int(value.p.bit_length() - value.q.bit_length())
+        exponent = int(value.numerator.bit_length() - value.denominator.bit_length())
         return exponent + (abs(value) >= self._power_of_two(exponent))
 
     def _power_of_two(self, exponent: int) -> fmpq:
@@ -60,7 +90,7 @@ class Rationals(FlintArithmetic):
 
         C holds the pivot columns of the matrix, and F the nonzero rows of its reduced row echelon form.
         """
-        echelon, rank = fmpq_mat(*matrix.shape, matrix.ravel().tolist()).rref()
+        echelon, rank = self.in_flint(matrix).rref()
         rows = from_matrix(echelon)[:rank]
         return matrix[:, [next(k for k, entry in enumerate(row) if entry != 0) for row in rows]], rows
 

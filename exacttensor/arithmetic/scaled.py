@@ -8,7 +8,7 @@ import numpy as np
 
 from exacttensor.arithmetic.complex import COMPLEX128
 from exacttensor.arithmetic.float64 import FLOAT64
-from exacttensor.arithmetic.interface import Arithmetic, Floating
+from exacttensor.arithmetic.interface import Arithmetic
 from exacttensor.errors import RangeError
 
 
@@ -48,8 +48,7 @@ class Scaled:
 
     @property
     def mantissa(self) -> Any:
-        rounds = isinstance(self.arithmetic, Floating) and self.arithmetic.digits
-        return self.arithmetic.export(self.working) if rounds else self.working
+        return self.arithmetic.export(self.working)
 
     def normalised(self) -> "Scaled":
         """Return the same values with each mantissa zero or of size in [1/2, 1)."""

@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 from flint import arb, ctx, fmpq
 
-from exacttensor.arithmetic import Array, Balls, Floating, precision
+from exacttensor.arithmetic import Array, Balls, Floating, chosen, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import x_expression
 from exacttensor.bases.basis import Basis, Orders
@@ -30,15 +30,22 @@ METHODS = ("exact", "gauss", "monomial")
 
 
 def assemble(
-    basis: Basis, arithmetic: Floating, method: str = "exact", weight: Exact = 1, derivatives: Orders = (0, 0)
+    basis: Basis,
+    arithmetic: Floating | None = None,
+    method: str = "exact",
+    weight: Exact = 1,
+    derivatives: Orders = (0, 0),
+    *,
+    digits: int | None = None,
 ) -> Array:
     """Return ∫ weight · φᵢ⁽ᵖ⁾ φⱼ⁽ᵠ⁾ dx in a floating arithmetic.
 
     "exact" rounds the exact matrix once. "gauss" sums a Gauss rule, and "monomial" expands the functions
     in powers of the reference variable; both round every product and sum, in a fixed order.
     """
+    arithmetic = chosen(arithmetic, digits)
     if one_of(method, "assembly", METHODS) == "exact":
-        return basis.matrix(weight, derivatives).rounded_in(arithmetic)
+        return basis.matrix(weight, derivatives).rounded(arithmetic)
     form = _by_quadrature if method == "gauss" else _by_monomials
     try:
         with arithmetic.context(), np.errstate(over="raise", invalid="raise"):
@@ -48,7 +55,7 @@ def assemble(
     if derivatives[0] == derivatives[1]:
         below = np.tril_indices(basis.size, -1)
         matrix[below] = matrix.T[below]
-    return arithmetic.settle(matrix)
+    return arithmetic.export(matrix)
 
 
 def _product(left: Array, right: Array, arithmetic: Floating) -> Array:

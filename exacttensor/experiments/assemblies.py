@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import sympy
@@ -91,7 +91,9 @@ class Assembled:
         return balls.array(self(local, basis)) - local.matrix(basis).rounded(balls)
 
 
-_assemble = lru_cache(maxsize=32)(assemble)
+@lru_cache(maxsize=32)
+def _assemble(basis: Basis, arithmetic: Floating, method: str, *piece: Any) -> Array:
+    return arithmetic.array(assemble(basis, arithmetic, method, *piece))
 
 
 def per_variable(

@@ -10,8 +10,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, chosen
-from exacttensor.arithmetic.digits.boundary import UserDigits
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, requested
 from exacttensor.arithmetic.precision import unlocked
 from exacttensor.checks import whole
 from exacttensor.errors import DivergenceError, InputError, MismatchError, NonFiniteError
@@ -83,8 +82,7 @@ def minimise(
     run by returning a true value. When `interruptible`, Ctrl-C ends the run too. A value that is not finite raises
     `DivergenceError`.
     """
-    work = real_floating(chosen(arithmetic, digits), "minimise")
-    held = UserDigits(work) if work.digits else work
+    held = real_floating(requested(arithmetic, digits), "minimise")
     return run(objective, parameters, optimiser, steps, held, callback, interruptible)
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exacttensor.arithmetic import Array, Floating, Scalar, chosen, floating
-from exacttensor.arithmetic.digits.boundary import UserDigits
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, requested
 from exacttensor.checks import generator, whole
 from exacttensor.errors import DivergenceError
 from exacttensor.optimize.driver import Objective, checked_result, is_finite, real_floating
@@ -63,9 +62,8 @@ def check_gradient(
     The objective must be deterministic, and is called 24 times for each array and direction. The differences
     resolve about three quarters of the digits, so at 50 digits even a small missing term shows.
     """
-    own = floating(getattr(getattr(objective, "arithmetic", None), "digits", None))
-    work = real_floating(chosen(arithmetic, digits, own), "a gradient check")
-    asked = UserDigits(work) if work.digits else work
+    own = getattr(objective, "arithmetic", FLOAT64)
+    asked = real_floating(requested(arithmetic, digits, own), "a gradient check")
     point, rng = [asked.array(array) for array in parameters], generator(seed)
     value, gradients = checked_result(objective([array.copy() for array in point]), point)
     if not is_finite(value):

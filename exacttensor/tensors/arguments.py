@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Floating
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.conversion import nearest
 from exacttensor.arithmetic.interface import once_each
 from exacttensor.arithmetic.scaled import Scaled
@@ -24,9 +24,8 @@ Pairs: TypeAlias = Variables | Mapping[int, int]
 
 
 def handed_out(arrays: Sequence[Array], arithmetic: Arithmetic) -> tuple[Array, ...]:
-    """Return cores or factors as users get them: at N digits, of numbers that carry their precision."""
-    rounds = isinstance(arithmetic, Floating) and arithmetic.digits
-    return tuple(once_each(arithmetic.export, arrays) if rounds else arrays)
+    """Return cores or factors as users get them, each once."""
+    return tuple(once_each(arithmetic.export, arrays))
 
 
 def is_number(value: Any) -> bool:

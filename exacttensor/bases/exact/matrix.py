@@ -20,8 +20,8 @@ from exacttensor.arithmetic import (
     Arithmetic,
     Array,
     Balls,
+    chosen,
     precision,
-    requested,
 )
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.exact import sparse
@@ -226,8 +226,8 @@ class ExactMatrix(PrintsInFull):
         Entries are computed with `GUARD_BITS` bits to spare, relative to the largest in their row. In
         floating arithmetic, one that cannot be told from zero at that precision is zero.
         """
-        asked = requested(arithmetic, digits)
-        return asked.from_working(self.rounded_in(asked.working))
+        arithmetic = chosen(arithmetic, digits)
+        return arithmetic.export(self.rounded_in(arithmetic))
 
     def rounded_in(self, arithmetic: Arithmetic) -> Array:
         """Return `rounded` in the numbers that an arithmetic itself works in."""
