@@ -20,6 +20,7 @@ __getattr__, __dir__, __all__ = exports(
         "Hermite": "families.hermite",
         "Indicator": "families.indicator",
         "Interval": "interval",
+        "Mapped": "families.mapped",
         "Multiwavelet": "families.multiwavelet",
         **dict.fromkeys(("make_basis", "known_families"), "catalogue"),
     },

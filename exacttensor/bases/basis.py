@@ -200,6 +200,10 @@ class Basis(Described, BoundaryValues, PrintsInFull):
             )
         return _products(self, order, self._weight_of(weight))
 
+    def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: "Basis") -> ExactMatrix | None:
+        """Return the form ∫ p φᵢ′ψⱼ′ + q φᵢψⱼ dx if its two integrals may diverge apart, and otherwise None."""
+        return None
+
     def gram(self) -> ExactMatrix:
         """Return ∫ φᵢ φⱼ dx."""
         return self.matrix()
@@ -320,6 +324,14 @@ class ChangedBasis(Basis):
             return self._factor.around(_derived(self.parent, weight, orders, self.parent))
         return self._factor.apply(_derived(self.parent, weight, orders, other))
 
+    def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
+        if (matrix := self.parent.joint_energy(p, q, other.raw)) is None:
+            return None
+        if other == self:
+            return self._factor.around(matrix)
+        matrix = self._factor.apply(matrix)
+        return other._factor.apply(matrix.T).T if isinstance(other, ChangedBasis) else matrix
+
     def _products(self, order: int, weight: sympy.Expr, change: ExactMatrix | None) -> ExactTensor:
         return self.parent._products(order, weight, self.change)
 
@@ -416,15 +428,6 @@ class Weighted(ChangedBasis):
 def gram_factor(basis: Basis, diagonal: bool, weight: sympy.Expr = sympy.S.One) -> GramFactor:
     """Return the factor of a basis's Gram matrix under a weight, built once."""
     return GramFactor(_derived(basis, weight, (0, 0), basis), diagonal)
-
-
-def in_forms(matrix: ExactMatrix, left: Basis, right: Basis) -> ExactMatrix:
-    """Return a matrix between the raw functions of two bases as that between the bases' own functions."""
-    if isinstance(left, ChangedBasis):
-        if left == right:
-            return left._factor.around(matrix)
-        matrix = left._factor.apply(matrix)
-    return right._factor.apply(matrix.T).T if isinstance(right, ChangedBasis) else matrix
 
 
 def from_orthonormal(basis: Basis) -> ExactMatrix:

@@ -1,5 +1,6 @@
 """The basis that holds the products of the functions of two bases, and their exact coefficients in it."""
 
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
@@ -17,6 +18,7 @@ from exacttensor.bases.families.fourier import Cosine, Fourier, Sine
 from exacttensor.bases.families.hermite import HERMITE, Hermite
 from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.families.laguerre import LAGUERRE, Laguerre
+from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.families.piecewise import PiecewiseLegendre
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.joined import Multiplied
@@ -46,6 +48,9 @@ def multiplication(left: Basis, right: Basis) -> tuple[Basis, ExactMatrix]:
     if not (lefts and rights) and (left.raw, right.raw) != (left, right):
         raw, matrix = multiplication(left.raw, right.raw)
         return raw, matrix @ kronecker(_change(left), _change(right)).T
+    if isinstance(left, Mapped) and isinstance(right, Mapped) and left.multiplies_with(right):
+        inner, matrix = multiplication(left.parent, right.parent)
+        return replace(left, parent=inner), matrix
     if rights and all(
         cell.system.is_polynomial for cell in rights
     ):  # a polynomial weight keeps integrals exact

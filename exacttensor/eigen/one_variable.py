@@ -61,7 +61,7 @@ def spectrum(
     rough = arithmetic.to_float(matrix)
     levels, frame = graded_eigh(rough)
     ground = np.abs(frame[:, 0])
-    span = max(ground @ np.abs(rough) @ ground, 1e-6 * levels[-1]) / well.energy
+    span = ground @ np.abs(rough) @ ground / well.energy
     if arithmetic is not FLOAT64 and span > FLOAT_SPAN:
         levels, frame = map(arithmetic.to_float, arithmetic.eigh(matrix))
     own, gauge = np.ones(len(levels), bool), (levels, frame)

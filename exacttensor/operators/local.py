@@ -9,9 +9,8 @@ import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.printing import PrintsInFull
-from exacttensor.bases.basis import Basis, in_forms
+from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix, total
-from exacttensor.bases.families.end_powers import EndPowers
 from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import MismatchError
 from exacttensor.formulas.numbers import exact_number
@@ -90,9 +89,9 @@ class LocalOperator(PrintsInFull):
             raise MismatchError("functions on a finite set have no derivative")
         shape = basis.size, other.size
         terms, parts = self.weak_terms(), []
-        if self.kinetic != 0 and isinstance(basis.raw, EndPowers) and basis.raw.has_powers_of(other.raw):
-            parts = [in_forms(basis.raw.energy(self.kinetic, self.potential, other.raw), basis, other)]
-            terms = replace(self, kinetic=ZERO, potential=ZERO).weak_terms()
+        joint = None if self.kinetic == 0 else basis.joint_energy(self.kinetic, self.potential, other)
+        if joint is not None:
+            terms, parts = replace(self, kinetic=ZERO, potential=ZERO).weak_terms(), [joint]
         parts += [basis.matrix(weight, (p, q), other) for weight, p, q in terms]
         for side, coefficient in enumerate(self.ends):
             if coefficient != 0:

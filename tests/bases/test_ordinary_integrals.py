@@ -27,6 +27,7 @@ INTEGRALS = [
     ((0, 1), "exp(-1/x)/x^3", "2/E"),
     ((0, 1), "log(x)/(x - 1)", "pi**2/6"),
     ((0, 1), "log(-log(x))", "-EulerGamma"),
+    ((0, 1), "exp(x)*(1 - x)^2/(x - 1)", "2 - E"),
     ((0, 3), "sin(x - 1)/(x - 1)", "Si(1) + Si(2)"),
     ((-1, 1), "1/sin(x)^2 - 1/x^2", "2 - 2*cot(1)"),
     ((-1, 1), "(x - sin(x))/x^3", "Si(1) + sin(1) + cos(1) - 2"),
@@ -141,6 +142,7 @@ def test_the_mean_under_a_density_on_the_half_line(text, density, points):
     [
         ("line", "abs(x)^1.37", [1.00384446], 1e-8),
         ((0, 1), "x^(-1.99)", [15.87305674], 1e-8),
+        ("half-line", "(241 - 242*cosh(x))/(4*sinh(x)^2)", [-25, -16, -9, -4, -1], 1e-12),
     ],
 )
 def test_levels_of_singular_potentials(domain, potential, levels, error):

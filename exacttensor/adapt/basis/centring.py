@@ -14,6 +14,7 @@ from exacttensor.adapt.basis.survey import Well
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.end_powers import EndPowers
 from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.bases.interval import Interval
 from exacttensor.formulas.symbols import X
@@ -69,7 +70,7 @@ def _shifted_basis(basis: Basis, offset: sympy.Expr) -> Basis:
 
 
 def _shifted_family(raw: Any, offset: sympy.Expr) -> Basis:
-    if isinstance(raw, Hermite):
+    if isinstance(raw, Hermite | Mapped):
         return replace(raw, centre=raw.centre + offset)
     if isinstance(raw, EndPowers):
         return replace(raw, parent=_shifted_family(raw.parent, offset))

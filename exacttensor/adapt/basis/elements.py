@@ -53,12 +53,12 @@ def _rule(is_singular: bool) -> Rule:
         points, weights = legendre.leggauss(MODES + 16)
         after, before = 1 + points, 1 - points
     table = legendre.legvander((after - before) / 2, MODES + 1)
-    degrees, derivative = np.arange(1, MODES + 1), np.zeros((MODES + 2, MODES))
-    derivative[:MODES] = np.column_stack(
-        [np.r_[legendre.legder(np.eye(k + 1)[k]), [0] * (MODES - k)] for k in degrees]
+    degrees, derivatives = (
+        np.arange(1, MODES + 1),
+        table[:, :MODES] @ legendre.legder(np.eye(MODES + 1))[:, 1:],
     )
     # The integral of Pₖ from −1 is (t² − 1) Pₖ′ / (k (k + 1)), which keeps its digits beside the ends.
-    bubbles = -(after * before)[:, None] * (table @ derivative) / (degrees * (degrees + 1))
+    bubbles = -(after * before)[:, None] * derivatives / (degrees * (degrees + 1))
     values = np.column_stack([before / 2, after / 2, bubbles])
     return Rule(after, before, weights, values, np.column_stack([table[:, :1] * [-0.5, 0.5], table[:, 1:-1]]))
 
@@ -76,8 +76,9 @@ class Samples(NamedTuple):
 
     @property
     def variation(self) -> float:
-        """The logarithm of the largest ratio of two values of P."""
-        return float(np.ptp(np.log(self.p)))
+        """How much log P, or four times log(W/P), changes across the cell, its outermost twentieths aside."""
+        inside = abs(self.values[:, 0] - 0.5) < 0.45
+        return float(max(np.ptp(np.log(self.p[inside])), 4 * np.ptp(np.log(self.w / self.p)[inside])))
 
     def decay(self, level: float) -> float:
         """Return Agmon's distance across the cell."""
@@ -212,7 +213,8 @@ def solve(
     inverses = np.maximum(inverses[::-1], inverses[-1] * 1e-16)
     states = np.zeros((len(free), count))
     states[free] = scale[:, None] * vectors[:, ::-1] / np.sqrt(inverses)
-    found = Solution(shift - lift + 1 / inverses, [], *np.zeros((2, len(cells), count)), [], [])
+    energies, masses = np.zeros((2, len(cells), count))
+    found = Solution(shift - lift + 1 / inverses, [], energies, masses, [], [])
     for k, (cell, place, (frame, values, nested)) in enumerate(zip(cells, places, local, strict=True)):
         sampled = frame @ states[place]
         parts = nested.T @ sampled

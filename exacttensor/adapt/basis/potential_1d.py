@@ -13,8 +13,12 @@ import sympy
 from exacttensor.adapt.basis.features import Feature, about_centres, features
 from exacttensor.arithmetic import Array
 from exacttensor.bases.interval import Interval
+from exacttensor.errors import LimitError
 from exacttensor.formulas.symbols import X, power_of
 from exacttensor.operators.problem.ends import Ends
+
+WINDOW_DEPTH = 40
+"""A potential with no end to its kinks has cells between them until the states have fallen by exp(−this)."""
 
 MAX_ROOTS = 30
 """The degree up to which the turning points of a polynomial are computed."""
@@ -111,8 +115,26 @@ class Profile:
     def kinks(self) -> tuple[sympy.Expr, ...]:
         """The exact points inside the domain where some factor changes its formula."""
         factors = [*(factor for _, factor in self.others), *{self.leading, self.weight} - {1}]
-        found = {point for factor in factors for point in _kinks(factor, self.domain)}
+        try:
+            found = {point for factor in factors for point in _kinks(factor, self.domain)}
+        except LimitError:
+            if self.domain.bounded:
+                raise
+            found = {point for factor in factors for point in _kinks(factor, self._window())}
         return tuple(sorted(found, key=float))
+
+    def _window(self) -> Interval:
+        """Return the part of an unbounded domain outside which the potential leaves nothing of the low states."""
+        centre = round(float(np.clip(self._centred[0], *self.ends)))
+        for reach in np.unique(np.ceil(1.2 ** np.arange(60)).astype(int)).tolist():
+            start, end = max(self.domain.start, centre - reach), min(self.domain.end, centre + reach)
+            heights = self(np.linspace(float(start), float(end), 1001))
+            depths = np.sqrt(np.maximum(heights - np.quantile(heights, 0.1), 0) / self.kinetic).cumsum()
+            inside = depths[heights.argmin()]
+            outer = np.array([inside, depths[-1] - inside])[np.isinf(self.ends)]
+            if outer.min() * float(end - start) / 1000 > WINDOW_DEPTH:
+                break
+        return Interval(start, end)
 
     @cached_property
     def landmarks(self) -> list[float]:

@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 
 from exacttensor.adapt.basis.elements import MODES, Equation, Solution, solve
+from exacttensor.adapt.basis.infinite_ends import brought_in
 from exacttensor.adapt.basis.mesh import FINE, FLOAT_DEPTH
 from exacttensor.adapt.basis.potential_1d import Profile, sampler, simple
 from exacttensor.adapt.basis.singular_ends import end_behaviour
@@ -23,6 +24,7 @@ from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.rigorous.intervals import growth
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.end_powers import EndPowers
+from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.families.piecewise import PiecewiseC0, PiecewiseC1
 from exacttensor.errors import ProblemError
 
@@ -78,24 +80,22 @@ class ElementWell(Well):
     @cached_property
     def mesh(self) -> Mesh:
         """The mesh that serves the states of this well and of the `others`."""
-        return adapted(tuple(dict.fromkeys(well.profile for well in (self, *self.others))), self.levels)
+        profiles = (brought_in(well.profile)[0] for well in (self, *self.others))
+        return adapted(tuple(dict.fromkeys(profiles)), self.levels)
 
     @property
     def energy(self) -> float:
-        return adapted((self.profile,), self.levels).unit
+        return _own_mesh(self.profile, self.levels).unit
 
     @property
     def confined(self) -> float:
-        return adapted((self.profile,), self.levels).confined
+        return _own_mesh(self.profile, self.levels).confined
 
     def _extent(self, depth: float) -> Extent:
-        nodes, (found,), unit, _ = adapted((self.profile,), self.levels)
-        held = np.vstack(found.densities).max(axis=1)
-        least = math.exp(-2 * min(depth, FLOAT_DEPTH))
-        points = np.concatenate([_equation(self.profile).samples(*cell).points for cell in pairwise(nodes)])
-        left, right = points[(held.cumsum() > least) & (held[::-1].cumsum()[::-1] > least)][[0, -1]]
-        momentum = math.sqrt((np.ptp(found.levels) + depth * unit) / unit) / (2 * self.width)
-        return Extent(left, right, momentum)
+        _, (found,), unit, _ = _own_mesh(self.profile, self.levels)
+        held, least = np.vstack(found.densities).max(axis=1), math.exp(-2 * min(depth, FLOAT_DEPTH))
+        left, right = self.points[(held.cumsum() >= least) & (held[::-1].cumsum()[::-1] >= least)][[0, -1]]
+        return Extent(left, right, math.sqrt(np.ptp(found.levels) / unit + depth) / (2 * self.width))
 
     def moved(self, mean: float, width: float, momentum: float) -> Well:
         return self
@@ -114,10 +114,12 @@ def surveyed(profile: Profile, levels: int) -> Well:
         if not (has_powers or profile.conditions):
             raise
         return _element_well(profile, levels)
-    if not has_powers and (not profile.conditions or _is_mild(profile, rough)):
+    is_short = 0 < rough.confined < levels  # the rough survey may have lost sight of a slowly decaying state
+    if not (has_powers or is_short) and (not profile.conditions or _is_mild(profile, rough)):
         return rough
     marks = *profile.marks, *getattr(rough, "minima", ()), rough.mean - rough.width, rough.mean + rough.width
-    return _element_well(replace(profile, marks=marks), levels)
+    well = _element_well(replace(profile, marks=marks), levels)
+    return well if has_powers or profile.conditions or well.confined > rough.confined else rough
 
 
 def _is_mild(profile: Profile, rough: Well) -> bool:
@@ -133,12 +135,20 @@ def _is_mild(profile: Profile, rough: Well) -> bool:
 
 
 def _element_well(profile: Profile, levels: int) -> ElementWell:
-    nodes, (found,), unit, _ = adapted((profile,), levels)
-    points = np.concatenate([_equation(profile).samples(*cell).points for cell in pairwise(nodes)])
+    (inner, change), (nodes, (found,), unit, _) = brought_in(profile), _own_mesh(profile, levels)
+    points = np.concatenate([_equation(inner).samples(*cell).points for cell in pairwise(nodes)])
     # Levels that nearly coincide share the density, so that no well of a double well is lost to rounding.
     weights = np.vstack(found.densities)[:, found.levels - found.levels[0] <= 0.05 * unit].mean(axis=1)
     mean = float(weights @ points)
-    return ElementWell(profile, points, weights, mean, math.sqrt(weights @ (points - mean) ** 2), levels)
+    width = math.sqrt(weights @ (points - mean) ** 2)
+    if change:  # the moments in x may be infinite
+        mean, slope = (float(sampler(f)(np.array([mean]))[0]) for f in (change.forward, change.slope))
+        points, width = sampler(change.forward)(np.clip(points, *np.nextafter([-1.0, 1.0], 0))), slope * width
+    return ElementWell(profile, points, weights, mean, width, levels)
+
+
+def _own_mesh(profile: Profile, levels: int) -> Mesh:
+    return adapted((brought_in(profile)[0],), levels)
 
 
 _equation = lru_cache(maxsize=64)(Equation)
@@ -150,21 +160,21 @@ def adapted(profiles: tuple[Profile, ...], levels: int) -> Mesh:
     equations = list(map(_equation, profiles))
     first = equations[0]
     nodes = _first_nodes(equations)
-    modes, shifts, start = [MODES] * (len(nodes) - 1), [0.0] * len(equations), None
+    modes, shifts, meshes = [MODES] * (len(nodes) - 1), [0.0] * len(equations), list[Mesh]()
     outer = [-side for side in (0, 1) if first.behaviours[side].exponent is None]
     for _ in range(_MOST_ROUNDS):
         found = [
             solve(one, nodes, modes, levels, shift) for one, shift in zip(equations, shifts, strict=True)
         ]
         mesh = Mesh(nodes, found, _energy_scale(first, nodes, found[0]), math.inf)
-        start = start or mesh
+        meshes.append(mesh)
         wanted = [one.levels[0] - mesh.unit for one in found]
         # Far from its shift a level has lost the digits that the tails need.
         is_settled, shifts = np.abs(np.subtract(wanted, shifts)).max() < 1e3 * mesh.unit, wanted
         escaping = np.flatnonzero((found[0].masses[outer] > 1e-4).any(axis=0))
         is_full = len(nodes) > _MOST_CELLS or sum(modes) > _SPARE_UNKNOWNS + 4 * levels
         if is_full or (
-            len(escaping) and _length(first, nodes) > FARTHEST * levels * _length(first, start.nodes)
+            len(escaping) and _length(first, nodes) > FARTHEST * levels * _length(first, meshes[0].nodes)
         ):
             break
         finer, counts = _extended(first, mesh, *_refined(first, mesh, modes), levels)
@@ -173,7 +183,9 @@ def adapted(profiles: tuple[Profile, ...], levels: int) -> Mesh:
         nodes, modes = finer, counts
     if not len(escaping):
         return mesh
-    return (adapted(profiles, int(escaping[0])) if escaping[0] else start)._replace(confined=int(escaping[0]))
+    return (adapted(profiles, int(escaping[0])) if escaping[0] else meshes[0])._replace(
+        confined=int(escaping[0])
+    )
 
 
 def _length(equation: Equation, nodes: list[sympy.Expr]) -> float:
@@ -225,7 +237,7 @@ def _between(low: sympy.Expr, high: sympy.Expr, share: float) -> sympy.Expr:
 
 def _refined(equation: Equation, mesh: Mesh, modes: list[int]) -> tuple[list[sympy.Expr], list[int]]:
     """Cut the cells whose bubbles do not suffice, and give each of the others about as many as it needs."""
-    special, tails, energies = (*equation.ends, *equation.profile.kinks), mesh.tails, mesh.energies
+    special, tails = (*equation.ends, *equation.profile.kinks), mesh.tails
     cells = [equation.samples(*cell) for cell in pairwise(mesh.nodes)]
     # In a cell that is too short, the energy of a state that is not small there is a difference of huge terms.
     masses = mesh.solutions[0].masses.max(axis=1)
@@ -241,7 +253,10 @@ def _refined(equation: Equation, mesh: Mesh, modes: list[int]) -> tuple[list[sym
         # Beside a singular point the tail falls like a power, and more slowly the further it goes.
         is_slow = is_beside and count == MODES and tail[30] > max(1e-5 * tail[15], enough)
         is_short = count == MODES and need > MODES - 6
-        is_steep = not is_beside and cells[k].variation > STEEPEST and energies[k] > enough
+        is_steep = (
+            cells[k].variation > STEEPEST * (1 + 3 * is_beside)
+            and masses[k] ** (1 + is_beside) * mesh.unit > enough
+        )
         if (is_slow or is_short or is_steep) and not is_stiff[k]:
             is_lopsided = abs(lean) > 0.8 and not is_steep
             finer.append(_between(low, high, 0.5 + math.copysign(0.5 - GRADING, lean) * is_lopsided))
@@ -282,8 +297,8 @@ def _next_node(equation: Equation, nodes: list[sympy.Expr], side: int, level: fl
 
 def element_basis(well: ElementWell, depth: float, rounds: int) -> Basis:
     """Return the basis for states that matter until exp(−depth), with `rounds` spare bubbles on each cell."""
-    mesh, equation, seen = well.mesh, _equation(well.profile), min(depth, FLOAT_DEPTH)
-    profile, enough = well.profile, mesh.negligible(seen)
+    (profile, change), mesh, seen = brought_in(well.profile), well.mesh, min(depth, FLOAT_DEPTH)
+    equation, enough = _equation(profile), mesh.negligible(seen)
     degrees = [math.ceil((1 + (tail > enough).sum()) * depth / seen) for tail in mesh.tails]
     is_open = [end.exponent is None for end in equation.behaviours]
     alive = np.flatnonzero(mesh.energies > enough / 100)
@@ -294,6 +309,8 @@ def element_basis(well: ElementWell, depth: float, rounds: int) -> Basis:
         is_beside = nodes[k] not in fixed and (nodes[k - 1] in fixed or nodes[k + 1] in fixed)
         if is_beside and max(degrees[k - 1 : k + 1]) <= 1:
             del nodes[k], degrees[k]
+    # Where the weight dies out, Gram–Schmidt on cubics would extrapolate from cell to cell, and hats do not.
+    is_steep = any(equation.samples(*cell).variation > 4 * STEEPEST for cell in pairwise(nodes))
     lead: list[int | None] = [max(degree - 1 - rounds, 0) for degree in degrees]
     scales = []
     for side in np.flatnonzero(is_open).tolist():
@@ -306,10 +323,11 @@ def element_basis(well: ElementWell, depth: float, rounds: int) -> Basis:
             scales.append(abs(float(outward[-1] - outward[-2])) / (2 * depth))
         nodes = [*outward, equation.ends[side]][:: 2 * side - 1]
         lead = [*lead, *added] if side else [*added[::-1], *lead]
-    family, scale = PiecewiseC0 if _has_kinks(profile) else PiecewiseC1, max(scales, default=1.0)
+    family, scale = PiecewiseC0 if _has_kinks(profile) or is_steep else PiecewiseC1, max(scales, default=1.0)
     cells = family(1, profile.domain, nodes[1:-1], _conditions(equation), simple(scale, scale), lead)
-    basis = cells.with_degree(3 + rounds)
-    return EndPowers(basis, equation.exponents) if any(equation.exponents) else basis
+    basis: Basis = cells.with_degree(3 + rounds)
+    basis = EndPowers(basis, equation.exponents) if any(equation.exponents) else basis
+    return Mapped(basis, change.kind, change.scale, change.centre) if change else basis
 
 
 def _deeper(
@@ -329,7 +347,8 @@ def _grows_slowly(profile: Profile, end: sympy.Expr) -> bool:
     if end.is_finite:
         return False
     functions = profile.leading, profile.weight, 1 / profile.weight, *(factor for _, factor in profile.terms)
-    return all(np.array(growth(f, end, 1, np.array([1e15]))).prod() < 1e-9 for f in functions)
+    bounds = (growth(function, end, 1, np.array([1e15])) for function in functions)
+    return all(size[0] < math.inf and rate[0] < 1e-9 for size, rate in bounds)
 
 
 def _has_kinks(profile: Profile) -> bool:
@@ -346,5 +365,5 @@ def _conditions(equation: Equation) -> str | tuple[str | None, str | None]:
 
 
 def cells_of(basis: Basis) -> Basis:
-    """Return the family under any orthonormalisation and end powers."""
-    return basis.raw.parent if isinstance(basis.raw, EndPowers) else basis.raw
+    """Return the family under any orthonormalisation, map and end powers."""
+    return cells_of(basis.raw.parent) if isinstance(basis.raw, EndPowers | Mapped) else basis.raw

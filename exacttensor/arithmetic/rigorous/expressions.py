@@ -147,7 +147,11 @@ CHOICES = (sympy.Piecewise, sympy.Min, sympy.Max, sympy.Heaviside)
 
 
 class _InBalls(Evaluation[arb]):
-    plus, times = operator.add, operator.mul
+    def plus(self, first: arb, second: arb) -> arb:
+        return first + second
+
+    def times(self, first: arb, second: arb) -> arb:
+        return first * second
 
     def constant(self, node: Any) -> arb:
         if node.is_Rational:

@@ -48,6 +48,10 @@ def _meromorphic(name: str, *fields: object, **named: object) -> Row:
     return Row(_method(name), _method(name), *fields, **named)  # type: ignore[arg-type]
 
 
+def _sinc(z: sympy.Expr) -> sympy.Expr:
+    return deflated(sin(V), 1)(z)
+
+
 _LINE, _HALF_PI = (-inf, inf), 1.5707963267948968
 
 TABLE: dict[str, Row] = {
@@ -59,7 +63,7 @@ TABLE: dict[str, Row] = {
     "cot": _meromorphic("cot", definition=lambda z: cos(z) / sin(z)),
     "sec": _meromorphic("sec", definition=lambda z: 1 / cos(z)),
     "csc": _meromorphic("csc", definition=lambda z: 1 / sin(z)),
-    "sinc": _meromorphic("sinc", definition=lambda z: deflated(sin(V), 1)(z)),
+    "sinc": _meromorphic("sinc", definition=_sinc),
     "sinh": _meromorphic("sinh", (*_LINE, *_LINE), lambda z: (exp(z) - exp(-z)) / 2, regular=True),
     "cosh": _meromorphic("cosh", (0.0, inf, 1.0, inf), lambda z: (exp(z) + exp(-z)) / 2, regular=True),
     "tanh": _meromorphic("tanh", (*_LINE, -1.0, 1.0), lambda z: sinh(z) / cosh(z), regular=True),

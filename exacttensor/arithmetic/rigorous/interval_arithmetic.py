@@ -5,7 +5,7 @@ accuracy of the platform's libm. A function's argument is taken to lie in its do
 """
 
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from math import inf, nextafter
 from typing import Any, TypeAlias
 
@@ -20,6 +20,7 @@ from exacttensor.arithmetic.rigorous.functions import TABLE, Deflated, Row, V
 from exacttensor.errors import InputError
 
 Range: TypeAlias = tuple[Array, Array]
+Hull: TypeAlias = tuple[float, float]
 
 BITS = 80
 """The precision of the balls behind the floats. `Intervals` are evaluated at it."""
@@ -55,13 +56,13 @@ def meet(first: Range, second: Range) -> Range:
     return np.maximum(first[0], second[0]), np.minimum(first[1], second[1])
 
 
-def join(first: Range, second: Range, where: Any = True) -> Range:
+def join(first: Range, second: Range | Hull, where: Any = True) -> Range:
     """Return the first range, widened to hold the second where it is said to."""
     low, high = np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
     return np.where(where, low, first[0]), np.where(where, high, first[1])
 
 
-def plus(first: Range, second: Range) -> Range:
+def plus(first: Range, second: Range | Hull) -> Range:
     """Return the range of a sum."""
     low, high = first[0] + second[0], first[1] + second[1]  # a sum that rounds to 0 is exact
     return _widened(low, low == 0, -inf), _widened(high, high == 0, inf)
@@ -113,7 +114,7 @@ def _at(name: str, starts: Array, ends: Array) -> tuple[Range, Range]:
 
 def increasing(name: str, argument: Range) -> Range:
     """Return the range of one of the table's increasing functions."""
-    first, last, least, most = TABLE[name].increasing or ()
+    first, last, least, most = TABLE[name].increasing or (-inf, inf, -inf, inf)
     start, end = np.clip(argument[0], first, last), np.clip(argument[1], first, last)
     # Moving a start down or an end up is safe. Past this size an exponential is 0 or ∞ in floats anyway.
     far = np.finfo(float).max if name in ("log", "asinh", "acosh", "atan") else 750.0
@@ -174,11 +175,10 @@ class Intervals(Evaluation[Range]):
         self, coefficients: list[sympy.Expr], turns: list[tuple[float, ...]], cells: Range
     ) -> Range:
         """A polynomial has its extremes at the ends or at turning points."""
-        points = (np.concatenate(cells),) * 2
-        terms = [
-            np.broadcast_to(np.array(hull(value))[:, None], (2, len(points[0]))) for value in coefficients
-        ]
-        low, high = reduce(lambda total, term: plus(times(total, points), term), terms)
+        points = np.concatenate(cells)
+        low, high = np.outer(hull(coefficients[0]), np.ones(len(points)))
+        for coefficient in coefficients[1:]:
+            low, high = plus(times((low, high), (points, points)), hull(coefficient))
         result = low.reshape(2, -1).min(axis=0), high.reshape(2, -1).max(axis=0)
         for before, after, least, most in turns:
             result = join(result, (least, most), (cells[0] <= after) & (before <= cells[1]))

@@ -4,7 +4,7 @@ Plain interval arithmetic is sharpened by the mean-value form, and beside poles 
 `asymptotics`. Each is an enclosure, so their intersection is one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from math import inf
@@ -47,7 +47,7 @@ _MOST_CHOICES = 6
 _MOST_POLES = 64
 
 
-class Domain(Protocol):
+class Domain(Hashable, Protocol):
     """An interval with exact ends."""
 
     @property

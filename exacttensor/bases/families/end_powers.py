@@ -14,7 +14,7 @@ from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.expressions import enclose, sign_of
 from exacttensor.arithmetic.rigorous.functions import as_exponent
 from exacttensor.bases.arguments import Orders, listed
-from exacttensor.bases.basis import Basis, Points
+from exacttensor.bases.basis import Basis, ChangedBasis, Points
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.exact.guard_bits import GUARD_BITS
@@ -95,11 +95,7 @@ class EndPowers(Basis):
     def _integrals(self, weight: sympy.Expr) -> ExactMatrix:
         return self.parent.integrals(weight * self.envelope)
 
-    def has_powers_of(self, other: Basis) -> bool:
-        """Return whether another basis has the same factor m."""
-        return isinstance(other, EndPowers) and other.envelope == self.envelope
-
-    def energy(self, p: sympy.Expr, q: sympy.Expr, other: "EndPowers") -> ExactMatrix:
+    def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
         """Return the Friedrichs form ∫ p u′v′ + q u v between these functions and others with the same powers.
 
         At an end where p m m′ tends to some ℓ ≠ 0, as for −u″ − u/(4x²) with m = √x, the two integrals diverge
@@ -107,6 +103,10 @@ class EndPowers(Basis):
         form is ∫ p m² φ′² + (q m − (p m′)′) m φ². By parts, that is the joint integral plus ℓ φ² at the start,
         or minus ℓ φ² at the end.
         """
+        if isinstance(other, ChangedBasis):
+            return None if (matrix := other.joint_energy(p, q, self)) is None else matrix.T
+        if not (isinstance(other, EndPowers) and other.envelope == self.envelope):
+            return None
         m, slope, left, right = self.envelope, self.envelope.diff(X), self.parent, other.parent
         flux = p * m * slope
         cross = left.matrix(flux, (0, 1), right)
@@ -119,15 +119,12 @@ class EndPowers(Basis):
         pieces = segments(flux, self.domain.start, self.domain.end)
         for side, end in enumerate((self.domain.start, self.domain.end)):
             if self.exponents[side] != 0:
-                if (found := leading_power(pieces[-side].weight, end, (-1) ** side)) is None:
-                    return self.matrix(p, (1, 1), other) + self.matrix(q, (0, 0), other)
+                found = leading_power(pieces[-side].weight, end, (-1) ** side)
+                if found is None or sign_of(found[0]) < 0:
+                    return None
                 if sign_of(found[0]) == 0:
                     values = left.end_values()[side] @ right.end_values()[side].T
                     parts.append(values * ((-1) ** side * found[1]))
-                elif (
-                    sign_of(found[0]) < 0
-                ):  # each of the two integrals diverges, or the functions of `parent` vanish
-                    return self.matrix(p, (1, 1), other) + self.matrix(q, (0, 0), other)
         return total(parts, (self.size, other.size))
 
     def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:

@@ -152,7 +152,7 @@ def _branch(switch: sympy.Basic, sample: sympy.Expr) -> sympy.Basic:
     if value.is_real is False or value is sympy.nan:
         raise FormulaError(f"{_test(switch)} is not a real number at x = {float(sample):.6g}")
     if isinstance(switch, _STEPS):
-        return call(type(switch), value)
+        return call(switch.func, value)
     sign = compare(value, sympy.S.Zero)
     if isinstance(switch, sympy.Rel):
         return switch.func(sign, 0)

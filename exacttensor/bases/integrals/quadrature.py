@@ -198,7 +198,7 @@ class Quadrature:
                             found.append(beyond)
                         else:
                             error += beyond
-                found += self._stretches(Segment(*ends, segment.weight))
+                found += self._stretches(Segment(ends[0], ends[1], segment.weight))
             for k, stretch in enumerate(found):
                 if isinstance(stretch, LogarithmicStretch):
                     found[k], beyond = self._cut_off(stretch, tolerance)

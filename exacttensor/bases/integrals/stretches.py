@@ -60,7 +60,7 @@ class LogarithmicStretch(Stretch):
     original: sympy.Expr = sympy.S.Zero
 
     def distance(self, v: arb | acb) -> arb | acb:
-        return (self.root * v).exp()
+        return (v * self.root).exp()
 
     def growth(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return (C, β) with |weight(v)| ≤ C[i] · exp(β[i] · v) for v ≥ starts[i]."""
@@ -76,7 +76,7 @@ def stretches(segment: Segment, zeros: dict[sympy.Expr, int]) -> list[Stretch]:
         is_finite = enclose(weight, {X: enclose(inside)}).is_finite()
     if not is_finite and weight.xreplace({X: inside}).is_real is False:
         raise Singular("is not real", inside)
-    if not _is_singular(weight, high, -1):
+    if _is_analytic_at(high, weight, X):
         return _from_end(weight, low, 1, high - low, zeros)
     return [
         stretch
@@ -99,20 +99,17 @@ def _shifted(weight: sympy.Expr, start: sympy.Expr, direction: int) -> sympy.Exp
     return weight.xreplace(place)
 
 
-def _is_analytic_at_zero(weight: sympy.Expr) -> bool:
+def _is_analytic_at(point: sympy.Expr, weight: sympy.Expr, variable: sympy.Symbol = U) -> bool:
     with precision(256):
-        return bool(analytic(weight, U)(acb(arb(0, (1, -128)), arb(0, (1, -128)))).is_finite())
-
-
-def _is_singular(weight: sympy.Expr, start: sympy.Expr, direction: int) -> bool:
-    return not _is_analytic_at_zero(_shifted(weight, start, direction))
+        near = arb(0, (1, -128))
+        return bool(analytic(weight, variable)(acb(enclose(point) + near, near)).is_finite())
 
 
 def _from_end(
     weight: sympy.Expr, start: sympy.Expr, direction: int, length: sympy.Expr, orders: dict[sympy.Expr, int]
 ) -> list[Stretch]:
     zero, shifted = sympy.S.Zero, _shifted(weight, start, direction)
-    if _is_analytic_at_zero(shifted):
+    if _is_analytic_at(zero, shifted):
         return [Stretch(start, direction, zero, length, shifted)]
     zeros = next((order for end, order in orders.items() if compare(end, start) == 0), 0)
     try:
@@ -126,10 +123,14 @@ def _from_end(
             "so it is too singular",
             start,
         )
-    exponents = [exponent, *(node.exp for node in rest.atoms(sympy.Pow) if node.base == U)]
-    if exponent is not None and not rest.has(S) and all(value.is_Rational for value in exponents):
-        root = lcm(*(value.q for value in exponents))
-        if root <= MAX_ROOT and _is_analytic_at_zero(rest := root * rest.xreplace({U: U**root})):
+    exponents = [node.exp for node in rest.atoms(sympy.Pow) if node.base == U]
+    if (
+        exponent is not None
+        and not rest.has(S)
+        and all(value.is_Rational for value in (exponent, *exponents))
+    ):
+        root = lcm(exponent.q, *(value.q for value in exponents))
+        if root <= MAX_ROOT and _is_analytic_at(zero, rest := root * rest.xreplace({U: U**root})):
             end = length ** sympy.Rational(1, root)
             return [Stretch(start, direction, zero, end, rest, root, int(root * (exponent + 1) - 1))]
     near = sympy.Rational(NEAR)
