@@ -24,7 +24,7 @@ def verify(result: EigenResult | LinearSolution | str | PathLike[str]) -> Verifi
         raise InputError(
             f"{holder} a {what}, but only a result of solve on a basis, or of solve_linear, has bounds to verify"
         )
-    problem, states, stored = loaded.problem, loaded.function, loaded.certificate
+    problem, states, stored = loaded.problem, loaded.on_bases, loaded.certificate
     verification = replay(problem, states, stored)
     if stored.witness is None and not stored.first and verification.certificate is not None:
         from exacttensor.certify.prove import with_witness

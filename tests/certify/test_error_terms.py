@@ -11,19 +11,24 @@ from scipy.linalg import eigh
 from exacttensor import DimensionTree, Problem, TreeFunction, TreeTensor
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.rigorous.limbs import Limbs
-from exacttensor.bases.legendre import DirichletLegendre
+from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.certify.check import box, pencil, tree_forms
+from exacttensor.certify.check.bracketing import Box, Grid, Outside
 from exacttensor.certify.check.continuum import check_continuum
 from exacttensor.certify.check.convexity import convex_gap
 from exacttensor.certify.check.hamiltonian import Hamiltonian
+from exacttensor.certify.check.normal_modes import NormalModes
+from exacttensor.certify.check.pieces import Power, Ridge, Young
 from exacttensor.certify.check.singular_end import end_form
 from exacttensor.certify.check.splitting import Lowered, Separable
-from exacttensor.certify.check.step_potential import Mesh
+from exacttensor.certify.check.step_potential import Mesh, StepPotential
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
-from exacttensor.certify.check.witness import Levels
+from exacttensor.certify.check.trial_functions import TrialFunctions, TrialSpace
+from exacttensor.certify.check.witness import Levels, UnprovedError
 from exacttensor.certify.search.one_variable import proved
+from exacttensor.formulas.symbols import X
 from exacttensor.operators.discrete import Transfers, discretise
-from tests.certify.states import exact_pencil, part
+from tests.certify.states import exact_pencil, floors, part
 
 BALLS = Balls(30)
 
@@ -250,3 +255,37 @@ def test_a_coupling_that_barely_survives_at_infinity_moves_the_continuum():
 def test_the_gap_of_convexity_is_that_of_the_softest_oscillator():
     operator = Hamiltonian.of(Problem(2, "line", kinetic=[9, 0.25], potential="x^2 + 4*y^2 + y^4"))
     assert 2 - 1e-9 < convex_gap(operator, ()) <= 2
+
+
+def test_a_box_yields_to_what_lies_outside_it():
+    problem = Problem(2, "line", potential="(x^2 + y^2)/100")
+    witness = Box(((-4.0, -3.0), (3.0, 4.0)), Grid(4, 3), Outside(None, 0.0, 1.0))
+    assert -1e-9 < floors(witness, problem, 2)[1] <= 0
+
+
+@pytest.mark.parametrize("witness", [NormalModes(), Separable((ClosedForm(),) * 2)])
+def test_a_term_that_is_left_over_gives_its_infimum(witness):
+    problem = Problem(2, "line", potential="x^2 + y^2 - 3*cos(x)*cos(y)")
+    assert -1.001 < floors(witness, problem, 1)[0] <= -1
+
+
+def test_a_bounded_factor_counts_in_youngs_inequality():
+    operator = Hamiltonian.of(Problem(2, ["line", (0, 3)], potential="x^2 + x*y"))
+    half = sympy.S.Half
+    with pytest.raises(UnprovedError, match="outweigh"):
+        Young(operator.terms[0], (Power(0, 2, half, half),), half).form(operator)
+
+
+def test_a_ridge_gives_up_no_more_than_its_lowest_level():
+    operator, one = Hamiltonian.of(Problem(1, "line", potential="x^2")), sympy.S.One
+    with BALLS.context():
+        form = Ridge((0,), (one,), X**2 / 100, one, np.ones(1), ClosedForm()).form(operator)
+    assert 0.0999 < -form.terms[-1].coefficient <= one / 10
+
+
+def test_trial_functions_are_made_to_meet_a_neumann_condition():
+    # cos(x/2) has no residual inside, and would put the lowest level, which is 0, at 1/4.
+    basis = Legendre(12, (0, "pi")).orthonormal()
+    vectors = basis.integrals("cos(x/2)").rounded()
+    witness = TrialFunctions(TrialSpace(basis), vectors, 20, StepPotential(Mesh(np.array([1.0, 2, 3])), 0.9))
+    assert proved(witness, part((0, "pi"), "0", "neumann"), 1).lower[0] <= 0

@@ -77,9 +77,8 @@ def counted_bounds(
     with balls.context():
         lower, upper = witness.enclose(operator.parts[0], basis, balls.array(vectors), first, balls)
         shift = balls.scalar(operator.constant)
-        return [(low + shift).lower() if low.is_finite() else None for low in lower], [
-            high + shift for high in upper
-        ]
+        points = [(low + shift).lower() if low.is_finite() else None for low in lower]
+        return points, [high + shift for high in upper]
 
 
 def in_one_variable(problem: Problem, states: States) -> tuple[Hamiltonian, Basis, Array]:

@@ -106,7 +106,8 @@ def sides(operator: Hamiltonian, cuts: Cuts) -> list[Side]:
     """Return the box, having checked that it is bounded and lies in the domain."""
     require(operator.is_schrodinger and operator.is_diagonal, "the kinetic energy is not diagonal")
     box = []
-    for part, (low, high) in zip(operator.parts, cuts, strict=True):
+    for part, pair in zip(operator.parts, cuts, strict=True):
+        low, high = (None if cut is None else float(cut) for cut in pair)
         places = [
             hull(part.domain.start)[1],
             *(cut for cut in (low, high) if cut is not None),

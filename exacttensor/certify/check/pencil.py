@@ -132,26 +132,25 @@ def sharpened(below: Levels, forms: Forms, balls: Balls) -> Levels:
             starts = range(stop - WINDOW, stop - WINDOW // 2) if stop > WINDOW else [0]
             start = max(starts, key=lambda n: float(values[n] - values[n - 1]))
             gap = coarsened(lower[stop], values[stop - 1])
-            for n, bound in enumerate(lehmann(forms.window(start, stop), gap, -1, balls)):
+            for n, bound in enumerate(lehmann(forms.window(start, stop), gap, balls)):
                 lower[stop - 1 - n] = max(lower[stop - 1 - n], bound.lower())
             stops.add(start)
     return Levels.of(lower, len(lower))
 
 
-def lehmann(forms: Forms, shift: arb, side: int, balls: Balls) -> list[arb]:
-    """Return balls around points r₁, r₂, …, ever farther from ρ = `shift`, on its lower (−1) or upper side (1).
+def lehmann(forms: Forms, shift: arb, balls: Balls) -> list[arb]:
+    """Return balls around points r₁ ≥ r₂ ≥ … below ρ = `shift`.
 
-    Lehmann's theorem: if τ₁, τ₂, … are the eigenvalues with the sign `side` of the pencil (⟨uᵢ, (H − ρ)uⱼ⟩,
-    ⟨(H − ρ)uᵢ, (H − ρ)uⱼ⟩), largest in size first, then the spectral subspace from ρ, left out, to
-    rⱼ = ρ + 1/τⱼ has dimension at least j. So if level N is at least ρ, level N − j is at least rⱼ. One function
-    gives the inequalities of Temple and Kato.
+    Lehmann's theorem: if τ₁ ≤ τ₂ ≤ … are the negative eigenvalues of the pencil (⟨uᵢ, (H − ρ)uⱼ⟩,
+    ⟨(H − ρ)uᵢ, (H − ρ)uⱼ⟩) and rⱼ = ρ + 1/τⱼ, the spectral subspace of [rⱼ, ρ) has dimension at least j. So if
+    level N is at least ρ, level N − j is at least rⱼ. One function gives the inequality of Temple and Kato.
     """
     shifted = forms.energy - forms.overlap * shift
     try:
         inverses = eigenvalues(shifted, forms.square - (forms.energy + shifted) * shift, balls)
     except SingularError:
         return []
-    return [shift + 1 / tau for tau in takewhile(lambda tau: side * tau > 0, inverses[::-side])]
+    return [shift + 1 / tau for tau in takewhile(lambda tau: tau < 0, inverses)]
 
 
 def coarsened(bound: arb, value: arb) -> arb:

@@ -94,7 +94,7 @@ class Mesh:
 
     @remembered
     def steps(self, operator: SturmLiouville) -> Steps:
-        return Steps(operator, self.nodes)
+        return Steps(operator, np.asarray(self.nodes, float))
 
     @remembered
     def at_most(self, operator: SturmLiouville, level: float) -> int | None:
