@@ -19,7 +19,6 @@ MAX_DIGITS = 250
 """Pivots are chosen by their sizes in float64."""
 MAX_RANK = 1000
 FIRST_THRESHOLD = 1e-3
-LARGEST_STEP = 1e-4
 PATIENCE = 3
 """Rounds in a row that may neither halve the error nor raise a rank."""
 STALLED = "more pivots did not help; the function may be not smooth, have a rare event, or be noisy"
@@ -91,7 +90,8 @@ def converge(
     spread the pivots over the whole tensor; pivots near the first one would extrapolate, and magnify rounding.
     `resolve` refines the grid if need be, and says whether it did. `reserve` calls are left for the last check.
     """
-    threshold = max(tol / 3, min(FIRST_THRESHOLD, cross.threshold * LARGEST_STEP))
+    step = float(cross.arithmetic.epsilon) ** 0.25  # four rounds reach any precision
+    threshold = max(tol / 3, min(FIRST_THRESHOLD, cross.threshold * step))
     lowest, most, idle = math.inf, 0, 0
     found: Check | None = None
     while True:
@@ -125,4 +125,4 @@ def converge(
                 "the tolerance needs more digits" if too_fine else STALLED
             )
         if not found.is_coarse:
-            threshold = max(threshold * np.clip(tol / found.error / 3, LARGEST_STEP, 0.2), tol * LARGEST_STEP)
+            threshold = max(threshold * np.clip(tol / found.error / 3, step, 0.2), tol / 1000)
