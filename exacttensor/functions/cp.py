@@ -22,7 +22,7 @@ _FROM_TREE = ("gradient", "scaled_gradient", "variance", "sobol_indices", "sobol
 
 
 class CPFunction(TensorFunction[CPTensor]):
-    """u(x) = Σᵢ Πⱼ Σₖ tensor.factors[j][k, i] · φⱼₖ(xⱼ), with φⱼ from `bases[j]`."""
+    """u(x) = Σᵢ Πⱼ Σₖ `tensor.factors[j][k, i]` · φⱼₖ(xⱼ), with φⱼ from `bases[j]`."""
 
     kind: ClassVar[str] = "cp-function"
     container = CPTensor

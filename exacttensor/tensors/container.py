@@ -113,7 +113,7 @@ class CoreContainer(LowRankTensor):
         *,
         digits: int | None = None,
     ) -> Self:
-        """Return Σₖ weights[k] ⊗ⱼ factors[j][:, k]. Vectors give rank one, and rows of weights give outputs."""
+        """Return Σₖ weights[k] ⊗ⱼ `factors[j][:, k]`. Vectors give rank one, and rows of weights give outputs."""
         arithmetic = chosen(arithmetic, digits)
         matrices, weights = arguments.cp_factors(factors, weights, arithmetic)
         tree = arguments.tree(tree, len(matrices))

@@ -65,7 +65,7 @@ def _levelled(factors: Sequence[Array]) -> tuple[list[Array], int]:
 
 
 class CPTensor(LowRankTensor):
-    """2^exponent · Σᵢ weights[l, i] · factors[0][:, i] ⊗ … ⊗ factors[d−1][:, i], for each output l.
+    """2^exponent · Σᵢ weights[l, i] · `factors[0][:, i]` ⊗ … ⊗ `factors[d−1][:, i]`, for each output l.
 
     `factors[j]` is (size_j, rank), and `weights` is (outputs, rank). With one output the weights are taken into
     the first factor. The factors are copied, rounded once into the arithmetic, and read-only; one array given for
@@ -225,7 +225,7 @@ class CPTensor(LowRankTensor):
         return type(self)([vector[:, None] for vector in vectors], self.arithmetic)
 
     def contract_rows(self, rows: Iterable[Array]) -> Scaled:
-        """Return Σᵢ Πⱼ rows[j] · factors[j][:, i], for `rows[j]` of shape (…, size_j), in O(d r b) a value."""
+        """Return Σᵢ Πⱼ rows[j] · `factors[j][:, i]`, for `rows[j]` of shape (…, size_j), in O(d r b) a value."""
 
         def values(row: Array, factor: Array) -> Array:
             found = in_range(

@@ -1,0 +1,57 @@
+site_name: exacttensor
+site_dir: build/site
+hooks: [docs/site/hooks.py]
+exclude_docs: site/
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions: [tables, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: null
+            inherited_members: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Guide:
+      - guide/reproduce.md
+      - guide/integrals.md
+      - guide/identities.md
+      - guide/eigenvalues.md
+      - guide/operators.md
+      - guide/molecules.md
+      - guide/equations.md
+      - guide/evolution.md
+      - guide/losses.md
+      - guide/cubature.md
+      - guide/tensors.md
+      - guide/learning.md
+  - The algebra: [arithmetic.md, bases.md, tensors.md, functions.md, cp.md, operators.md, identities.md]
+  - Solvers: [problems.md, solve.md, spectra.md, linear.md, evolution.md, losses.md, black-boxes.md, proofs.md]
+  - Learning: [regression.md, density.md, classification.md, csv.md]
+  - Experiments: [precision.md, tnn.md]
+  - Reference:
+      - commands.md
+      - api.md
+      - api/exacttensor.md
+      - api/exacttensor.arithmetic.md
+      - api/exacttensor.bases.md
+      - api/exacttensor.optimize.md
+      - api/exacttensor.certify.md
+      - api/exacttensor.learn.md
+      - api/exacttensor.datasets.md
+      - api/exacttensor.strategies.md
+      - files.md
+      - figures.md
+      - architecture.md
+      - CHANGELOG.md
