@@ -13,8 +13,8 @@ from exacttensor.learn.classification.calibration import best_factors, successio
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import Disturbance, MultiOutputModel
 from exacttensor.optimize import Adam, minimise
-from exacttensor.optimize.progress import progress_bar
 from exacttensor.optimize.schedules import one_cycle
+from exacttensor.progress import progress_bar
 
 # One row with a large product must not fill Adam's second moments for the next thousand steps.
 MAX_GRADIENT_NORM = 1.0
