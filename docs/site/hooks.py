@@ -13,7 +13,9 @@ def reference(name: str) -> str:
     """Return a page with the docstring of each public class and function of a module."""
     module = import_module(name)
     members = (getattr(module, member) for member in module.__all__)
-    homes = [f"{one.__module__}.{one.__name__}" for one in members if callable(one) and hasattr(one, "__name__")]
+    homes = [
+        f"{one.__module__}.{one.__name__}" for one in members if callable(one) and hasattr(one, "__name__")
+    ]
     entries = (f"::: {home}" for home in homes if home.startswith("exacttensor."))
     return "\n\n".join([f"# `{name}`", module.__doc__ or "", *entries])
 

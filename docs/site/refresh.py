@@ -1,6 +1,6 @@
 """Run the pages of the guide, and write each example's output and picture below it.
 
-    python docs/site/refresh.py [PAGE.md ...]
+python docs/site/refresh.py [PAGE.md ...]
 """
 
 import io
@@ -15,7 +15,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).resolve().parents[2]
-EXAMPLE = re.compile(r"^(```python\n(.*?)^```\n)(?:\n```text\n.*?^```\n)?(?:\n!\[[^\n]*\n)?", re.MULTILINE | re.DOTALL)
+EXAMPLE = re.compile(
+    r"^(```python\n(.*?)^```\n)(?:\n```text\n.*?^```\n)?(?:\n!\[[^\n]*\n)?", re.MULTILINE | re.DOTALL
+)
 
 
 def run(page: Path, names: dict, example: re.Match) -> str:
