@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import jv, yv
 
 import exacttensor as et
-from exacttensor.errors import InputError, ProblemError
+from exacttensor.errors import InputError, ProblemError, UnboundedError
 
 SX, SZ = np.array([[0.0, 1], [1, 0]]), np.diag([1.0, -1])
 
@@ -118,3 +118,8 @@ def test_what_a_general_problem_cannot_have_is_refused():
         et.solve(spins, states=5)
     with pytest.raises(ProblemError, match="Schrödinger form"):
         et.solve(spins, "tnn")
+    disc = {"operator": "-D[0]*x[0]*D[0] - D[1]^2/x[0]", "weight": "x[0]"}
+    with pytest.raises(ProblemError, match="each m apart"):
+        et.solve(et.Problem(2, [(0, 1), (0, "2*pi")], ["dirichlet", "periodic"], **disc))
+    with pytest.raises(UnboundedError, match=r"along x\[1\]"):
+        et.solve(et.Problem(2, ["levels(2)", "line"], operator="sx[0] - D[1]^2 + sz[0]*x[1]^4"))

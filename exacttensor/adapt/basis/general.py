@@ -4,10 +4,12 @@ Each discrete variable is held in one state, first derivatives are left out, and
 derivative is averaged over the other variables. Nothing here enters a matrix.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +22,11 @@ from exacttensor.adapt.basis.potential_1d import Profile, sampler
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import Array
 from exacttensor.bases.families.indicator import Indicator
+from exacttensor.certify.boundedness import unbounded_reason
+from exacttensor.errors import ProblemError, UnboundedError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
+from exacttensor.operators.factors import power_at
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.problem.samples import sample_points
@@ -53,6 +58,7 @@ def find_wells(
     """
     if problem.is_schrodinger:
         return hartree_wells(problem, levels, metastable, places)
+    _check_free_ends(problem)
     terms = _terms(problem)
     alone = [DiscreteTerm(float(t.coefficient), t.matrices) for t in terms if not t.factors]
     moving = [DiscreteTerm(float(t.coefficient), t.matrices) for t in terms if t.factors and t.matrices]
@@ -81,6 +87,28 @@ def find_wells(
         return replace(first, others=tuple(others)) if others else first
 
     return list(map(merged, range(problem.dimension)))
+
+
+def _check_free_ends(problem: Problem) -> None:
+    """Refuse a free end at which only a coupling is singular: some states vanish there, and others do not."""
+
+    def is_singular(local: LocalOperator, j: int, side: int) -> bool:
+        power = power_at(local.potential, problem.domains[j], side)
+        return power is not None and bool(power[0] <= -1)
+
+    for _, factors in problem.couplings:
+        for (j, local), side in product(factors, (0, 1)):
+            is_free = problem.ends[j][side].kind == "friedrichs"
+            if (
+                is_free
+                and is_singular(local, j, side)
+                and not is_singular(problem.one_dimensional(j), j, side)
+            ):
+                raise ProblemError(
+                    f"a coupling holds {to_text(local.potential)} of x[{j}], which is singular at an end where the "
+                    "states need not vanish, so no one basis suits them all. If the other variable is an angle, "
+                    "solve for each m apart, with m^2 in place of its -D^2; or use Cartesian coordinates"
+                )
 
 
 def _binds(surface: _Surface) -> bool:
@@ -148,9 +176,20 @@ def _surface(
         bare = [_bare_profile(problem, j, kinetic[j], wells) for j in variables]
         if used and all(0.8 < new.kinetic / old.kinetic < 1.25 for new, old in zip(bare, used, strict=True)):
             break
+        if not (used or metastable or any(profile.conditions for profile in bare)):
+            _check_bounded(stand_in.replace(kinetic=[profile.kinetic for profile in bare]), variables)
         used = bare
         wells = dict(zip(variables, hartree_wells(stand_in, levels, metastable, seen, bare), strict=True))
     return _Surface(constant + _mean_energy(stand_in, list(wells.values())), wells, states)
+
+
+def _check_bounded(stand_in: Problem, variables: Sequence[int]) -> None:
+    if reason := unbounded_reason(stand_in):
+        reason = re.sub(r"x\[(\d+)\]", lambda match: f"x[{variables[int(match[1])]}]", reason)
+        raise UnboundedError(
+            f"no ground state is found, since {reason}. Give a box as the domain, or ask for the levels of one "
+            "well with metastable (--metastable)"
+        )
 
 
 def _bare_profile(
