@@ -370,7 +370,7 @@ class EigenResult(Printable, Saveable):
         error = f"{to_decimal(self.error, 2, 'up'):.1e}"
         word = "met" if is_met else "NOT met"
         verdict = f"Tolerance {tolerance}: {word}, with an estimated error of {error} in all."
-        fixed = [name for name, part in self.budget._asdict().items() if part.error and not part.counted]
+        fixed = [name for name, part in self.budget.parts().items() if part.error and not part.counted]
         if self.converged and not is_met:
             verdict += f" The search has converged; the rest is due to the fixed {' and '.join(fixed)}."
         return verdict

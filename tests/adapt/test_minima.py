@@ -81,3 +81,13 @@ def test_a_lattice_in_a_weak_trap_binds_its_states(sign):
     problem = et.Problem(1, "line", potential=f"x^2/2000 + 20*cos(x) + {sign}*20*cos(1.07*x)")
     result = et.solve(problem, tol=1e-7, lower=False)
     assert result.converged and result.eigenvalues[0] == pytest.approx(level, rel=1e-7)
+
+
+def test_two_morse_bonds_start_in_their_well_and_not_in_its_valleys():
+    """With equal kinetic terms the bonds separate, and each has Morse's levels."""
+    bonds = "44505*((1 - exp(-2.1484*(x + y)/sqrt(2)))^2 + (1 - exp(-2.1484*(x - y)/sqrt(2)))^2)"
+    result = et.solve(et.Problem(2, "line", kinetic=18, potential=bonds), states=10, atol=0.01, lower=False)
+    halves = 2.1484 * 18**0.5 * (np.arange(5) + 0.5)
+    levels = halves * (2 * 44505**0.5 - halves)
+    assert result.converged and max(result.sizes) < 80
+    assert result.eigenvalues == pytest.approx(np.sort(np.add.outer(levels, levels), None)[:10], abs=0.01)

@@ -5,7 +5,7 @@ import pytest
 
 import exacttensor as et
 from benchmarks import wells
-from exacttensor.adapt.basis import mean_field
+from exacttensor.adapt.basis import potential_1d
 from exacttensor.adapt.basis.features import features
 
 NARROW = "x^2 - 1000*exp(-((x - 7.3)/0.01)^2)"
@@ -47,10 +47,10 @@ def test_a_start_in_the_wrong_well_is_only_one_candidate(options):
 
 
 def test_a_well_that_the_survey_misses_is_found_through_the_lower_bound(monkeypatch):
-    problem = et.Problem(2, "line", potential="x^2 + y^2 + x*y/100 - 400*exp(-4*(x - 12)^2 - 4*(y - 3)^2)")
-    level, search = et.solve(problem, tol=1e-4, lower=False).eigenvalues[0], mean_field.low_minima
-    monkeypatch.setattr(mean_field, "low_minima", lambda *given: search(*given) if given[-1] else [])
-    assert et.solve(problem, tol=1e-4, lower=False).eigenvalues[0] > 0
+    problem = et.Problem(1, "line", potential="x^2 - 2000*exp(-((x - 12.3)/0.02)^2)")
+    level = et.solve(problem, tol=1e-4, lower=False).eigenvalues[0]
+    monkeypatch.setattr(potential_1d, "features", lambda *given: ())
+    assert level < 0 < et.solve(problem, tol=1e-4, lower=False).eigenvalues[0]
     assert et.solve(problem, tol=1e-4).eigenvalues[0] == pytest.approx(level, rel=1e-4)
 
 

@@ -125,10 +125,16 @@ class Landscape:
         slopes[np.where(slopes > 0, positions <= self.bounds[0], positions >= self.bounds[1])] = 0
         return energy, [slopes]
 
-    def minimum(self, shifts: Array) -> Minimum:
-        """Return a minimum with its Gaussian state, for which the potential never falls again along an axis."""
+    def minimum(self, shifts: Array) -> Minimum | None:
+        """Return a minimum with its Gaussian state, for which the potential never falls again along an axis.
+
+        A point on a plateau that reaches infinity is none.
+        """
         energy, changes = self._sections(self.positions(shifts), np.r_[-_OFFSETS, _OFFSETS][:, None])
         rises = np.fmax.accumulate(np.fmin(changes, 1e100).reshape(2, len(_OFFSETS), -1), axis=1).mean(axis=0)
+        is_open = np.isinf(self.ends).any(axis=0) & [bool(factors) for factors in self.couplings.factors]
+        if (is_open & (rises[-1] < 1e-9 * self.kinetic / self.unit)).any():
+            return None
         kinetic = np.outer(1 / (4 * _DEVIATIONS**2), self.kinetic / self.unit)
         costs = _GAUSSIAN_MEANS @ rises + kinetic
         widths = _DEVIATIONS[costs.argmin(axis=0)]

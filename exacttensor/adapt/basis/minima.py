@@ -47,16 +47,21 @@ class _Lowest:
         self.minima: list[Minimum] = []
         self.ceiling = np.inf
 
-    def is_new(self, shifts: Array) -> bool:
-        return not any(
-            (np.abs(shifts - one.shifts) < np.minimum(1.5, 3 * one.widths)).all() for one in self.minima
-        )
+    def is_new(self, energy: float, shifts: Array) -> bool:
+        """Tell whether a point lies apart from the known minima, and behind a barrier from the lowest of them."""
+        if any((np.abs(shifts - one.shifts) < np.minimum(1.5, 3 * one.widths)).all() for one in self.minima):
+            return False
+        if not self.minima:
+            return True
+        path = shifts + np.geomspace(1e-7, 1, 100)[:, None] * (self.minima[0].shifts - shifts)
+        return bool(self.landscape.energies(path).max() > energy + 1e-3)
 
     def admits(self, energy: float, shifts: Array) -> bool:
         """Add a minimum, and say whether it is new and really better than one that it displaces."""
-        if not (energy < self.ceiling and self.is_new(shifts)):
+        if not (
+            energy < self.ceiling and self.is_new(energy, shifts) and (new := self.landscape.minimum(shifts))
+        ):
             return False
-        new = self.landscape.minimum(shifts)
         self.ceiling = min(self.ceiling, new.level + (1 + self.levels) * max(2, new.quantum))
         others = [one for one in self.minima if one.energy < self.ceiling]
         ranked = sorted([*others, new], key=lambda one: one.level)
@@ -98,9 +103,10 @@ def low_minima(
         _hop(lowest, np.flatnonzero(coupled), rng)
     for place in places:
         energy, shifts = landscape.relaxed(_shifts_at(landscape, place), accuracy)
-        if energy < np.inf and lowest.is_new(shifts):
-            lowest.minima.append(landscape.minimum(shifts))
-    if len(lowest.minima) == 1 and np.abs(lowest.minima[0].shifts).max() < 0.1:
+        if energy < np.inf and lowest.is_new(energy, shifts) and (new := landscape.minimum(shifts)):
+            lowest.minima.append(new)
+    are_bound = all(well.confined for well in alone)
+    if are_bound and len(lowest.minima) == 1 and np.abs(lowest.minima[0].shifts).max() < 0.1:
         return []
     return [(landscape.positions(one.shifts), one.widths * landscape.widths) for one in lowest.minima]
 
