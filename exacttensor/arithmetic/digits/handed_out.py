@@ -120,7 +120,8 @@ class Complex(_Precise, mpmath.mpc):
 
     def __new__(cls, value: Any, digits: int) -> "Complex":
         parts = (value.real, value.imag) if isinstance(value, AnyComplex) else (value, 0)
-        return Real(parts[0], digits) + Real(parts[1], digits) * 1j
+        first, second = (Real(part, digits) for part in parts)
+        return complex_((first._mpf_, second._mpf_), first.digits, first.bits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return complex_, (tuple(tuple(map(int, part)) for part in self._mpc_), self.digits, self.bits)
