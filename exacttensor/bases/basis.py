@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import SYMBOLIC, Arithmetic, Array, requested
+from exacttensor.arithmetic import SYMBOLIC, Arithmetic, Array, chosen
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.arguments import (
@@ -135,8 +135,8 @@ class Basis(Described, BoundaryValues, PrintsInFull):
 
         Outside the domain the nearest cell's formula goes on; at a breakpoint the cell to the right counts.
         """
-        asked = requested(arithmetic, digits)
-        return asked.from_working(self.evaluate_in(points, asked.working, derivative))
+        arithmetic = chosen(arithmetic, digits)
+        return arithmetic.export(self.evaluate_in(points, arithmetic, derivative))
 
     def evaluate_in(self, points: Points, arithmetic: Arithmetic, derivative: int = 0) -> Array:
         """Return `evaluate` in the numbers that an arithmetic itself works in."""

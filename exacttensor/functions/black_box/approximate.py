@@ -115,7 +115,7 @@ def _scales(size: int, arithmetic: Floating) -> Array:
 @lru_cache(maxsize=64)
 def _to_coefficients(size: int, arithmetic: Floating) -> Array:
     """Return the matrix from values at Leja's points to coefficients whose norm is the root mean square."""
-    values = arithmetic.array(Legendre(size).evaluate(leja_points(size), arithmetic))
+    values = arithmetic.array(Legendre(size).evaluate_in(leja_points(size), arithmetic))
     with arithmetic.context():
         return arithmetic.solve(values * _scales(size, arithmetic), arithmetic.eye(size))
 
