@@ -45,7 +45,7 @@ def assemble(
     """
     arithmetic = chosen(arithmetic, digits)
     if one_of(method, "assembly", METHODS) == "exact":
-        return basis.matrix(weight, derivatives).rounded_in(arithmetic)
+        return basis.matrix(weight, derivatives).rounded(arithmetic)
     form = _by_quadrature if method == "gauss" else _by_monomials
     try:
         with arithmetic.context(), np.errstate(over="raise", invalid="raise"):
