@@ -18,13 +18,24 @@ _TOLERATED_LOSS = 32  # bits, which a quotient may lose before its Taylor form i
 
 def analytic(expression: sympy.Expr, variable: sympy.Symbol) -> Analytic:
     """Return an expression in one variable as a function on balls, with its constants at the current precision."""
-    return _AsFunctions({variable: lambda z: z}).of(expression)
+    return _AsFunctions(variable).of(expression)
 
 
 class _AsFunctions(Evaluation[Analytic]):
     """The values are functions, so that one walk serves thousands of nodes."""
 
+    def __init__(self, variable: sympy.Symbol) -> None:
+        super().__init__({variable: lambda z: z})
+        self.known: dict[sympy.Expr, Analytic] = {}
+
     def of(self, node: Any) -> Analytic:
+        if node not in self.known:
+            function = self._compiled(node)
+            is_costly = node.is_Function or (node.is_Pow and not node.base.is_Symbol)
+            self.known[node] = _remembering(function) if is_costly and not node.is_number else function
+        return self.known[node]
+
+    def _compiled(self, node: Any) -> Analytic:
         if node.is_number:
             return self.constant(node)
         if node.is_Pow and node.exp.is_Integer and node.exp < 0 and node.base.func is sympy.cosh:
@@ -69,6 +80,18 @@ class _AsFunctions(Evaluation[Analytic]):
 
     def unknown(self, node: Any) -> Analytic:
         raise FormulaError(f"{type(node).__name__} cannot be integrated with a proved error")
+
+
+def _remembering(function: Analytic) -> Analytic:
+    """Return a function that keeps its last value, since a part recurs many times in a derivative."""
+    last: list[Any] = [None, None]
+
+    def evaluate(z: acb) -> acb:
+        if last[0] is not z:
+            last[:] = z, function(z)
+        return last[1]
+
+    return evaluate
 
 
 def _composed(outer: Any, inner: Analytic) -> Analytic:

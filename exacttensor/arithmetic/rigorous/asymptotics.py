@@ -22,6 +22,7 @@ from exacttensor.arithmetic.rigorous.functions import (
     ScaledErfc,
     V,
     deflated,
+    derivative,
 )
 from exacttensor.errors import InputError
 
@@ -219,15 +220,15 @@ def _deflate(value: sympy.Expr) -> Dominant:
         return plain
     steps = lcm(*(ratio.q for ratio in ratios))
     small = unit / steps
-    formula = derivative = value.xreplace({s: V ** (r * steps) for s, r in zip(scales, ratios, strict=True)})
+    formula = highest = value.xreplace({s: V ** (r * steps) for s, r in zip(scales, ratios, strict=True)})
     try:
         for order in range(MAX_ORDER + 1):
-            if sign_of(_real(derivative.xreplace({V: _ZERO}))):
+            if sign_of(_real(highest.xreplace({V: _ZERO}))):
                 break
             if formula.is_polynomial(V):
                 (order,), rest = sympy.Poly(formula, V).terms_gcd()
                 return Dominant(order * small, rest.as_expr().xreplace({V: _Exp(small)}))
-            if (derivative := derivative.diff(V)) == 0:
+            if (highest := derivative(highest)) == 0:
                 return plain
     except InputError:
         return plain

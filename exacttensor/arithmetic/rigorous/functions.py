@@ -1,7 +1,7 @@
 """The one table of the functions that rigorous evaluation knows: on balls, on complex balls and on intervals."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache, reduce
 from math import inf
 from typing import ClassVar, NamedTuple
 
@@ -152,7 +152,7 @@ class Deflated(sympy.Function):
     mean_of: ClassVar[sympy.Expr]
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        numerator = V * self.formula.diff(V) - self.order * self.formula
+        numerator = V * derivative(self.formula) - self.order * self.formula
         return deflated(numerator, self.order + 1)(*self.args)
 
     @classmethod
@@ -160,9 +160,29 @@ class Deflated(sympy.Function):
         return cls.mean_of.xreplace({V: sympy.S.Zero}) if argument == 0 else None
 
 
+@lru_cache(maxsize=16384)
+def derivative(node: sympy.Expr) -> sympy.Expr:
+    """Return the derivative in `V` of a smooth formula. Unlike `diff`, it does each recurring part once."""
+    if not node.has(V):
+        return sympy.S.Zero
+    if node.is_Add:
+        return sympy.Add(*map(derivative, node.args))
+    if node.is_Mul:
+        factors = node.args
+        return sympy.Add(
+            *(sympy.Mul(*factors[:k], derivative(f), *factors[k + 1 :]) for k, f in enumerate(factors))
+        )
+    if node.is_Pow and not node.exp.has(V):
+        return node.exp * node.base ** (node.exp - 1) * derivative(node.base)
+    return (
+        node.fdiff() * derivative(node.args[0]) if node.is_Function and len(node.args) == 1 else node.diff(V)
+    )
+
+
 @cache
 def deflated(formula: sympy.Expr, order: int) -> type[Deflated]:
     """Return the function formula / V^order. The caller has proved that the zero has at least this order."""
-    fields = {"formula": formula, "order": order, "mean_of": formula.diff(V, order) / sympy.factorial(order)}
+    highest = reduce(lambda lower, _: derivative(lower), range(order), formula)
+    fields = {"formula": formula, "order": order, "mean_of": highest / sympy.factorial(order)}
     # sympy tells functions apart by their names.
     return type(f"[({formula})/v^{order}]", (Deflated,), fields)

@@ -88,9 +88,10 @@ class Quadrature:
         ]
         self._plans: dict[int, tuple[list[Stretch], arb]] = {}
         try:
-            for segment in self.segments:
-                if segment.start.is_finite and segment.end.is_finite:
-                    self._stretches(segment)
+            for start, end, weight in self.segments:  # a pole that is too strong is refused at once
+                if start.is_finite or end.is_finite:
+                    near = (start if start.is_finite else end - 1), (end if end.is_finite else start + 1)
+                    self._stretches(Segment(*near, weight))
         except Singular as error:
             raise self._refusal(error) from None
 
