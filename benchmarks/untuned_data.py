@@ -30,7 +30,7 @@ WEIGHTS = np.random.default_rng(3).normal(size=50)
 
 
 def rows() -> Iterator[Row]:
-    for part in (regressions, classifications, black_boxes):
+    for part in (regressions, contrasts, classifications, black_boxes):
         yield from part()
 
 
@@ -103,6 +103,41 @@ def regressions() -> Iterator[Row]:
         case = {"3% gross outliers, `robust=True`": (X, new_X, y, new_y)}
         found = list(_compared("R²", case, TreeRegressor(robust=True, random_state=0), robust))
     yield from found
+
+
+def contrasts() -> Iterator[Row]:
+    rng = np.random.default_rng(5)
+    X = rng.random((1000 + NEW_ROWS, 5))
+    smooth = np.sin(3 * X[:, 0]) * (1 + X[:, 1]) + X[:, 4] ** 2
+    cases = {  # the targets, the function that the contrast estimates, and the peer's loss
+        "quantile(0.05)": (
+            rng.normal(smooth, 0.3),
+            smooth - 0.3 * 1.645,
+            {"loss": "quantile", "quantile": 0.05},
+        ),
+        "absolute": (smooth + 0.1 * rng.standard_cauchy(len(X)), smooth, {"loss": "absolute_error"}),
+        "poisson": (rng.poisson(np.exp(smooth)), smooth, {"loss": "poisson"}),
+    }
+    for contrast, (y, truth, loss) in cases.items():
+        ours = TreeRegressor(contrast=contrast, random_state=0)
+        peer = HistGradientBoostingRegressor(max_leaf_nodes=12, **loss)
+        seconds = [timed(partial(model.fit, X[:1000], y[:1000]))[0] for model in (ours, peer)]
+        link = np.log if contrast == "poisson" else np.asarray
+        errors = [
+            np.sqrt(np.mean((values - truth[1000:]) ** 2))
+            for values in (ours.predict(X[1000:]), link(peer.predict(X[1000:])))
+        ]
+        mine, theirs = (
+            f"{error:.3f} in {duration(time)}" for error, time in zip(errors, seconds, strict=True)
+        )
+        yield at_most(
+            f"Contrast {contrast}, 1,000 rows: error over the peer's",
+            errors[0] / errors[1],
+            1,
+            "×",
+            mine,
+            f"boosting {theirs}",
+        )
 
 
 def classifications() -> Iterator[Row]:

@@ -40,12 +40,12 @@ class Column:
     @property
     def sizes(self) -> Sequence[int]:
         """The numbers of features that a fit may use."""
-        return self.family.sizes
+        return [size for size in self.family.sizes if size <= len(self.change)]
 
     @property
     def detail(self) -> np.ndarray:
         """The level of detail of each feature after the constant."""
-        return self.family.detail
+        return self.family.detail[: len(self.change) - 1]
 
     @property
     def largest_start(self) -> int | None:
@@ -58,7 +58,7 @@ class Column:
 
     @classmethod
     def of(cls, values: np.ndarray, domain: Interval | None, family: Family, name: str) -> "Column":
-        """Describe a column. The degree of polynomials is lowered to what its distinct values can tell apart."""
+        """Describe a column. It gets no more functions than its distinct values can tell apart."""
         survey = values[:: 1 + len(values) // SURVEYED_ROWS]
         least, greatest, closed = float(values.min()), float(values.max()), (False, False)
         if domain is not None:
@@ -73,9 +73,11 @@ class Column:
             inside = values[(values >= low - reach) & (values <= high + reach)]
             domain = Interval(float(inside.min()), float(inside.max()))
             closed = bool(inside.min() > least), bool(inside.max() < greatest)
-        if isinstance(family, Polynomials) and len(np.unique(survey)) <= family.degree:
-            family = replace(family, degree=min(family.degree, len(np.unique(values)) - 1))
-        return cls(domain, closed, np.eye(family.sizes[-1]), family)._orthonormal(survey)
+        distinct = len(np.unique(survey if len(np.unique(survey)) >= family.sizes[-1] else values))
+        if isinstance(family, Polynomials):
+            family = replace(family, degree=min(family.degree, distinct - 1))
+        size = max(size for size in family.sizes if size <= max(distinct, family.sizes[0]))
+        return cls(domain, closed, np.eye(size), family)._orthonormal(survey)
 
     def evened(self, values: np.ndarray) -> "Column":
         """Return the column on an asinh scale if its values are crowded, and otherwise itself."""

@@ -126,7 +126,10 @@ class _Risk:
             return (above - below) / (2 * steps), ((above - 2 * level + below) / steps**2).clip(0)
 
         for _ in range(600):
-            (slopes, _), (_, narrow), (_, wide) = (differences(self.width / n) for n in (3000, 30, 1))
+            (slopes, finest), (_, narrow), (_, wide) = (differences(self.width / n) for n in (3000, 30, 1))
+            # Rows that sit on a kink, as tied targets do at the start, would shrink the width to nothing.
+            if not (on_kink := finest > 50 * narrow).all() and np.ptp(f) == 0:
+                wide = np.where(on_kink, 0, wide)
             if not 0 < (mean := wide.mean()) < np.inf:
                 self.width *= 3 if mean == 0 else 1 / 4
                 continue

@@ -68,3 +68,10 @@ def test_wavelets_beat_polynomials_on_a_noisy_jump(format):
 def test_a_bad_basis_is_named(settings, cause):
     with pytest.raises(InputError, match=cause):
         TreeRegressor(**settings).fit(X, X["a"])
+
+
+def test_a_constant_column_gets_no_share_of_the_variance():
+    model = TreeRegressor(basis="spline", patience=1, random_state=0).fit(
+        X[:80].assign(b=3.0), X["b"][:80] + X["a"][:80]
+    )
+    assert model.sobol_indices().total[1] == pytest.approx(0, abs=1e-12)

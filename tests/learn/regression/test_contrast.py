@@ -77,3 +77,9 @@ def test_exact_data_is_recovered_in_any_units():
 def test_a_bad_contrast_is_named(contrast, cause):
     with pytest.raises(InputError, match=cause):
         fit(contrast, X, LINE)
+
+
+@pytest.mark.parametrize("contrast", ["absolute", "quantile(0.6)"])
+def test_targets_that_are_mostly_zero_do_not_pin_the_fit(contrast):
+    y = (LINE - 1.7).clip(0)
+    assert fit(contrast, X[:200, :1], y[:200]).predict([[0.2], [0.9]]) == pytest.approx([0, 0.9], abs=0.05)
