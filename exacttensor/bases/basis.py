@@ -151,6 +151,8 @@ class Basis(Described, BoundaryValues, PrintsInFull):
                 for point in SYMBOLIC.array(points)
             ]
             return SYMBOLIC.array(table).reshape(-1, self.size)
+        if arithmetic.is_complex:
+            return arithmetic.array(self.evaluate_in(points, arithmetic.real, order))
         refuse_parameters(self, "this basis")
         return arithmetic.from_working(self._evaluate(points, arithmetic.working, order, None))
 

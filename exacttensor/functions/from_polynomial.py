@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Floating
+from exacttensor.arithmetic import RATIONALS, SYMBOLIC, Arithmetic, Array, Floating
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.bases.arguments import MAX_POWER, degree
 from exacttensor.bases.basis import Basis
@@ -47,13 +47,15 @@ def coefficients(
         expression = expression.as_expr()
     if not isinstance(expression, sympy.Expr):
         expression = exact_number(expression)
-    if strangers := expression.free_symbols - set(symbols):
+    if arithmetic != SYMBOLIC and (strangers := expression.free_symbols - set(symbols)):
         raise FormulaError(f"the expression holds {min(map(str, strangers))}, which is not among the symbols")
     expression = expression.xreplace(
         {number: exact_number(number) for number in expression.atoms(sympy.Float)}
     )
     tree = arguments.tree(tree, len(symbols))
     domains = each_domain((-1, 1) if domain is None else domain, len(symbols), Interval.of)
+    if arithmetic == SYMBOLIC:
+        return _with_formulas(expression, symbols, bases, domains, tree)
 
     def convert(work: Arithmetic) -> tuple[TreeTensor, Sequence[Basis]]:
         monomials = _Monomials(symbols, tree, work).of(expression)
@@ -75,6 +77,34 @@ def coefficients(
     tensor = tensor.apply(changes)
     # Exact gauges can be badly conditioned, so round an orthogonal one.
     return (tensor if arithmetic == RATIONALS else tensor.orthogonalised().astype(arithmetic)), chosen
+
+
+def _with_formulas(
+    expression: sympy.Expr,
+    symbols: Sequence[sympy.Symbol],
+    bases: Sequence[Basis] | None,
+    domains: Sequence[Interval],
+    tree: DimensionTree,
+) -> tuple[TreeTensor, Sequence[Basis]]:
+    """Return `coefficients` in `SYMBOLIC`, as a sum of rational polynomials times other constants."""
+    if not expression.is_polynomial(*symbols):
+        raise FormulaError("the expression is no polynomial in the symbols")
+    parts: dict[sympy.Expr, list[sympy.Expr]] = {}
+    for term in sympy.Add.make_args(expanded := sympy.expand(expression)):
+        constant, monomial = term.as_independent(*symbols, as_Add=False)
+        rational, rest = constant.as_coeff_Mul()
+        parts.setdefault(rest, []).append(rational * monomial)
+    sizes = (max(sympy.degree(expanded, symbol), 0) + 1 for symbol in symbols)
+    chosen = bases or [Legendre(int(size), domain) for size, domain in zip(sizes, domains, strict=True)]
+    raws = [basis.raw for basis in chosen]
+    tensor = TreeTensor.sum_of(
+        [
+            coefficients(sympy.Add(*terms), symbols, raws, None, tree, RATIONALS)[0].astype(SYMBOLIC) * rest
+            for rest, terms in parts.items()
+        ]
+    )
+    changes = {v: raw.embedding(basis) for v, (raw, basis) in enumerate(zip(raws, chosen, strict=True))}
+    return tensor.apply({v: change.rounded_in(SYMBOLIC) for v, change in changes.items()}), chosen
 
 
 def _on_bases(monomials: TreeTensor, bases: Sequence[Basis]) -> TreeTensor:

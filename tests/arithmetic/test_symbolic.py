@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import sympy
 
+import exacttensor as et
 from exacttensor.arithmetic import FLOAT64, SYMBOLIC
+from exacttensor.bases import Legendre
 from exacttensor.errors import FileFormatError, InputError, SingularError
 
 a, b = sympy.Symbol("a", positive=True), sympy.Symbol("b")
@@ -23,6 +25,15 @@ def test_products_solutions_and_factors():
     assert vanishes(lower * pivots @ lower.T - MATRIX)
     with pytest.raises(SingularError):
         SYMBOLIC.solve(SYMBOLIC.array([[a + 1, a**2 - 1], [1, a - 1]]), SYMBOLIC.ones(2))
+
+
+@pytest.mark.parametrize("bases", [None, [Legendre(3).orthonormal()] * 2])
+def test_a_polynomial_with_parameters_becomes_a_function(bases):
+    x, y = sympy.symbols("x y")
+    polynomial = a * x * y + (b + sympy.pi) * x**2 + 1
+    f = et.TreeFunction.from_sympy(polynomial, [x, y], bases, arithmetic=SYMBOLIC)
+    assert vanishes(f.inner(f) - sympy.integrate(polynomial**2, (x, -1, 1), (y, -1, 1)))
+    assert vanishes(f.to_sympy([x, y]) - polynomial)
 
 
 def test_what_needs_a_number_names_the_symbol():
