@@ -89,11 +89,12 @@ class Evaluator:
     def _float_block(self, position: int, x: Array, out: Array | None) -> Array:
         cell, (origin, rest, scale, matrix, diagonal) = self.cells[position], self._rounded[position]
         values = cell.system.values((x - origin - rest) / scale, cell.count).T
-        return (
-            np.multiply(values, matrix.diagonal(), out=out)
-            if diagonal
-            else np.matmul(values, matrix, out=out)
-        )
+        if diagonal:
+            return np.multiply(values, matrix.diagonal(), out=out)
+        values = np.matmul(values, matrix, out=out)
+        if not np.isfinite(values).all():  # BLAS sets no flags on some platforms
+            raise FloatingPointError
+        return values
 
 
 def _rational_product(coefficients: ExactMatrix, values: Array) -> list[list[Any]]:

@@ -55,7 +55,7 @@ def path(tree: Links, source: int, target: int) -> list[int]:
 
 def factorise(matrix: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
     """Return `(basis, weights)` with product `matrix`: QR, or an exact rank factorisation."""
-    if arithmetic is FLOAT64 or arithmetic != RATIONALS:
+    if arithmetic != RATIONALS:
         return require_floating(arithmetic, "orthogonalisation").qr(matrix)
     basis, weights = RATIONALS.rank_factorisation(matrix)
     if basis.shape[1] == 0:  # a core keeps at least one channel
