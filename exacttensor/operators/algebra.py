@@ -31,9 +31,9 @@ Rule: TypeAlias = Callable[[int, Factor], Expansion | None]
 """What stands in the place of a variable's factor, or None to keep it."""
 
 
-def is_function(operator: Expansion) -> bool:
-    """Return whether the operator only multiplies."""
-    return not any(isinstance(factor, Noncommuting) for monomial in operator for _, factor in monomial)
+def multiplies(monomial: Monomial) -> bool:
+    """Return whether a term is a function, with no derivative and no matrix."""
+    return not any(isinstance(factor, Noncommuting) for _, factor in monomial)
 
 
 def term(variable: int, factor: Factor, coefficient: sympy.Expr = ONE) -> Expansion:

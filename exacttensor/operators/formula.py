@@ -1,5 +1,6 @@
 """Operators as formulas, in which factors compose in the order written."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from itertools import groupby
@@ -19,10 +20,14 @@ from exacttensor.operators import algebra
 from exacttensor.operators.factors import ONE, SX, SZ, Derivative, Matrix, Word
 
 _LISTS = {"D": Word((ONE, ONE)), "sx": SX, "sz": SZ}
+_NOT_REAL = {
+    "I": "write a product of two momenta p = -I*D as -D[i]*D[j]",
+    "sy": "write sy[i]*sy[j] as -sx[i]*sz[i]*sx[j]*sz[j]",
+}
 
 
 def _commutes(value: Value) -> bool:
-    return type(value) is not dict or algebra.is_function(value)
+    return type(value) is not dict or all(map(algebra.multiplies, value))
 
 
 class _OperatorFormula(Formula):
@@ -71,6 +76,9 @@ def read_operator(text: str, dimension: int, constants: Mapping[str, Value]) -> 
                 raise FormulaError(
                     f"the constant {name} clashes with the operator {name}; rename the constant"
                 )
+        for name in _NOT_REAL.keys() - constants.keys():
+            if re.search(rf"\b{name}\b", text) and formula.uses(name):
+                raise FormulaError(f"`{name}` is not real, and operators must be; {_NOT_REAL[name]}")
         names |= {**constants, **formula.variables(dimension, constants)}
         return algebra.normalised(values.to_expansion(formula.evaluate(names)))
 

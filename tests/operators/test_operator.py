@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import exacttensor as et
 from exacttensor import Operator
-from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
+from exacttensor.arithmetic import FLOAT64, RATIONALS, SYMBOLIC, Balls, floating
 from exacttensor.bases import DirichletLegendre, Fourier, Hermite, Legendre, PiecewiseC0
 from exacttensor.errors import InputError
 
@@ -105,6 +105,19 @@ def test_an_image_is_truncated_to_the_tolerance_at_any_precision():
     assert abs(u.inner(exact) - laplacian.form(u, u)) < 1e-45
 
 
+@pytest.mark.parametrize(
+    "arithmetic", [FLOAT64.complex, floating(30).complex, RATIONALS, Balls(30), SYMBOLIC], ids=str
+)
+def test_an_operator_applies_in_every_arithmetic(arithmetic):
+    scale = 2j if arithmetic.is_complex else 2
+    tensor = et.TreeTensor.from_factors([[1, 2, 3], [0, 1, 1]], arithmetic=arithmetic) * scale
+    u, operator = et.TreeFunction(tensor, Legendre(3)), Operator("x[0]*D[1] + D[0]^2 + 1", 2)
+    # With a = 1 + 2P₁ + 3P₂ and b = P₁ + P₂, the integrals of a², xa², aa″, b² and bb′ are as below.
+    expected = 4 * (Fraction(124, 15) * Fraction(16, 15) + Fraction(88, 15) * 2 + 18 * Fraction(16, 15))
+    for value in (operator.form(u, u), u.inner(operator @ u)):
+        assert complex(value) == pytest.approx(float(expected), rel=1e-14)
+
+
 def test_a_form_counts_kinks_and_ends_unless_it_is_weak():
     second = Operator("-D[0]^2")
     line = et.TreeFunction.from_sympy(x, [x], domain=(0, 1))
@@ -134,6 +147,7 @@ def test_an_operator_prints_pickles_and_saves(tmp_path):
         (lambda: Operator("D[0]*sign(x)"), "may jump"),
         (lambda: Operator("D[0]^17"), "at most 16"),
         (lambda: Operator("2j*D[0]"), "`2j`: this is not a real number"),
+        (lambda: Operator("sy[0]*sy[1]", 2), "`sy` is not real"),
         (lambda: Operator("D*D[0]", constants={"D": 2}), "the constant D clashes"),
         (lambda: Operator("D[0] + sx[0]"), r"x\[0\] is discrete"),
         (lambda: Operator("sx[0] + outer(0, 0, 2)"), "has 2 levels"),
