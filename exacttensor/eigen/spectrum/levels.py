@@ -92,6 +92,7 @@ class SharedLevels(Approximation):
             self.unevenness = falls[:count].max() / self.fall * count
         ratio = np.clip(self.fall / earlier if earlier else 1, *RATIOS)
         left = np.maximum(falls - report.loss / count * self.unevenness, falls / 10) * ratio / (1 - ratio)
+        left += shared.remainder / count * self.unevenness
         rank = 1.5 * self.unevenness * report.loss / count
         self.tails = [self._tail(variable) for variable in range(self.tree.dimension)]
         basis = sum(tail.error for tail in self.tails)

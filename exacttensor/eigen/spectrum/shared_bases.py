@@ -59,6 +59,7 @@ class SharedBases(LocalUpdate):
         )
         self.engine = Sweep(self.tree, cores, FLOAT64, [contraction])
         self.values: Array = np.zeros(0)
+        self.remainder = 0.0  # the energy that the local solves of the last sweep knowingly left
         self.amplitudes: dict[int, Array] = {}
         self.ranks, self.max_rank = list(ranks or [0] * len(cores)), max_rank
         self.report, self.explores = Pass(), explores
@@ -75,7 +76,7 @@ class SharedBases(LocalUpdate):
     def sweep(self, weights: Array, loss: float) -> Pass:
         """Go once round the tree. Truncations may raise the weighted sum of the levels by `loss`."""
         engine = self.engine
-        self.report = Pass()
+        self.report, self.remainder = Pass(), 0.0
         self.loss = min(
             loss / (len(self.tree) - 1), weights.min() * self.spacing / 100
         )  # so that no state is lost
@@ -112,7 +113,8 @@ class SharedBases(LocalUpdate):
         )
         self.values, engine.core = found.values, found.vectors.T.reshape(*operator.shape, -1)
         self.report.work += found.applications * each
-        self.report.gain += found.gain + found.remainder
+        self.report.gain += found.gain
+        self.remainder += found.remainder
 
     def update(self, sweep: Sweep, leg: int | None) -> Array:
         """On the way up, lower the energy by conjugate gradients outside the basis that the core spans."""
@@ -139,6 +141,7 @@ class SharedBases(LocalUpdate):
             search = outside(damping * residual)
             size, before = float(np.vdot(residual, search)), size
             if size <= self.loss * 0.3:
+                self.remainder += size
                 break
             direction = search + size / before * direction
             bent = image(direction)

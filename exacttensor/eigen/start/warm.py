@@ -1,8 +1,8 @@
 """The bases and the start of a solve. An earlier result is one candidate among the usual ones."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.hermite import Hermite
 from exacttensor.eigen.settings import Settings, States
+from exacttensor.eigen.start.product_states import lowest_excitations
 from exacttensor.functions.tree import TreeFunction
 
 
@@ -28,10 +29,9 @@ class Start(NamedTuple):
 def choose_start(settings: Settings, wells: Sequence[Well], depth: float, largest: int) -> Start:
     """Return the bases that suit the wells. Those of an earlier solve of this problem stay, if they hold them."""
     earlier = settings.start
-    levels = max(min(settings.states, 4), math.ceil(2 * settings.states ** (1 / len(wells))) - 2)
 
     @cache
-    def choose(well: Well, size: int | None, old: Basis | None) -> Basis:
+    def choose(well: Well, levels: int, size: int | None, old: Basis | None) -> Basis:
         if (
             old
             and settings.continues
@@ -47,7 +47,7 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
 
     nothing = [None] * len(wells)
     olds = _orthonormal(earlier.bases, wells) if earlier else nothing
-    bases = list(map(choose, wells, settings.sizes or nothing, olds))
+    bases = list(map(choose, wells, _levels(wells, settings.states), settings.sizes or nothing, olds))
     if earlier is None:
         return Start(bases, None, False)
     is_kept = settings.continues and all(
@@ -61,6 +61,16 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
 
 def _orthonormal(bases: Sequence[Basis], wells: Sequence[Well]) -> list[Basis]:
     return [basis.orthonormal_under(well.profile.weight) for basis, well in zip(bases, wells, strict=True)]
+
+
+def _levels(wells: Sequence[Well], states: int) -> list[int]:
+    """Return how many levels of each variable the first bases must hold: all that the low products excite."""
+    levels, count = [min(states, 4)] * len(wells), 3 * states // 2
+    if states > 4:
+        gaps = [(well.energy * np.arange(count)).tolist() for well in wells]
+        for variable, level in chain(*lowest_excitations(gaps, count)):
+            levels[variable] = max(levels[variable], level + 1)
+    return levels
 
 
 def projected(states: States, bases: Sequence[Basis], wells: Sequence[Well], depth: float) -> States | None:

@@ -54,6 +54,12 @@ def test_no_level_is_skipped_and_the_error_is_within_its_estimate(seed):
     assert np.allclose(result.function.inner(result.function), np.eye(16), atol=1e-12)
 
 
+def test_a_soft_variable_that_nothing_couples_supplies_every_level():
+    form = np.array([[1e-4, 0, 0], [0, 1, 0.3], [0, 0.3, 1]])
+    result = et.solve(quadratic(form), states=25, atol=1e-6, lower=False)
+    assert result.eigenvalues == pytest.approx(normal_modes(form, count=25), abs=1e-6)
+
+
 def test_an_executor_gives_the_same_levels():
     problem, options = quadratic(chain(3)), {"states": 10, "atol": 1e-6, "lower": False}
     with ThreadPoolExecutor(2) as executor:
