@@ -54,12 +54,8 @@ class Verification(Printable):
         return () if self.certificate is None else self.certificate.lower_bounds
 
     def _parts(self) -> list[Table | str]:
-        rows = [
-            (k, *bounds)
-            for k, bounds in enumerate(
-                zip(self.lower_bounds, self.upper_bounds, strict=True), self.stored.first
-            )
-        ]
+        pairs = zip(self.lower_bounds, self.upper_bounds, strict=True)
+        rows = [(k, *bounds) for k, bounds in enumerate(pairs, self.stored.first)]
         table = Table(
             ("state", "lower bound", "upper bound"), rows, "Recomputed from the problem and the states"
         )
@@ -90,10 +86,8 @@ def replay(problem: Problem, states: States, stored: Certificate) -> Verificatio
     Every integral is derived again, since whoever made the file may have filled the cache too. Another machine
     rounds differently, so before a claim is rejected it gets a second, finer recomputation.
     """
-    copy, bits = (
-        Certificate.from_record(stored.to_record()),
-        bits_for(stored.digits),
-    )  # which remembers no check
+    copy = Certificate.from_record(stored.to_record())  # whose witness remembers no check
+    bits = bits_for(stored.digits)
     try:
         fresh = _recomputed(problem, states, copy, bits)
         if _failures(stored, fresh):

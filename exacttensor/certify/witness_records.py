@@ -16,7 +16,7 @@ from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.check.linear.enclosure import InverseBound, LinearProof
 from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel
 from exacttensor.certify.check.normal_modes import NormalModes
-from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
+from exacttensor.certify.check.sturm_liouville import ChangedVariable, ClosedForm, Infimum
 from exacttensor.certify.check.witness import Best
 from exacttensor.errors import FileFormatError
 from exacttensor.formulas.text import from_text, to_text
@@ -27,7 +27,18 @@ from exacttensor.storage.archive import Record
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(bounds.Proof, bounds.Lehmann, Counting, Best, ClosedForm, Infimum, NormalModes, ConvexGap, Term),
+        *(
+            bounds.Proof,
+            bounds.Lehmann,
+            Counting,
+            Best,
+            ChangedVariable,
+            ClosedForm,
+            Infimum,
+            NormalModes,
+            ConvexGap,
+            Term,
+        ),
         *(LinearProof, InverseBound, HeatKernel, Frame),
         *(step_potential.Mesh, step_potential.StepPotential),
         *(trial_functions.TrialSpace, trial_functions.TrialFunctions),

@@ -232,6 +232,15 @@ def test_steps_take_the_safe_end_of_each_coefficient():
         assert mesh.at_most(operator, level + 1e-6) == 1 and mesh.at_least(operator, level - 1e-6) == 0
 
 
+def test_a_tail_below_the_level_pays_for_its_end():
+    # Hermite's equation has the levels 0, 2, 4, …, and Liouville's potential x² − 1.
+    (operator,) = Hamiltonian.of(
+        Problem(1, "line", operator="-D[0]*exp(-x[0]^2)*D[0]", weight="exp(-x^2)")
+    ).parts
+    mesh = Mesh(np.linspace(-2, 2, 201))
+    assert [mesh.at_most(operator, level) for level in (1, 2.001, 3.5)] == [1, 2, None]
+
+
 def test_an_attractive_robin_end_counts():
     # u = exp(−2x) has the level −4.
     (operator,) = Hamiltonian.of(Problem(1, "half-line", "robin(-2)")).parts

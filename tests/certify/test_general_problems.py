@@ -8,6 +8,7 @@ from scipy.special import jn_zeros
 import exacttensor as et
 from exacttensor import CPFunction, CPTensor, Problem
 from exacttensor.bases.families.hermite import Hermite
+from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.families.piecewise import PiecewiseC1
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.certify import certify
@@ -28,6 +29,11 @@ UNIT, FREE_END = DirichletLegendre(16, (0, 1)), PiecewiseC1(16, (0, 1), boundary
     [
         (Problem(1, (0, 1), [["dirichlet", "robin(1)"]]), FREE_END, ROBIN),
         (Problem(1, (0, 1), operator="-D[0]*x[0]*D[0]", weight="x"), UNIT, BESSEL),
+        (
+            Problem(1, (1, "oo"), operator="-D[0]*x[0]^2*D[0]", weight="x^-2"),
+            Mapped(UNIT, centre=1),
+            [np.pi**2],
+        ),
         (Problem(1, (0, 1), potential="-1/(4*x^2)"), UNIT, BESSEL),
         (Problem(1, (-1, 1), operator="-D[0]*(1 - x[0]^2)*D[0]"), Legendre(8), [0, 2]),
         (

@@ -7,6 +7,9 @@ at least y(ℓ)·u(ℓ)² if Q − y′ − y²/p ≥ 0 (Jacobi's condition; Har
 
 Let α = (1 − a)/2 + r be the larger exponent of Frobenius, where r² = (1 − a)²/4 + c/P. Then y = tᵃ⁻¹·(P·α − B·s)
 meets the condition if B·(2r + β) − B²·s/P − E·(P·α − B·s)² ≥ D on the cell.
+
+On an infinite tail where q/w lies below the level, y = −p·g′/g with g⁴ = p·w meets the condition if Liouville's
+potential lies above the level.
 """
 
 from collections.abc import Iterator
@@ -14,12 +17,16 @@ from functools import lru_cache
 from math import inf, isfinite, nextafter
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.rigorous.asymptotics import leading_power
-from exacttensor.arithmetic.rigorous.intervals import hull, range_beside
+from exacttensor.arithmetic.rigorous.expressions import enclose
+from exacttensor.arithmetic.rigorous.intervals import hull, range_beside, ranges
+from exacttensor.bases.interval import Interval
+from exacttensor.certify.check.domains import is_continuous
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.formulas.symbols import X
 
@@ -103,3 +110,24 @@ def _candidates(
             0
         ]
         yield smaller, kinetic, strength, max(inverse, 0.0), max(-rest, 0.0)
+
+
+def tail_form(operator: SturmLiouville, node: float, side: int, level: float) -> arb | None:
+    """Return the least energy on the tail from `node` to side·∞, over u(node)²; None if it is not proved."""
+    flux, height = liouville_potential(operator)
+    tail = Interval(*(sympy.Rational(node), side * sympy.oo)[::side])
+    if not (is_continuous(operator.kinetic, tail) and is_continuous(flux, tail)):
+        return None
+    with _BALLS.context():
+        form = side * enclose(flux, {X: arb(node)})
+    least = ranges(height, *np.sort([node, side * inf])[:, None])[0][0]
+    return form if form.is_finite() and least >= level else None
+
+
+@lru_cache(maxsize=256)
+def liouville_potential(operator: SturmLiouville) -> tuple[sympy.Expr, sympy.Expr]:
+    """Return −y, and (q − y′ − y²/p)/w."""
+    p, w = operator.kinetic, operator.weight
+    rate = sympy.factor(p.diff(X) / p + w.diff(X) / w) / 4
+    gain = sympy.factor(p / w) * sympy.factor(rate.diff(X) + rate * (p.diff(X) / p - rate))
+    return p * rate, operator.height + sympy.powsimp(gain)

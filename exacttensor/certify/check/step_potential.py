@@ -17,7 +17,7 @@ from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import Range, hull, plus, ranges, times
-from exacttensor.certify.check.singular_end import end_form
+from exacttensor.certify.check.singular_end import end_form, tail_form
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import Levels, Witness, remembered, require
 
@@ -52,6 +52,10 @@ class Steps:
                 if cells[-end] is None and operator.ends[end] in ("dirichlet", "friedrichs"):
                     form = end_form(operator, point, side, self.lengths[-end], level)
                     cells[-end], free[end] = None if form is None else (form, arb(0)), False
+            for end in (0, 1):
+                if cells[-end] is None and operator.ends[end] == "infinite" and not operator.is_schrodinger:
+                    form = tail_form(operator, float(self.nodes[1 - 3 * end]), 2 * end - 1, level)
+                    cells[-end] = None if form is None else (form, arb(0))
             return self._negative_pivots(cells, free)
 
     def at_least(self, level: float) -> int | None:

@@ -8,7 +8,8 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
-from exacttensor.arithmetic.rigorous.intervals import extent
+from exacttensor.arithmetic.rigorous.intervals import extent, range_beside
+from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.interval import Interval
 from exacttensor.certify.check.witness import Levels, Witness, require
 from exacttensor.formulas.symbols import X
@@ -65,6 +66,30 @@ def _quotient(potential: sympy.Expr, weight: sympy.Expr) -> sympy.Expr:
     if weight == 1:
         return potential
     return sympy.Add(*(sympy.powsimp(term / weight) for term in sympy.Add.make_args(potential)))
+
+
+@dataclass(frozen=True, eq=False)
+class ChangedVariable(Witness[SturmLiouville]):
+    """A witness for the operator in the variable of a mapped basis, which brings the infinite ends in."""
+
+    basis: Mapped
+    witness: Witness[SturmLiouville]
+
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+        return self.witness.levels(pulled_back(operator, self.basis), count, balls)
+
+
+@lru_cache(maxsize=256)
+def pulled_back(operator: SturmLiouville, basis: Mapped) -> SturmLiouville:
+    """Return the operator with the same form in t. An infinite end keeps the Friedrichs condition."""
+    require(isinstance(basis, Mapped) and basis.domain == operator.domain, "the map has another range")
+    change, ends = basis.map, list(operator.ends)
+    p, q, w = map(change.pulled_back, (operator.kinetic, operator.potential, operator.weight), (-1, 1, 1))
+    for end, point in enumerate(change.ends):
+        if point:  # nothing is imposed where p = O(t)
+            is_free = range_beside(p, sympy.Integer(point), -point, 2.0**-20, -1)[1] < math.inf
+            ends[end] = "friedrichs" if is_free else "dirichlet"
+    return SturmLiouville(operator.having(p, q).operator, Interval(*change.ends), (ends[0], ends[1]), w)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Array, Balls
-from exacttensor.arithmetic.rigorous.intervals import hull, range_beside
+from exacttensor.arithmetic.rigorous.intervals import extent, hull, range_beside
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.families.piecewise import PiecewiseBasis
@@ -28,23 +28,24 @@ from exacttensor.formulas.symbols import X
 
 @dataclass(frozen=True)
 class TrialSpace:
-    """The functions of a basis times an envelope: a polynomial, and a power of the distance from each end.
+    """The functions of a basis times an envelope: a power of the distance from each end, over a polynomial.
 
     With `termwise`, a polynomial potential is integrated term by term, so that similar operators share the work.
     """
 
     basis: Basis
     powers: tuple[sympy.Expr, sympy.Expr] = (sympy.S.Zero, sympy.S.Zero)
-    polynomial: sympy.Expr = sympy.S.One
+    divisor: sympy.Expr = sympy.S.One
     termwise: bool = False
 
     def envelope(self, operator: SturmLiouville) -> tuple[sympy.Expr, sympy.Expr]:
         """Return g² and g′/g for the envelope g."""
         require(
-            all(is_real(f, frozenset()) for f in (*self.powers, self.polynomial)), "the envelope is not real"
+            all(is_real(f, frozenset()) for f in (*self.powers, self.divisor)), "the envelope is not real"
         )
-        require(self.polynomial.is_polynomial(X) and not any(f.has(X) for f in self.powers), "no envelope")
-        square, growth = self.polynomial**2, self.polynomial.diff(X) / self.polynomial
+        require(self.divisor.is_polynomial(X) and not any(f.has(X) for f in self.powers), "no envelope")
+        require(self.divisor == 1 or extent(self.divisor, operator.domain)[0] > 0, "the divisor may vanish")
+        square, growth = self.divisor**-2, -self.divisor.diff(X) / self.divisor
         for end, point, side in operator.finite_ends():
             square *= (side * (X - point)) ** (2 * self.powers[end])
             growth += self.powers[end] / (X - point)

@@ -47,7 +47,7 @@ def frobenius_space(operator: SturmLiouville, basis: Basis) -> TrialSpace | None
             distance = side * (X - point)
             fading = (1 - distance / operator.domain.length) ** 2 if operator.domain.bounded else 1
             exponent += _slope(operator, space, powers[end], point, side) * distance * fading
-    space = replace(space, polynomial=sympy.expand(1 + exponent + exponent**2 / 2))
+    space = replace(space, divisor=((1 - exponent) ** 2 + 1) / 2)
     return replace(space, basis=family.orthonormal_under(space.envelope(operator)[0] * operator.weight))
 
 

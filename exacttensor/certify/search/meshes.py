@@ -3,14 +3,17 @@
 Lengths are measured in Liouville's coordinate ∫ √(w/p) dx, in which the operator is −d²/ds² + q/w to leading order.
 """
 
+from functools import lru_cache
 from math import inf
 
 import numpy as np
+import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Array
-from exacttensor.arithmetic.rigorous.intervals import hull
-from exacttensor.certify.check.singular_end import end_bounds, end_form, power_beside
+from exacttensor.arithmetic.rigorous.intervals import at_infinity, hull
+from exacttensor.certify.check.continuum import limits_at_infinity
+from exacttensor.certify.check.singular_end import end_bounds, end_form, liouville_potential, power_beside
 from exacttensor.certify.check.step_potential import Mesh, StepPotential, coefficient_ranges
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 
@@ -18,11 +21,22 @@ _ROUNDS = 120
 _SPECK = 2.0**-44  # the shortest cell at a singular end, relative to a wavelength
 
 
+@lru_cache(maxsize=1024)
+def lowest_tail(operator: SturmLiouville) -> tuple[bool, float]:
+    """Return whether Liouville's potential bounds the tails better than q/w, and the better bound."""
+    limit = limits_at_infinity(operator)[0]
+    if limit == inf or (operator.kinetic.is_number and operator.weight == 1):
+        return False, limit
+    liouville = min(low for low, _ in at_infinity(liouville_potential(operator)[1], operator.domain))
+    return liouville > limit, max(liouville, limit)
+
+
 class Refinement:
     """A mesh that is refined where it matters for the levels up to `level`, which lie about `spread` apart."""
 
     def __init__(self, operator: SturmLiouville, level: float, spread: float) -> None:
         self.operator, self.level, self.spread = operator, level, spread
+        self.by_liouville = lowest_tail(operator)[0]
         start, end = hull(operator.domain.start)[0], hull(operator.domain.end)[1]
         anchor = start if start > -inf else end if end < inf else 0.0
         place = np.array(
@@ -33,7 +47,7 @@ class Refinement:
         if operator.domain.bounded:
             inner = np.linspace(start, end, 17)[1:-1]
         else:
-            steps = self.wavelength * 2.0 ** np.arange(-2, 5)
+            steps = self.wavelength * 2.0 ** np.arange(-2, 3 if self.by_liouville else 5)
             inner = anchor + np.concatenate([-steps[::-1], [0.0], steps])
         self.nodes = np.concatenate([[start], inner[(inner > start) & (inner < end)], [end]])
         self.ranges = self._ranges(self.nodes[:-1], self.nodes[1:])
@@ -86,7 +100,12 @@ class Refinement:
     def _ranges(self, starts: Array, ends: Array) -> Array:
         """Return the lows and highs of p, q/w and w, with shape (3, 2, cells)."""
         functions = self.operator.kinetic, self.operator.height, self.operator.weight
-        return np.array([coefficient_ranges(function, starts, ends) for function in functions])
+        found = np.array([coefficient_ranges(function, starts, ends) for function in functions])
+        if self.by_liouville and (tails := np.isinf(ends - starts)).any():
+            found[1][:, tails] = coefficient_ranges(
+                liouville_potential(self.operator)[1], starts[tails], ends[tails]
+            )
+        return found
 
     def _scores(self) -> Array:
         """Estimate what each cell takes from a level: the ranges of the coefficients times the mass of a wave."""
@@ -126,6 +145,9 @@ class Refinement:
                 if order < 0.95:  # a coarse step beside an inverse square would bind a level of its own
                     coarse |= (phases < 1) & (16 * errors * depths**2 > room) & (depths > depths[cell])
             densities *= np.fmin(1.0, phases ** (1 + order))
+        if self.by_liouville:  # a longer mesh would only have to follow p and w further
+            tails = np.isinf(np.diff(self.nodes))
+            blocked[tails], errors[tails] = ~(heights[tails] > self.spread), 0.0
         if (blocked | coarse).any():
             return np.where(blocked if blocked.any() else coarse, inf, 0.0)
 
@@ -137,7 +159,7 @@ class Refinement:
         masses = np.where(heights > 0, np.fmin(lengths, 1 / rates), lengths) * np.exp(-2 * distance)
         return np.nan_to_num(errors * masses * densities)
 
-    def _singular_end(self, point: object, side: int, length: float) -> tuple[float, float] | None:
+    def _singular_end(self, point: sympy.Expr, side: int, length: float) -> tuple[float, float] | None:
         """Return the order of the waves at an end, and what its cell loses of r²; None if no cell will do."""
         operator, speck = self.operator, 2.0 ** np.floor(np.log2(self.wavelength)) * _SPECK
         if (limit := end_bounds(operator, point, side, speck)) is None or length < speck:

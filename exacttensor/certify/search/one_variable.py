@@ -15,14 +15,20 @@ from flint import arb
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import hull
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.bases.gram_factor import MAX_BALL_SIZE
-from exacttensor.certify.check.continuum import limits_at_infinity
 from exacttensor.certify.check.domains import meets_essential_conditions
 from exacttensor.certify.check.step_potential import StepPotential
-from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum, SturmLiouville
+from exacttensor.certify.check.sturm_liouville import (
+    ChangedVariable,
+    ClosedForm,
+    Infimum,
+    SturmLiouville,
+    pulled_back,
+)
 from exacttensor.certify.check.witness import FAILURES, Best, Levels, Subject, Witness
-from exacttensor.certify.search.meshes import Refinement
+from exacttensor.certify.search.meshes import Refinement, lowest_tail
 from exacttensor.certify.search.trial_functions import float_spectrum, trial_functions
 
 GUARD_DIGITS = 9
@@ -58,6 +64,10 @@ def find_witness(
     """
     if proved(CLOSED_FORM, operator, 1).upper:
         return CLOSED_FORM
+    if isinstance(raw := basis.raw, Mapped):
+        return ChangedVariable(
+            raw, find_witness(pulled_back(operator, raw), raw.parent, count, digits, enlargements)
+        )
     best: Witness[SturmLiouville] = Best()
     gap, width, values = None, math.inf, np.zeros(0)
     with Balls(digits + GUARD_DIGITS).context(), suppress(*FAILURES):
@@ -109,7 +119,7 @@ def spread_of(operator: SturmLiouville, values: Array) -> float:
 
 def _gap(operator: SturmLiouville, values: Array, count: int) -> tuple[int, StepPotential] | None:
     """Return N and a witness that level N lies above Ritz value N − 1; N ≥ `count` if possible."""
-    top = limits_at_infinity(operator)[0]
+    top = lowest_tail(operator)[1]
     gaps = np.minimum(values[1:], top) - values[:-1]  # gaps[N − 1] lies below level N
     windows = _LOOK_AHEAD, min(len(values) // 3, _LARGEST_CLUSTER)
     for index in dict.fromkeys(_wide_gap(gaps[: count - 1 + window], count) for window in windows):
@@ -138,7 +148,7 @@ def _completed(
     """Add the bounds of the potential's infimum and of step potentials, where those of a witness are poor."""
     if not len(values):
         return Best((INFIMUM,))
-    spread, top = spread_of(operator, values), limits_at_infinity(operator)[0]
+    spread, top = spread_of(operator, values), lowest_tail(operator)[1]
     witnesses, lower = [witness], proved(witness, operator, count, digits).lower
     for index in range(count):
         level = float(min(values[min(index, len(values) - 1)], top - spread / 1024))

@@ -116,9 +116,8 @@ def _coupled(
         value - floor > _RESOLVED * abs(value) for floor, value in zip(floors, ritz.values, strict=False)
     )
     if is_harmonic(operator) and floors[0].is_finite() and all(errors):
-        return Finding(
-            Proof(best), count
-        )  # the floors are the levels, so ‖Hu‖² would cost much and gain nothing
+        # The bounds are the levels themselves, so ‖Hu‖² would cost much and gain nothing.
+        return Finding(Proof(best), count)
     gap = max((n for n, value in enumerate(ritz.values, 1) if floors[n] > value), default=0)
     obstacle = obstacle_to_square(ritz, most_work) if gap or wider else None
     if obstacle is not None:
