@@ -3,9 +3,10 @@
 Every timing of ours starts cold: an empty cache folder, every in-memory cache of the bases and of sympy
 cleared, imports done. It includes writing the cache entry and forming the dense matrix of rationals, and it is
 the median of several runs (of processor time, for growth). sympy integrates the expanded products of the same
-polynomials, the upper triangle only, once; its result must equal ours. With symbolic ends, sympy integrates every
-23rd entry of that triangle, as a `Poly`, its quickest way, and its time is scaled to all; ours includes writing
-the sympy matrix. The 3j symbols are computed for ascending indices only, and again for every entry.
+polynomials, the upper triangle only, once; its result must equal ours. With symbolic ends sympy
+would take very long, so it integrates only the last column of the leading 5 × 5 block, as `Poly`s, its quickest
+way. That time is scaled to the whole triangle, most of whose entries have far higher degrees; ours includes
+writing the sympy matrix. The 3j symbols are computed for ascending indices only, and again for every entry.
 """
 
 import os
@@ -63,11 +64,11 @@ def by_sympy(size: int, weight: Any, order: int) -> dict[tuple[int, int], sympy.
     }
 
 
-def symbolic_rows(size: int = 22, every: int = 23) -> Iterator[Row]:
+def symbolic_rows(size: int = 22, block: int = 5) -> Iterator[Row]:
     x, s, t = sympy.symbols("x s t")
     reference = (2 * x - s - t) / (t - s)
     places = list(combinations_with_replacement(range(size), 2))
-    sample = places[every // 2 :: every]
+    sample = [(i, block - 1) for i in range(block)]
     for name, (weight, order) in MATRICES.items():
         weight = sympy.S(weight).subs(X, x)
         functions = [
@@ -85,9 +86,7 @@ def symbolic_rows(size: int = 22, every: int = 23) -> Iterator[Row]:
             value = value.eval(t) - value.eval(s)
             peer += (time.process_time() - start) * len(places) / len(sample)
             assert (value - found[i, j]).subs({s: sympy.Rational(-2, 7), t: 3}) == 0
-        yield speedup(
-            f"{name} matrix on [s, t], b = {size}, cold", seconds, "sympy Poly.integrate", peer, 500
-        )
+        yield speedup(f"{name} matrix on [s, t], b = {size}, cold", seconds, "sympy, at least", peer, 500)
 
 
 def product_rows(size: int = 30) -> Iterator[Row]:

@@ -80,7 +80,7 @@ class Interval(PrintsInFull):
         """The free symbols in the ends."""
         return parameters_of(self.start, self.end)
 
-    def subs(self, values: Values | None = None, /, **by_name: Exact) -> "Interval":
+    def subs(self, *values: Values, **by_name: Exact) -> "Interval":
         """Return the interval with values for parameters."""
         return Interval(*substituted((self.start, self.end), replacements(self.parameters, values, by_name)))
 

@@ -1,5 +1,6 @@
 """Free parameters: symbols other than x in the ends, scales and weights of a basis."""
 
+from collections.abc import Sequence
 import keyword
 import re
 from collections.abc import Iterable, Mapping
@@ -20,7 +21,8 @@ Exact: TypeAlias = SupportsFloat | str | sympy.Expr
 """A number, a formula as text, or a sympy expression."""
 
 Symbols = frozenset[sympy.Symbol]
-Values = Mapping[sympy.Symbol | str, Exact]
+Values: TypeAlias = Mapping[sympy.Symbol | str, Exact] | Iterable[tuple[sympy.Symbol, Exact]] | Exact
+"""An argument of `subs`: a mapping, a list of pairs, or one of a symbol and its value."""
 
 PLAIN_X = sympy.Symbol("x")
 """The x that users make, and in which they get expressions."""
@@ -126,11 +128,13 @@ def real_stand_ins(symbols: Symbols) -> dict[sympy.Symbol, sympy.Dummy]:
     return {symbol: sympy.Dummy(str(symbol), **(symbol.assumptions0 | {"real": True})) for symbol in symbols}
 
 
-def replacements(
-    symbols: Symbols, given: Values | None, by_name: Mapping[str, Exact]
-) -> dict[Any, sympy.Expr]:
-    """Return the exact values of those symbols that the arguments of `subs` name."""
-    chosen = {str(name): constant(value) for name, value in {**(given or {}), **by_name}.items()}
+def replacements(symbols: Symbols, given: Sequence[Values], by_name: Mapping[str, Exact]) -> dict[Any, sympy.Expr]:
+    """Return the exact values of those symbols that the arguments of `subs` name, in any of sympy's ways."""
+    try:
+        pairs = dict([given] if len(given) == 2 else given[0] if given else ())  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError("subs takes a dict from parameters to values, or keywords such as s=0") from None
+    chosen = {str(name): constant(value) for name, value in {**pairs, **by_name}.items()}
     return {symbol: chosen[str(symbol)] for symbol in symbols if str(symbol) in chosen}
 
 

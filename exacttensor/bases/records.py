@@ -33,7 +33,7 @@ class Described:
         """The free symbols in the ends, the scale and the other arguments."""
         return parameters_of(*self._arguments.values())
 
-    def subs(self, values: Values | None = None, /, **by_name: Exact) -> Self:
+    def subs(self, *values: Values, **by_name: Exact) -> Self:
         """Return the basis with values for parameters, as in `subs({s: 0, t: 1})` or `subs(s=0, t=1)`."""
         chosen = replacements(self.parameters, values, by_name)
         return replace(self, **{name: substituted(value, chosen) for name, value in self._arguments.items()})

@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import TypeAlias
@@ -29,8 +30,8 @@ from exacttensor.certify.linear_certificate import UNKNOWN, LinearCertificate, w
 from exacttensor.certify.search.linear import Positivity, find_positivity
 from exacttensor.checks import generator, positive, whole
 from exacttensor.errors import (
-    FormulaError,
     InputError,
+    InseparableError,
     MismatchError,
     ProblemError,
     ToleranceWarning,
@@ -59,6 +60,7 @@ GUARD_DIGITS = 6
 """Between the tolerance and the working precision, where one of the two is chosen."""
 
 _MOST_PRODUCTS = 4  # of a source that a sum of exponentials takes in float64; its rank is some 60 times that
+_SCOUTING = 8  # steps in which the meshes for sweeps are found
 _STOPS = STOPS | {"memory": "a mesh or a rank has reached its limit of size; loosen `tol`"}
 _MARGINS = {ExponentialSum: 0.03, Sweeps: 0.3}  # of the tolerance, that each aims at while that is cheap
 
@@ -86,6 +88,10 @@ def solve_linear(
     Meshes, degrees and ranks are chosen. `rank` limits the ranks and `steps` the refinements. A miss warns.
     """
     problem = Problem.of(problem)
+    if problem.surface:
+        raise ProblemError(
+            f"solve_linear needs a potential that is a sum of products, not {problem.surface.name}"
+        )
     if problem.is_weighted and not problem.is_separable:  # the weight is no part of the equation
         problem = problem.replace(weight=None)
     tolerance, arithmetic = _precision(tol, digits)
@@ -103,7 +109,7 @@ def solve_linear(
     def solved(
         one: Source, tolerance: float, steps: int | None
     ) -> tuple[Galerkin | None, str, tuple[Step, ...]]:
-        solver = _solver(problem, one, chosen_tree, balls, arithmetic, rank, random)
+        solver = _solver(problem, one, chosen_tree, tolerance, arithmetic, rank, random)
         if solver is None:
             return None, "", ()
         _require_gap(problem, solver.bases)
@@ -187,9 +193,7 @@ def _equation(
         else:
             try:
                 formula = _function_of(source, problem)
-            except FormulaError as error:
-                if "no finite sum of products" not in str(error):
-                    raise
+            except InseparableError:
                 fit = _fitted(source, problem, tree, tolerance, arithmetic)
     equation = Equation(problem, formula, fit.function if fit else function)
     balls = working_balls(tolerance)
@@ -264,22 +268,39 @@ def _solver(
     problem: Problem,
     source: Source,
     tree: DimensionTree | None,
-    balls: Balls,
+    tolerance: float,
     arithmetic: Floating,
     rank: int | None,
     random: np.random.Generator,
 ) -> Galerkin | None:
     """Return the solver that suits the equation, or None if the source is zero."""
+    balls = working_balls(tolerance)
     function = source.on(source_tree(source), balls)
     if function is None or (max(function.tensor.ranks) > 1 and function.inner(function).contains(0)):
         return None
-    if problem.is_separable and problem.dimension > 1 and tree is None and rank is None:
-        products = as_products(function, _MOST_PRODUCTS if arithmetic.digits is None else 1)
-        if products is not None:
-            return ExponentialSum(problem, function, products, arithmetic)
+    products = as_products(function, _MOST_PRODUCTS if arithmetic.digits is None else 1)
+    direct = products and problem.dimension > 1 and ExponentialSum(problem, function, products, arithmetic)
+    if direct and problem.is_separable and tree is None and rank is None:
+        return direct
     if source.function is None:
         function = source.on(tree or DimensionTree.linear(problem.dimension), balls) or function
-    return Sweeps(problem, function, arithmetic, rank, random)
+    sweeps = Sweeps(problem, function, arithmetic, rank, random)
+    is_elliptic = all(problem.one_dimensional(j).kinetic != 0 for j in sweeps.meshes)
+    if (
+        direct
+        and is_elliptic
+        and direct.kinds == sweeps.kinds
+        and all(one.bounded for one in problem.domains)
+    ):
+        # Without its couplings the operator has the same boundary layers, and they are found at far less cost.
+        with suppress(ProblemError):
+            refine(
+                direct,
+                Policy.of(tolerance, arithmetic.digits, 1.0, problem.dimension, steps=_SCOUTING),
+                progress=False,
+            )
+            sweeps.meshes = direct.meshes
+    return sweeps
 
 
 def _require_gap(problem: Problem, bases: Sequence[Basis]) -> None:

@@ -129,8 +129,8 @@ def test_a_hat_has_no_second_derivative():
 
 
 def test_a_hidden_kink_is_not_called_smooth():
-    with pytest.raises(errors.InputError, match="singular"):
-        CustomBasis(["sqrt(x^2 + x^4)"]).in_operator_domain("neumann")
+    for function in ("sqrt(x^2 + x^4)", "sqrt(exp(x) - 1 - x)"):
+        assert CustomBasis([function]).smoothness == 0
 
 
 def test_a_square_well_converges_on_infinite_cells():

@@ -95,6 +95,7 @@ def test_bands_are_sympy_expressions():
         (Legendre(3, (0, 1)), x**a),
         (Legendre(3, (s, t)), sympy.sqrt((x - s) * (t - x))),
         (Legendre(2, (s, t)), sympy.exp(a * x)),
+        (Legendre(1, (s, t)), sympy.sin(x)),
         (Sine(3, (s, t)), sympy.cos(2 * sympy.pi * (x - s) / (t - s))),
         (PiecewiseC0(3, (0, 2 * c), [c]), x),
         (CustomBasis([sympy.exp(-c * x**2), x * sympy.exp(-(x**2))], "line"), x),
@@ -109,7 +110,7 @@ def test_closed_forms_of_other_weights(basis, weight):
 
 
 def test_substitution_is_right_where_the_formula_is_not():
-    assert Legendre(2).matrix("cos(a*x)").subs(a=0) == Legendre(2).gram()
+    assert Legendre(2).matrix("cos(a*x)").subs(a, 0) == Legendre(2).gram()
     assert Hermite(2).matrix("a*sech(x) + 1").subs(a=2) == Hermite(2).matrix("2*sech(x) + 1")
 
 

@@ -68,6 +68,11 @@ def _holds(arguments: Any, matrix: "ExactMatrix") -> bool:
     )
 
 
+def _require_matrix(other: object) -> None:
+    if not isinstance(other, ExactMatrix):
+        raise InputError(f"an exact matrix combines with another, not a {type(other).__name__}; use rounded() first")
+
+
 def position(index: int, length: int) -> int:
     """Return an index of an axis as a number from 0; a negative one counts from the end."""
     if isinstance(index, bool) or not isinstance(index, Integral) or not -length <= index < length:
@@ -157,7 +162,7 @@ class ExactMatrix(PrintsInFull):
             return parameters_of(self.origin and self.origin[1])
         return parameters_of([term.constant for term in self.closed_form()])
 
-    def subs(self, values: Values | None = None, /, **by_name: Exact) -> "ExactMatrix":
+    def subs(self, *values: Values, **by_name: Exact) -> "ExactMatrix":
         """Return the matrix with values for parameters, as in `subs({s: 0, t: 1})` or `subs(s=0, t=1)`.
 
         The integrals are derived again, so they are right also where their general formula is 0/0.
@@ -361,6 +366,7 @@ class ExactMatrix(PrintsInFull):
         return sympy.Matrix.from_dok(*self.shape, {place: self.entry(*place) for place in self.support()})
 
     def __add__(self, other: "ExactMatrix") -> "ExactMatrix":
+        _require_matrix(other)
         if self.shape != other.shape:
             raise MismatchError(f"cannot add matrices of shapes {self.shape} and {other.shape}")
         return total([self, other], self.shape)
@@ -405,6 +411,7 @@ class ExactMatrix(PrintsInFull):
 
     @repeatable
     def __matmul__(self, other: "ExactMatrix") -> "ExactMatrix":
+        _require_matrix(other)
         if self.shape[1] != other.shape[0]:
             raise MismatchError(f"cannot multiply matrices of shapes {self.shape} and {other.shape}")
         shape = self.shape[0], other.shape[1]

@@ -95,9 +95,9 @@ class ExactTensor(PrintsInFull):
         }
         return sympy.ImmutableSparseNDimArray(entries, self.shape)
 
-    def subs(self, values: Values | None = None, /, **by_name: Exact) -> "ExactTensor":
+    def subs(self, *values: Values, **by_name: Exact) -> "ExactTensor":
         """Return the tensor with values for parameters."""
-        return replace(self, unfolding=self.unfolding.subs(values, **by_name))
+        return replace(self, unfolding=self.unfolding.subs(*values, **by_name))
 
     def changed(self, change: ExactMatrix) -> "ExactTensor":
         """Return the tensor with a square matrix applied to every index."""
