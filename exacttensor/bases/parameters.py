@@ -1,9 +1,8 @@
 """Free parameters: symbols other than x in the ends, scales and weights of a basis."""
 
-from collections.abc import Sequence
 import keyword
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, SupportsFloat, TypeAlias
 
@@ -128,7 +127,9 @@ def real_stand_ins(symbols: Symbols) -> dict[sympy.Symbol, sympy.Dummy]:
     return {symbol: sympy.Dummy(str(symbol), **(symbol.assumptions0 | {"real": True})) for symbol in symbols}
 
 
-def replacements(symbols: Symbols, given: Sequence[Values], by_name: Mapping[str, Exact]) -> dict[Any, sympy.Expr]:
+def replacements(
+    symbols: Symbols, given: Sequence[Values], by_name: Mapping[str, Exact]
+) -> dict[Any, sympy.Expr]:
     """Return the exact values of those symbols that the arguments of `subs` name, in any of sympy's ways."""
     try:
         pairs = dict([given] if len(given) == 2 else given[0] if given else ())  # type: ignore[arg-type]

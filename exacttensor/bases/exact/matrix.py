@@ -70,7 +70,9 @@ def _holds(arguments: Any, matrix: "ExactMatrix") -> bool:
 
 def _require_matrix(other: object) -> None:
     if not isinstance(other, ExactMatrix):
-        raise InputError(f"an exact matrix combines with another, not a {type(other).__name__}; use rounded() first")
+        raise InputError(
+            f"an exact matrix combines with another, not a {type(other).__name__}; use rounded() first"
+        )
 
 
 def position(index: int, length: int) -> int:

@@ -50,7 +50,9 @@ def reference_products(left: Cell, right: Cell, weight: sympy.Expr) -> tuple[lis
         )
     back = {stand_in: symbol for symbol, stand_in in real.items()}
     samples = {symbol: -2 if symbol.is_nonpositive else 2 for symbol in free}
-    return [replace(term, constant=_real(term.constant).xreplace(back)) for term in terms], weight.xreplace(samples)
+    return [replace(term, constant=_real(term.constant).xreplace(back)) for term in terms], weight.xreplace(
+        samples
+    )
 
 
 def _real(constant: sympy.Expr) -> sympy.Expr:
