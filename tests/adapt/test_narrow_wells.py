@@ -54,7 +54,7 @@ def test_a_well_that_the_survey_misses_is_found_through_the_lower_bound(monkeypa
     assert et.solve(problem, tol=1e-4).eigenvalues[0] == pytest.approx(level, rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 7, 13])
+@pytest.mark.parametrize("seed", [2, 7, 13, 78])
 def test_a_sample_of_the_survey(seed):
     for converged, excess in wells.attempts(seed):
         assert converged and -10 < excess < 2

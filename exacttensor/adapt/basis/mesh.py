@@ -59,7 +59,7 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> Mesh:
     while True:
         edges = np.array(nodes, dtype=float)
         solved = [_solve(one, edges, modes, well.levels, well.feature) for one in (well, *well.others)]
-        coefficients = solved[0][0]
+        coefficients = list(map(np.hstack, zip(*(cells for cells, _ in solved), strict=True)))
         tails = [np.max(parts, axis=0) for parts in zip(*(tail for _, tail in solved), strict=True)]
         is_tiny = np.diff(edges) < _SHORTEST * well.feature
         # What a cell that is too short to cut leaves over, the others need not beat.
