@@ -29,7 +29,7 @@ from exacttensor.bases.exact.cache import IN_USE, cached
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.exact.symmetric import ExactTensor, ascending
 from exacttensor.bases.gram_factor import GramFactor
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Interval, Levels
 from exacttensor.bases.parameters import (
     PLAIN_X,
     Exact,
@@ -42,7 +42,7 @@ from exacttensor.bases.views import Functions, Integrals
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError, MismatchError, NotExactError
 from exacttensor.formulas.symbols import X
-from exacttensor.formulas.text import to_text
+from exacttensor.formulas.text import check_defined, to_text
 
 Points: TypeAlias = ArrayLike
 
@@ -157,6 +157,8 @@ class Basis(Described, BoundaryValues, PrintsInFull):
         return arithmetic.from_working(self._evaluate(points, arithmetic.working, order, None))
 
     def _weight_of(self, weight: Exact) -> sympy.Expr:
+        if isinstance(weight, str) and not (self.parameters or isinstance(self.domain, Levels)):
+            check_defined(weight, self.domain)
         return x_expression(weight, self.size, self.parameters)
 
     @isolated

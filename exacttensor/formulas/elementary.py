@@ -10,6 +10,7 @@ from exacttensor.arithmetic import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.arithmetic.rigorous.functions import as_exponent
 from exacttensor.arithmetic.rigorous.interval_arithmetic import polynomial_form
+from exacttensor.arithmetic.rigorous.zeros import is_plainly_positive
 from exacttensor.errors import FormulaError, LimitError, NonFiniteError
 from exacttensor.formulas.extremes import Max, Min
 from exacttensor.formulas.limits import MAX_COMPOSITION, MAX_DIGITS, MAX_ROOT_DIGITS
@@ -140,13 +141,8 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
 
 def _with_squares(base: sympy.Expr) -> sympy.Expr:
     """Return a polynomial with its repeated factors shown, so that √(x² − 2x + 1) is |x − 1|."""
-    if (
-        base.is_Add
-        and (form := polynomial_form(base))
-        and any(least <= 0 <= most for *_, least, most in form[1])
-    ):
-        return sympy.sqf(base)
-    return base
+    form = base.is_Add and not is_plainly_positive(base) and polynomial_form(base)
+    return sympy.sqf(base) if form and any(least <= 0 <= most for *_, least, most in form[1]) else base
 
 
 def _real(value: sympy.Expr) -> sympy.Expr:

@@ -12,6 +12,7 @@ import sympy
 
 from exacttensor.arithmetic.rigorous.functions import SWITCHES
 from exacttensor.arithmetic.rigorous.intervals import Domain, covering_cells, ranges
+from exacttensor.arithmetic.rigorous.zeros import is_plainly_positive
 from exacttensor.errors import FormulaError
 from exacttensor.formulas import sum_of_products as expansion
 from exacttensor.formulas.conditions import Condition, Region
@@ -84,7 +85,7 @@ def _violation(
     argument: sympy.Expr, requirement: Requirement, regions: tuple[sympy.Basic, ...], domain: Domain
 ) -> float | None:
     margin = requirement.margin(argument)
-    if margin.is_nonnegative and not margin.has(*SWITCHES):
+    if is_plainly_positive(margin) or (not margin.has(*SWITCHES) and margin.is_nonnegative):
         return None
     starts, ends = (part[1:-1] for part in covering_cells(domain))  # the outermost may reach past the domain
     highs = ranges(sympy.Piecewise((margin, sympy.And(*regions)), (1, True)), starts, ends)[1]

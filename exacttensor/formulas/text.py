@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy
 
+from exacttensor.arithmetic.rigorous.intervals import Domain
 from exacttensor.errors import FormulaError, NonFiniteError
 from exacttensor.formulas import values
 from exacttensor.formulas.elementary import FUNCTIONS
@@ -23,6 +24,17 @@ def from_text(text: str) -> sympy.Expr:
     if text in _INFINITIES:
         return _INFINITIES[text]
     return values.to_sympy(Formula(text).evaluate({"x": X}))
+
+
+@lru_cache(maxsize=1024)
+def check_defined(text: str, domain: Domain) -> None:
+    """Refuse a formula in x that is proved to have no value on part of a domain, even if its terms cancel."""
+    formula = Formula(text)
+    try:
+        formula.evaluate({"x": X})
+    except FormulaError:  # it holds parameters, or has a fault that its reader reports
+        return
+    formula.check_defined({0: domain})
 
 
 def to_text(expression: Any, name: Callable[[sympy.Symbol], str] = str) -> str:

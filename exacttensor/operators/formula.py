@@ -7,6 +7,7 @@ from itertools import groupby
 
 import sympy
 
+from exacttensor.arithmetic.rigorous.intervals import Domain
 from exacttensor.bases.arguments import MAX_SIZE
 from exacttensor.errors import FormulaError, LimitError
 from exacttensor.formulas import sum_of_products as sums
@@ -47,8 +48,13 @@ class _OperatorFormula(Formula):
         return _OperatorFormula.multiply([base] * exponent)
 
 
-def read_operator(text: str, dimension: int, constants: Mapping[str, Value]) -> Expansion:
-    """Return the normal form of a formula in x[i], D[i], sx[i], sz[i], outer(i, a, b) and matrix(i, rows)."""
+def read_operator(
+    text: str, dimension: int, constants: Mapping[str, Value], domains: Mapping[int, Domain] | None = None
+) -> Expansion:
+    """Return the normal form of a formula in x[i], D[i], sx[i], sz[i], outer(i, a, b) and matrix(i, rows).
+
+    It must have a value on the `domains` of its variables.
+    """
 
     def index(value: Value, count: int, what: str) -> int:
         if type(value) is not int or not 0 <= value < count:
@@ -80,7 +86,9 @@ def read_operator(text: str, dimension: int, constants: Mapping[str, Value]) -> 
             if re.search(rf"\b{name}\b", text) and formula.uses(name):
                 raise FormulaError(f"`{name}` is not real, and operators must be; {_NOT_REAL[name]}")
         names |= {**constants, **formula.variables(dimension, constants)}
-        return algebra.normalised(values.to_expansion(formula.evaluate(names)))
+        terms = values.to_expansion(formula.evaluate(names))
+        formula.check_defined(domains or {})
+        return algebra.normalised(terms)
 
 
 def read_matrix(rows: Value) -> Matrix:

@@ -126,6 +126,10 @@ def test_a_sympy_expression_is_taken_as_it_stands():
 def test_terms_that_cancel_do_not_hide_that_the_text_has_no_value(text, cause):
     with pytest.raises(FormulaError, match=cause):
         et.Problem(1, (-2, 2), potential=text)
+    with pytest.raises(FormulaError, match=cause):
+        et.Problem(1, (-2, 2), operator=f"-D[0]^2 + ({text})")
+    with pytest.raises(FormulaError, match=cause):
+        Legendre(2, (-2, 2)).matrix(text)
 
 
 @pytest.mark.parametrize(

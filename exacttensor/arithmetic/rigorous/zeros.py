@@ -115,9 +115,26 @@ def critical_parts(node: sympy.Basic) -> frozenset[sympy.Expr]:
     return frozenset(own).union(*map(critical_parts, node.args))
 
 
+def is_plainly_positive(node: sympy.Expr, or_zero: bool = False) -> bool:
+    """Return whether an expression is built from positive rationals, even powers and exponentials, as 1 + x² is."""
+    if node.is_Add:
+        return all(is_plainly_positive(term, True) for term in node.args) and (
+            or_zero or any(map(is_plainly_positive, node.args))
+        )
+    if node.is_Mul:
+        return all(is_plainly_positive(factor, or_zero) for factor in node.args)
+    if node.is_Pow:
+        return is_plainly_positive(node.base, or_zero) or (
+            or_zero and node.exp.is_Integer and node.exp.p % 2 == 0
+        )
+    return node.p > 0 if node.is_Rational else isinstance(node, sympy.exp | sympy.cosh)
+
+
 @lru_cache(maxsize=4096)
 def likely_zeros(part: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> tuple[sympy.Expr, ...]:
     """Return points that may be zeros. Where `crossings` fails, as for x − sin x, they are guesses."""
+    if is_plainly_positive(part):
+        return ()
     with suppress(InputError, TypeError):
         return tuple(dict.fromkeys(crossings(part, sympy.S.Zero, start, end)))
     inner = (likely_zeros(argument, start, end) for argument in part.args if isinstance(argument, sympy.Expr))

@@ -211,8 +211,7 @@ class Quadrature:
         self, weight: sympy.Expr, direction: int, least: float, tolerance: arb
     ) -> tuple[sympy.Expr, arb | Stretch]:
         """Return a distance from 0 with a bound on the integral beyond; or, if it decays slowly, its stretch."""
-        reaches = _REACHES + ceil(least)
-        for reach, size, rate in zip(reaches, *growth(weight, direction * sympy.oo, 1, reaches), strict=True):
+        for reach, size, rate in _growth(weight, direction, ceil(least)):
             if size < np.inf and rate < np.inf:
                 size, rate = arb(size) * (arb(rate) * reach).exp(), arb(rate)
                 decays = {factor: factor[0].decay(factor[1], arb(reach)) for factor in set(self.factors)}
@@ -223,7 +222,9 @@ class Quadrature:
         if weight.has(*SWITCHES) or any(any(system.envelope) or count > 1 for system, count in self.factors):
             raise Singular("makes the integral diverge, or cannot be bounded,", direction * sympy.oo)
         poles = [part.end for part in cut_at_poles(Segment(-sympy.oo, sympy.oo, weight))[:-1]]
-        reach = sympy.Integer(ceil(max([reaches[0], *(2 * direction * float(pole) for pole in poles)])))
+        reach = sympy.Integer(
+            ceil(max([_REACHES[0] + least, *(2 * direction * float(pole) for pole in poles)]))
+        )
         return reach, towards_infinity(weight, direction, reach)
 
     def _cut_off(self, stretch: LogarithmicStretch, tolerance: arb) -> tuple[Stretch, arb]:
@@ -334,6 +335,13 @@ def _stretches(segment: Segment, zeros: tuple[tuple[sympy.Expr, int], ...]) -> l
     pieces = (piece for piece in segments(segment.weight, segment.start, segment.end) if piece.weight != 0)
     parts = (part for piece in pieces for part in cut_at_poles(piece))
     return [stretch for part in parts for stretch in stretches(part, dict(zeros))]
+
+
+@lru_cache(maxsize=256)
+def _growth(weight: sympy.Expr, direction: int, least: int) -> list[tuple[float, float, float]]:
+    """Return distances past `least`, each with the (C, β) that bound a weight from there on."""
+    reaches = _REACHES + least
+    return list(zip(reaches, *growth(weight, direction * sympy.oo, 1, reaches), strict=True))
 
 
 def _cancelled_bits(stretch: Stretch, bits: int) -> int:

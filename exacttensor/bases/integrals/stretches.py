@@ -94,7 +94,8 @@ def towards_infinity(weight: sympy.Expr, direction: int, beyond: sympy.Expr) -> 
 def _shifted(weight: sympy.Expr, start: sympy.Expr, direction: int) -> sympy.Expr:
     # Each part must be real: sympy would turn √(−u)·√(−u³) into −u², which the text does not mean.
     place = {X: start + direction * U}
-    if any(part.xreplace(place).has(sympy.I) for part in weight.atoms(sympy.Pow, sympy.log)):
+    parts = (part for part in weight.atoms(sympy.Pow, sympy.log) if not (part.is_Pow and part.exp.is_Integer))
+    if any(part.xreplace(place).has(sympy.I) for part in parts):
         raise Singular("is not real", start)
     return weight.xreplace(place)
 

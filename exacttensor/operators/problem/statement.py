@@ -128,7 +128,8 @@ class Statement:
         if isinstance(operator, Operator) and operator.dimension != self.dimension:
             raise MismatchError(f"it has {operator.dimension} variables, the problem {self.dimension}")
         self._record["operator"] = text = str(operator)
-        whole = read_operator(text, self.dimension, names if isinstance(operator, str) else {})
+        intervals = {j: domain for j, domain in enumerate(self.domains) if not isinstance(domain, Levels)}
+        whole = read_operator(text, self.dimension, names if isinstance(operator, str) else {}, intervals)
         parameters.check_coefficients(whole)
         whole = validity.symmetric(whole, self.domains)
         validity.check_elliptic(whole, self.domains)
