@@ -29,7 +29,7 @@ _NAMED: dict[str, ContrastFunction] = {
     "logistic": lambda y, f: np.logaddexp(0, f) - np.where((y >= 0) & (y <= 1), y, np.nan) * f,
 }
 _SEARCHES, _STEPS = 8, 12
-_SETTLED = 0.2
+_SETTLED = 0.4
 """Searching ends once it moves the values by less than this share of the working residuals."""
 
 
