@@ -23,7 +23,7 @@ from exacttensor.certify.check.splitting import Blocks, Splitting, remainder, sp
 from exacttensor.certify.check.witness import Best, Witness, require
 from exacttensor.certify.search.families import separable_witness
 from exacttensor.certify.search.linear_forms import find_bonds
-from exacttensor.certify.search.one_variable import proved
+from exacttensor.certify.search.one_variable import GAP_DIGITS, proved
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
@@ -36,7 +36,7 @@ _MOST_CUT = 4  # pairs of variables between two halves
 _MOST_STEPS = 16
 _USED = 0.9  # of the gap, by the loss of a bound
 _ACCURACY = 1e-4  # of the energy of a part, relative to the gap
-_BITS, _DIGITS = 30, 6
+_BITS = 30
 
 
 def chain_witness(
@@ -54,7 +54,7 @@ def chain_witness(
     def sharp(part: Hamiltonian) -> Witness[Hamiltonian]:
         states, value = solved(part)
         if not part.terms:
-            return separable_witness(part, states.bases, 1, _DIGITS)
+            return separable_witness(part, states.bases, 1, GAP_DIGITS)
         return Lehmann(states, _BITS, with_gap(part, states, value))
 
     def with_gap(part: Hamiltonian, states: States, value: float) -> Witness[Hamiltonian]:

@@ -20,13 +20,12 @@ from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.boxes import GRIDS, box_witnesses, state_reaches
 from exacttensor.certify.search.chains import Solver, chain_witness
 from exacttensor.certify.search.families import distinct, separable_witness
-from exacttensor.certify.search.one_variable import proved
+from exacttensor.certify.search.one_variable import GAP_DIGITS, proved
 from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.certify.search.trial_functions import float_spectrum
 from exacttensor.certify.search.young import Pieces, comparisons
 
-_GAP_DIGITS = 8
 _MOST_WORK = 5000  # of dimension times digits, past which float64 normal modes have to do
 _MOST_PARTS = 500  # that are enclosed for the sake of a gap
 _FLOAT_MODES = NormalModes()
@@ -73,7 +72,7 @@ def candidates(
     spare: list[tuple[float, Candidate]] = []  # these prove no gap, but one gives a rough bound
 
     def separable(pieces: Pieces, below: Hamiltonian) -> Witness[Hamiltonian]:
-        return Splitting(first, Splitting(pieces, separable_witness(below, bases, count, _GAP_DIGITS, 0)))
+        return Splitting(first, Splitting(pieces, separable_witness(below, bases, count, GAP_DIGITS, 0)))
 
     for pieces, below in comparisons(diagonal, bases):
         if ceilings := _ceilings(below, bases, len(values) + 1):

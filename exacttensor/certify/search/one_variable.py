@@ -32,6 +32,8 @@ from exacttensor.certify.search.meshes import Refinement, lowest_tail
 from exacttensor.certify.search.trial_functions import float_spectrum, trial_functions
 
 GUARD_DIGITS = 9
+GAP_DIGITS = 6
+"""The digits of the levels in one variable that serve only to prove a gap."""
 _DENSE_SIZE = 120  # weights that are no polynomials give dense matrices, at a cost that grows as size³
 _LOOK_AHEAD = 5  # how far past the last level wanted a gap is sought at first
 _LARGEST_CLUSTER = 64  # and at most
@@ -85,7 +87,7 @@ def find_witness(
             best = witness if width <= previous else best
             if width < arb(10) ** -digits or not width < previous / 2:
                 break
-    return _completed(operator, best, values, count, digits)
+    return _completed(operator, best, values, count, digits, _CELLS[2 + (enlargements > 1)])
 
 
 def _growing(operator: SturmLiouville, basis: Basis, count: int, enlargements: int) -> Iterator[Basis]:
@@ -143,7 +145,12 @@ def _wide_gap(gaps: Array, count: int) -> int | None:
 
 
 def _completed(
-    operator: SturmLiouville, witness: Witness[SturmLiouville], values: Array, count: int, digits: int
+    operator: SturmLiouville,
+    witness: Witness[SturmLiouville],
+    values: Array,
+    count: int,
+    digits: int,
+    cells: int,
 ) -> Witness[SturmLiouville]:
     """Add the bounds of the potential's infimum and of step potentials, where those of a witness are poor."""
     if not len(values):
@@ -154,7 +161,7 @@ def _completed(
         level = float(min(values[min(index, len(values) - 1)], top - spread / 1024))
         if lower[index] < level - spread / 64:
             refinement = Refinement(operator, level, spread)
-            refinement.refine(_CELLS[2])
+            refinement.refine(cells)
             step = refinement.lower_bound(index, level - 4096 * (spread + abs(level)))
             finer = step and refinement.lower_bound(
                 index, step.level

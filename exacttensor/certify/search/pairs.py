@@ -22,6 +22,7 @@ from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import Best, Witness
 from exacttensor.certify.search.boxes import box_witnesses, reach
 from exacttensor.certify.search.families import separable_witness
+from exacttensor.certify.search.one_variable import GAP_DIGITS
 from exacttensor.certify.search.trial_functions import float_spectrum
 from exacttensor.certify.search.young import moments, replacements
 from exacttensor.operators.problem.problem import Term
@@ -31,7 +32,6 @@ MAX_PAIRS = 50
 _KEPT = sympy.Rational(2, 5)  # which gives a chain the widest gap for the energy that it loses
 _GRID = (1024, 150)
 _ROUNDS = 3
-_DIGITS = 6
 
 
 def pairs_witness(operator: Hamiltonian, bases: Sequence[Basis], count: int) -> Witness[Hamiltonian]:
@@ -64,7 +64,7 @@ def pairs_witness(operator: Hamiltonian, bases: Sequence[Basis], count: int) -> 
         return Best()
     lowest = cache(_lowest)
     bounded = tuple(replace(cluster, witness=lowest(*key)) for cluster, key in clusters)
-    kept = separable_witness(remainder(operator, bounded), bases, count, _DIGITS, 0)
+    kept = separable_witness(remainder(operator, bounded), bases, count, GAP_DIGITS, 0)
     return Splitting(pieces, Splitting(bounded, kept))
 
 

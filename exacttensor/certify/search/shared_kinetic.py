@@ -21,12 +21,12 @@ from exacttensor.certify.check.witness import FAILURES, Best, Witness
 from exacttensor.certify.search.families import distinct, find_witnesses
 from exacttensor.certify.search.kinetic_shares import Plan, Planner, Trade
 from exacttensor.certify.search.linear_forms import find_bonds
+from exacttensor.certify.search.one_variable import GAP_DIGITS
 from exacttensor.certify.search.young import Pieces, replacements
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Term
 
 _SHARES = (0.4, 0.7, 0.15, 0.9)  # a large share loses less energy, a small one leaves the modes a wider gap
-_DIGITS = 6
 _MOST_RIDGES = 1000
 
 
@@ -74,7 +74,7 @@ class Sharing:
         lines = [ridge.line_operator(self.operator) for ridge in ridges]
         if any(limits_at_infinity(line)[0] == -np.inf for line in lines):
             return Best()
-        found = find_witnesses(distinct(lines, self.bases), 1, _DIGITS, 0)
+        found = find_witnesses(distinct(lines, self.bases), 1, GAP_DIGITS, 0)
         bounded = (replace(ridge, witness=found[line]) for ridge, line in zip(ridges, lines, strict=True))
         return Splitting(self.pieces, Splitting(tuple(bounded), NormalModes()))
 
