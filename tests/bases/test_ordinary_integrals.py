@@ -74,6 +74,15 @@ def test_the_functions_cancel_a_pole_with_a_decimal_exponent():
     assert agrees(DirichletLegendre(4, (0, 1)).matrix("x^(-2.99)*exp(-x)").rounded(Balls(25))[0, 0], exact)
 
 
+def test_a_zero_of_high_order_in_a_denominator():
+    def integrand(x):
+        with mpmath.workdps(150):
+            return x**3 / (mpmath.sinh(mpmath.log1p(x)) - mpmath.log1p(x))
+
+    found = Legendre(1, (0, 1)).integrals("x^3/(sinh(log(1 + x)) - log(1 + x))").rounded()[0, 0]
+    assert found == pytest.approx(float(mpmath.quad(integrand, [0, 1], method="gauss-legendre")), rel=1e-13)
+
+
 def test_a_peak_far_out_in_the_functions_tails_keeps_its_digits():
     assert agrees(Hermite(1).integrals("exp(-(x - 60)^2/2)").rounded(Balls(25))[0, 0], "pi**(1/4)*exp(-900)")
 

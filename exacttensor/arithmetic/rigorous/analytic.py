@@ -1,13 +1,14 @@
 """Expressions as functions of a complex ball, finite only where they are proved analytic."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import sympy
 from flint import acb, acb_poly, arb
 
 from exacttensor.arithmetic.rigorous.expressions import Evaluation, enclose
-from exacttensor.arithmetic.rigorous.functions import TABLE, Deflated, Row, V, analytic_log
+from exacttensor.arithmetic.rigorous.functions import TABLE, Deflated, Row, V, analytic_log, derivative
 from exacttensor.errors import FormulaError
 
 Analytic = Callable[[acb], acb]
@@ -65,6 +66,7 @@ class _AsFunctions(Evaluation[Analytic]):
 
     def deflated(self, function: type[Deflated], argument: Analytic) -> Analytic:
         numerator, mean_of = analytic(function.formula, V), analytic(function.mean_of, V)
+        slope = cache(lambda: analytic(derivative(function.mean_of), V))
 
         def evaluate(z: acb) -> acb:
             quotient = numerator(z) / z**function.order
@@ -74,7 +76,12 @@ class _AsFunctions(Evaluation[Analytic]):
             mean = mean_of(between)
             if not (mean.is_finite() and numerator(between).is_finite()):
                 return quotient
-            return quotient if quotient.is_finite() and quotient.rad() < mean.rad() else mean
+            found = [value for value in (quotient, mean) if value.is_finite()]
+            if all(value.contains(0) for value in found):
+                # The slope is a mean of the next derivative, and does not suffer from the cancellation.
+                change = slope()(between) * (z - z.mid()) / (function.order + 1)
+                found.append(numerator(z.mid()) / z.mid() ** function.order + change)
+            return min((value for value in found if value.is_finite()), key=lambda value: value.rad())
 
         return _composed(evaluate, argument)
 

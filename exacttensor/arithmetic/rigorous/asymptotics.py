@@ -17,6 +17,7 @@ from exacttensor.arithmetic.rigorous.expressions import CHOICES, VARIABLE, enclo
 from exacttensor.arithmetic.rigorous.functions import (
     SWITCHES,
     TABLE,
+    Deflated,
     FractionalPart,
     LogOverRoot,
     ScaledErfc,
@@ -232,7 +233,32 @@ def _deflate(value: sympy.Expr) -> Dominant:
                 return plain
     except InputError:
         return plain
-    return Dominant(order * small, deflated(formula, order)(_Exp(small))) if order else plain
+    return Dominant(order * small, _flattened(formula, order)(_Exp(small))) if order else plain
+
+
+def _flattened(formula: sympy.Expr, order: int) -> type[Deflated]:
+    """Return formula / Vᵒʳᵈᵉʳ, if possible as one quotient, since nested ones are slow to bound."""
+    quotients = formula.replace(
+        lambda node: isinstance(node, Deflated),
+        lambda node: node.formula.xreplace({V: node.args[0]}) / node.args[0] ** node.order,
+    )
+    terms = sympy.Add.make_args(quotients)
+    poles = [
+        -factor.exp
+        for term in terms
+        for factor in sympy.Mul.make_args(term)
+        if factor.is_Pow and factor.base == V
+    ]
+    extra = max([0, *poles])
+    whole = sympy.Add(*(term * V**extra for term in terms))
+    parts = [
+        part
+        for part in whole.atoms(sympy.Pow, sympy.log)
+        if not (part.is_Pow and part.exp.is_Integer and part.exp > 0)
+    ]
+    with precision(64):
+        is_regular = all(abs(enclose(part.args[0], {V: enclose(_ZERO)})) > 0 for part in parts)
+    return deflated(whole, order + int(extra)) if is_regular and extra % 1 == 0 else deflated(formula, order)
 
 
 @lru_cache(maxsize=4096)
