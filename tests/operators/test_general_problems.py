@@ -121,3 +121,14 @@ def test_a_faulty_problem_gets_one_line_that_names_the_term(keys, cause):
     with pytest.raises(InputError, match=cause) as raised:
         Problem(**{"dimension": 2, "domain": (0, 1)} | keys)
     assert "\n" not in str(raised.value)
+
+
+def test_a_table_is_read_by_its_header_and_loses_no_row(tmp_path):
+    rows = [(a / 2, b, a * b + 0.25) for a in range(4) for b in range(4)]
+    expected, path = Problem(2, (0, 1), potential=rows), tmp_path / "v.csv"
+    lines = [f"{value};{b};{a}".replace(".", ",") for a, b, value in rows]
+    path.write_text("\r\n".join(["A surface", "V;x[1];x[0]", *lines]))
+    assert Problem(2, (0, 1), potential={"table": path}) == expected
+    path.write_text("about " + "\n".join(",".join(map(str, row)) for row in rows))
+    with pytest.raises(ProblemError, match="line 1"):
+        Problem(2, (0, 1), potential={"table": path})

@@ -18,6 +18,8 @@ MAX_SCATTERED = 5000
 LEAST_POINTS = 4
 """Along each variable."""
 
+_NUMBER = re.compile(r"(?<![\w\[.])\d[\d.]*(?![\w\]])")
+
 
 def read_table(table: Any, dimension: int) -> tuple[Array, Array]:
     """Return distinct (n, d) points and their n values, from that pair, rows of both, or {"table": file}."""
@@ -46,25 +48,31 @@ def read_table(table: Any, dimension: int) -> tuple[Array, Array]:
 
 
 def _read_file(path: Path, width: int) -> Array:
-    """Return the rows of a text or CSV file. Comments after #, and titles above the first row, are skipped."""
+    """Return the rows of a text or CSV file. Comments after #, and titles above the first row, are skipped.
+
+    If a header names every variable, the columns are taken in that sense.
+    """
     lines: dict[str, list[str]] = {}
+    header: list[str] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        cells = line_cells(re.split(r"#(?![A-Z/0]+[!?]|N/A)", line)[0].replace("\u2212", "-"))
-        if 2 * sum(map(is_number, cells)) > len(cells) or (lines and cells) or any(map(is_number, cells[:1])):
+        line = re.split(r"#(?![A-Z/0]+[!?]|N/A)", line)[0].replace("\u2212", "-")
+        cells = line_cells(line)
+        if cells and (lines or is_number(cells[0]) or len(_NUMBER.findall(line)) >= width - 1 > 1):
             lines[f"{path.name}, line {number}"] = cells
-    has_commas = not any("." in cell for cells in lines.values() for cell in cells)
-    for place, cells in lines.items():
-        if len(cells) != width or not all(cells):
-            raise ProblemError(
-                f"{place}: expected {width - 1} coordinates and a value, not {' '.join(cells)[:60]!r}"
-            )
+        elif cells:
+            header = [re.sub(r"[][_]", "", cell.lower()) for cell in cells]
     if not lines:
         raise ProblemError(f"{path.name} has no row of coordinates and a value")
-    mark = "," if has_commas else "."
-    return np.array(
-        [[read_number(cell.replace(mark, "."), place) for cell in cells] for place, cells in lines.items()],
-        float,
-    )
+    for place, cells in lines.items():
+        if len(cells) != width or not all(cells):
+            shown = " ".join(cells)[:60]
+            raise ProblemError(f"{place}: expected {width - 1} coordinates and a value, not {shown!r}")
+    mark = "." if any("." in cell for cells in lines.values() for cell in cells) else ","
+    rows = [[read_number(cell.replace(mark, "."), place) for cell in cells] for place, cells in lines.items()]
+    for names in (list("xyz"[: width - 1]), [f"x{j}" for j in range(width - 1)]):
+        if len(header) == len(set(header)) == width == len(names) + 1 and set(names) < set(header):
+            return np.array(rows, float)[:, list(map(header.index, [*names, *(set(header) - set(names))]))]
+    return np.array(rows, float)
 
 
 def interpolants(points: Array, values: Array) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
