@@ -120,8 +120,6 @@ class _Cubature:
             self.rules = [Rule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains]
         self.grid = Grid(calls)
         self._earlier: _Round | None = None
-        self._floor = math.sqrt(float(self.arithmetic.epsilon))
-        """The relative error below which the rules would resolve the interpolant's errors, not the function."""
         # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
         starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])
         self.cross = GreedyCross(self.grid, tree, self._use_nodes(), starts, self.arithmetic, rng, max_rank)
@@ -172,12 +170,16 @@ class _Cubature:
         with np.errstate(over="ignore"):
             return max(self.tol * abs(float(self.total)), float(np.ldexp(self.atol, -self.exponent)))
 
+    def _floor(self) -> float:
+        """Return the error below which the rules would resolve the interpolant's errors, not the function."""
+        return self.cross.threshold / 100 * abs(float(self.total))
+
     def resolve(self) -> bool:
         """Refine the rules whose errors matter, until none does. Say whether any was."""
         changed = False
         while True:
             self._sum()
-            allowed = max(self._allowed(), self._floor * abs(float(self.total))) / 4 / len(self.rules)
+            allowed = max(self._allowed(), self._floor()) / 4 / len(self.rules)
             with self.arithmetic.context():
                 refined = [rule.refine(allowed) for rule in self.rules]
             if not any(refined):
@@ -207,9 +209,9 @@ class _Cubature:
         allowed = max(self._allowed(), 4 * ROUNDINGS * rounding if total <= error else 0)
         if error <= allowed or math.log2(error) + self.exponent < self.best[0] or earlier is None:
             self.best = math.log2(error) + self.exponent, self.total, self.exponent
-        was_final, self._floor = self._floor * total <= allowed, sampled / max(total, error) / 100
+        is_final = self._floor() <= allowed
         obstacle = ""
-        if was_final and of_rules > max(allowed, sampled):
+        if is_final and of_rules > max(allowed, sampled):
             variable = int(np.argmax(self.rule_errors))
             with self.arithmetic.context():
                 obstacle = f"along x[{variable}] the function {self.rules[variable].obstacle()}"
