@@ -100,13 +100,13 @@ def smooth_train(dimension: int, size: int) -> et.TreeTensor:
 
 def trains(file: Path) -> Iterator[Row]:
     small = et.TreeTensor.random([10] * 6, 2, seed=1) * 100
-    for tensor, tol in ((smooth_train(10, 32), 1e-8), (smooth_train(40, 100), 1e-10), (small, 1e-6)):
+    for tensor, tol in ((smooth_train(10, 32), 1e-8), (smooth_train(30, 100), 1e-10), (small, 1e-6)):
         np.savez(file, *tensor.to_train())
         seconds, found = clocked(partial(tensor.map, np.exp, tol=tol), 3)
         indices = np.random.default_rng(1).integers(tensor.shape, size=(5000, tensor.dimension))
         true = np.exp(tensor.entries(indices))
         error = np.linalg.norm(found.entries(indices) - true) / np.linalg.norm(true)
-        runs = (peer("map", file, tol * 10.0**power) for power in range(6, -4, -1))
+        runs = (peer("map", file, tol * 10.0**power) for power in range(4, -4, -1))
         theirs = next(run[0] for run in runs if run[1] <= 3 * error)
         case = f"map, d = {tensor.dimension}, size {tensor.shape[0]}"
         yield speedup(case, seconds, "teneva", theirs, 2, f"error {error:.1g}")

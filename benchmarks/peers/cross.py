@@ -33,7 +33,7 @@ def ising(order: int, count: int, tol: float) -> list[float]:
 
 
 def on_train(task: str, file: str, tol: float) -> list[float]:
-    """Return teneva's best time of three, and the error of its map or the largest entry that it finds."""
+    """Return teneva's best time of up to three, and the error of its map or the largest entry that it finds."""
     import teneva
 
     cores, times = list(np.load(file).values()), []
@@ -42,7 +42,7 @@ def on_train(task: str, file: str, tol: float) -> list[float]:
     def function(indices):
         return np.exp(teneva.get_many(cores, indices))
 
-    for _ in range(3):
+    while len(times) < 3 and sum(times) < 1:
         start = time.process_time()
         if task == "map":
             found = teneva.cross(function, teneva.rand(shape, 2, seed=0), e=tol, nswp=100, dr_min=2, dr_max=4)

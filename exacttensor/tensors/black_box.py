@@ -13,7 +13,7 @@ from exacttensor.checks import as_list, generator, whole
 from exacttensor.errors import InputError, LimitError
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Checkpoint, calling
-from exacttensor.tensors.cross.convergence import MAX_DIMENSION, MAX_RANK, Estimate, read_precision
+from exacttensor.tensors.cross.convergence import MAX_DIMENSION, MAX_RANK, BlackBoxResult, read_precision
 from exacttensor.tensors.cross.on_grid import CHECKS, interpolate
 from exacttensor.tensors.cross.quantised import MAX_QUANTISED_SIZE, Quantisation
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -23,7 +23,7 @@ MAX_SIZE = 1_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class Cross(Estimate):
+class Cross(BlackBoxResult):
     """A tree tensor, its estimated relative error in the Frobenius norm, and the calls that it took."""
 
     tensor: TreeTensor

@@ -20,7 +20,7 @@ from exacttensor.functions.tree import TreeFunction
 from exacttensor.progress import progress_bar
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import BlackBox, Calls, Checkpoint, OutOfCalls, calling
-from exacttensor.tensors.cross.convergence import MAX_RANK, Check, Estimate, converge, read_precision
+from exacttensor.tensors.cross.convergence import MAX_RANK, BlackBoxResult, Check, converge, read_precision
 from exacttensor.tensors.cross.greedy import GreedyCross
 from exacttensor.tensors.cross.on_grid import unscaled
 from exacttensor.tensors.tree import DimensionTree
@@ -33,7 +33,7 @@ SCOUTING = (1e-2, 1e-4, 1e-6)
 
 
 @dataclass(frozen=True, repr=False)
-class Approximation(Estimate):
+class Approximation(BlackBoxResult):
     """A tree function, its estimated relative L² error, and the number of calls that it took."""
 
     function: TreeFunction

@@ -17,7 +17,7 @@ from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_do
 from exacttensor.functions.black_box.panels import Rule
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Calls, Checkpoint, calling
-from exacttensor.tensors.cross.convergence import MAX_RANK, Check, Estimate, converge, read_precision
+from exacttensor.tensors.cross.convergence import MAX_RANK, BlackBoxResult, Check, converge, read_precision
 from exacttensor.tensors.cross.greedy import ROUNDINGS, GreedyCross
 from exacttensor.tensors.cross.on_grid import unscaled
 from exacttensor.tensors.cross.pivots import log_sizes
@@ -30,7 +30,7 @@ CHECKS = 500
 
 
 @dataclass(frozen=True, repr=False)
-class Integral(Estimate):
+class Integral(BlackBoxResult):
     """An integral's `value`, an estimate of its absolute `error`, and the calls that it took."""
 
     value: Scalar

@@ -38,7 +38,7 @@ class Check(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Estimate:
+class BlackBoxResult:
     """What every result from a black box has. `reason` says why a tolerance was missed."""
 
     error: float

@@ -13,8 +13,8 @@ from exacttensor.errors import InputError
 from exacttensor.tensors.cross.calls import MAX_CALLS, Calls, calling
 from exacttensor.tensors.cross.convergence import (
     MAX_RANK,
+    BlackBoxResult,
     Check,
-    Estimate,
     converge,
     read_precision,
     root_mean_square,
@@ -121,7 +121,7 @@ def elementwise(
             limit,
             probes=np.vstack(list(map(_extremes, tensors))),
         )
-    Estimate(error, len(calls), not reason, reason).warn(tol, 4)
+    BlackBoxResult(error, len(calls), not reason, reason).warn(tol, 4)
     return tensor
 
 
