@@ -19,7 +19,6 @@ from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.text import decimal
 from exacttensor.certify.check.linear.enclosure import Equation
 from exacttensor.certify.linear_certificate import LinearCertificate, Trial, working_balls
-from exacttensor.certify.search.linear import Positivity, prove
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.linear.mesh import Mesh
@@ -32,6 +31,8 @@ from exacttensor.tensors.cp import CPTensor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from exacttensor.certify.search.linear import Positivity
 
 _EXACT = Balls(20)  # packing is bit for bit at any precision
 
@@ -56,7 +57,7 @@ class LinearSolution(Printable, Saveable):
     digits: int | None
     reason: str
     fit_error: float | None
-    known: LinearCertificate | Positivity = field(compare=False)
+    known: "LinearCertificate | Positivity" = field(compare=False)
 
     @property
     def problem(self) -> Problem:
@@ -104,6 +105,8 @@ class LinearSolution(Printable, Saveable):
         """The enclosure with its witness, which `verify` replays."""
         if isinstance(self.known, LinearCertificate):
             return self.known
+        from exacttensor.certify.search.linear import prove  # so that `verify` loads no search
+
         goal = min(max(self.budget.whole - self.budget.fit.error, self.tolerance / 20), 0.01)
         return prove(self.equation, self.trials, self.known, goal)
 

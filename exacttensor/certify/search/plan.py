@@ -115,7 +115,7 @@ def _coupled(
     errors = (
         value - floor > _RESOLVED * abs(value) for floor, value in zip(floors, ritz.values, strict=False)
     )
-    if is_harmonic(operator) and floors[0].is_finite() and all(errors):
+    if is_harmonic(operator) and found[0][1][0].is_finite() and all(errors):  # the first witness is the modes
         # The bounds are the levels themselves, so ‖Hu‖² would cost much and gain nothing.
         return Finding(Proof(best), count)
     gap = max((n for n, value in enumerate(ritz.values, 1) if floors[n] > value), default=0)
