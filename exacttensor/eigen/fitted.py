@@ -50,8 +50,10 @@ def solve_fitted(
         wells = fitting.wells(fitted)
         policy = policy_for(settings, wells)
         share = 0.5 if is_fitted else 1
+        floor = fitting.floor / policy.unit([fitting.level])
+        needed, aim = (max(share * error, floor) for error in (policy.needed, policy.aim))
         outcome = by_sweeps(
-            fitted, settings, replace(policy, needed=share * policy.needed, aim=share * policy.aim), wells
+            fitted, settings, replace(policy, needed=needed, aim=aim, tolerance=needed), wells
         )
         errors = fitting.check(fitted, outcome.function)
         allowed = policy.tolerance * policy.unit(outcome.losses) / 2

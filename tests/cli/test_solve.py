@@ -49,7 +49,7 @@ def test_exit_codes(solve):
     assert solve(QUARTIC, "--steps", 1, "--no-lower")["converged"] is False
     assert "steps" in solve(QUARTIC, "--steps", 1, "--tol", "1e-12", "--no-lower", code=1)["reason"]
     assert "unbounded below" in solve(QUARTIC, "--potential", "x[0]^3 + x[1]^2", code=2)
-    assert "sin(x[0]*x[1])" in solve(QUARTIC, "--potential", "sin(x[0]*x[1])", code=2)
+    assert "does not confine" in solve(QUARTIC, "--potential", "sin(x[0]*x[1])", code=2)
     assert "--dimension and --domain" in solve(code=2)
     assert "--size takes whole numbers" in solve(QUARTIC, "--size", "many", code=2)
     assert "cannot write" in solve(QUARTIC, "--save", QUARTIC, code=2)

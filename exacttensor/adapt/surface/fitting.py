@@ -50,7 +50,8 @@ class FitErrors(NamedTuple):
 class Fitting:
     """Makes problems with a tree for their potential, and improves them when `check` finds them wanting.
 
-    A level may be off by `tol` times its size, or by `atol`.
+    A level may be off by `tol` times its size, or by `atol`. `floor` is far below the error of the last fit, so
+    that no solve need do better.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class Fitting:
         self.original, self.surface, self.tree = problem, problem.surface, tree
         self.rng, self.calls = np.random.default_rng(seed), 0
         survey = Survey(problem, states, DEEPEST, self.rng)
-        self.minima = survey.minima
+        self.minima, self.level = survey.minima, survey.level
         self.scale = sum(
             one.kinetic / (4 * one.width**2)
             for j, one in enumerate(self.minima[0])
@@ -74,7 +75,7 @@ class Fitting:
         )
         self.anchors = np.vstack([draw(marginals, ANCHORS, self.rng) for marginals in self.minima])
         allowed = max((tol or 0) * max(abs(survey.level), self.scale), atol or 0, 1e-14 * self.scale)
-        self.error = allowed / 2
+        self.error, self.floor = allowed / 2, 0.0
         # Couplings widen the states beyond their mean fields, and a second round would cost more than this margin.
         self.depth = 1.2 * (1 - math.log(min(allowed / self.scale, 1e-3) / problem.dimension) / 2)
 
@@ -128,6 +129,15 @@ class Fitting:
             error = max(
                 error, np.abs(self._values(self.anchors) - self.surface.cruder(self.anchors)).mean() / 30
             )
+        # Sixth differences over tiny steps leave only the noise, which no fit should follow.
+        steps = np.arange(12)[:, None] * [
+            1e-5 * one.width * (j not in self.original.levels) for j, one in enumerate(self.minima[0])
+        ]
+        error = max(
+            error,
+            np.abs(np.diff(self._values(np.clip(self.anchors[0] + steps, *self.surface.limits.T)), 6)).mean()
+            / 5,
+        )
         weight = math.prod(
             float(np.median(sampler(w)(x)))
             for w, x in zip(self.original.weights, self.anchors.T, strict=True)
@@ -137,7 +147,18 @@ class Fitting:
         centres = [[(one[j].mean, one[j].width) for one in self.minima] for j in variables]
         axes = list(map(Axis, domains, amplitudes, centres))
         fit = fit_tree(self._values, axes, anchors, self.tree, error * weight, self.rng)
-        return self.original.restricted(domains, fit)
+        fitted = self.original.restricted(domains, fit)
+        assert fitted.surface is not None
+        points = np.vstack([draw(marginals, 10 * ANCHORS, self.rng) for marginals in self.minima])
+        points = np.clip(points, *fitted.surface.limits.T)
+        miss = float(np.abs(self.surface(points) - fitted.surface(points)).mean()) / weight
+        if miss > self.scale:
+            raise ProblemError(
+                f"the potential cannot be fitted where the states live, with an error of {miss:.2g}; it is too "
+                "rough, has too many wells, or is of too high a rank"
+            )
+        self.floor = miss / 100
+        return fitted
 
     def _remote(self, domains: Sequence[Interval]) -> Array:
         """Return anchors with one coordinate each far towards the edge of the box, where couplings are stronger."""

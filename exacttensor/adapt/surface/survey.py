@@ -75,6 +75,27 @@ class Survey:
                 marginals, level, rise = self._mean_fields(point)
                 self.minima.insert(0 if level < self.level else len(self.minima), marginals)
                 self.level, ceiling = min(self.level, level), min(ceiling, level + rise)
+                if len(self.minima) == 1 and not self.metastable:
+                    self._require_confinement(point, height + abs(level - height) / 10, marginals)
+
+    def _require_confinement(self, minimum: Array, height: float, marginals: Sequence[Marginal]) -> None:
+        """Refuse a potential if descents from a thousand widths away get below `height` without coming near."""
+        (low, high), widths = self.limits.T, np.array([one.width for one in marginals])
+        is_open = np.isinf(high - low)
+        if is_open.any():
+            offsets = 1000 * widths * self.rng.standard_normal((STARTS // 4, len(low)))
+            offsets = np.where(
+                np.isfinite(low), abs(offsets), np.where(np.isfinite(high), -abs(offsets), offsets)
+            )
+            points, heights = self._descend(
+                minimum + offsets * is_open, np.where(is_open, 100 * widths, widths)
+            )
+            is_low = (heights <= height) & (np.abs((points - minimum) / widths * is_open).max(axis=1) > 300)
+            if is_low.sum() > 1:
+                raise ProblemError(
+                    f"the potential does not confine: at {_shown(points[is_low.argmax()])} it is as low as in its "
+                    "wells. Give a box as the domain, or ask for the well near the origin with metastable"
+                )
 
     def potential(self, points: Array) -> Array:
         """Return the whole potential over the weight, and +∞ where it has no value."""
@@ -107,8 +128,28 @@ class Survey:
             inside = low + (high - low) * np.where(scales == 0, 0.5, self.rng.random(scales.shape))
             beside = np.where(np.isfinite(low), low + np.exp(scales / 4), high - np.exp(scales / 4))
             points = np.where(is_bounded, inside, np.where(np.isfinite(beside), beside, scales))
-            steps = np.tile(np.where(is_bounded, (high - low) / 16, 0.1), (count, 1))
-        points = np.where(self.continuous, points, points.round())
+            steps = np.where(is_bounded, (high - low) / 16, 0.1)
+        points, heights = self._descend(np.where(self.continuous, points, points.round()), steps)
+        lowest, is_lost = heights.argmin(), np.abs(points).max(axis=1) > FARTHEST
+        if heights[lowest] == np.inf:
+            raise NonFiniteError(
+                f"the potential has no finite value at {_shown(points[0])}, nor anywhere near"
+            )
+        if is_lost[lowest]:
+            raise (ProblemError if heights[lowest] > -FARTHEST else UnboundedError)(
+                f"the potential keeps falling towards {_shown(points[lowest])}, so it has no lowest well; "
+                "give a box as the domain, or ask for the well near the origin with metastable"
+            )
+        if heights[lowest] == -np.inf:
+            raise NonFiniteError(
+                f"the potential has a pole at {_shown(points[lowest])}, and a fit needs a smooth one; soften it, "
+                "or use coordinates in which it splits"
+            )
+        return [(points[k], heights[k]) for k in np.argsort(heights) if not is_lost[k]]
+
+    def _descend(self, points: Array, lengths: Array) -> tuple[Array, Array]:
+        """Move (n, d) points downhill along one axis at a time, by steps of about `lengths` at first."""
+        (low, high), count, steps = self.limits.T, len(points), np.tile(lengths, (len(points), 1))
         heights, moving = self.potential(points), np.arange(count)
         for turn in range(60):
             before = heights.copy()
@@ -129,17 +170,7 @@ class Survey:
             is_lost = np.abs(points).max(axis=1) > FARTHEST
             if not len(moving := np.flatnonzero(~is_lost & (~is_slow | (turn < 3)))):
                 break
-        if not np.isfinite(heights).any() and heights.min() > 0:
-            raise NonFiniteError(
-                f"the potential has no finite value at {_shown(points[0])}, nor anywhere near"
-            )
-        lowest = heights.argmin()
-        if is_lost[lowest] or heights[lowest] == -np.inf:
-            raise (ProblemError if heights[lowest] > -FARTHEST else UnboundedError)(
-                f"the potential keeps falling towards {_shown(points[lowest])}, so it has no lowest well; "
-                "give a box as the domain, or ask for the well near the origin with metastable"
-            )
-        return [(points[k], heights[k]) for k in np.argsort(heights) if not is_lost[k]]
+        return points, heights
 
     def _mean_fields(self, minimum: Array) -> tuple[list[Marginal], float, float]:
         """Return the marginals about a minimum, about its level, and how far the wanted ones rise above that."""
