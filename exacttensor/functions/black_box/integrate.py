@@ -26,7 +26,7 @@ from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 CHECKS = 500
-"""The random nodes at which the error of the interpolant is estimated."""
+"""The random nodes at which the error of the interpolant is estimated; four times as many where they are cheap."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +85,7 @@ def integrate(
     function, signature = read_function(function, len(domains), working)
     with calling(function, signature, working, vectorised, max_calls, executor, checkpoint) as calls:
         run = _Cubature(calls, domains, layout, tol, atol, rng, max_rank)
-        reason = converge(run.cross, calls, tol, run.check, CHECKS, run.resolve)[1]
+        reason = converge(run.cross, calls, tol, run.check, 4 * CHECKS, run.resolve)[1]
     error, total, exponent = run.best
     value, nodes = plain(total, exponent, working), tuple(len(rule.nodes) for rule in run.rules)
     with np.errstate(over="ignore"):
@@ -245,16 +245,17 @@ class _Cubature:
 
         Each variable is drawn by the root of the marginal of f², which for a product is |f| itself.
         """
+        count = CHECKS * (4 if self.arithmetic is FLOAT64 and len(self.grid.calls) > 20 * CHECKS else 1)
         weights = [np.abs(self.arithmetic.to_float(one)) for one in self.weights]
         rough = self.tensor.astype(FLOAT64)
         cores = list(rough.cores)
         for leaf, one in zip(self.tree.leaf, weights, strict=True):
             cores[leaf] = cores[leaf] * np.sqrt(one)[:, None]
-        columns, log_shares = [], np.full(CHECKS, -self.exponent * math.log(2))
+        columns, log_shares = [], np.full(count, -self.exponent * math.log(2))
         for one, squares in zip(weights, marginal_squares(rough.with_cores(cores)), strict=True):
             chances = np.sqrt(squares * one)
-            # About every other point has a coordinate where the interpolant expects nothing.
-            chances = chances / (chances.sum() or 1) + (one > 0) / np.count_nonzero(one) / 2 / len(weights)
-            columns.append(self.rng.choice(len(one), CHECKS, p=chances / chances.sum()))
+            # A point has about one coordinate where the interpolant expects nothing.
+            chances = chances / (chances.sum() or 1) + (one > 0) / np.count_nonzero(one) / len(weights)
+            columns.append(self.rng.choice(len(one), count, p=chances / chances.sum()))
             log_shares += np.log(one[columns[-1]] / chances[columns[-1]] * chances.sum())
         return np.column_stack(columns), log_shares
