@@ -19,6 +19,9 @@ LEAST_TOLERANCE = 10.0**-MOST_DIGITS
 CHEAP = 5e9
 """Multiplications for each variable that count as cheap; a problem counts as having at least 12."""
 
+TRIFLING = 3e8
+"""Multiplications in all, which nobody waits for."""
+
 SHARE = 0.6
 """Of the tolerance that a search may use; the rest is for rounding."""
 
@@ -86,7 +89,7 @@ class Policy:
         unit *= SHARE
         if work > self.allowance:
             return self.needed * unit
-        if work < self.allowance / 200:
+        if work < TRIFLING:
             return self.aim * unit
         wanted = self.aim if work < self.allowance / 20 else max(self.tolerance, self.aim)
         return min(max(wanted * unit, fixed / 2), self.needed * unit)
