@@ -10,6 +10,7 @@ from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import Settings
 from exacttensor.errors import InputError
+from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.progress import progress_bar
 from exacttensor.tabulation import some
@@ -55,6 +56,7 @@ def solve_fitted(
         outcome = by_sweeps(
             fitted, settings, replace(policy, needed=needed, aim=aim, tolerance=needed), wells
         )
+        assert isinstance(outcome.function, TreeFunction)
         errors = fitting.check(fitted, outcome.function)
         allowed = policy.tolerance * policy.unit(outcome.losses) / 2
         if is_fitted:

@@ -135,6 +135,7 @@ def test_scattered_points_carry_their_error():
         (lambda x: wavy(x) + x[:, 0] ** 3 / 20, "keeps falling"),
         (lambda x: np.sqrt(-1 - x[:, 0] ** 2), "no finite value"),
         (lambda x: np.where(x[:, 0] > x[:, 1] - 1, wavy(x), np.nan), "nan at|no finite value"),
+        ("-1/sqrt((x - 0.3)^2 + y^2)", "pole"),
         ("sin(x*y)", "does not confine"),
         (lambda x: 0 * x[:, 0], "does not confine"),
         ((np.zeros((5, 3)), np.zeros(5)), r"pair of \(n, 2\) points"),

@@ -75,8 +75,17 @@ class Survey:
                 marginals, level, rise = self._mean_fields(point)
                 self.minima.insert(0 if level < self.level else len(self.minima), marginals)
                 self.level, ceiling = min(self.level, level), min(ceiling, level + rise)
+                self._require_smoothness(point, height, marginals)
                 if len(self.minima) == 1 and not self.metastable:
                     self._require_confinement(point, height + abs(level - height) / 10, marginals)
+
+    def _require_smoothness(self, minimum: Array, height: float, marginals: Sequence[Marginal]) -> None:
+        """Refuse a minimum from which the potential makes half its rise in a thirtieth of the states' width."""
+        widths = np.array([one.width for one in marginals]) * self.continuous
+        points = np.clip(minimum + np.outer([1 / 30, 1], widths / math.sqrt(len(widths))), *self.limits.T)
+        near, far = self.potential(points) - height
+        if far / 2 < near < np.inf and near > sum(one.kinetic / one.width**2 for one in marginals) / 100:
+            raise _pole(minimum)
 
     def _require_confinement(self, minimum: Array, height: float, marginals: Sequence[Marginal]) -> None:
         """Refuse a potential if descents from a thousand widths away get below `height` without coming near."""
@@ -141,10 +150,7 @@ class Survey:
                 "give a box as the domain, or ask for the well near the origin with metastable"
             )
         if heights[lowest] == -np.inf:
-            raise NonFiniteError(
-                f"the potential has a pole at {_shown(points[lowest])}, and a fit needs a smooth one; soften it, "
-                "or use coordinates in which it splits"
-            )
+            raise _pole(points[lowest])
         return [(points[k], heights[k]) for k in np.argsort(heights) if not is_lost[k]]
 
     def _descend(self, points: Array, lengths: Array) -> tuple[Array, Array]:
@@ -259,6 +265,13 @@ def draw(marginals: Sequence[Marginal], count: int, rng: np.random.Generator) ->
     shares = (np.arange(count) + 0.5) / count
     columns = [one.points[np.searchsorted(np.cumsum(one.density), shares)] for one in marginals]
     return rng.permuted(np.column_stack(columns), axis=0)
+
+
+def _pole(point: Array) -> ProblemError:
+    return ProblemError(
+        f"the potential has a pole or a very narrow dip at {_shown(point)}, and a fit needs a smooth one; "
+        "soften it, or use coordinates in which it splits"
+    )
 
 
 def _shown(point: Array) -> str:
