@@ -130,11 +130,8 @@ class Integrator(LocalUpdate, ABC):
         kept = min(max(1, int((tails > self._tolerance**2).sum())), self.max_rank or len(tails))
         self._squares += float(tails[kept]) if kept < len(tails) else 0.0
         # An edge that has kept all that it was offered is offered more.
-        spare = len(tails) - kept
-        extra = self._offered[edge] = max(
-            EXTRA, kept // (2 * EXTRA), 2 * self._offered.get(edge, 0) * (spare == 0)
-        )
-        extra = self._offered[edge] = min(extra, max(kept, EXTRA), len(vectors) - kept)
+        wanted = max(EXTRA, kept // (2 * EXTRA), 2 * self._offered.get(edge, 0) * (kept == len(tails)))
+        extra = self._offered[edge] = min(wanted, max(kept, EXTRA), len(vectors) - kept)
         frame = vectors[:, :kept]
         if extra:
             new = self._directions(local, block[-1:], frame, extra)
