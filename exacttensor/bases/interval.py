@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import sympy
@@ -75,7 +76,7 @@ class Interval(PrintsInFull):
         """The measure of the domain, the integral of 1."""
         return self.end - self.start
 
-    @property
+    @cached_property
     def parameters(self) -> Symbols:
         """The free symbols in the ends."""
         return parameters_of(self.start, self.end)

@@ -36,12 +36,12 @@ def parameters_of(*parts: Any) -> Symbols:
     found: set[sympy.Symbol] = set()
     for part in parts:
         if isinstance(part, sympy.Basic):
-            found |= part.free_symbols
+            found.update(() if part.is_Number else part.free_symbols)
         elif isinstance(part, tuple | list):
             found |= parameters_of(*part)
         else:
             found |= getattr(part, "parameters", set())
-    return frozenset(found - {X})
+    return frozenset(found and found - {X})
 
 
 def names(symbols: Iterable[sympy.Symbol]) -> str:

@@ -1,6 +1,7 @@
 """What follows from the fields of a frozen basis: its record, its parameters, and its place among the families."""
 
 from dataclasses import fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import sympy
@@ -28,7 +29,7 @@ class Described:
     def _arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
 
-    @property
+    @cached_property
     def parameters(self) -> Symbols:
         """The free symbols in the ends, the scale and the other arguments."""
         return parameters_of(*self._arguments.values())

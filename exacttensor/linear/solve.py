@@ -95,9 +95,8 @@ def solve_linear(
     if problem.is_weighted and not problem.is_separable:  # the weight is no part of the equation
         problem = problem.replace(weight=None)
     tolerance, arithmetic = _precision(tol, digits)
-    rank, steps = (value and whole(value, name, 1) for value, name in ((rank, "rank"), (steps, "steps")))
-    if 0 in (rank, steps):
-        raise InputError("rank and steps must be at least 1")
+    rank = None if rank is None else whole(rank, "rank", 1)
+    steps = None if steps is None else whole(steps, "steps", 1)
     chosen_tree = None if tree is None else arguments.tree(tree, problem.dimension)
     equation, fit_error, unfitted = _equation(
         problem, source, boundary_values, chosen_tree, tolerance, arithmetic
@@ -129,17 +128,9 @@ def solve_linear(
     budget = max(budgets, key=lambda one: one.whole)
     if fit_error is not None:  # ⟨f, u⟩ is quadratic in f
         budget = budget._replace(fit=Contribution(2 * fit_error, False))
-    reason = next((_STOPS[stop] for stop in stops if stop), unfitted)
-    if not reason and budget.whole > tolerance:
-        reason = f"the rank {rank} is too small" if rank else "the fit of the source is too rough"
-    if reason:
-        message = (
-            f"the tolerance {tolerance:g} is not met, as {reason}; the error is about {budget.whole:.1e}"
-        )
-        warnings.warn(message, ToleranceWarning, stacklevel=3)
     trials = tuple(solver and solver.function() for solver in solvers)
-    history = max(histories, key=len)
-    return LinearSolution(
+    reason, history = next((_STOPS[stop] for stop in stops if stop), unfitted), max(histories, key=len)
+    solution = LinearSolution(
         equation,
         trials,
         estimate.mid(),
@@ -151,6 +142,24 @@ def solve_linear(
         fit_error,
         known,
     )
+    if not all(solver.budget.rank.counted for solver in found):
+        solution = _with_proved_rank_error(solution, max(solver.value.mid() for solver in found))
+    if not solution.reason and solution.error > tolerance:
+        cause = f"the rank {rank} is too small" if rank else "the fit of the source is too rough"
+        solution = replace(solution, reason=cause)
+    if solution.reason:
+        message = f"the tolerance {tolerance:g} is not met, as {solution.reason}"
+        warnings.warn(f"{message}; the error is about {solution.error:.1e}", ToleranceWarning, stacklevel=3)
+    return solution
+
+
+def _with_proved_rank_error(solution: LinearSolution, energy: arb) -> LinearSolution:
+    """At its limit, a rank hides from the sweeps most of what it misses. The proof sees all of it."""
+    certificate = solution.certificate
+    with working_balls(solution.tolerance).context():
+        gap = float(certificate.enclosure.error**2 / energy)
+    part = Contribution(gap, True, False) if gap < 1 else Contribution(1.0, False, False)
+    return replace(solution, budget=solution.budget._replace(rank=part), known=certificate)
 
 
 def _precision(tol: float | None, digits: int | None) -> tuple[float, Floating]:

@@ -199,6 +199,12 @@ def test_bad_options_are_named(options):
         et.solve_linear(P(1, UNIT), "1", **options)
 
 
+def test_a_rank_of_one_does_not_hide_its_error():
+    with pytest.warns(ToleranceWarning, match="rank 1"):
+        solution = et.solve_linear(P(2, UNIT), "1", rank=1)
+    assert 1 <= solution.error / (POISSON[2][0] / solution.value - 1) < 3
+
+
 def test_a_miss_keeps_what_was_reached(monkeypatch):
     problem = P(4, UNIT, potential="x[0]*x[1]")
     best = et.solve_linear(problem, "1").value

@@ -234,7 +234,12 @@ class ExactMatrix(PrintsInFull):
         floating arithmetic, one that cannot be told from zero at that precision is zero.
         """
         arithmetic = chosen(arithmetic, digits)
-        return arithmetic.export(self.rounded_in(arithmetic))
+        if arithmetic == SYMBOLIC or arithmetic.is_complex or arithmetic.dtype is not object:
+            return arithmetic.export(self.rounded_in(arithmetic))
+        places, values = self._entries(arithmetic.working)  # the zeros of a banded matrix are converted once
+        result = np.full(self.shape, arithmetic.export(arithmetic.working.scalar(0)), dtype=object)
+        result.reshape(-1)[places] = arithmetic.export(values)
+        return result
 
     def rounded_in(self, arithmetic: Arithmetic) -> Array:
         """Return `rounded` in the numbers that an arithmetic itself works in."""
