@@ -100,7 +100,7 @@ def solve(
         first = earlier.first if first is None else first
         metastable = (earlier.metastable or None) if metastable is None else metastable
         states = len(earlier.losses) if states is None else states
-    problem = earlier.problem.replace(**keys) if earlier and not file else _problem(file, keys)
+    problem = earlier.problem.replace(**keys) if earlier and not file else read_problem(file, keys)
     if spectrum and not (problem.dipole and (states or 1) > 1):
         raise InputError("--spectrum needs a dipole, by --dipole or in the file, and --states of 2 or more")
     for formula in observe or ():  # a slip in one must not cost the solve
@@ -144,7 +144,8 @@ def solve(
         raise typer.Exit(1)
 
 
-def _problem(file: Path | None, keys: dict[str, Any]) -> "Problem":
+def read_problem(file: Path | None, keys: dict[str, Any]) -> "Problem":
+    """Return the problem of a file, or of flags alone. Flags override the keys of a file."""
     from exacttensor.operators.problem.problem import Problem
     from exacttensor.progress import progress_bar
 

@@ -7,7 +7,7 @@ import typer
 
 from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, given, option, parsed
 from exacttensor.cli.output import check_one_format, check_targets, show
-from exacttensor.cli.solve import _problem
+from exacttensor.cli.solve import read_problem
 from exacttensor.errors import InputError
 from exacttensor.storage.figures import check_format, save_figure
 
@@ -67,7 +67,7 @@ def solve_linear(
     keys = given(potential=potential, operator=operator, dimension=dimension)
     for key, values in given(domain=domain, boundary=boundary, kinetic=kinetic).items():
         keys[key] = values[0] if len(values) == 1 else values
-    problem = _problem(file, keys)
+    problem = read_problem(file, keys)
     points = [_point(text, problem.dimension) for text in at or ()]
     solution = run(
         problem,

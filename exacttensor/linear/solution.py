@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsFloat
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from flint import arb
 from numpy.typing import ArrayLike
 
 from exacttensor.adapt.budget import ErrorBudget
 from exacttensor.adapt.loop import Step
-from exacttensor.arithmetic import Balls, floating
+from exacttensor.arithmetic import Balls, Scalar, floating
 from exacttensor.arithmetic.bounds import lower_bound, texts, upper_bound
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.text import decimal
@@ -74,7 +74,7 @@ class LinearSolution(Printable, Saveable):
         return self.budget.whole
 
     @cached_property
-    def value(self) -> SupportsFloat:
+    def value(self) -> Scalar:
         """⟨f, u⟩: a float, or a number of `digits` digits."""
         arithmetic = floating(self._shown_digits)
         return arithmetic.export(arithmetic.working.scalar(self.estimate))
