@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from exacttensor.adapt.loop import Step
 from exacttensor.arithmetic import FLOAT64
+from exacttensor.bases.interval import Levels
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
@@ -60,6 +61,7 @@ def plot_states(
     else:
         if at is None:
             at = np.array([visible_range(basis) for basis in function.bases]) @ [0.47, 0.53]
+            at = np.where([isinstance(basis.domain, Levels) for basis in function.bases], at.round(), at)
         tree = function if isinstance(function, TreeFunction) else function.to_tree()
         axes = plot_slice(tree, [variable], at, resolution=1001, axes=axes)
     lines = axes.get_lines()[-len(levels) :]

@@ -33,7 +33,7 @@ Rule: TypeAlias = Callable[[int, Factor], Expansion | None]
 
 def multiplies(monomial: Monomial) -> bool:
     """Return whether a term is a function, with no derivative and no matrix."""
-    return not any(isinstance(factor, Noncommuting) for _, factor in monomial)
+    return not [factor for _, factor in monomial if isinstance(factor, Noncommuting)]
 
 
 def term(variable: int, factor: Factor, coefficient: sympy.Expr = ONE) -> Expansion:

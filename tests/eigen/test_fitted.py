@@ -82,6 +82,9 @@ def test_a_tree_function_is_exact_and_needs_no_fit():
     result = solve(et.Problem(2, (0, 1), potential=tree), digits=20)
     exact = solve(et.Problem(2, (0, 1), potential="x*y^2"), digits=20)
     assert not result.fit
+    assert float(et.rayleigh_quotient(result.problem, result.function)[0]) == pytest.approx(
+        float(exact.losses[0])
+    )
     assert exact.lower_bounds[0] <= result.eigenvalues[0] < exact.eigenvalues[0] + 1e-16
 
 

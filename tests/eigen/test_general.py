@@ -103,6 +103,7 @@ def test_a_spin_coupled_to_oscillators_matches_a_dense_solve(coupling):
     terms += [(coupling, {0: SZ, 1: position}), (0.4, {0: SZ, 2: position[few]})]
     found, result = levels(problem, 3)
     np.testing.assert_allclose(found, dense_levels(terms, [2, 26, 9], 3), atol=1e-11)
+    assert result.plot_states(1).get_lines()
     assert result.density(0)([[0], [1]]) @ [1, -1] == pytest.approx(result.matrix("sz[0]")[0, 0])
 
 

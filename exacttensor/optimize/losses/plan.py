@@ -143,7 +143,8 @@ class Plan:
                 self.functions[bra.monomial[0].number], integral.operator.dimension, integral.operator.levels
             )
             operator = integral.operator.on(self.tree)
-        exact = LocalOperator.matrix if integral.weak or integral.operator is None else pairing
+        is_weak = integral.weak or integral.operator is None
+        exact = (lambda local, rows, columns: local.matrix(rows, columns)) if is_weak else pairing
 
         @cache
         def stacked(channels: tuple[LocalOperator, ...], rows: Space, columns: Space, own: Basis) -> Any:
