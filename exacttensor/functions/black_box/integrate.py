@@ -215,7 +215,7 @@ class _Cubature:
             variable = int(np.argmax(self.rule_errors))
             with self.arithmetic.context():
                 obstacle = f"along x[{variable}] the function {self.rules[variable].obstacle()}"
-        elif earlier is not None and rounding > allowed:
+        elif earlier is not None and allowed < error < 2 * ROUNDINGS * rounding:
             obstacle = "the tolerance needs more digits" + (
                 ", since the integral cancels" * (magnitude > 10 * total)
             )

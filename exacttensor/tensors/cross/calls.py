@@ -1,5 +1,6 @@
 """Calls to a user's function: checked, counted, limited, kept, and never made twice at one point."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -10,9 +11,10 @@ from io import BytesIO
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
+import mpmath
 import numpy as np
 
-from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Real
 from exacttensor.arithmetic.precision import unlocked
 from exacttensor.checks import whole
 from exacttensor.errors import (
@@ -138,6 +140,13 @@ class _Caller:
         return _Outcome(np.concatenate(parts or [np.zeros(0)]), error, time.perf_counter() - start)
 
 
+def _is_rounded_float(value: Any) -> bool:
+    """Say whether a float, or an `mpf` that was computed at mpmath's default precision, fills its mantissa."""
+    if isinstance(value, Real) or not isinstance(value, float | mpmath.mpf) or not math.isfinite(value):
+        return False
+    return bool(value == float(value)) and math.frexp(value)[0] * 2**FLOAT64.bits % 2 == 1
+
+
 def _shown(point: Array) -> str:
     return f"[{some(list(map(str, point.tolist())), 50)}]"
 
@@ -205,8 +214,8 @@ class Calls:
         """Keep the values that are numbers, and return the error for the first that is none."""
         values, error, seconds = outcome
         self._seconds_a_point = max(seconds / len(keys), 1e-9)
-        if values.dtype.kind == "f" and self.arithmetic is not FLOAT64 and (values != values.round()).any():
-            self.rounded_to_float = True
+        if self.arithmetic is not FLOAT64:
+            self.rounded_to_float |= any(map(_is_rounded_float, values.tolist()))
         try:
             values = self.arithmetic.array(values)
         except InputError:

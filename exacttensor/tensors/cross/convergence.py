@@ -115,8 +115,11 @@ def converge(
         has_grown = cross.total_rank > most and found.error > NOISE * float(cross.arithmetic.epsilon)
         idle = 0 if found.error < lowest / 2 or has_grown else idle + (not found.is_coarse)
         lowest, most = min(lowest, found.error), max(most, cross.total_rank)
-        if calls.rounded_to_float:
-            return found.error, "the function returned float64 values, which lack the digits asked for"
+        if calls.rounded_to_float and tol < NOISE * FLOAT64.epsilon:
+            return (
+                found.error,
+                "the function returned values with the digits of float64; compute with numpy, not math or mpmath",
+            )
         if cross.rank >= cross.max_rank and cross.error > threshold:
             shortage = shortage or f"max_rank={cross.max_rank} is too low"
         if shortage or found.obstacle or idle >= PATIENCE:

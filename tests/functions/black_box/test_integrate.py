@@ -75,6 +75,8 @@ def test_an_integral_that_cancels_converges_to_rounding():
     [
         ("1/x + y", (0, 1), {}, r"along x\[0\].*too singular at 0"),
         ("exp(-x)/(1 + y)", "half-line", {}, r"along x\[1\].*too slowly"),
+        (lambda x: mpmath.exp(x[0] * x[1]), (0, 1), {"digits": 30, "vectorised": False}, "digits of float64"),
+        ("cos(200*(x + y))", (0, 1), {}, "cancels"),
         ("0*x*y", (0, 1), {}, "zero at every point"),
         ("abs(x - y)", (0, 1), {"max_rank": 10}, "max_rank"),
         ("1/(1 + x + y)", (0, 1), {"max_calls": 200}, "max_calls"),
