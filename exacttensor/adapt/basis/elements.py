@@ -222,6 +222,6 @@ def solve(
         found.densities.append((values @ states[place]) ** 2)
         found.energies[k], found.masses[k] = (sampled**2).sum(axis=0), found.densities[-1].sum(axis=0)
         highest = ((nested[: len(values), -len(parts) // 4 :] @ parts[-len(parts) // 4 :]) ** 2).sum(axis=1)
-        side = np.sign(cell.points - (cell.points[0] + cell.points[-1]) / 2)
+        side = np.sign(cell.values[:, 1] - cell.values[:, 0])
         found.lean.append(float(side @ highest / (highest.sum() or 1)))
     return found

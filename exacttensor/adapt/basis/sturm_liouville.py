@@ -40,6 +40,7 @@ STEEPEST = 25.0
 FARTHEST = 1e4
 """A state that has not begun to die out at so many times the well's width, for each level, is not confined."""
 
+_CUT_OFF = 1e-14
 _MOST_CELLS, _MOST_ROUNDS, _SPARE_UNKNOWNS = 100, 80, 1200
 
 
@@ -171,16 +172,18 @@ def adapted(profiles: tuple[Profile, ...], levels: int) -> Mesh:
         wanted = [one.levels[0] - mesh.unit for one in found]
         # Far from its shift a level has lost the digits that the tails need.
         is_settled, shifts = np.abs(np.subtract(wanted, shifts)).max() < 1e3 * mesh.unit, wanted
-        escaping = np.flatnonzero((found[0].masses[outer] > 1e-4).any(axis=0))
+        is_escaping = (found[0].masses[outer] > 1e-4).any()
         is_full = len(nodes) > _MOST_CELLS or sum(modes) > _SPARE_UNKNOWNS + 4 * levels
         if is_full or (
-            len(escaping) and _length(first, nodes) > FARTHEST * levels * _length(first, meshes[0].nodes)
+            is_escaping and _length(first, nodes) > FARTHEST * levels * _length(first, meshes[0].nodes)
         ):
             break
         finer, counts = _extended(first, mesh, *_refined(first, mesh, modes), levels)
         if finer == nodes and sum(counts) <= sum(modes) and is_settled:
             break
         nodes, modes = finer, counts
+    # No estimate of the error sees what an open end cuts off, so a state must have died out there.
+    escaping = np.flatnonzero((found[0].energies[outer] > mesh.unit * _CUT_OFF).any(axis=0))
     if not len(escaping):
         return mesh
     return (adapted(profiles, int(escaping[0])) if escaping[0] else meshes[0])._replace(

@@ -4,7 +4,7 @@ Sums and products are rounded outward, and elementary functions are evaluated in
 accuracy of the platform's libm. A function's argument is taken to lie in its domain.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import inf, nextafter
 from typing import Any, TypeAlias
@@ -161,7 +161,17 @@ class Intervals(Evaluation[Range]):
 
     plus, times, whole_power = staticmethod(plus), staticmethod(times), staticmethod(power)
 
+    def __init__(self, symbols: Mapping[Any, Range]) -> None:
+        super().__init__(symbols)
+        self._known: dict[sympy.Expr, Range] = {}
+
     def of(self, node: Any) -> Range:
+        if node not in self._known:
+            self._known[node] = self.evaluated(node)
+        return self._known[node]
+
+    def evaluated(self, node: Any) -> Range:
+        """Return the range of a part that has not occurred before."""
         if node.is_number:
             return self.constant(node)
         value = super().of(node)

@@ -155,8 +155,8 @@ def _plain(expression: sympy.Expr, cells: Range) -> Range:
 class _WithSlopes(Intervals):
     """Sharpens each smooth sum whose terms may cancel."""
 
-    def of(self, node: sympy.Expr) -> Range:
-        value = super().of(node)
+    def evaluated(self, node: sympy.Expr) -> Range:
+        value = super().evaluated(node)
         if node.is_Add and (found := _slope_and_poles(node)):
             return meet(value, _mean_value(node, *found, self.symbols[X]))
         return value
@@ -279,8 +279,8 @@ def _beside(
 class _Real(Intervals):
     """Gives no bound where a root or a logarithm may not be real."""
 
-    def of(self, node: sympy.Expr) -> Range:
-        value = super().of(node)
+    def evaluated(self, node: sympy.Expr) -> Range:
+        value = super().evaluated(node)
         if node.func is sympy.log or (node.is_Pow and not node.exp.is_Integer):
             return join(value, self.unknown(node), self.of(node.args[0])[0] < 0)
         return value
@@ -293,7 +293,7 @@ class _Beside(Intervals):
         super().__init__({X: _place(point, side, distances)})
         self.point, self.side, self.distances = point, side, distances
 
-    def of(self, node: sympy.Expr) -> Range:
+    def evaluated(self, node: sympy.Expr) -> Range:
         plain = Intervals(self.symbols).of(node)
         if node.has(*CHOICES) or not node.has(X):
             return plain
