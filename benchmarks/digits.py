@@ -4,7 +4,7 @@
 In small or thin products, flint's own loop takes 60% of our time and conversion the rest. A small QR also runs
 a Cholesky loop on Python objects. Graded eigenvectors are refined one cluster at a time.
 
-Trains are timed on repeated calls, which find their cores already in limbs; converting them costs about 0.6 µs an
+Trains are timed on repeated calls, which find their cores already in limbs; converting them costs about 0.4 µs an
 entry, once. Rounding does not run in limbs, and its time is in flint's products and in small SVDs. Half of the time
 of values at rank 11 goes to the basis functions.
 """

@@ -1,17 +1,18 @@
 """N-digit arrays that stay in limbs through a chain of products, which then run on BLAS.
 
-Converting an entry costs as much as thirty of flint's multiplications, and a product in limbs is about ten times
+Converting an entry costs as much as twenty of flint's multiplications, and a product in limbs is about ten times
 faster than flint's. So limbs pay only where intermediate results are never converted, and fixed operands once.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar
 from weakref import finalize
 
 import numpy as np
-from flint import arb
+from flint import arb, arb_mat
 
 from exacttensor.arithmetic.interface import Array, elementwise
 from exacttensor.arithmetic.precision import precision
@@ -28,6 +29,9 @@ _TOLERATED_BITS = 8
 
 _RANGE = 2.0**300
 """Within this factor of 1, all limbs of an array's largest entry are normal floats."""
+
+_JOINED = 16
+"""So many entries leave flint as one integer. It is even, so that they fill whole bytes."""
 
 _converted: dict[int, dict[Any, tuple[Array, "LimbArray | None"]]] = {}
 """By the id of a living array: for each view that was converted, a copy of it and its limbs."""
@@ -194,25 +198,47 @@ def _remembered(values: Array, count: int, bits: int | None) -> LimbArray | None
 
 
 def _in_limbs(values: Array, count: int, bits: int | None) -> LimbArray | None:
-    """Take floats off the entries until nothing that the limbs can hold is left."""
+    """Return an array in `count` limbs, or None if they cannot hold it."""
     floats = values.astype(float)
     largest = np.abs(floats).max(initial=0.0)
     if not 1 / _RANGE < largest < _RANGE:
         return None
     exponent, limbs = math.frexp(largest)[1], np.zeros((count, values.size))
-    places = np.flatnonzero(floats)
+    places = slice(None) if floats.all() else np.flatnonzero(floats)
     if bits is not None and (
         np.abs(floats.ravel()[places]).min() < largest * 2.0 ** (WIDTH - WIDTH * count)
         or any(entry != 0 for entry in values.ravel()[floats.ravel() == 0].tolist())
     ):
         return None  # an entry would be taken for zero
-    rest, piece = values.ravel()[places], floats.ravel()[places]
-    total = Limbs.of(piece, count, -exponent).limbs
-    with precision(WIDTH * (count + 2)):
-        for _ in range(WIDTH * count // 53):
-            rest = rest - piece
-            if not (piece := rest.astype(float)).any():
-                break
-            total += Limbs.of(piece, count, -exponent).limbs
-    limbs[:, places] = _carried(total)
+    limbs[:, places] = _digits(values.ravel()[places], count, exponent)
     return LimbArray(limbs.reshape(count, *values.shape), exponent, bits, values)
+
+
+def _digits(values: Array, count: int, exponent: int) -> Array:
+    """Return the (count, n) limbs of a vector whose entries are at most 2^exponent in size.
+
+    Adding a bias cuts each entry off at the last limb and makes its digits positive. A product with powers of two
+    then joins many entries into one integer, since a long integer leaves flint almost as quickly as a short one.
+    """
+    slot, half = WIDTH * (count + 1), 2 ** (WIDTH - 1)
+    offsets = [half + half // 2, *[half] * count]  # the first digit keeps every sum at `slot` bits
+    bias = sum(offset << WIDTH * place for place, offset in enumerate(reversed(offsets)))
+    unit, rows = exponent - WIDTH * count, -(-len(values) // _JOINED)
+    with precision(slot):
+        biased = (values + arb((2 * bias + 1, unit - 1))).tolist()  # with half a unit, to round to nearest
+    matrix = arb_mat(rows, _JOINED, biased + [0] * (rows * _JOINED - len(values))).mid()
+    with precision(slot * _JOINED):
+        joined = (matrix * _powers(slot) * arb((1, -unit))).entries()
+    data = b"".join(int(number.unique_fmpz()).to_bytes(slot * _JOINED // 8) for number in joined)
+    pairs, digits = np.frombuffer(data, np.uint8).reshape(-1, 5), np.empty(len(data) * 8 // WIDTH)
+    digits[0::2] = pairs[:, :4].view(">u4")[:, 0] >> 12  # five bytes hold two digits of 20 bits
+    digits[1::2] = pairs[:, 1:].view(">u4")[:, 0] & (2**WIDTH - 1)
+    limbs = np.subtract(digits.reshape(-1, count + 1)[: len(values)].T, np.array(offsets)[:, None], order="C")
+    limbs[1] += limbs[0] * 2.0**WIDTH
+    return limbs[1:]
+
+
+@cache
+def _powers(slot: int) -> arb_mat:
+    """Return the column of falling powers of 2^slot that ends with 1."""
+    return arb_mat([[arb((1, slot * place))] for place in reversed(range(_JOINED))])

@@ -69,3 +69,17 @@ def test_contractions_of_large_trains_match_exact_ones(span):
 
     for found, expected in zip(results(tensor), results(tensor.astype(RATIONALS)), strict=True):
         assert abs(found / expected - 1) < 1e-51
+
+
+@pytest.mark.parametrize("digits", [5, 44, 50, 130])
+@pytest.mark.parametrize("length", [1, 16, 37])
+def test_conversion_rounds_each_entry_to_the_last_limb(digits, length):
+    fine = floating(2 * digits + 20).working
+    values = scattered(fine, (length,), 2 * digits, length, zeros=0.2)
+    with fine.context():
+        values[-1] = fine.settle(fine.ldexp(fine.ldexp(fine.scalar(1), -70) - 1, 2 * digits + 1))
+    lifted = LimbArray.of(values, floating(digits).bits, entrywise=False)
+    units = sum(limb.astype(int).astype(object) << 20 * k for k, limb in enumerate(lifted.limbs[::-1]))
+    scaled = RATIONALS.ldexp(exact(values), 20 * len(lifted.limbs) - lifted.exponent)
+    assert 2 * np.abs(scaled - units).max() <= 1
+    assert np.abs(lifted.limbs[1:]).max() <= 2**19
