@@ -103,10 +103,10 @@ class Float64(Floating):
         return getattr(np, function)(values)
 
     def qr(self, matrix: Array) -> tuple[Array, Array]:
-        return np.linalg.qr(matrix)
+        return lapack.qr(matrix)
 
     def triangle(self, matrix: Array) -> Array:
-        return np.asarray(np.linalg.qr(matrix, mode="r"))
+        return lapack.triangle(matrix)
 
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         return lapack.svd(matrix)

@@ -141,6 +141,9 @@ class _Checked(Scaling):
         return shifted(message, -exponents), exponents
 
     def rescaled_columns(self, factor: Any, *operands: Any) -> tuple[Any, int]:
+        squares = np.vecdot(factor.T, factor.T).real.tolist()
+        if sum(squares) < _MODERATE**2 and min(squares) > _FLOOR:  # the usual case, found in one pass
+            return factor, 0
         exponent = self.rescaled(np.abs(factor).max(axis=0), *operands)[1]
         return shifted(factor, -exponent) if exponent else factor, exponent
 

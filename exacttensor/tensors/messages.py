@@ -51,7 +51,7 @@ class MessagePass(ABC):
         variable = self.tree.variable[node]
         if variable is not None:
             return [self.leaf(variable), above]
-        return [*(up[child] for child in self.tree.children[node]), above]
+        return [*map(up.__getitem__, self.tree.children[node]), above]
 
     def upward(self, cores: Sequence[Array], rescale: bool = True) -> tuple[list[Array], list[int]]:
         """Return every upward message, and the power of two taken out of it at its node.

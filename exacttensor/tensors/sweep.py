@@ -21,7 +21,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.tensors.cores.gauge import edge_axis, factorise, path
+from exacttensor.tensors.cores.gauge import factorise, path
 from exacttensor.tensors.cores.modes import fold, mode_product, unfold
 from exacttensor.tensors.messages import MessagePass
 from exacttensor.tensors.tree import DimensionTree
@@ -104,7 +104,8 @@ class Sweep:
 
     def leg(self, node: int, neighbour: int) -> int:
         """Return the leg of a node that leads to a neighbour."""
-        return edge_axis(self.tree, node, neighbour) % (max(len(self.tree.children[node]), 1) + 1)
+        children = self.tree.children[node]
+        return children.index(neighbour) if neighbour in children else len(children) or 1
 
     def edge(self, leg: int) -> int:
         """Return the edge along a leg of the centre, which is named after its lower node."""

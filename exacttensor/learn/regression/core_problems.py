@@ -5,7 +5,6 @@ diagonal on it, so every core sees a plain ridge regression.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ class _LeanSamples(Samples):
 
     def __init__(self, tree: DimensionTree, features: Sequence[np.ndarray]) -> None:
         super().__init__(tree, features)
-        self._evaluated: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._evaluated: dict[int, tuple[Any, Any]] = {}
 
     def message(self, node: int, leg: int, core: np.ndarray, environments: Sequence[Any]) -> np.ndarray:
         deferred = node != self.tree.root and not self.tree.children[node]
@@ -39,13 +38,17 @@ class _LeanSamples(Samples):
         children = self.tree.children[node]
         if not children:
             return super().environments(node, up, above)
-        known = {child: self._evaluated[child] for child in children if child in self._evaluated}
+        known, result = {}, []
         for child in children:
-            if not self.tree.children[child] and known.get(child, (None,))[0] is not up[child]:
-                leaf = super().environments(child, up, None)
-                known[child] = up[child], super().message(child, 1, up[child], leaf)
+            message, variable = up[child], self.tree.variable[child]
+            if variable is not None:
+                core, evaluated = self._evaluated.get(child, (None, None))
+                if core is not message:
+                    evaluated = (message.T @ self.features[variable].T[: len(message)]).T
+                known[child], message = (message, evaluated), evaluated
+            result.append(message)
         self._evaluated = known
-        return [*(known[child][1] if child in known else up[child] for child in children), above]
+        return [*result, above]
 
 
 def tree_values(tensor: TreeTensor, features: Sequence[np.ndarray]) -> np.ndarray:
@@ -69,7 +72,9 @@ class _PriorNorm(MessagePass):
 
     def joined(self, legs: Sequence[PriorMoments]) -> PriorMoments:
         """Return the moments of the products of some legs' channels, with an axis for each leg."""
-        norms, means = (reduce(np.multiply.outer, part) for part in zip(*legs, strict=True))
+        norms, means = legs[0]
+        for leg_norms, leg_means in legs[1:]:
+            norms, means = norms[..., None] * leg_norms, means[..., None] * leg_means
         return np.minimum(norms, HEAVIEST / self.strength if self.strength else 1.0), means
 
     def message(

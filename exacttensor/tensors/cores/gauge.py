@@ -42,6 +42,10 @@ def edge_axis(tree: Links, node: int, neighbour: int) -> int:
 
 def path(tree: Links, source: int, target: int) -> list[int]:
     """Return the nodes from `source` to `target`, both included, in time linear in their number."""
+    if source == target:
+        return [source]
+    if tree.parent[source] == target or tree.parent[target] == source:
+        return [source, target]
     climbs, places = ([source], [target]), ({source: 0}, {target: 0})
     while True:
         for side in (0, 1):
