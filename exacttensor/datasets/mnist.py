@@ -26,7 +26,7 @@ _ADVICE = "pass --data FOLDER (in Python, load_mnist(folder)) with the four IDX 
 
 
 @dataclass(frozen=True)
-class Part:
+class MnistFile:
     """One published file. The sum is of its array's bytes, so it does not depend on the compression."""
 
     name: str
@@ -39,22 +39,22 @@ class Part:
 
 
 PARTS = (
-    Part(
+    MnistFile(
         "train-images-idx3-ubyte",
         (60000, 28, 28),
         "741c988805d008ac6e4c904b69001ba184c24b2c540a4ef403f4c71b676cf757",
     ),
-    Part(
+    MnistFile(
         "train-labels-idx1-ubyte",
         (60000,),
         "1feba77c54802fa5339a11837ea4b2866434b83314ec45192930f1df69120c13",
     ),
-    Part(
+    MnistFile(
         "t10k-images-idx3-ubyte",
         (10000, 28, 28),
         "6d87418db22cc8025d05968bec9bd5c3932904b23485740db143a061a2c9d161",
     ),
-    Part(
+    MnistFile(
         "t10k-labels-idx1-ubyte", (10000,), "ddeff807876a9661a1110d45c266c86239a3a1b7d37da0c3716a7a683c852ff5"
     ),
 )
@@ -123,7 +123,7 @@ def _check_roles(paths: list[Path], arrays: list[np.ndarray]) -> None:
         raise FileFormatError(f"the images in {paths[2]} and {paths[0]} differ in size")
 
 
-def _cached(part: Part) -> np.ndarray:
+def _cached(part: MnistFile) -> np.ndarray:
     """Return one array from the cache; a missing or damaged entry is downloaded."""
     path = cache_folder() / "mnist" / f"{part.name}.gz"
     with suppress(InputError):

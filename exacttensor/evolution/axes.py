@@ -32,7 +32,7 @@ MISFIT = 1.15
 """A basis is placed anew when its scale is off by this factor."""
 
 
-class Extent(NamedTuple):
+class PacketExtent(NamedTuple):
     """The part of phase space that a state fills: from `left` to `right`, up to a `wavenumber`."""
 
     left: float
@@ -48,8 +48,8 @@ class Extent(NamedTuple):
         spread = max(math.sqrt(abs(energy / mass - drift**2)), 1 / (2 * width))
         return cls(mean - DEVIATIONS * width, mean + DEVIATIONS * width, drift + DEVIATIONS * spread)
 
-    def hull(self, other: "Extent") -> "Extent":
-        return Extent(min(self.left, other.left), max(self.right, other.right), max(self[2], other[2]))
+    def hull(self, other: "PacketExtent") -> "PacketExtent":
+        return PacketExtent(min(self.left, other.left), max(self.right, other.right), max(self[2], other[2]))
 
 
 @lru_cache(maxsize=256)
@@ -65,7 +65,7 @@ def _energies(operator: LocalOperator, basis: Basis) -> Array:
 
 
 @dataclass(frozen=True)
-class Family:
+class AxisFamily:
     """What a problem demands of a variable's bases. `ends` are "dirichlet", "periodic", or None where free."""
 
     profile: Profile
@@ -76,7 +76,7 @@ class Family:
     """Whether sines or cosines serve in a box. They converge more slowly than polynomials, but are less stiff."""
 
     @classmethod
-    def of_each(cls, problem: Problem, prefers_waves: bool) -> list["Family"]:
+    def of_each(cls, problem: Problem, prefers_waves: bool) -> list["AxisFamily"]:
         operators = [[problem.one_dimensional(variable)] for variable in range(problem.dimension)]
         for _, factors in problem.couplings:
             for variable, operator in factors:
@@ -100,11 +100,11 @@ class Family:
         levels = len(domain.points) if isinstance(domain, Levels) else 0
         return cls(Profile(1.0, (), domain, (None, None)), (None, None), IDENTITY, levels, False)
 
-    def basis(self, size: int, extent: Extent) -> Basis:
+    def basis(self, size: int, extent: PacketExtent) -> Basis:
         """Return `size` functions in H's form domain, orthonormal under the weight."""
         return self._raw(size, extent).orthonormal_under(self.profile.weight)
 
-    def _raw(self, size: int, extent: Extent) -> Basis:
+    def _raw(self, size: int, extent: PacketExtent) -> Basis:
         profile, domain, (start, end) = self.profile, self.profile.domain, self.ends
         if self.levels:
             return Indicator(self.levels)
@@ -136,20 +136,20 @@ class Family:
 
 
 @dataclass(frozen=True)
-class Axis:
+class MovingAxis:
     """A variable's present basis, and the extent that its state has covered."""
 
-    family: Family
+    family: AxisFamily
     basis: Basis
-    extent: Extent
+    extent: PacketExtent
 
     @classmethod
-    def first(cls, family: Family, state: tuple[Basis, Array] | None = None) -> Self:
+    def first(cls, family: AxisFamily, state: tuple[Basis, Array] | None = None) -> Self:
         """Return a small basis, for a state with a reduced density in some other basis if there is one."""
-        extent = Extent(-DEVIATIONS, DEVIATIONS, DEVIATIONS)
+        extent = PacketExtent(-DEVIATIONS, DEVIATIONS, DEVIATIONS)
         if state and not family.profile.domain.bounded:
             with suppress(InputError):  # a heavy tail or a cusp has no such moments
-                extent = Extent.of(*state)
+                extent = PacketExtent.of(*state)
         return cls(family, family.basis(4 * family.stride, extent), extent)
 
     @property
@@ -160,7 +160,7 @@ class Axis:
         """Return the axis after its state has had this reduced density."""
         if not isinstance(self.basis.raw, Hermite):
             return self
-        extent = Extent.of(self.basis, density)
+        extent = PacketExtent.of(self.basis, density)
         return replace(self, extent=self.extent.hull(extent) if remember else extent)
 
     def tail(self, weights: Array, duration: float) -> tuple[float, float]:

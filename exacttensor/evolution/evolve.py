@@ -17,8 +17,8 @@ from exacttensor.arithmetic import RATIONALS, Floating, chosen
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.checks import as_list, positive, whole
 from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
-from exacttensor.evolution.motion import INTERRUPTED, Motion, Settings
-from exacttensor.evolution.projection import Survey
+from exacttensor.evolution.motion import INTERRUPTED, EvolutionSettings, Motion
+from exacttensor.evolution.projection import StartSurvey
 from exacttensor.evolution.start import StartLike, constants_of, read_start
 from exacttensor.evolution.stepping import Run, TooSlow
 from exacttensor.formulas.numbers import exact_number
@@ -76,13 +76,13 @@ def evolve(
     wanted = _read_times(times, arithmetic)
     operators, names = _read_observables(observables, problem)
     limit = None if rank is None else whole(rank, "rank", 1)
-    settings = Settings(
+    settings = EvolutionSettings(
         _read_tolerance(tol, arithmetic), bool(imaginary), limit, bool(states), operators, names
     )
     layout = arguments.tree(tree, problem.dimension)
     function = read_start(start, momentum, problem, layout, arithmetic, settings.tolerance / 20)
     if not imaginary:
-        function = function / Survey(function, problem.weights).norm
+        function = function / StartSurvey(function, problem.weights).norm
     with arithmetic.context():
         run = Run(problem, function, settings, wanted, None)
     motion = Motion(problem, function, settings, wanted, (), run.position)

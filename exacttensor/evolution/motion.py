@@ -45,7 +45,7 @@ class Errors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class EvolutionSettings:
     """What a run was asked for. `names` label the `observables`, and `states` says whether all are kept."""
 
     tolerance: float
@@ -97,7 +97,7 @@ class Motion(Printable, Saveable):
 
     problem: Problem
     start: TreeFunction
-    settings: Settings
+    settings: EvolutionSettings
     wanted: tuple[Fraction, ...]
     readings: tuple[Reading, ...]
     position: Position
@@ -348,7 +348,7 @@ class Motion(Printable, Saveable):
         motion = cls(
             Problem.from_record(record["problem"]),
             start,
-            Settings(**settings | {"observables": observables, "names": tuple(settings["names"])}),
+            EvolutionSettings(**settings | {"observables": observables, "names": tuple(settings["names"])}),
             tuple(map(_fraction, record["wanted"])),
             tuple(
                 Reading(row, error, rank, state and TreeFunction.from_record(state))

@@ -76,7 +76,7 @@ def projected(function: TreeFunction, bases: Sequence[Basis], weights: Sequence[
     return TreeFunction(function.tensor.apply(changes), bases)
 
 
-class Survey:
+class StartSurvey:
     """The `norm` of a function under a problem's weight, and each variable's reduced density in float64."""
 
     def __init__(self, function: TreeFunction, weights: Sequence[sympy.Expr]) -> None:

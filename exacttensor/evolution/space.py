@@ -40,7 +40,7 @@ def _propagator(operator: LocalOperator, basis: Basis, arithmetic: Floating, ima
     )
 
 
-class Space:
+class EvolutionSpace:
     """Bases that are orthonormal under the problem's weight, with H, the observables and the start in them."""
 
     def __init__(

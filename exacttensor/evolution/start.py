@@ -18,8 +18,8 @@ from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.checks import for_each
 from exacttensor.errors import FormulaError, InputError, MismatchError, ToleranceWarning
-from exacttensor.evolution.axes import Axis, Family
-from exacttensor.evolution.projection import Survey
+from exacttensor.evolution.axes import AxisFamily, MovingAxis
+from exacttensor.evolution.projection import StartSurvey
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.pointwise import PointwiseFormula
@@ -136,7 +136,7 @@ def _sampled(
     tol: float,
 ) -> TreeFunction:
     """Return a function's cross approximation at the Gauss nodes of bases that move and grow until they hold it."""
-    axes = [Axis.first(Family.free(domain)) for domain in problem.domains]
+    axes = [MovingAxis.first(AxisFamily.free(domain)) for domain in problem.domains]
     for _ in range(SAMPLING_ROUNDS):
         bases = [axis.basis for axis in axes]
         nodes, weights, changes = zip(*(_gauss_rule(basis, arithmetic) for basis in bases), strict=True)
@@ -163,7 +163,7 @@ def _sampled(
                 start=[[len(one) // 2 for one in nodes]],
             )
         result = TreeFunction(found.tensor.apply(dict(enumerate(changes))), bases)
-        densities = Survey(result, [sympy.S.One] * len(bases)).densities
+        densities = StartSurvey(result, [sympy.S.One] * len(bases)).densities
         tails = [axis.tail(np.abs(one.diagonal()), 0)[0] for axis, one in zip(axes, densities, strict=True)]
         if math.hypot(*tails) <= tol and found.converged:
             return result

@@ -18,11 +18,11 @@ from exacttensor.adapt.basis.choose import LARGEST_SIZE
 from exacttensor.arithmetic import Array, Floating, Scalar
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.errors import InputError
-from exacttensor.evolution.axes import Axis, Extent, Family
+from exacttensor.evolution.axes import AxisFamily, MovingAxis, PacketExtent
 from exacttensor.evolution.integrators import Stepped
-from exacttensor.evolution.motion import Errors, Position, Reading, Settings, exponential
-from exacttensor.evolution.projection import Survey, projected
-from exacttensor.evolution.space import Space
+from exacttensor.evolution.motion import Errors, EvolutionSettings, Position, Reading, exponential
+from exacttensor.evolution.projection import StartSurvey, projected
+from exacttensor.evolution.space import EvolutionSpace
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -68,7 +68,7 @@ class Run:
         self,
         problem: Problem,
         start: TreeFunction,
-        settings: Settings,
+        settings: EvolutionSettings,
         times: Sequence[Fraction],
         position: Position | None,
         readings: Sequence[Reading] = (),
@@ -78,9 +78,9 @@ class Run:
         self.readings, self.rng = list(readings), np.random.default_rng(0)
         self._observables = [(problem.mass @ one).on(start.tree) for one in settings.observables]
         self._hopeless: set[int] = set()
-        self._survey = Survey(start, problem.weights)
+        self._survey = StartSurvey(start, problem.weights)
         self._allowed = self._allowed_tail(0.0)
-        families = Family.of_each(problem, not settings.imaginary and settings.tolerance > 1e-9)
+        families = AxisFamily.of_each(problem, not settings.imaginary and settings.tolerance > 1e-9)
         axes = [self._first_axis(variable, family) for variable, family in enumerate(families)]
         self._losses = [self._survey.loss(variable, axis.basis) for variable, axis in enumerate(axes)]
         # In real time the first bases hold the start, and its integrals need not be taken again.
@@ -92,7 +92,7 @@ class Run:
             position = Position(Fraction(0), self._bra, self.arithmetic.real.scalar(0))
         else:
             parts = zip(families, position.state.bases, position.extents, strict=True)
-            self._use([Axis(family, basis, Extent(*extent)) for family, basis, extent in parts])
+            self._use([MovingAxis(family, basis, PacketExtent(*extent)) for family, basis, extent in parts])
         self.position = position
 
     def _allowed_tail(self, spent: float) -> float:
@@ -101,9 +101,9 @@ class Run:
         whole = self.settings.tolerance * (1 if is_exact else 1 - STEP_SHARE - RANK_SHARE)
         return math.sqrt(max(whole**2 - spent**2, whole**2 / 16) / self.problem.dimension) / 2.5
 
-    def _first_axis(self, variable: int, family: Family) -> Axis:
+    def _first_axis(self, variable: int, family: AxisFamily) -> MovingAxis:
         """Return the first basis that holds the start, or in imaginary time enough of a rough one."""
-        axis = Axis.first(family, (self.start.bases[variable], self._survey.densities[variable]))
+        axis = MovingAxis.first(family, (self.start.bases[variable], self._survey.densities[variable]))
         losses = {axis.basis.size: (loss := self._survey.loss(variable, axis.basis))}
         rough = None
         while loss > self._allowed and axis.can_grow:
@@ -124,9 +124,9 @@ class Run:
             raise InputError(f"no basis of {axis.basis.size} functions holds the start in x[{variable}]")
         return axis
 
-    def _use(self, axes: list[Axis]) -> None:
+    def _use(self, axes: list[MovingAxis]) -> None:
         self.axes = axes
-        self.space = Space(self.problem, self._bra, self._observables, [axis.basis for axis in axes])
+        self.space = EvolutionSpace(self.problem, self._bra, self._observables, [axis.basis for axis in axes])
         self._integrator = self.space.integrator(self.settings.imaginary, self.settings.rank, self.rng)
 
     @property

@@ -52,7 +52,7 @@ BELOW = {"true_value": "BELOW the true eigenvalue", "galerkin_minimum": "BELOW t
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """A finished run, with an enclosure and a printed form for each of `LINES` that it has."""
 
     run: PaperRun
@@ -62,7 +62,7 @@ class Column:
     texts: Mapping[str, str]
 
     @classmethod
-    def of(cls, run: PaperRun, digits: int | None, progress: bool) -> "Column":
+    def of(cls, run: PaperRun, digits: int | None, progress: bool) -> "TableColumn":
         """Train, and enclose what the result is compared with."""
         found = run.train(floating(digits).working, one_copy=digits is not None, progress=progress)
         problem, balls = run.problem(), _balls(digits)
@@ -180,7 +180,7 @@ def report(table: int, settings: Settings) -> Report:
     if settings.plot:
         check_format(settings.plot)
     runs = _runs(table, settings)
-    columns = [Column.of(run, settings.digits, settings.progress) for run in runs]
+    columns = [TableColumn.of(run, settings.digits, settings.progress) for run in runs]
     first = runs[0]
     title = (
         f"{TITLES[table]}; size {first.size}, rank {first.rank}, {first.steps} Adam steps of {first.learning_rate}"
@@ -232,7 +232,7 @@ def _runs(table: int, settings: Settings) -> list[PaperRun]:
     return runs
 
 
-def plot_losses(columns: Sequence[Column]) -> "Figure":
+def plot_losses(columns: Sequence[TableColumn]) -> "Figure":
     """Draw each run's relative error against the step. Negative errors, which no function has, are shown too."""
     import matplotlib.pyplot as plt
 

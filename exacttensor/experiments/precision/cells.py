@@ -40,7 +40,7 @@ def breaks_down(row: Row) -> bool:
     return bool(row["below_minimum"]) and (bound is None or excess(row) < -RATIONALS.scalar(bound))
 
 
-class Outcome(NamedTuple):
+class CellOutcome(NamedTuple):
     """A row of JSON data, and the loss minus the minimum of the space at each step of the optimiser."""
 
     row: dict[str, Any]
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cell:
+class StudyCell:
     """Everything that decides a row. `digits` None is float64, and `steps` None the direct minimiser."""
 
     problem: Problem
@@ -66,25 +66,25 @@ class Cell:
 
     def outcome(
         self, status: str, results: dict[str, Any], history: list[float], message: str | None = None
-    ) -> Outcome:
+    ) -> CellOutcome:
         settings = {
             "dimension": self.problem.dimension,
             "size": self.size,
             "digits": self.digits or "float64",
             "assembly": self.assembly,
         }
-        return Outcome(
+        return CellOutcome(
             settings | dict.fromkeys(_RESULTS) | results | {"status": status, "message": message}, history
         )
 
-    def failure(self, error: BaseException) -> Outcome:
+    def failure(self, error: BaseException) -> CellOutcome:
         """Return the row that says why there is no result."""
         message = str(error) if isinstance(error, ExactTensorError) else f"{type(error).__name__}: {error}"
         status = "diverged" if isinstance(error, ArithmeticError) else "failed"
         return self.outcome(status, {}, [], " ".join(message.split()))
 
 
-def run_cell(cell: Cell) -> Outcome:
+def run_cell(cell: StudyCell) -> CellOutcome:
     """Return the same outcome in any process; an error becomes a row too."""
     try:
         # BLAS adds in another order on more threads.
@@ -102,7 +102,7 @@ def _digits_needed(problem: Problem, size: int, accuracy: float, assembly: str) 
         return None
 
 
-def _run(cell: Cell) -> Outcome:
+def _run(cell: StudyCell) -> CellOutcome:
     problem, assembled = cell.problem, Assembled(cell.assembly, floating(cell.digits, "mpmath").working)
     state, losses = minimiser(
         problem, study_bases(problem, cell.size), assembled, cell.rank, cell.steps, cell.seed

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from exacttensor.arithmetic import RATIONALS
-from exacttensor.experiments.precision.cells import Cell, Outcome, Row, breaks_down, excess
+from exacttensor.experiments.precision.cells import CellOutcome, Row, StudyCell, breaks_down, excess
 from exacttensor.experiments.precision.diagnosis import CONDITIONS, PARTS, signed
 from exacttensor.experiments.report import Report
 from exacttensor.tabulation import Printable, Table, csv_rows
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class Study(Printable):
     """One row for each cell, ordered by dimension, size, digits and assembly."""
 
-    cells: tuple[Cell, ...]
-    outcomes: tuple[Outcome, ...]
+    cells: tuple[StudyCell, ...]
+    outcomes: tuple[CellOutcome, ...]
     notes: tuple[str, ...] = ()
 
     @property

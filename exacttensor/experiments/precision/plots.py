@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from exacttensor.arithmetic import RATIONALS
 from exacttensor.experiments.assemblies import ASSEMBLIES
-from exacttensor.experiments.precision.cells import Cell, Outcome, Row, breaks_down, excess, run_cell
+from exacttensor.experiments.precision.cells import CellOutcome, Row, StudyCell, breaks_down, excess, run_cell
 from exacttensor.experiments.precision.diagnosis import best
 from exacttensor.tensors.plots import new_axes
 
@@ -26,17 +26,17 @@ _WIDEST = 1e100
 """Errors are clipped to this and to its inverse, which float64 axes can hold."""
 
 
-class Study(Protocol):
+class StudyData(Protocol):
     """What the pictures read of a study."""
 
     @property
-    def cells(self) -> tuple[Cell, ...]: ...
+    def cells(self) -> tuple[StudyCell, ...]: ...
 
     @property
-    def outcomes(self) -> tuple[Outcome, ...]: ...
+    def outcomes(self) -> tuple[CellOutcome, ...]: ...
 
 
-def overview(study: Study) -> Figure:
+def overview(study: StudyData) -> Figure:
     """Return a figure with the errors and a history above, and a map for each assembly below."""
     assemblies = list(dict.fromkeys(cell.assembly for cell in study.cells))
     figure = plt.figure(figsize=(11, 9), layout="constrained")
@@ -52,7 +52,7 @@ def overview(study: Study) -> Figure:
     return figure
 
 
-def _largest(study: Study) -> list[Row]:
+def _largest(study: StudyData) -> list[Row]:
     """Return the rows of the largest dimension."""
     rows = [outcome.row for outcome in study.outcomes]
     largest = max(row["dimension"] for row in rows)
@@ -100,7 +100,7 @@ def _curves(rows: list[Row]) -> Iterator[tuple[list[Row], dict[str, Any]]]:
                 )
 
 
-def plot_errors(study: Study, axes: Axes | None = None) -> Axes:
+def plot_errors(study: StudyData, axes: Axes | None = None) -> Axes:
     """Draw loss − true eigenvalue against the size, beside the least that each space allows."""
     axes = new_axes(axes)
     rows = [row for row in _largest(study) if row["status"] == "ok"]
@@ -130,7 +130,7 @@ def plot_errors(study: Study, axes: Axes | None = None) -> Axes:
     return axes
 
 
-def plot_history(study: Study, axes: Axes | None = None, size: int | None = None) -> Axes:
+def plot_history(study: StudyData, axes: Axes | None = None, size: int | None = None) -> Axes:
     """Draw the paper's Adam against the floor, by default at the first size that is far below it.
 
     A sweep without `steps` has no such history, so Adam is run now, in float64, once for each assembly.
@@ -162,7 +162,7 @@ def plot_history(study: Study, axes: Axes | None = None, size: int | None = None
     return axes
 
 
-def plot_map(study: Study, assembly: str = "monomial", axes: Axes | None = None) -> Axes:
+def plot_map(study: StudyData, assembly: str = "monomial", axes: Axes | None = None) -> Axes:
     """Draw the error from matrices and rounding for each size and precision.
 
     An open triangle marks a loss below the minimum, and a full one by more than the rounding bound.

@@ -14,7 +14,7 @@ from exacttensor.errors import InputError, LimitError
 from exacttensor.experiments.assemblies import ASSEMBLIES
 from exacttensor.experiments.hu_jin import RUNS
 from exacttensor.experiments.precision import sweep
-from exacttensor.experiments.precision.cells import Cell
+from exacttensor.experiments.precision.cells import StudyCell
 from exacttensor.experiments.precision.diagnosis import DEFAULT_ACCURACY
 from exacttensor.experiments.precision.findings import Study
 from exacttensor.experiments.precision.published import table2_verdict
@@ -85,7 +85,7 @@ def study(
     if whole_space:
         on_whole_space(problems[0])
     cell = partial(
-        Cell,
+        StudyCell,
         rank=rank,
         steps=None if steps is None else whole(steps, "steps", 1, MAX_STEPS),
         seed=whole(seed, "seed", 0),

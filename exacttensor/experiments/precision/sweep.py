@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from exacttensor.errors import FileFormatError
-from exacttensor.experiments.precision.cells import Cell, Outcome, run_cell
+from exacttensor.experiments.precision.cells import CellOutcome, StudyCell, run_cell
 from exacttensor.progress import progress_bar
 from exacttensor.storage import archive
 from exacttensor.storage.atomic import check_writable
@@ -36,32 +36,32 @@ class Checkpoint:
     def _writing(self) -> AbstractContextManager[None]:
         return nullcontext() if self.is_kept else suppress(OSError)
 
-    def _path(self, cell: Cell) -> Path:
+    def _path(self, cell: StudyCell) -> Path:
         key = json.dumps([self._version, cell.to_record()])
         return self.folder / f"cell-{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
 
-    def load(self, cell: Cell) -> Outcome | None:
+    def load(self, cell: StudyCell) -> CellOutcome | None:
         """Return a saved outcome; a missing or damaged one is computed again."""
         path = self._path(cell)
         with suppress(OSError, FileFormatError), archive.reading(path):
             kind, record = archive.read(path)
-            return Outcome(**record) if kind == KIND else None
+            return CellOutcome(**record) if kind == KIND else None
         return None
 
-    def save(self, cell: Cell, outcome: Outcome) -> None:
+    def save(self, cell: StudyCell, outcome: CellOutcome) -> None:
         if outcome.row["status"] != "failed":  # a failure may be the machine's, so it is tried again
             with self._writing():
                 archive.write(self._path(cell), KIND, outcome._asdict(), durable=False)
 
-    def finish(self, cells: Sequence[Cell]) -> None:
+    def finish(self, cells: Sequence[StudyCell]) -> None:
         for cell in () if self.is_kept else cells:
             with self._writing():
                 self._path(cell).unlink()
 
 
 def run_cells(
-    cells: Sequence[Cell], workers: Workers, checkpoint: Checkpoint, progress: bool
-) -> list[Outcome]:
+    cells: Sequence[StudyCell], workers: Workers, checkpoint: Checkpoint, progress: bool
+) -> list[CellOutcome]:
     """Return the outcomes in the order of the cells."""
     done = {place: outcome for place, cell in enumerate(cells) if (outcome := checkpoint.load(cell))}
     # The largest go first, so that no worker is left with one at the end.

@@ -15,7 +15,7 @@ from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError
 from exacttensor.functions.black_box.error_estimate import FEWEST_TESTS, RandomTests
-from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains, read_function
+from exacttensor.functions.black_box.grid import NodeGrid, marginal_squares, read_domains, read_function
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.progress import progress_bar
 from exacttensor.tensors import arguments
@@ -142,7 +142,7 @@ class _Fit:
     ) -> None:
         arithmetic = self.arithmetic = calls.arithmetic
         self.calls, self.tol, self.checks, self.rng, self.advance = calls, tol, checks, rng, advance
-        self.max_size, self.max_rank, self.grid = max_size, max_rank, Grid(calls)
+        self.max_size, self.max_rank, self.grid = max_size, max_rank, NodeGrid(calls)
         self._ends = arithmetic.array([[one.start, one.end] for one in domains]).T
         self.tests = RandomTests(self._values, arithmetic, len(domains), checks, rng)
         self.sizes = np.full(len(domains), min(FIRST_SIZE, max_size))

@@ -34,7 +34,7 @@ def read_function(function: BlackBox | str, dimension: int, arithmetic: Floating
     return function, f"points of {dimension} variables"
 
 
-class Grid:
+class NodeGrid:
     """Gives the function's values at multi-indices into the nodes of each variable, or at any points."""
 
     def __init__(self, calls: Calls) -> None:

@@ -13,8 +13,8 @@ from exacttensor.arithmetic.scaled import plain
 from exacttensor.arithmetic.text import decimal
 from exacttensor.bases.interval import Interval
 from exacttensor.checks import generator, positive, whole
-from exacttensor.functions.black_box.grid import Grid, marginal_squares, read_domains, read_function
-from exacttensor.functions.black_box.panels import Rule
+from exacttensor.functions.black_box.grid import NodeGrid, marginal_squares, read_domains, read_function
+from exacttensor.functions.black_box.panels import AdaptiveRule
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Calls, Checkpoint, calling
 from exacttensor.tensors.cross.convergence import MAX_RANK, BlackBoxResult, Check, converge, read_precision
@@ -117,8 +117,10 @@ class _Cubature:
     ) -> None:
         self.arithmetic, self.tree, self.tol, self.atol, self.rng = calls.arithmetic, tree, tol, atol, rng
         with self.arithmetic.context():
-            self.rules = [Rule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains]
-        self.grid = Grid(calls)
+            self.rules = [
+                AdaptiveRule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains
+            ]
+        self.grid = NodeGrid(calls)
         self._earlier: _Round | None = None
         # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
         starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])

@@ -44,7 +44,7 @@ def _fejer(order: int, arithmetic: Floating) -> tuple[Array, Array, Array]:
     return points, weights, transform
 
 
-class Side(NamedTuple):
+class LogarithmicMap(NamedTuple):
     """The map from t to x = origin + scale · 2ᵗ."""
 
     origin: Scalar
@@ -65,11 +65,11 @@ class Panel:
 
     start: Scalar
     end: Scalar
-    side: Side | None = None
+    side: LogarithmicMap | None = None
     outer: tuple[bool, bool] = (False, False)
     order: int = FIRST_ORDER
 
-    def nodes(self, rule: "Rule") -> Array:
+    def nodes(self, rule: "AdaptiveRule") -> Array:
         """Return the nodes, and at each end a point without weight, which shows a jump beyond them."""
         arithmetic, width = rule.arithmetic, self.end - self.start
         nodes = self.start + width * _fejer(self.order, arithmetic)[0]
@@ -85,7 +85,7 @@ class Panel:
             else self.side.origin + self.side.scale * arithmetic.exp(nodes * rule.log2)
         )
 
-    def judge(self, rule: "Rule", nodes: Array, values: Array) -> Verdict:
+    def judge(self, rule: "AdaptiveRule", nodes: Array, values: Array) -> Verdict:
         arithmetic, width = rule.arithmetic, self.end - self.start
         _, weights, transform = _fejer(self.order, arithmetic)
         slopes = width * (
@@ -105,13 +105,15 @@ class Panel:
         better = (replace(self, order=2 * self.order),) if is_geometric else self._halves(rule)
         return Verdict(weights * slopes, error, better)
 
-    def _halves(self, rule: "Rule") -> tuple["Piece", ...]:
+    def _halves(self, rule: "AdaptiveRule") -> tuple["Piece", ...]:
         middle = rule.arithmetic.settle((self.start + self.end) / 2)
         halves: list[Piece] = []
         for place, (start, end) in enumerate(((self.start, middle), (middle, self.end))):
             if self.outer[place] and not all(self.outer):  # the trouble may lie at the end of the domain
                 origin = (start, end)[place]
-                halves += Tail(Side(origin, rule.arithmetic.settle(middle - origin)), 0, -8).extended(rule)
+                halves += PowerTail(
+                    LogarithmicMap(origin, rule.arithmetic.settle(middle - origin)), 0, -8
+                ).extended(rule)
             else:
                 outer = (self.outer[0] and not place, self.outer[1] and bool(place))
                 halves.append(Panel(start, end, self.side, outer))
@@ -119,18 +121,18 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False)
-class Tail:
+class PowerTail:
     """All of a side from t = `start` on, in the direction of `step`, which parts its three nodes."""
 
-    side: Side
+    side: LogarithmicMap
     start: int
     step: int
 
-    def nodes(self, rule: "Rule") -> Array:
+    def nodes(self, rule: "AdaptiveRule") -> Array:
         powers = self.start + self.step * np.arange(3)
         return self.side.origin + self.side.scale * rule.arithmetic.ldexp(rule.arithmetic.ones(3), powers)
 
-    def judge(self, rule: "Rule", nodes: Array, values: Array) -> Verdict:
+    def judge(self, rule: "AdaptiveRule", nodes: Array, values: Array) -> Verdict:
         """The first two nodes give the power, and the last two its error."""
         arithmetic, distances = rule.arithmetic, abs(nodes - self.side.origin)
         masses, weights = arithmetic.settle(values * distances), arithmetic.zeros(3)
@@ -146,7 +148,7 @@ class Tail:
             )
         return Verdict(weights, error, self.extended(rule))
 
-    def extended(self, rule: "Rule") -> tuple["Piece", ...]:
+    def extended(self, rule: "AdaptiveRule") -> tuple["Piece", ...]:
         """Return a panel and a tail beyond it, or nothing if the arithmetic cannot tell further nodes apart."""
         reach = max(FARTHEST, min(3 * rule.arithmetic.bits, 900))
         if self.step < 0 and (spacing := rule.spacing(self.side.origin)):
@@ -160,10 +162,10 @@ class Tail:
         return Panel(start, end, self.side), replace(self, start=further)
 
 
-Piece: TypeAlias = Panel | Tail
+Piece: TypeAlias = Panel | PowerTail
 
 
-class Rule:
+class AdaptiveRule:
     """`nodes` is every node that the rule has had. `margin` is the share of a panel that an end may hide."""
 
     def __init__(self, domain: Interval, arithmetic: Floating, margin: float) -> None:
@@ -193,8 +195,8 @@ class Rule:
             outer.append(math.isfinite(limit) and not has_origin)
             middle.append(self.ends[place] if outer[-1] else near)
             if not math.isfinite(limit):
-                side = Side(centre, arithmetic.scalar(sign))
-                others += [Panel(arithmetic.scalar(0), arithmetic.scalar(3), side), Tail(side, 3, 1)]
+                side = LogarithmicMap(centre, arithmetic.scalar(sign))
+                others += [Panel(arithmetic.scalar(0), arithmetic.scalar(3), side), PowerTail(side, 3, 1)]
             elif has_origin:
                 start, end = (near, self.ends[place])[::sign]
                 others.append(Panel(start, end, None, (sign < 0, sign > 0)))
@@ -270,7 +272,7 @@ class Rule:
     def obstacle(self) -> str:
         """Say what limits the rule, by its worst piece."""
         worst = max(self._verdicts, key=lambda piece: self._verdicts[piece].error)
-        if worst.side is not None and (isinstance(worst, Tail) or not self._verdicts[worst].better):
+        if worst.side is not None and (isinstance(worst, PowerTail) or not self._verdicts[worst].better):
             if float(abs(self.nodes[self._places[worst][0]] - worst.side.origin)) > abs(
                 float(worst.side.scale)
             ):

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from exacttensor.learn.growth.history import FitStep, History
-from exacttensor.learn.growth.loss import Loss, Score, clear_gain
+from exacttensor.learn.growth.loss import SampleLoss, Score, clear_gain
 from exacttensor.learn.growth.ranks import AllowedSizes, Importance, grown_sizes, resized
 from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
@@ -67,7 +67,7 @@ class Adapted(Generic[Model]):
 
 
 def adapt(
-    loss: Loss,
+    loss: SampleLoss,
     start: TreeTensor,
     allowed_sizes: AllowedSizes,
     rng: np.random.Generator,
@@ -88,7 +88,7 @@ class _Growth:
     """One step of the adaptation of a tree tensor."""
 
     def __init__(
-        self, loss: Loss, allowed_sizes: AllowedSizes, rng: np.random.Generator, search: SearchRules
+        self, loss: SampleLoss, allowed_sizes: AllowedSizes, rng: np.random.Generator, search: SearchRules
     ) -> None:
         self.loss, self.allowed_sizes, self.rng, self.search = loss, allowed_sizes, rng, search
         self.resolution = 0.0

@@ -30,7 +30,7 @@ class Score:
         return float(np.mean(self.held_out))
 
 
-class Loss(Protocol):
+class SampleLoss(Protocol):
     """A risk over fixed samples, with the means to lower it.
 
     Tensors are float64 and hold coefficients in nested orthonormal bases. A leaf core with s rows uses

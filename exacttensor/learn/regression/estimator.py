@@ -48,7 +48,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from exacttensor.learn.regression.refinement import Refinement
+    from exacttensor.learn.regression.refinement import RefinedFit
     from exacttensor.learn.regression.refits import Fit
 
 MAX_LEAVE_ONE_OUT_ROWS = 20_000
@@ -264,7 +264,7 @@ class Regressor(Learner):
         first_order, total = self._averages(laws).analysis.indices()
         return SobolIndices(first_order, total, tuple(getattr(self, "feature_names_in_", ())) or None)
 
-    def refine(self, X: ArrayLike, y: ArrayLike, digits: int) -> "Refinement":
+    def refine(self, X: ArrayLike, y: ArrayLike, digits: int) -> "RefinedFit":
         """Return the model refitted at `digits` digits to samples that have that many, in its own ranks."""
         from exacttensor.learn.regression.refinement import refine
 

@@ -19,7 +19,7 @@ MAX_STORAGE = 10_000
 
 
 @dataclass(frozen=True)
-class Refinement:
+class RefinedFit:
     """A function in N-digit arithmetic, and its relative error on the samples before and after each step."""
 
     function: TreeFunction
@@ -31,7 +31,7 @@ class Refinement:
         return self.errors[-1]
 
 
-def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> Refinement:
+def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> RefinedFit:
     """Return the least-squares fit near `function`, which is on Legendre bases; it keeps ranks and degrees.
 
     Gauss–Newton steps, with no penalty, go on for as long as they halve the error.
@@ -78,4 +78,4 @@ def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> Refinement:
                 errors.append(error)
             if current is not trial or 2 * error > errors[-2]:
                 break
-    return Refinement(current, tuple(errors))
+    return RefinedFit(current, tuple(errors))

@@ -19,9 +19,9 @@ from exacttensor.optimize.driver import Optimiser, is_finite, real_floating, run
 from exacttensor.optimize.lbfgs import LBFGS
 from exacttensor.optimize.losses.on_cp import CPProgram
 from exacttensor.optimize.losses.on_trees import TreeProgram
-from exacttensor.optimize.losses.plan import Plan
+from exacttensor.optimize.losses.plan import LossPlan
 from exacttensor.optimize.losses.program import Program
-from exacttensor.optimize.losses.quantities import Formula, Quantity
+from exacttensor.optimize.losses.quantities import LossFormula, Quantity
 from exacttensor.optimize.losses.unknowns import Function, Unknown
 from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
@@ -61,9 +61,9 @@ class Loss:
                     f"a loss must be a number made of integrals of its unknowns, not {type(result).__name__}; "
                     "use A.form(u, v), u.inner(f) and (u**p).integral()"
                 )
-            self._formula = Formula(result, self.arithmetic)
+            self._formula = LossFormula(result, self.arithmetic)
             functions, tree = _in_one_format(functions, len(starts))
-            self._plan = Plan(self._formula.integrals, functions, len(starts), tree)
+            self._plan = LossPlan(self._formula.integrals, functions, len(starts), tree)
             self._prepare(compiled=False)
 
     def _prepare(self, compiled: bool) -> None:

@@ -16,7 +16,7 @@ from exacttensor.arithmetic import Arithmetic, Array, Scalar
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.cp.contraction import CPContraction, PairContraction
 from exacttensor.operators.cp.overlaps import congruence, step_work
-from exacttensor.optimize.losses.plan import Form, Plan, Product
+from exacttensor.optimize.losses.plan import LossPlan, PlannedForm, PlannedProduct
 from exacttensor.optimize.losses.program import Program
 from exacttensor.optimize.losses.unknowns import Function
 from exacttensor.tensors.cp import CPTensor
@@ -26,7 +26,7 @@ from exacttensor.tensors.limits import check_entries
 class CPProgram(Program):
     """`compiled`, for float64, allows numba."""
 
-    def __init__(self, plan: Plan, compiled: bool) -> None:
+    def __init__(self, plan: LossPlan, compiled: bool) -> None:
         self.compiled = compiled
         columns: list[list[Any]] = [[basis.size for basis in function.bases] for function in plan.functions]
         columns += [
@@ -37,9 +37,9 @@ class CPProgram(Program):
         for variable, sizes in enumerate(zip(*columns, strict=True)):
             groups.setdefault(sizes, []).append(variable)
         self.groups = list(groups.values())
-        self.weights: dict[Product, Array] = {}
+        self.weights: dict[PlannedProduct, Array] = {}
         """How many equal terms each term of a product stands for."""
-        self._squares: dict[int, Product] = {}
+        self._squares: dict[int, PlannedProduct] = {}
         forms = list(plan.forms)
         for place, form in enumerate(forms):
             if compiled and _is_fourth_power(form):
@@ -71,7 +71,7 @@ class CPProgram(Program):
             CPTensor(self.per_variable(arrays), self.arithmetic, like.tensor.exponent), like.bases
         )
 
-    def operand(self, product: Product) -> list[Array]:
+    def operand(self, product: PlannedProduct) -> list[Array]:
         if not product.monomial:
             self.weights[product] = np.ones(1, int)
             return [self.arithmetic.ones((1, 1, 1))] * len(self.groups)
@@ -79,12 +79,12 @@ class CPProgram(Program):
         self.weights[product] = np.ones(function.tensor.arrays[0].shape[1], int)
         return self.arrays(function)
 
-    def multiplier(self, product: Product) -> "_Multiplier":
+    def multiplier(self, product: PlannedProduct) -> "_Multiplier":
         multiplier = _Multiplier(self, product)
         self.weights[product] = multiplier.weights
         return multiplier
 
-    def pairing(self, form: Form) -> "_Pairing":
+    def pairing(self, form: PlannedForm) -> "_Pairing":
         pairs = len(self.weights[form.bra]) * len(self.weights[form.ket])
         check_entries(pairs * sum(form.operator.bond), self.arithmetic, "the pairs of terms in an integral")
         if id(form) in self._squares:
@@ -105,7 +105,7 @@ def _times(stack: Array, matrices: Array, arithmetic: Arithmetic) -> Array:
 class _Multiplier:
     """A product has a term for each pair of terms; a square has one for each unordered pair."""
 
-    def __init__(self, program: CPProgram, product: Product) -> None:
+    def __init__(self, program: CPProgram, product: PlannedProduct) -> None:
         self._arithmetic, (left, right) = (
             program.arithmetic,
             (program.weights[half] for half in product.halves),
@@ -173,7 +173,7 @@ def _pair_adjoints(
 class _Pairing:
     """A form between any two products."""
 
-    def __init__(self, program: CPProgram, form: Form) -> None:
+    def __init__(self, program: CPProgram, form: PlannedForm) -> None:
         self._arithmetic, self._form = program.arithmetic, form
         self._matrices = program.stacks(form.operator.matrices)
         inputs = np.argsort(np.concatenate(program.groups)).tolist()
@@ -246,7 +246,7 @@ class _Symmetric(_Pairing):
         return [[one.pull_back(part) for one, part in zip(self._congruences, adjoints, strict=True)], None]
 
 
-def _is_fourth_power(form: Form) -> bool:
+def _is_fourth_power(form: PlannedForm) -> bool:
     """Say whether a form is Σₘ wₘ f(xₘ)⁴ in each variable."""
     halves, stacks = form.bra.halves, {id(stack): stack for stack in form.operator.matrices}.values()
     if not (form.is_symmetric and halves and halves[0] is halves[1]):
@@ -258,7 +258,7 @@ def _is_fourth_power(form: Form) -> bool:
 class _FourthPower(_Pairing):
     """∫f⁴ by compiled kernels, over the unordered quadruples of terms: about a third of the pairs of pairs."""
 
-    def __init__(self, program: CPProgram, form: Form, square: Product) -> None:
+    def __init__(self, program: CPProgram, form: PlannedForm, square: PlannedProduct) -> None:
         from exacttensor.kernels.simd import aligned, padded, tiling
 
         super().__init__(program, form)

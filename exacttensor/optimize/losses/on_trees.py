@@ -12,7 +12,7 @@ import numpy as np
 from exacttensor.arithmetic import Arithmetic, Array, Scalar
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.tree_contraction import Contraction
-from exacttensor.optimize.losses.plan import Form, Plan, Product
+from exacttensor.optimize.losses.plan import LossPlan, PlannedForm, PlannedProduct
 from exacttensor.optimize.losses.program import Program
 from exacttensor.optimize.losses.unknowns import Function
 from exacttensor.tensors.cp import CPTensor
@@ -22,7 +22,7 @@ from exacttensor.tensors.limits import check_entries
 class TreeProgram(Program):
     """A CP function is its factors, as leaves under fixed diagonal cores."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: LossPlan) -> None:
         tree = plan.tree
         self.nodes = [*tree.leaf, *(node for node, below in enumerate(tree.children) if below)]
         self.places = np.argsort(self.nodes).tolist()
@@ -41,7 +41,7 @@ class TreeProgram(Program):
         cores = map(self.arithmetic.array, self.per_variable(arrays))
         return type(like)(like.tensor.with_cores(cores), like.bases)
 
-    def operand(self, product: Product) -> list[Array]:
+    def operand(self, product: PlannedProduct) -> list[Array]:
         tree = self.plan.tree
         if product.monomial:
             arrays = self.arrays(self.plan.functions[product.monomial[0].number])
@@ -55,15 +55,15 @@ class TreeProgram(Program):
             arrays[-1][tuple(np.arange(rank) % length for length in shape)] = self.arithmetic.scalar(1)
         return arrays
 
-    def multiplier(self, product: Product) -> "_Multiplier":
+    def multiplier(self, product: PlannedProduct) -> "_Multiplier":
         return _Multiplier(product, self.arithmetic)
 
-    def pairing(self, form: Form) -> "_Pairing":
+    def pairing(self, form: PlannedForm) -> "_Pairing":
         return _Pairing(self, form)
 
 
 class _Multiplier:
-    def __init__(self, product: Product, arithmetic: Arithmetic) -> None:
+    def __init__(self, product: PlannedProduct, arithmetic: Arithmetic) -> None:
         self._rules, self._arithmetic = product.rules, arithmetic
 
     def forward(self, left: list[Array], right: list[Array]) -> list[Array]:
@@ -110,7 +110,7 @@ class _Forms(Contraction):
 
 
 class _Pairing:
-    def __init__(self, program: TreeProgram, form: Form) -> None:
+    def __init__(self, program: TreeProgram, form: PlannedForm) -> None:
         self._program, self._form = program, form
         self._contraction: Contraction = _Forms(form.operator)
         self._transposed = self._contraction.with_matrices([stack.mT for stack in form.operator.matrices])

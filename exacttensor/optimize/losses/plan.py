@@ -20,7 +20,7 @@ from exacttensor.operators.discrete import DiscreteOperator, with_matrices
 from exacttensor.operators.images import pairing
 from exacttensor.operators.local import IDENTITY, LocalOperator
 from exacttensor.operators.tree_operator import Transfer, TreeOperator
-from exacttensor.optimize.losses.unknowns import Atom, Function, Integral, Monomial
+from exacttensor.optimize.losses.unknowns import Atom, Function, LossIntegral, Monomial
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
 
@@ -29,7 +29,7 @@ MOST_CONDITION = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class UnknownSpace:
     """One variable's coordinates, which `to_basis` takes to coefficients. No basis is the constant function."""
 
     basis: Basis | None
@@ -44,57 +44,61 @@ class Space:
 class Multiplication:
     """The coordinates of f·g in `space` are combine @ ((left @ f) * (right @ g)); None is the identity."""
 
-    space: Space
+    space: UnknownSpace
     left: Array
     right: Array
     combine: Array | None
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class PlannedProduct:
     """A monomial: 1, one of the functions, or the product of two `halves` by each variable's rule."""
 
     monomial: Monomial
-    spaces: tuple[Space, ...]
+    spaces: tuple[UnknownSpace, ...]
     varies: bool
-    halves: tuple["Product", ...] = ()
+    halves: tuple["PlannedProduct", ...] = ()
     rules: tuple[Multiplication, ...] = ()
 
 
-class Form(NamedTuple):
+class PlannedForm(NamedTuple):
     """⟨bra, A ket⟩ for each channel of the operator's root. A symmetric one has one function on both sides."""
 
-    bra: Product
-    ket: Product
+    bra: PlannedProduct
+    ket: PlannedProduct
     operator: DiscreteOperator
     is_symmetric: bool
 
 
-class Plan:
+class LossPlan:
     """`products` lists each monomial after its halves, and `reads` the form and the channel of each integral.
 
     The first `unknowns` of the functions vary.
     """
 
     def __init__(
-        self, integrals: Sequence[Integral], functions: Sequence[Function], unknowns: int, tree: DimensionTree
+        self,
+        integrals: Sequence[LossIntegral],
+        functions: Sequence[Function],
+        unknowns: int,
+        tree: DimensionTree,
     ) -> None:
         self.functions, self.unknowns, self.tree = functions, unknowns, tree
         self.arithmetic = functions[0].arithmetic
-        self.products: dict[Monomial, Product] = {}
-        self.forms: list[Form] = []
-        self._space = cache(Space)
-        found: dict[Integral, tuple[int, int]] = {}
+        self.products: dict[Monomial, PlannedProduct] = {}
+        self.forms: list[PlannedForm] = []
+        self._space = cache(UnknownSpace)
+        found: dict[LossIntegral, tuple[int, int]] = {}
         for integral in sorted(integrals, key=lambda integral: integral.operator is None):
             if integral not in found:
                 self.forms.append(self._form(integral))
                 found[integral] = len(self.forms) - 1, int(integral.operator is not None)
                 # An operator's first channel is the identity, so the plain inner product comes with it.
-                found.setdefault(Integral(*integral[:3]), (len(self.forms) - 1, 0))
+                found.setdefault(LossIntegral(*integral[:3]), (len(self.forms) - 1, 0))
         self.reads = [found[integral] for integral in integrals]
         del self._space
 
-    def _product(self, monomial: Monomial) -> Product:
+    def _product(self, monomial: Monomial) -> PlannedProduct:
         if monomial not in self.products:
             varies = any(atom.number < self.unknowns for atom in monomial)
             if len(monomial) == 1 and monomial[0].variables:
@@ -105,17 +109,17 @@ class Plan:
                     if monomial
                     else [None] * self.functions[0].dimension
                 )
-                self.products[monomial] = Product(monomial, tuple(map(self._space, bases)), varies)
+                self.products[monomial] = PlannedProduct(monomial, tuple(map(self._space, bases)), varies)
             else:
                 halves = self._product(monomial[::2]), self._product(monomial[1::2])
                 rule = cache(lambda left, right: _multiplication(left, right, self.arithmetic))
                 rules = tuple(map(rule, halves[0].spaces, halves[1].spaces))
-                self.products[monomial] = Product(
+                self.products[monomial] = PlannedProduct(
                     monomial, tuple(r.space for r in rules), varies, halves, rules
                 )
         return self.products[monomial]
 
-    def _derivative(self, atom: Atom, varies: bool) -> Product:
+    def _derivative(self, atom: Atom, varies: bool) -> PlannedProduct:
         """Return a derivative as the product of its function and 1, by a rule that differentiates."""
         halves, arithmetic = (self._product((Atom(atom.number),)), self._product(())), self.arithmetic
 
@@ -130,9 +134,9 @@ class Plan:
 
         bases = self.functions[atom.number].bases
         rules = tuple(rule(basis, atom.variables.count(j)) for j, basis in enumerate(bases))
-        return Product((atom,), tuple(one.space for one in rules), varies, halves, rules)
+        return PlannedProduct((atom,), tuple(one.space for one in rules), varies, halves, rules)
 
-    def _form(self, integral: Integral) -> Form:
+    def _form(self, integral: LossIntegral) -> PlannedForm:
         bra, ket, arithmetic = self._product(integral.bra), self._product(integral.ket), self.arithmetic
         if integral.operator is None:
             operator = _product_operator(self.tree, integral.weights)
@@ -147,7 +151,9 @@ class Plan:
         exact = (lambda local, rows, columns: local.matrix(rows, columns)) if is_weak else pairing
 
         @cache
-        def stacked(channels: tuple[LocalOperator, ...], rows: Space, columns: Space, own: Basis) -> Any:
+        def stacked(
+            channels: tuple[LocalOperator, ...], rows: UnknownSpace, columns: UnknownSpace, own: Basis
+        ) -> Any:
             if rows.basis is None:
                 return _constant_integral(channels[0], own, arithmetic), True
             if columns.basis is None:
@@ -160,7 +166,7 @@ class Plan:
 
         parts = map(stacked, operator.leaves, bra.spaces, ket.spaces, self.functions[0].bases)
         stacks, symmetries = zip(*parts, strict=True)
-        return Form(bra, ket, with_matrices(operator, stacks, arithmetic), all(symmetries))
+        return PlannedForm(bra, ket, with_matrices(operator, stacks, arithmetic), all(symmetries))
 
 
 def _product_operator(tree: DimensionTree, weights: Sequence[Any]) -> TreeOperator:
@@ -182,7 +188,7 @@ def _constant_integral(weight: LocalOperator, basis: Basis, arithmetic: Arithmet
 
 
 def _in_spaces(
-    stack: Array, rows: Space, columns: Space, arithmetic: Arithmetic, is_symmetric: bool
+    stack: Array, rows: UnknownSpace, columns: UnknownSpace, arithmetic: Arithmetic, is_symmetric: bool
 ) -> Array:
     """Return matrices between bases as those between the spaces' coordinates."""
     if rows.to_basis is not None:
@@ -198,14 +204,14 @@ def _in_spaces(
     return stack
 
 
-def _multiplication(left: Space, right: Space, arithmetic: Arithmetic) -> Multiplication:
+def _multiplication(left: UnknownSpace, right: UnknownSpace, arithmetic: Arithmetic) -> Multiplication:
     """Return the rule for a product: by values at points where that is stable, and else by exact coefficients."""
     assert left.basis is not None and right.basis is not None
     basis, coefficients = multiplication(left.basis, right.basis)
     combine, interpolation = None, _interpolation(basis, arithmetic)
     if interpolation is None:
         check_entries(left.size * right.size * basis.size, arithmetic, "the products of the basis functions")
-        space, combine = Space(basis), coefficients.rounded_in(arithmetic)
+        space, combine = UnknownSpace(basis), coefficients.rounded_in(arithmetic)
         sides = [
             arithmetic.eye(left.size).repeat(right.size, 0),
             np.tile(arithmetic.eye(right.size), (left.size, 1)),
@@ -213,7 +219,7 @@ def _multiplication(left: Space, right: Space, arithmetic: Arithmetic) -> Multip
     else:
         points, inverse = interpolation
         space, sides = (
-            Space(basis, inverse),
+            UnknownSpace(basis, inverse),
             [own.evaluate_in(points, arithmetic) for own in (left.basis, right.basis)],
         )
     for k, side in enumerate((left, right)):

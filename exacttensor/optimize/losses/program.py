@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from exacttensor.arithmetic import Array, Scalar
-from exacttensor.optimize.losses.plan import Form, Plan, Product
+from exacttensor.optimize.losses.plan import LossPlan, PlannedForm, PlannedProduct
 from exacttensor.optimize.losses.unknowns import Atom, Function
 
 
@@ -31,7 +31,7 @@ class Program(ABC):
     work = 0
     """The size of an evaluation, as far as compiled kernels would speed it up."""
 
-    def __init__(self, plan: Plan, forms: Sequence[Form]) -> None:
+    def __init__(self, plan: LossPlan, forms: Sequence[PlannedForm]) -> None:
         """`forms` stand for those of the plan, one for one."""
         self.plan, self.forms, self.arithmetic = plan, forms, plan.arithmetic
         self.needed = {side for form in forms for side in form[:2]}
@@ -42,8 +42,8 @@ class Program(ABC):
             sum(exponents[atom.number] for atom in form.bra.monomial + form.ket.monomial)
             for form in plan.forms
         ]
-        self._values: dict[Product, list[Array]] = {}
-        self._multipliers: dict[Product, Multiplier] = {}
+        self._values: dict[PlannedProduct, list[Array]] = {}
+        self._multipliers: dict[PlannedProduct, Multiplier] = {}
         for product in filter(self.needed.__contains__, plan.products.values()):
             if product.halves:
                 self._multipliers[product] = multiplier = self.multiplier(product)
@@ -68,14 +68,14 @@ class Program(ABC):
         """Invert `arrays`."""
 
     @abstractmethod
-    def operand(self, product: Product) -> list[Array]:
+    def operand(self, product: PlannedProduct) -> list[Array]:
         """Return the arrays of the constant 1, or of one function. An unknown's parameters come first in them."""
 
     @abstractmethod
-    def multiplier(self, product: Product) -> Multiplier: ...
+    def multiplier(self, product: PlannedProduct) -> Multiplier: ...
 
     @abstractmethod
-    def pairing(self, form: Form) -> Pairing: ...
+    def pairing(self, form: PlannedForm) -> Pairing: ...
 
     def _paired(self, place: int) -> tuple[list[Scalar], int]:
         bra, ket, *_ = self.forms[place]
@@ -101,9 +101,9 @@ class Program(ABC):
         by_form = [[zero] * len(mantissas) for mantissas, _ in self._sums.values()]
         for seed, (place, channel) in zip(seeds, self.plan.reads, strict=True):
             by_form[place][channel] = by_form[place][channel] + seed
-        adjoints: dict[Product, list[Array]] = {}
+        adjoints: dict[PlannedProduct, list[Array]] = {}
 
-        def add(products: Sequence[Product], parts: Sequence[list[Array] | None]) -> None:
+        def add(products: Sequence[PlannedProduct], parts: Sequence[list[Array] | None]) -> None:
             for product, arrays in zip(products, parts, strict=True):
                 if product.varies and arrays is not None:
                     if product not in adjoints:

@@ -110,7 +110,7 @@ _ARITHMETIC: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
 }
 
 
-class Formula:
+class LossFormula:
     """A quantity as a list of steps, each after its operands. `integrals` lists the distinct ones that it reads."""
 
     def __init__(self, result: Quantity, arithmetic: Arithmetic) -> None:

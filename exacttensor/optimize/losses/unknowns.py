@@ -33,7 +33,7 @@ Monomial: TypeAlias = tuple[Atom, ...]
 MAX_POWER = 16
 
 
-class Integral(NamedTuple):
+class LossIntegral(NamedTuple):
     """⟨bra, A ket⟩ for an `operator`, and otherwise ∫ bra · ket · Πⱼ weights[j](xⱼ)."""
 
     bra: Monomial
@@ -142,7 +142,7 @@ class Unknown(Traced):
     def integral(self, weights: Any = None) -> Quantity:
         """Return the integral over the whole domain, under weights as for a function's `integral`."""
         factors = tuple(self._functions[0]._weights(weights))
-        return _sum((c, Integral(m[::2], m[1::2], factors)) for m, c in self._terms.items())
+        return _sum((c, LossIntegral(m[::2], m[1::2], factors)) for m, c in self._terms.items())
 
     def inner(self, other: Any, weights: Any = None) -> Quantity:
         """Return ∫ self · other. The other may be an unknown, a given function, or `A @ unknown`."""
@@ -158,7 +158,7 @@ class Unknown(Traced):
             return Quantity.of(0)
         pairs = product(self._operand(left)._terms.items(), self._operand(right)._terms.items())
         ones = tuple(self._functions[0]._weights(None))
-        return _sum((a * b, Integral(m, n, ones, operator, bool(weak))) for (m, a), (n, b) in pairs)
+        return _sum((a * b, LossIntegral(m, n, ones, operator, bool(weak))) for (m, a), (n, b) in pairs)
 
 
 class Image(Traced):
@@ -187,6 +187,6 @@ class Image(Traced):
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = norm = integral = refuse
 
 
-def _sum(terms: Iterable[tuple[Quantity, Integral]]) -> Quantity:
+def _sum(terms: Iterable[tuple[Quantity, LossIntegral]]) -> Quantity:
     parts: Sequence[Quantity] = [c * Quantity("integral", datum=integral) for c, integral in terms]
     return sum(parts, Quantity.of(0))
