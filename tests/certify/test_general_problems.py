@@ -34,6 +34,11 @@ UNIT, FREE_END = DirichletLegendre(16, (0, 1)), PiecewiseC1(16, (0, 1), boundary
             Mapped(UNIT, centre=1),
             [np.pi**2],
         ),
+        (
+            Problem(1, (0, "log(2)"), "neumann", operator="-D[0]*exp(-x[0])*D[0]", weight="exp(x)"),
+            PiecewiseC1(24, (0, "log(2)"), ["7/20"]),
+            [0, np.pi**2],
+        ),
         (Problem(1, (0, 1), potential="-1/(4*x^2)"), UNIT, BESSEL),
         (Problem(1, (-1, 1), operator="-D[0]*(1 - x[0]^2)*D[0]"), Legendre(8), [0, 2]),
         (

@@ -166,7 +166,7 @@ def _carried(inner: list[fmpq], rows: Rows, outer: Squares) -> Squares:
 @lru_cache(maxsize=4096)
 def _rational_and_rest(constant: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
     """Take the content out of sums first, so that (π − 2)/(π/4 − 1/2) is seen to be 4."""
-    return (sympy.factor_terms(constant) if constant.has(sympy.Add) else constant).as_coeff_Mul()
+    return (sympy.factor_terms(constant, clear=True) if constant.has(sympy.Add) else constant).as_coeff_Mul()
 
 
 def merged(terms: Iterable[Term]) -> tuple[Term, ...]:

@@ -78,7 +78,8 @@ def _separable(operator: Hamiltonian, ritz: Ritz, digits: int, enlargements: int
         if not levels.upper:
             cause = "no gap is proved in one variable: its basis may miss a low state, or no level is bound"
             return Finding(Proof(witness), cause=cause)
-        if not levels.upper[0] - levels.lower[0] < _ROUGH * (abs(levels.upper[0]) + ritz.floor):
+        pairs = zip(levels.lower, levels.upper, strict=False)
+        if not all(high - low < _ROUGH * (max(map(abs, levels.upper)) + ritz.floor) for low, high in pairs):
             cause = "the trial functions in one variable converge slowly, or are not in the domain of H"
             return Finding(Proof(witness), cause=cause)
     return Finding(Proof(witness), count)
