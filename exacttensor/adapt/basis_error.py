@@ -1,8 +1,7 @@
 """An estimate of the error of a nested basis, from the energy that its last functions hold."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,32 +22,6 @@ class Tail(NamedTuple):
             return size
         more = (math.log(target) - math.log(self.error)) / math.log(self.decay)
         return size + math.ceil(min(max(1.1 * more, stride, size / 8), max(size, stride)))
-
-
-class Calibration:
-    """The factor by which the tails fell short of what the last growth of the bases really gained.
-
-    A tail knows one variable's energy. At a corner of the potential, fine detail in several comes together.
-    """
-
-    def __init__(self) -> None:
-        self.factor = 1.0
-        self.before: tuple[Any, float, float] | None = None
-
-    def expect(self, total: Any, basis_error: float, error: float) -> None:
-        """Note the sum of the levels before a growth, with the errors that `applied` led to."""
-        is_telling = 0 < error < 2 * basis_error
-        self.before = (total, basis_error / self.factor, error - basis_error) if is_telling else None
-
-    def applied(self, tails: Sequence[Tail], total: Any) -> list[Tail]:
-        """Return the tails with the factor, given the present sum of the levels."""
-        if self.before is not None:
-            earlier, estimate, other = self.before
-            gain = float(earlier - total) - other - 1e-14 * abs(float(total))
-            fall = max(estimate - sum(tail.error for tail in tails), estimate / 10)
-            if gain > 0:  # below rounding, the last factor stands
-                self.factor = min(2 * gain / fall, 100.0) if gain > fall else 1.0
-        return [Tail(self.factor * tail.error, tail.decay) for tail in tails]
 
 
 def estimate_tail(amplitudes: Array, levels: Array, frame: Array, spacing: float, stride: int) -> Tail:

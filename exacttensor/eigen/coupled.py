@@ -10,7 +10,7 @@ import numpy as np
 from exacttensor.adapt.basis.choose import is_dense, refit, stride
 from exacttensor.adapt.basis.projection import overlaps
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.basis_error import Calibration, Tail, estimate_tail
+from exacttensor.adapt.basis_error import Tail, estimate_tail
 from exacttensor.adapt.convergence import RANK_SAFETY, Pass, iteration_error
 from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
 from exacttensor.adapt.policy import Policy
@@ -63,7 +63,7 @@ class CoupledStates(Approximation):
         self.rough = Contraction(discretise(self.operator, self.bases, FLOAT64))
         self.energies = [well.energy for well in wells]
         self.spacing, self.stiffness = min(self.energies), 1.0
-        self.rng, self.calibration = np.random.default_rng(settings.seed), Calibration()
+        self.rng = np.random.default_rng(settings.seed)
         self.largest = starts.largest_size(wells)
         self.tails: list[Tail] = []
         self.error = self.stage = self.total = self.capped = self.work = 0.0
@@ -180,7 +180,7 @@ class CoupledStates(Approximation):
         elif settings.rank:
             iteration += last.capped
         if not settings.sizes:
-            self.tails = self.calibration.applied(self._tails(sweeper, self.bases), self.total)
+            self.tails = self._tails(sweeper, self.bases)
         basis = sum(tail.error for tail in self.tails)
         self.error = iteration + basis + (0 if settings.rank else rank)
         *cores, root = sweeper.state()
@@ -251,7 +251,6 @@ class CoupledStates(Approximation):
                 cores[leaf] = overlaps(self.bases[variable], old, fit[0], size + depth) @ cores[leaf]
         if self.bases == before:
             return False
-        self.calibration.expect(self.total, sum(tail.error for tail in tails), self.error)
         self.rough = self.rough.with_matrices(discretise(self.operator, self.bases, FLOAT64).matrices)
         cores = starts.in_sizes(self.tree, cores, [basis.size for basis in self.bases], arithmetic)
         if any(new.resized(old.size) != old for new, old in zip(self.bases, before, strict=True)):

@@ -8,7 +8,6 @@ from scipy.linalg import eigh_tridiagonal
 from scipy.special import jn_zeros
 
 import exacttensor as et
-from exacttensor.adapt.basis_error import Calibration, Tail
 from exacttensor.errors import ToleranceWarning
 
 CASES = {
@@ -53,14 +52,6 @@ def test_a_square_well_in_the_plane_has_its_continuum():
     potential = "-20*(1 if abs(x[0]) < 1 else 0)*(1 if abs(x[1]) < 1 else 0)"
     result = et.solve(et.Problem(2, "line", potential=potential), tol=1e-4, lower=False)
     assert list(result.certificate.is_eigenvalue) == [True]
-
-
-def test_tails_are_raised_when_a_growth_gained_more_than_they_told():
-    calibration = Calibration()
-    calibration.expect(1.0, basis_error=1e-8, error=1e-8)
-    assert calibration.applied([Tail(1e-10, 0.5)], 1 - 1e-7)[0].error > 1e-9
-    calibration.expect(1.0, basis_error=1e-8, error=1e-8)
-    assert calibration.applied([Tail(1e-10, 0.5)], 1 - 1e-10)[0].error == 1e-10
 
 
 def test_ranks_still_grow_in_a_stiff_basis():

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -73,12 +72,6 @@ class Landscape:
 
     def shifts(self, positions: Array) -> Array:
         return (positions - self.origin) / self.widths
-
-    def smoothed(self) -> "Landscape":
-        """Return the landscape of the polynomial terms alone, which has none of the ripples."""
-        smooth = copy(self)
-        smooth.uses = {factor: use for factor, use in self.uses.items() if power_of(factor) is not None}
-        return smooth
 
     def energies(self, shifts: Array) -> Array:
         """Return the potential at each row of shifts, and +∞ where it is undefined."""

@@ -92,9 +92,7 @@ def low_minima(
             *_crossings(landscape, alone)[: 8 * lowest.most],
             *(side * jitter * coupled for jitter in jitters for side in (1, -1)),
         ]
-        accuracy, smooth = 0.01, landscape.smoothed()
-        if 0 < len(smooth.uses) < len(landscape.uses):
-            starts.append(smooth.relaxed(np.zeros(len(alone)), accuracy)[1])
+        accuracy = 0.01
     found = sorted((landscape.relaxed(start, accuracy) for start in starts), key=lambda minimum: minimum[0])
     for minimum in found:
         lowest.admits(*minimum)

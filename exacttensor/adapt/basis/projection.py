@@ -5,16 +5,12 @@ import math
 import numpy as np
 import sympy
 
-from exacttensor.adapt.basis.choose import choose_basis, first_size
 from exacttensor.adapt.basis.discrete import DiscreteWell
 from exacttensor.adapt.basis.potential_1d import sampler
 from exacttensor.adapt.basis.sturm_liouville import cells_of
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import Array
 from exacttensor.bases.basis import Basis, Weighted
-
-HOLDING_SIZE = 250
-"""How far a first basis may grow so as to hold a state in every minimum."""
 
 
 def weight_of(basis: Basis) -> sympy.Expr:
@@ -58,11 +54,3 @@ def holds(basis: Basis, well: Well, packets: tuple[tuple[float, float], ...]) ->
     start, end = well.profile.ends
     clear = [(mean, width) for mean, width in packets if start + 4 * width < mean < end - 4 * width]
     return all(np.linalg.norm(gaussian_coefficients(basis, *packet)) ** 2 > 0.98 for packet in clear)
-
-
-def first_basis(well: Well, levels: int, depth: float, largest: int) -> Basis:
-    """Return a small basis to start from, which holds a state in each of the well's minima."""
-    size = min(first_size(well, levels, depth), largest)
-    while size < HOLDING_SIZE and not holds(choose_basis(well, size, depth), well, well.packets):
-        size = math.ceil(1.3 * size)
-    return choose_basis(well, min(size, largest), depth)

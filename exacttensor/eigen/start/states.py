@@ -126,7 +126,7 @@ def _hartree_states(
         parts.append(TreeTensor(tree, product_cores(tree, frames, taken, FLOAT64)))
     for place in range(len(wells[0].packets)):
         vectors = [guess(basis, well, *well.packets[place]) for basis, well in zip(bases, wells, strict=True)]
-        parts.append(TreeTensor(tree, _settled(contraction, vectors)))
+        parts.append(TreeTensor(tree, product_cores(tree, vectors, [()], FLOAT64)))
     return parts, is_crowded
 
 
@@ -162,18 +162,6 @@ def leaf_spectra(
         for j in np.flatnonzero(quanta == 0):
             spectra[j] = mean_field.eigenbasis(stacks[j], weights[contraction.tree.leaf[j]], FLOAT64)
     return spectra
-
-
-def _settled(contraction: Contraction, vectors: Sequence[Array]) -> list[Array]:
-    """Return cores of the product of `vectors`, each cut to the mean-field levels that make up most of it."""
-    cut, cores = [], product_cores(contraction.tree, vectors, [()], FLOAT64)
-    for vector, (_, frame) in zip(
-        vectors, leaf_spectra(contraction, cores, np.zeros(len(vectors))), strict=True
-    ):
-        shares = frame.T @ vector
-        shares[np.abs(shares) < 0.3 * np.abs(shares).max()] = 0
-        cut.append(frame @ shares / np.linalg.norm(shares))
-    return product_cores(contraction.tree, cut, [()], FLOAT64)
 
 
 def in_sizes(

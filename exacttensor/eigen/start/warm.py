@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exacttensor.adapt.basis.choose import choose_basis, stride
-from exacttensor.adapt.basis.projection import first_basis, holds, overlaps
+from exacttensor.adapt.basis.choose import choose_basis, first_size, stride
+from exacttensor.adapt.basis.projection import holds, overlaps
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
@@ -41,7 +41,7 @@ def choose_start(settings: Settings, wells: Sequence[Well], depth: float, larges
             return old.resized(size or old.size)
         if size:
             return choose_basis(well, size, depth)
-        usual = first_basis(well, levels, depth, largest)
+        usual = choose_basis(well, min(first_size(well, levels, depth), largest), depth)
         has_grown = isinstance(old, Hermite) and isinstance(usual, Hermite) and old.size > usual.size
         return choose_basis(well, old.size, depth) if old and has_grown else usual
 
