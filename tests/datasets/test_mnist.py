@@ -29,7 +29,7 @@ def arrays_of(data):
 def tiny(monkeypatch):
     """Make ARRAYS the published data."""
     sums = [hashlib.sha256(array.tobytes()).hexdigest() for array in ARRAYS]
-    monkeypatch.setattr(mnist, "PARTS", tuple(map(mnist.Part, NAMES, SHAPES, sums)))
+    monkeypatch.setattr(mnist, "PARTS", tuple(map(mnist.MnistFile, NAMES, SHAPES, sums)))
 
 
 @pytest.fixture
