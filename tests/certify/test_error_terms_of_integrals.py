@@ -73,6 +73,10 @@ def test_ranges_through_a_removable_singularity(text, start, end):
     assert high - low < (2e4 if end > 1 else 1.5)
 
 
+def test_another_symbol_is_not_taken_for_the_variable():
+    assert range_beside(from_text("x") / sympy.Symbol("a"), sympy.S.Zero, 1, 0.1) == (-np.inf, np.inf)
+
+
 def test_the_strength_of_a_pole_is_enclosed_sharply():
     low, high = range_beside(from_text("-sec(x)^2/4"), sympy.pi / 2, -1, 1e-3, 2)
     assert -0.250001 < low <= -0.25 * (1e-3 / np.sin(1e-3)) ** 2 and -0.25 <= high < -0.249999

@@ -85,8 +85,8 @@ def dominant(expression: sympy.Expr, point: sympy.Expr, side: int = 1) -> Domina
 
     Raises `InputError` if it holds a choice between formulas, or is seen not to be real there.
     """
-    if expression.has(*CHOICES):
-        raise InputError(f"{expression} has several formulas")
+    if expression.has(*CHOICES) or expression.free_symbols - {VARIABLE}:
+        raise InputError(f"{expression} is not one formula in x alone")
     place = point + side * _Exp(-S) if point.is_finite else sympy.sign(point) * _Exp(S)
     return _split(_tails_shown(expression, place), place)
 
