@@ -114,6 +114,8 @@ def _candidates(
 
 def tail_form(operator: SturmLiouville, node: float, side: int, level: float) -> arb | None:
     """Return the least energy on the tail from `node` to side·∞, over u(node)²; None if it is not proved."""
+    if operator.is_schrodinger:
+        return None
     flux, height = liouville_potential(operator)
     tail = Interval(*(sympy.Rational(node), side * sympy.oo)[::side])
     if not (is_continuous(operator.kinetic, tail) and is_continuous(flux, tail)):

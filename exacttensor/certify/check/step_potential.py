@@ -51,9 +51,11 @@ class Steps:
             for end, point, side in operator.finite_ends():
                 if cells[-end] is None and operator.ends[end] in ("dirichlet", "friedrichs"):
                     form = end_form(operator, point, side, self.lengths[-end], level)
+                    if form is None and min(kinetics[-end], excess[-end]) >= 0:
+                        form = arb(0)  # a wall takes no energy away
                     cells[-end], free[end] = None if form is None else (form, arb(0)), False
             for end in (0, 1):
-                if cells[-end] is None and operator.ends[end] == "infinite" and not operator.is_schrodinger:
+                if cells[-end] is None and operator.ends[end] == "infinite" and kinetics[-end] >= 0:
                     form = tail_form(operator, float(self.nodes[1 - 3 * end]), 2 * end - 1, level)
                     cells[-end] = None if form is None else (form, arb(0))
             return self._negative_pivots(cells, free)
@@ -135,7 +137,7 @@ def _cell_form(length: arb | None, kinetic: float, excess: float) -> tuple[arb, 
     Here s and t are the end values, and equality holds for a solution. A tail has no length.
     """
     if length is None:
-        return ((arb(max(kinetic, 0.0)) * min(excess, 1e300)).sqrt(), arb(0)) if excess >= 0 else None
+        return ((arb(kinetic) * min(excess, 1e300)).sqrt(), arb(0)) if min(kinetic, excess) >= 0 else None
     if not (0 < kinetic < inf and -inf < excess):
         return None
     if excess == 0:

@@ -98,6 +98,7 @@ class Infimum(Witness[SturmLiouville]):
 
     def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
         require(all(balls.scalar(c) >= 0 for c in operator.operator.ends), "a Robin condition attracts")
+        require(extent(operator.kinetic, operator.domain)[0] >= 0, "the leading coefficient may be negative")
         least = extent(operator.height, operator.domain)[0]
         require(least > -math.inf, "the potential has no proved infimum")
         return Levels.of([arb(least)], count)

@@ -11,7 +11,7 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Array
-from exacttensor.arithmetic.rigorous.intervals import at_infinity, hull
+from exacttensor.arithmetic.rigorous.intervals import at_infinity, hull, range_beside
 from exacttensor.certify.check.continuum import limits_at_infinity
 from exacttensor.certify.check.singular_end import end_bounds, end_form, liouville_potential, power_beside
 from exacttensor.certify.check.step_potential import Mesh, StepPotential, coefficient_ranges
@@ -136,7 +136,10 @@ class Refinement:
             phases, order = depths * np.sqrt(self.spread), 1.0
             if lows[cell] == -inf or not regular[cell]:
                 if (singular := self._singular_end(point, side, np.diff(self.nodes)[cell])) is None:
-                    return np.zeros(len(lows))
+                    if not range_beside(self.operator.height, point, side, _SPECK)[0] > self.level:
+                        return np.zeros(len(lows))
+                    blocked[cell] = not heights[cell] > 0  # a wall, which is treated like a tail
+                    continue
                 order, loss = singular
                 phases, heights[cell] = depths * np.sqrt(scale), 0.0
                 errors[cell] = scale + loss / lengths[cell] ** 2
