@@ -113,6 +113,8 @@ class _Search:
                 information[node] = self._information(values * values)
         self.order = order[:-1]
         self.state = _State(network, information, sum(core.size for core in cores), sum(information))
+        self.explored: dict[tuple[int, int], tuple[int, bool]] = {}
+        """By mover and radius: the moves tried, and if the radius cut them short, where none lowers the storage."""
 
     def _budget(self) -> Budget:
         return Budget(self.arithmetic, self.tol, self.steps)
@@ -138,18 +140,24 @@ class _Search:
 
     def _relocate(self, mover: int, radius: int, smooth: bool) -> bool:
         """Put the subtree `mover` at its best place within `radius` steps; say whether it moved."""
+        if not smooth and (mover, radius) in self.explored:  # both descents try the same moves
+            tried, cut_short = self.explored[mover, radius]
+            self.moves_left, self.cut_short = self.moves_left - tried, self.cut_short or cut_short
+            return False
         home = best = self.state
+        allowed, least, cut_short = self.moves_left, home.storage, False
         home.network.move_centre(home.network.shape.parent[mover])
         stack = [(home, True, True)]
         while stack and self.moves_left > 0:
             state, up, down = stack.pop()
             for move, upward in _steps(state.network.shape, mover, up, down):
                 if len(state.moves) == radius:
-                    self.cut_short = True
+                    self.cut_short = cut_short = True
                     break
                 if state.network.joined_size(move[0]) > max(_LARGEST_JOIN, home.storage):
                     continue
                 after = self._after(state, move)
+                least = min(least, after.storage)
                 if (
                     after.total_information < best.total_information - 0.01
                     if smooth
@@ -158,6 +166,10 @@ class _Search:
                     best = after
                 if after.storage <= _DETOUR * home.storage:
                     stack.append((after, upward, not upward))
+        if best is not home:
+            self.explored.clear()
+        elif least == home.storage:
+            self.explored[mover, radius] = allowed - self.moves_left, cut_short
         self.moves += best.moves
         self.state, best.moves = best, []
         return best is not home
