@@ -71,7 +71,7 @@ def _with_waves(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | Non
     terms = []
     for addend in sympy.Add.make_args(weight):
         constant, rest = addend.as_independent(X, as_Add=False)
-        waves: list[int] = []
+        waves: list[tuple[int, bool]] = []
         for wave, power in (factor.as_base_exp() for factor in sympy.Mul.make_args(rest) if factor != 1):
             if not (isinstance(wave, sympy.cos | sympy.sin) and power.is_Integer and power > 0):
                 return None
