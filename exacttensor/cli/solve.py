@@ -5,7 +5,22 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, given, option, parsed
+from exacttensor.cli.options import (
+    Boundary,
+    Csv,
+    Digits,
+    Dimension,
+    Domain,
+    Json,
+    Kinetic,
+    Latex,
+    OperatorFormula,
+    Potential,
+    Seed,
+    given,
+    option,
+    parsed,
+)
 from exacttensor.cli.output import check_one_format, check_targets, show
 from exacttensor.errors import InputError
 from exacttensor.storage.figures import check_format, save_figure
@@ -46,28 +61,17 @@ def solve(
     ] = None,
     save: Annotated[Path | None, option("FILE", "Save the result, also after Ctrl-C.")] = None,
     plot: Annotated[Path | None, option("FILE", "Draw the convergence and the eigenfunctions.")] = None,
-    potential: Annotated[
-        str | None, option("FORMULA", "In x[0] … x[d-1], such as sum(x[i]^2 for i in range(d)). [default: 0]")
-    ] = None,
-    operator: Annotated[
-        str | None, option("FORMULA", "In place of --kinetic, with D[i] for ∂/∂x[i]: -D[0]*(1 - x^2)*D[0].")
-    ] = None,
+    potential: Potential = None,
+    operator: OperatorFormula = None,
     weight: Annotated[str | None, option("FORMULA", "The w of Hu = λwu. [default: 1]")] = None,
     observe: Annotated[
         list[str] | None,
         option("FORMULA", "Show this operator's matrix between the states. May be repeated."),
     ] = None,
-    dimension: Annotated[int | None, option("D", "Number of variables, d.")] = None,
-    domain: Annotated[
-        list[str] | None, option("S T", "Of every variable: two ends, or line, half-line or levels(n).")
-    ] = None,
-    boundary: Annotated[
-        list[str] | None,
-        option("NAME…", "dirichlet, neumann, periodic or robin(c): one, or d. [default: dirichlet]"),
-    ] = None,
-    kinetic: Annotated[
-        list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
-    ] = None,
+    dimension: Dimension = None,
+    domain: Domain = None,
+    boundary: Boundary = None,
+    kinetic: Kinetic = None,
     dipole: Annotated[
         list[str] | None, option("FORMULA", "A component of the dipole, for intensities. Up to three.")
     ] = None,

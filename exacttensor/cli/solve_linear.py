@@ -5,7 +5,22 @@ from typing import Annotated
 
 import typer
 
-from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, given, option, parsed
+from exacttensor.cli.options import (
+    Boundary,
+    Csv,
+    Digits,
+    Dimension,
+    Domain,
+    Json,
+    Kinetic,
+    Latex,
+    OperatorFormula,
+    Potential,
+    Seed,
+    given,
+    option,
+    parsed,
+)
 from exacttensor.cli.output import check_one_format, check_targets, show
 from exacttensor.cli.solve import read_problem
 from exacttensor.errors import InputError
@@ -33,21 +48,12 @@ def solve_linear(
     ] = None,
     save: Annotated[Path | None, option("FILE", "Save the solution, also after Ctrl-C.")] = None,
     plot: Annotated[Path | None, option("FILE", "Draw u along its first two variables.")] = None,
-    potential: Annotated[str | None, option("FORMULA", "In x[0] … x[d-1]. [default: 0]")] = None,
-    operator: Annotated[
-        str | None, option("FORMULA", "In place of --kinetic, with D[i] for ∂/∂x[i].")
-    ] = None,
-    dimension: Annotated[int | None, option("D", "Number of variables, d.")] = None,
-    domain: Annotated[
-        list[str] | None, option("S T", "Of every variable: two ends, or line or half-line.")
-    ] = None,
-    boundary: Annotated[
-        list[str] | None,
-        option("NAME…", "dirichlet, neumann, periodic or robin(c): one, or d. [default: dirichlet]"),
-    ] = None,
-    kinetic: Annotated[
-        list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
-    ] = None,
+    potential: Potential = None,
+    operator: OperatorFormula = None,
+    dimension: Dimension = None,
+    domain: Domain = None,
+    boundary: Boundary = None,
+    kinetic: Kinetic = None,
     csv: Csv = None,
     latex: Latex = False,
     as_json: Json = False,
