@@ -14,7 +14,10 @@ from exacttensor.certify.check.linear.comparison import below
 from exacttensor.certify.check.linear.enclosure import enclose_form
 from exacttensor.certify.check.linear.forms import forms_of
 from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel, require_operator_domain
+from exacttensor.certify.check.splitting import remainder
 from exacttensor.certify.check.witness import FAILURES
+from exacttensor.certify.search.coupled import diagonal_pieces
+from exacttensor.errors import InputError
 
 INTEGRAL = arb("0.0351442537387884288971")  # of the solution of −Δu = 1 on the unit square
 PROBLEM = et.Problem(2, (0, 1))
@@ -109,3 +112,31 @@ def test_verify_rejects_what_the_witness_does_not_prove(solution):
         {"known": stored, "equation": replace(solution.equation, formula=et.Operator("1.001", 2))},
     ):
         assert not et.verify(replace(solution, **changes))
+
+
+def test_boundary_values_with_a_hidden_jump_are_refused():
+    """The derivative of atan(1/x) is smooth as a formula, and misses the point mass at 0."""
+    with pytest.raises(InputError, match=r"boundary_values.*jump"):
+        et.solve_linear(et.Problem(1, (-1, 1)), "1 + x", boundary_values="atan(1/x)")
+
+
+@pytest.mark.parametrize(
+    ("domain", "boundary", "coefficient"),
+    [((-1, 1), "dirichlet", "2 + atan(1/x[0])"), ((0, 1), "neumann", "1/x[0]")],
+)
+def test_a_flux_that_jumps_or_leaks_at_an_end_gives_no_residual(domain, boundary, coefficient):
+    problem = et.Problem(1, domain, boundary, operator=f"-D[0]*({coefficient})*D[0]")
+    basis = PiecewiseC1(8, domain, boundary=boundary)
+    require_operator_domain([et.Problem(1, domain).one_dimensional(0)], basis, problem.ends[0])
+    with pytest.raises(FAILURES):
+        require_operator_domain([problem.one_dimensional(0)], basis, problem.ends[0])
+
+
+def test_a_frame_meets_the_robin_condition_of_the_comparison():
+    """With less kinetic energy and the same term at the end, the condition on the slope is another."""
+    operator = "-D[0]^2 - D[1]^2 - D[2]^2 - D[0]*D[1]"
+    problem = et.Problem(3, (0, 1), ["dirichlet", "dirichlet", "robin(-1/2)"], operator=operator)
+    part, basis = below(problem).parts[2], DirichletLegendre(2, (0, 1))
+    assert remainder(below(problem), diagonal_pieces(below(problem))).parts[2] == part
+    with pytest.raises(FAILURES, match="another Robin"):
+        require_operator_domain([part.having(sympy.S.Half, part.potential).operator], basis, problem.ends[2])

@@ -220,19 +220,28 @@ class Cluster(Piece):
 
 @dataclass(frozen=True, eq=False)
 class CrossDerivatives(Piece):
-    """The kinetic matrix less a diagonal one, if that difference is positive definite."""
+    """The kinetic matrix less a diagonal one, if that difference is positive definite apart from rows of zeros."""
 
     diagonal: tuple[sympy.Expr, ...]
 
     def form(self, operator: Hamiltonian) -> Form:
         require(not operator.lent and len(self.diagonal) == len(operator), "the diagonal does not fit")
-        identity = BALLS.eye(len(operator))
-        difference = operator.kinetic_matrix(BALLS) - identity * BALLS.array(list(self.diagonal))
-        require(
-            pencil.eigenvalues(difference, identity, BALLS, rough=True)[0] > 0, "the diagonal is too large"
-        )
         own = enumerate(zip(operator.parts, self.diagonal, strict=True))
-        return Form(kinetic=[*operator.cross, *((j, j, part.kinetic - kept) for j, (part, kept) in own)])
+        taken = [
+            *operator.cross,
+            *((j, j, part.kinetic - kept) for j, (part, kept) in own if kept != part.kinetic),
+        ]
+        rows = sorted({j for entry in taken for j in entry[:2]})
+        difference = operator.kinetic_matrix(BALLS) - BALLS.eye(len(operator)) * BALLS.array(
+            list(self.diagonal)
+        )
+        require(
+            rows
+            and pencil.eigenvalues(difference[np.ix_(rows, rows)], BALLS.eye(len(rows)), BALLS, rough=True)[0]
+            > 0,
+            "the diagonal is too large",
+        )
+        return Form(kinetic=taken)
 
 
 def _less(least: object) -> Term:

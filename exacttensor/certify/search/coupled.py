@@ -39,14 +39,16 @@ def normal_modes(dimension: int, digits: int) -> NormalModes:
 
 
 def diagonal_pieces(operator: Hamiltonian) -> Pieces:
-    """Return the piece, if one is needed, that leaves the largest multiple of the kinetic matrix's diagonal."""
+    """Return the piece, if one is needed, that leaves the largest multiple of the crossed variables' diagonal."""
     if operator.is_diagonal:
         return ()
     with BALLS.context():
         kinetic = operator.kinetic_matrix(BALLS).astype(float)
     roots = np.sqrt(kinetic.diagonal())
     share = sympy.Rational(float(np.linalg.eigvalsh(kinetic / roots / roots[:, None])[0]) * (1 - 1e-6))
-    return (CrossDerivatives(tuple(share * part.kinetic for part in operator.parts)),)
+    crossed = {j for entry in operator.cross for j in entry[:2]}
+    kept = (part.kinetic * (share if j in crossed else 1) for j, part in enumerate(operator.parts))
+    return (CrossDerivatives(tuple(kept)),)
 
 
 def is_harmonic(operator: Hamiltonian) -> bool:

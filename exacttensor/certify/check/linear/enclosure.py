@@ -16,12 +16,14 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
+from exacttensor.certify.check.domains import is_continuous
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.linear.comparison import below
 from exacttensor.certify.check.linear.forms import Forms, limb_balls, source_tree
 from exacttensor.certify.check.linear.heat_kernel import HeatKernel
 from exacttensor.certify.check.linear.source import Source
 from exacttensor.certify.check.witness import FAILURES, Witness, require
+from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.operator import Operator
 from exacttensor.operators.problem.problem import Problem
@@ -46,8 +48,22 @@ class Equation:
     def _source(self, multiple: sympy.Rational, lifted: bool = True) -> Source:
         formula = self.formula if multiple == 1 else self.formula * multiple
         if lifted and self.lifting is not None:
-            formula = formula - self.problem.hamiltonian @ self.lifting
+            formula = formula - self._image
         return Source(self.problem.domains, formula, self.function, multiple)
+
+    @cached_property
+    def _image(self) -> Operator:
+        """H times g. Its image of 1 is Hg only if neither g nor its flux jumps, which would leave a point mass."""
+        assert self.lifting is not None
+        image, tree = self.problem.hamiltonian @ self.lifting, source_tree(self.source)
+        for operator, order in ((self.lifting, 0), (image, 1)):
+            for j, (domain, channels) in enumerate(
+                zip(self.problem.domains, operator.on(tree).leaves, strict=True)
+            ):
+                factors = (local.orders[order] for local in channels if order in local.orders)
+                if j not in self.problem.levels and not all(is_continuous(f, domain) for f in factors):
+                    raise InputError(f"it may have a jump, a kink or a pole in x[{j}]; give a smooth formula")
+        return image
 
     @cached_property
     def source(self) -> Source:

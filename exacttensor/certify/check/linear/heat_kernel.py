@@ -17,16 +17,15 @@ from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.gram_factor import inverse_cholesky
-from exacttensor.certify.check.domains import meets_essential_conditions
+from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.pieces import Piece
 from exacttensor.certify.check.splitting import Separable, remainder, separable_part
 from exacttensor.certify.check.squared_operator import Image, image
-from exacttensor.certify.check.sturm_liouville import SturmLiouville
+from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import require
-from exacttensor.operators.factors import has_jumps
 from exacttensor.operators.local import LocalOperator
-from exacttensor.operators.problem.ends import Ends, value_at
+from exacttensor.operators.problem.ends import Ends, value_at, with_robin_terms
 from exacttensor.operators.problem.problem import Problem
 
 MAX_TERMS = 20_000
@@ -38,14 +37,21 @@ def require_operator_domain(operators: Iterable[LocalOperator], basis: Basis, en
     require(basis.smoothness >= 1, "the functions are not C¹")
     require(meets_essential_conditions(basis, kinds), "the functions miss a Dirichlet or periodic condition")
     for local in operators:
-        require(not any(has_jumps(w) for order, w in local.orders.items() if order), "a coefficient jumps")
-        if "periodic" in kinds and local.kinetic != 0:
-            start, end = (value_at(local.kinetic, basis.domain, side) for side in (0, 1))
-            require(start is not None and start == end, "a coefficient is not periodic")
+        coefficients = (coefficient for order, coefficient in local.orders.items() if order)
+        require(all(is_continuous(one, basis.domain) for one in coefficients), "a coefficient may jump")
+        if local.kinetic == 0:
+            continue
+        require(suits_infinity(basis, [local.kinetic]), "the functions do not vanish at infinity")
+        # A condition on the slope cancels the flux only if the leading coefficient is finite there.
+        sides = (side for side, kind in enumerate(kinds) if kind in (*FREE, "periodic"))
+        limits = {value_at(local.kinetic, basis.domain, side) for side in sides}
+        require(None not in limits, "the leading coefficient is not finite at a free end")
+        require("periodic" not in kinds or len(limits) == 1, "a coefficient is not periodic")
+        require(local == with_robin_terms(local, ends, basis.domain), "the form has another Robin condition")
     values, slopes = basis.raw.end_values(0), basis.raw.end_values(1)
     misfits = [slopes[0] - slopes[1]] if "periodic" in kinds else []
     for side, end in enumerate(ends):
-        if end.kind in ("neumann", "robin"):
+        if end.kind in FREE:
             misfits.append(slopes[side] + values[side] * (end.coefficient if side else -end.coefficient))
     require(all(misfit.terms == () for misfit in misfits), "the functions miss a condition on the slope")
 
