@@ -63,7 +63,7 @@ def study(
     """
     paper = next(run for run in RUNS if run.table == 2)
     is_paper = problem is None
-    problem = paper.problem() if is_paper else Problem.of(problem)
+    problem = paper.problem() if problem is None else Problem.of(problem)
     problem.require_schrodinger("the precision study")
     counts = _distinct(problem.dimension if dimensions is None else dimensions, "dimension")
     counts = [whole(count, "the dimension of a study", 1, MAX_DIMENSION) for count in counts]

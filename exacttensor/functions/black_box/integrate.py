@@ -174,7 +174,10 @@ class _Cubature:
 
     def _floor(self) -> float:
         """Return the error below which the rules would resolve the interpolant's errors, not the function."""
-        return self.cross.threshold / 100 * abs(float(self.total))
+        error, earlier = self.cross.threshold * abs(float(self.total)), self._earlier
+        if earlier is not None:
+            error = min(error, math.ldexp(earlier.sampled, min(earlier.exponent - self.exponent, 100)))
+        return error / 100
 
     def resolve(self) -> bool:
         """Refine the rules whose errors matter, until none does. Say whether any was."""
@@ -196,7 +199,7 @@ class _Cubature:
         total, earlier = abs(float(self.total)), self._earlier
         if not (magnitude or total):
             return Check(math.inf, suspects, "the function is zero at every point seen; centre and scale it")
-        self._earlier = _Round(self.total, sampled, self.exponent)
+        floor, self._earlier = self._floor(), _Round(self.total, sampled, self.exponent)
         rounding = 2 * float(self.arithmetic.epsilon) * max(magnitude, total) * math.sqrt(len(self.rules))
         if earlier is not None:
             # If the integral has moved by more than the last sample showed, this sample is as hopeful.
@@ -211,7 +214,7 @@ class _Cubature:
         allowed = max(self._allowed(), 4 * ROUNDINGS * rounding if total <= error else 0)
         if error <= allowed or math.log2(error) + self.exponent < self.best[0] or earlier is None:
             self.best = math.log2(error) + self.exponent, self.total, self.exponent
-        is_final = self._floor() <= allowed
+        is_final = floor <= allowed
         obstacle = ""
         if is_final and of_rules > max(allowed, sampled):
             variable = int(np.argmax(self.rule_errors))

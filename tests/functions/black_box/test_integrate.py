@@ -47,6 +47,12 @@ def test_genz_families(family):
         assert found.converged and found.value == pytest.approx(true, rel=tol, abs=0)
 
 
+def test_the_rules_are_refined_when_the_first_interpolant_is_exact():
+    function, true = integrand("oscillatory", 5, 12)
+    found = et.integrate(function, (0, 1), 5)
+    assert found.converged and found.value == pytest.approx(true, rel=1e-10)
+
+
 def test_an_ising_integral_takes_few_calls():
     def ising(X):
         return 2 / (1 + X.cumprod(axis=1).sum(axis=1)) / (1 + X[:, ::-1].cumprod(axis=1).sum(axis=1))
