@@ -57,7 +57,7 @@ def verdict(
             "barrier; lower `size`, or leave `rank`, `tree`, `digits` and `method` to the solver"
         )
     if False in certificate.is_eigenvalue and outcome.stop != "range":
-        state = list(certificate.is_eigenvalue).index(False)
+        state = settings.first + list(certificate.is_eigenvalue).index(False)
         return tolerance, f"state {state} is not below the continuum, so its value is no eigenvalue"
     if outcome.stop == "unconfined" and not all(certificate.is_eigenvalue):
         return tolerance, STOPS["unconfined"]
