@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -46,11 +45,11 @@ def two_chains(problem: Problem, wells: Sequence[Well]) -> DimensionTree:
     shares = np.cumsum(np.exp(-energies[order] / energies.min()))
     cut = int(np.clip(np.searchsorted(shares, shares[-1] / 2), 1, len(order) - 1))
     sides = order[:cut], order[: cut - 1 : -1]
-    return DimensionTree.from_nested([reduce(_joined, side[1:], side[:1]) for side in sides])
-
-
-def _joined(chain: Sequence[object], leaf: int) -> Sequence[object]:
-    return [chain, leaf]
+    chains: list[object] = [side[0] for side in sides]
+    for k, side in enumerate(sides):
+        for leaf in side[1:]:
+            chains[k] = [chains[k], leaf]
+    return DimensionTree.from_nested(chains)
 
 
 def _length(weights: np.ndarray, order: Sequence[int]) -> float:
