@@ -19,7 +19,7 @@ from exacttensor.errors import LimitError, ProblemError, SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.linear.mesh import Mesh
-from exacttensor.operators.factors import has_jumps
+from exacttensor.operators.continuity import has_jumps
 from exacttensor.operators.problem.problem import Problem
 
 _SINGULAR = 1e3

@@ -18,10 +18,10 @@ from exacttensor.errors import FormulaError, LimitError, MismatchError, NonFinit
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import to_text
+from exacttensor.operators.continuity import has_jumps
 
 MAX_ORDER = 16
 ONE, HALF = sympy.S.One, sympy.S.Half
-_JUMPS = (sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.Piecewise)
 
 Entries: TypeAlias = tuple[tuple[tuple[int, int], sympy.Expr], ...]
 """The ((row, column), value) of a matrix that are not zero, in ascending order."""
@@ -172,11 +172,6 @@ def normal_form(word: Word) -> tuple[tuple[int, sympy.Expr], ...]:
     for degree, weight in parts:
         totals[degree] += weight
     return tuple((degree, weight) for degree, weight in totals.items() if weight != 0)
-
-
-def has_jumps(weight: sympy.Expr) -> bool:
-    """Return whether a coefficient holds a function of X that may jump."""
-    return any(part.has(X) for part in weight.atoms(*_JUMPS))
 
 
 def slope(weight: sympy.Expr) -> sympy.Expr:

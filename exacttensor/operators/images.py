@@ -18,7 +18,8 @@ from exacttensor.bases.families.indicator import Indicator
 from exacttensor.bases.legendre import Legendre
 from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas.symbols import X
-from exacttensor.operators.factors import Derivative, has_jumps, slope, value_at
+from exacttensor.operators.continuity import has_jumps
+from exacttensor.operators.factors import Derivative, slope, value_at
 from exacttensor.operators.local import LocalOperator
 
 _DOUBLINGS = 6

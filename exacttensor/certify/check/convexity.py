@@ -15,11 +15,11 @@ from flint import arb
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.rigorous.intervals import extent
 from exacttensor.bases.interval import Interval
-from exacttensor.certify.check.domains import is_continuous
 from exacttensor.certify.check.hamiltonian import Form, Hamiltonian
 from exacttensor.certify.check.pieces import BALLS, Ridge
 from exacttensor.certify.check.witness import Levels, Witness, require
 from exacttensor.formulas.symbols import X
+from exacttensor.operators.continuity import is_continuous
 
 
 @dataclass(frozen=True, eq=False)

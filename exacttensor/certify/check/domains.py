@@ -2,21 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 
 import sympy
 
-from exacttensor.arithmetic.rigorous.intervals import at_infinity, extent
-from exacttensor.arithmetic.rigorous.zeros import critical_parts, crossings
+from exacttensor.arithmetic.rigorous.intervals import at_infinity
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError, MismatchError, NonFiniteError
-from exacttensor.formulas.signs import compare
+from exacttensor.errors import MismatchError, NonFiniteError
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Problem
-
-_JUMPS = (sympy.Piecewise, sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.sign, sympy.Derivative)
 
 
 def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
@@ -96,22 +90,3 @@ def _meets(basis: Basis, ends: tuple[str, str], kind: str, derivative: int) -> b
         return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == kind)
     except NonFiniteError:
         return False
-
-
-def is_continuous(function: sympy.Expr, domain: Interval) -> bool:
-    """Return whether a function has no switch that jumps, and no pole or branch point inside the domain."""
-    if function.is_polynomial(X):
-        return True
-    return not function.has(*_JUMPS) and not any(
-        _may_vanish(part, domain) for part in critical_parts(function)
-    )
-
-
-def _may_vanish(function: sympy.Expr, domain: Interval) -> bool:
-    """Return False if a function is proved to have no zero in the open domain."""
-    with suppress(InputError, TypeError):
-        points = crossings(function, sympy.S.Zero, domain.start, domain.end)
-        if all(compare(point, domain.start) <= 0 or compare(point, domain.end) >= 0 for point in points):
-            return False
-    low, high = extent(function, domain)
-    return low <= 0 <= high

@@ -26,9 +26,9 @@ from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.arithmetic.rigorous.intervals import hull, range_beside, ranges
 from exacttensor.bases.interval import Interval
-from exacttensor.certify.check.domains import is_continuous
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.formulas.symbols import X
+from exacttensor.operators.continuity import is_continuous
 
 _BALLS = Balls(40)
 

@@ -18,12 +18,13 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.certify.check import pencil
-from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions, suits_infinity
+from exacttensor.certify.check.domains import meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import is_real
 from exacttensor.certify.check.squared_operator import image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered, require
 from exacttensor.formulas.symbols import X
+from exacttensor.operators.continuity import is_continuous
 
 
 @dataclass(frozen=True)

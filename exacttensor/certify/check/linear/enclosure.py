@@ -16,7 +16,6 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
-from exacttensor.certify.check.domains import is_continuous
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.linear.comparison import below
 from exacttensor.certify.check.linear.forms import Forms, limb_balls, source_tree
@@ -25,6 +24,7 @@ from exacttensor.certify.check.linear.source import Source
 from exacttensor.certify.check.witness import FAILURES, Witness, require
 from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.operators.continuity import is_continuous
 from exacttensor.operators.operator import Operator
 from exacttensor.operators.problem.problem import Problem
 

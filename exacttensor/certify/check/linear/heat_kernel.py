@@ -17,13 +17,14 @@ from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.gram_factor import inverse_cholesky
-from exacttensor.certify.check.domains import is_continuous, meets_essential_conditions, suits_infinity
+from exacttensor.certify.check.domains import meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.pieces import Piece
 from exacttensor.certify.check.splitting import Separable, remainder, separable_part
 from exacttensor.certify.check.squared_operator import Image, image
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import require
+from exacttensor.operators.continuity import is_continuous
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.ends import Ends, value_at, with_robin_terms
 from exacttensor.operators.problem.problem import Problem
