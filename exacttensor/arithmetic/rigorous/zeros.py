@@ -50,10 +50,10 @@ def crossings(
     argument, zero = expression.args[0], sympy.S.Zero
     if expression.is_Mul and level == 0:
         return [point for factor in expression.args for point in of(factor, zero)]
-    if expression.is_Add and len(gens := [gen for gen in sympy.Poly(expression).gens if gen.has(X)]) == 1:
+    if expression.is_Add and (function := _only_function(expression)) is not None:
         # A polynomial in one function, such as exp(2x) − 2 exp(x) + 1.
-        polynomial = sympy.Poly(expression - level, *gens).all_coeffs()
-        return of(gens[0], *roots(sympy.Poly(polynomial, X).as_expr()))
+        polynomial = sympy.Poly(expression - level, function).all_coeffs()
+        return of(function, *roots(sympy.Poly(polynomial, X).as_expr()))
     if expression.is_Pow and expression.exp.is_number:
         root = sign_of(level) and (sign_of(level) * level) ** (1 / expression.exp)
         return of(argument, zero + root, zero - root, zero)
@@ -73,6 +73,13 @@ def crossings(
     raise FormulaError(
         f"cannot find exactly where {expression} equals {level}; write the breakpoints as numbers"
     )
+
+
+def _only_function(expression: sympy.Expr) -> sympy.Expr | None:
+    """Return the function of x in which a sum is a polynomial of moderate degree, if there is one."""
+    ring, polynomial = sympy.sring(expression)  # sparse, since exp(10⁹·x) counts as a power of exp(x)
+    found = [pair for pair in zip(ring.symbols, polynomial.degrees(), strict=True) if pair[0].has(X)]
+    return found[0][0] if len(found) == 1 and found[0][1] <= MAX_POINTS else None
 
 
 def _angles(wave: sympy.Expr, level: sympy.Expr, start: sympy.Expr, end: sympy.Expr) -> list[sympy.Expr]:

@@ -17,7 +17,7 @@ from exacttensor.operators import algebra
 from exacttensor.operators.factors import Derivative, Matrix, value_at
 from exacttensor.operators.formula import quoted_term
 from exacttensor.operators.problem.ends import Ends
-from exacttensor.operators.problem.samples import negative_point, sample_points, values_at
+from exacttensor.operators.problem.samples import doubt_of_sign, sample_points, values_at
 
 _SAMPLES = 200
 
@@ -82,8 +82,8 @@ def leading_coefficients(operator: Expansion) -> dict[int, tuple[sympy.Expr, ...
 def check_elliptic(operator: Expansion, domains: Sequence[Interval]) -> None:
     """Refuse an operator whose matrix of second derivatives is seen not to be positive definite.
 
-    A coefficient in one variable is searched with interval arithmetic, and others are sampled. No bound rests
-    on this test.
+    A coefficient in one variable is tested by `doubt_of_sign`, and others are sampled. No bound rests on this
+    test.
     """
     second = {monomial: value for monomial, value in operator.items() if algebra.order(monomial) == 2}
     leading = leading_coefficients(second)
@@ -111,7 +111,8 @@ def check_elliptic(operator: Expansion, domains: Sequence[Interval]) -> None:
     for j in continuous:
         alone = all(len(sums.split_irrational(monomial)[1]) == 1 for monomial in terms[j, j])
         failed = ~(symbol[j, j] > 0) & ~np.isposinf(abs(symbol[j, j]))
-        point = negative_point(leading[j][0], domains[j]) if alone and j in used else None
+        doubt = doubt_of_sign(leading[j][0], domains[j]) if alone and j in used else None
+        point = doubt.point if doubt and doubt.is_certain else None
         if point is not None or (failed.any() and not _underflows(symbol[j, j])):
             where = {j: point} if point is not None else _place(points, terms[j, j], failed.argmax())
             raise ProblemError(

@@ -11,7 +11,7 @@ from exacttensor.formulas.sum_of_products import CONSTANT, Expansion, Factor
 from exacttensor.formulas.text import to_text
 from exacttensor.operators import algebra
 from exacttensor.operators.factors import ONE
-from exacttensor.operators.problem.samples import negative_point, sample_points, values_at
+from exacttensor.operators.problem.samples import doubt_of_sign, sample_points, values_at
 
 
 def factorised(weight: Expansion, domains: Sequence[Interval]) -> tuple[sympy.Expr, ...]:
@@ -26,9 +26,10 @@ def factorised(weight: Expansion, domains: Sequence[Interval]) -> tuple[sympy.Ex
     first = min(factors, default=0)
     factors[first] = sympy.expand_mul(constant * factors.get(first, ONE), deep=False)
     for variable, factor in factors.items():
-        if (point := negative_point(factor, domains[variable])) is not None:
+        if (doubt := doubt_of_sign(factor, domains[variable])) is not None:
             text = to_text(factor, lambda _, variable=variable: f"x[{variable}]")[:60]  # type: ignore[misc]
-            raise ProblemError(f"the factor `{text}` is not positive near x[{variable}] = {point:.6g}")
+            fault = "is not positive" if doubt.is_certain else "cannot be proved positive"
+            raise ProblemError(f"the factor `{text}` {fault} near x[{variable}] = {doubt.point:.6g}")
     return tuple(factors.get(variable, ONE) for variable in range(len(domains)))
 
 
