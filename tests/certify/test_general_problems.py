@@ -14,6 +14,7 @@ from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.certify import certify
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.search import chains
+from exacttensor.certify.search.frobenius import frobenius_space
 from exacttensor.certify.search.one_variable import enclose_levels
 from exacttensor.certify.search.room import room_for_lower_states
 from exacttensor.certify.witness_records import from_entries, to_entries
@@ -134,3 +135,11 @@ def test_a_missed_well_is_pointed_out(rest):
     states = CPFunction(CPTensor([np.eye(3)[:, :1]] * problem.dimension), Hermite(3))
     (place,) = room_for_lower_states(problem, states, certify(problem, states, lower=False))
     assert abs(place[0] - 12) < 0.5
+
+
+def test_a_high_centrifugal_barrier_is_enclosed_under_a_low_power():
+    problem = Problem(1, "half-line", potential="2450/x^2 - 1/x")
+    part = Hamiltonian.of(problem).parts[0]
+    assert frobenius_space(part, PiecewiseC1(8, "half-line")).powers == (2, 0)
+    result = et.solve(problem)
+    assert -1e-4 - 1e-17 < result.lower_bounds[0] <= -1e-4 <= result.upper_bounds[0] and et.verify(result)

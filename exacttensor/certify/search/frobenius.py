@@ -2,9 +2,11 @@
 
 Let p ~ P·tᵃ, w ~ tᵇ and q ~ c·tᵃ⁻² at distance t. The principal solution starts as tᵅ·(1 + κ·t), and the image of a
 function that starts as tᵅ alone is square integrable if 2α + 2a − b > 1. Otherwise the envelope takes κ as well,
-and the basis has no slope at that end.
+and the basis has no slope at that end. High powers make the integrals costly, so the envelope leaves whole powers
+of t to the basis, as long as each function keeps a square integrable image.
 """
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 
@@ -55,7 +57,7 @@ def frobenius_space(operator: SturmLiouville, basis: Basis) -> TrialSpace | None
 def _shape(
     operator: SturmLiouville, end: int, point: sympy.Expr, side: int
 ) -> tuple[sympy.Expr, bool] | None:
-    """Return α, and whether κ matters; None at an end that is free or is no regular singular point."""
+    """Return the envelope's power, and whether κ matters; None at a free end or an irregular singular point."""
     if operator.ends[end] not in ("dirichlet", "friedrichs"):
         return None
     if operator.is_schrodinger and operator.potential.is_polynomial(X):
@@ -68,6 +70,9 @@ def _shape(
     if hull(discriminant)[0] < 0:
         return None
     exponent = (1 - order) / 2 + sympy.sqrt(discriminant)
+    spare = exponent + order - (3 + max(power_beside(operator.weight, point, side), order - 2, key=float)) / 2
+    if (whole := math.ceil(hull(spare)[0]) - 1) > 0:
+        return exponent - whole, False
     return exponent, hull(2 * exponent + 2 * order - power_beside(operator.weight, point, side))[0] <= 1
 
 
