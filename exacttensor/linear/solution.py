@@ -121,7 +121,10 @@ class LinearSolution(Printable, Saveable):
 
     @property
     def energy_error(self) -> Any:
-        """A proved bound of ⟨e, He⟩^½ for the error e of `function`; infinite if there is none."""
+        """A proved bound of ⟨e, He⟩^½ for the error e of `function`; infinite if there is none.
+
+        With boundary values g, it leaves out the rounding of g and of its sum with the computed parts.
+        """
         error = self.certificate.enclosure.error
         return upper_bound(error, self._shown_digits) if error.is_finite() else math.inf
 
