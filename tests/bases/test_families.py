@@ -22,6 +22,7 @@ from exacttensor.bases import (
     make_basis,
 )
 from exacttensor.bases.catalogue import basis_from_record
+from exacttensor.errors import NonFiniteError
 from exacttensor.formulas.symbols import X
 from tests.bases.examples import ALL, example
 
@@ -214,3 +215,8 @@ def test_records_and_pickles(basis):
 def test_bad_input_is_named(error, call):
     with pytest.raises(error):
         call()
+
+
+def test_a_limit_that_sympy_cannot_take_is_refused():
+    with pytest.raises(NonFiniteError, match="no finite limit at 1"):
+        CustomBasis(["(1-x)^sin(1/(1-x))"]).end_values(1)

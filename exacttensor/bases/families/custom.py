@@ -144,7 +144,7 @@ class CustomBasis(Basis):
                 _limit(parts[position].weight.diff(X, derivative), point, side) for parts in self._parts
             ]
             if None in values:
-                raise NonFiniteError(f"derivative {derivative} of a function has no finite limit at {point}")
+                raise NonFiniteError(f"no finite limit at {point} is found for derivative {derivative}")
             return ExactMatrix.from_entries((self.size, 1), {(i, 0): value for i, value in enumerate(values)})
 
         return column(0, self.domain.start, "+"), column(-1, self.domain.end, "-")
@@ -226,8 +226,11 @@ def _compiled(functions: tuple[sympy.Expr, ...]) -> Any:
 
 
 def _limit(function: sympy.Expr, point: sympy.Expr, side: str) -> sympy.Expr | None:
-    """Return a one-sided limit if it is a finite real number."""
-    value = sympy.simplify(sympy.limit(function, X, point, side))
+    """Return a one-sided limit if it is found to be a finite real number."""
+    try:
+        value = sympy.simplify(sympy.limit(function, X, point, side))
+    except (AttributeError, NotImplementedError, TypeError, ValueError, sympy.PoleError):
+        return None  # sympy has no one error for a limit that it cannot take
     is_real = (value.is_real or parameters_of(value)) and not value.has(
         sympy.AccumBounds, sympy.Limit, sympy.oo, -sympy.oo, sympy.zoo, X
     )
