@@ -55,6 +55,10 @@ class Scaled:
         mantissa, shift = self.arithmetic.split(np.asarray(self.working)[..., None], axis=-1)
         return Scaled(mantissa[..., 0][()], (self.exponent + shift)[()], self.arithmetic)
 
+    def unscaled(self) -> Any:
+        """Return the value in the working arithmetic. In float64, one that is too small is zero."""
+        return self.arithmetic.ldexp(self.working, self.exponent)
+
     def value(self) -> Any:
         """Return the plain value, as users get it. In float64, leaving the range raises `RangeError`."""
         return plain(self.working, self.exponent, self.arithmetic)

@@ -9,7 +9,6 @@ from exacttensor.arithmetic import FLOAT64, Array, Scalar
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Levels
 from exacttensor.functions.extent import spanning_points, visible_range
-from exacttensor.tensors.cross.on_grid import unscaled
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def highest_point(function: Any, sign: int, width: int) -> Array:
 
     def loss(shares: Array) -> tuple[float, Array]:
         point = np.clip(shares * spans, *ends)[None]
-        return -unscaled(rough.scaled(point))[0], -unscaled(rough.scaled_gradient(point))[0] * spans
+        return -rough.scaled(point).unscaled()[0], -rough.scaled_gradient(point).unscaled()[0] * spans
 
     bounds, options = np.transpose(ends / spans), {"ftol": 1e-15, "gtol": 1e-12}
     found = [minimize(loss, start / spans, jac=True, bounds=bounds, options=options) for start in starts[:3]]

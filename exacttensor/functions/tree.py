@@ -173,7 +173,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
             return self._isometric()[0].scaled_norm()
         square = self.scaled_inner(self)
         with self.arithmetic.context():
-            diagonal = np.atleast_2d(self.arithmetic.ldexp(square.working, square.exponent)).trace()
+            diagonal = np.atleast_2d(square.unscaled()).trace()
         return norm_from_square(Scaled(diagonal, 0, self.arithmetic))
 
     def _isometric(self) -> tuple[TreeTensor, Callable[[TreeTensor], Self]]:

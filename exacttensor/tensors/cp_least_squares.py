@@ -133,7 +133,7 @@ class _Fitter:
 
     def _distance(self, factors: list[Array]) -> Any:
         norm = self._residual(factors).scaled_norm()
-        return self.arithmetic.settle(self.arithmetic.ldexp(norm.working, norm.exponent))
+        return self.arithmetic.settle(norm.unscaled())
 
     def _unit(self, factor: Array, fallback: Array) -> Array:
         """Return unit columns; one that vanishes gives way to that of `fallback`."""

@@ -58,14 +58,14 @@ def norm_from_square(square: Scaled) -> Scaled:
     if arithmetic == SYMBOLIC:
         return square.sqrt()
     if arithmetic == RATIONALS:
-        value: Any = RATIONALS.ldexp(square.working, square.exponent)
+        value: Any = square.unscaled()
         root = fmpq(value.p.isqrt(), value.q.isqrt())
         if root * root != value:
             raise NotExactError("the norm is irrational; its square, inner with the tensor itself, is exact")
         return Scaled(root, 0, RATIONALS)
     if isinstance(arithmetic, Balls):
         with arithmetic.context():
-            value = arithmetic.ldexp(square.working, square.exponent)
+            value = square.unscaled()
             return Scaled(value.nonnegative_part().sqrt(), 0, arithmetic)
     return (
         Scaled(arithmetic.scalar(0), 0, arithmetic) if arithmetic.sign(square.working) < 0 else square.sqrt()

@@ -16,7 +16,6 @@ from exacttensor.bases.interval import Interval, Levels
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.series import gauss_legendre
 from exacttensor.tensors.cross.greedy import GreedyCross
-from exacttensor.tensors.cross.on_grid import unscaled
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -82,7 +81,7 @@ def fit_tree(
         values = values.apply({j: np.diag(root) for j, root in enumerate(roots)})
         values = values.truncate(min(max(error / (values.norm() or 1) / 4, 1e-15), 0.1))
         values = values.apply({j: np.diag(1 / root) for j, root in enumerate(roots)})
-        if (unscaled(values.scaled_entries(everywhere)) >= floor - 100 * error).all():
+        if (values.scaled_entries(everywhere).unscaled() >= floor - 100 * error).all():
             break
     projections = (basis.evaluate(points).T * length for basis, points, length in meshes)
     return TreeFunction(values.apply(dict(enumerate(projections))), bases)
@@ -107,7 +106,7 @@ def _interpolated(
     for threshold in [*np.geomspace(1e-3, last, 3), last / 3, last / 10]:
         cross.grow(threshold)
         tensor = TreeTensor(tree, cross.cores())
-        misses = np.abs(unscaled(tensor.scaled_entries(tests)) - values)
+        misses = np.abs(tensor.scaled_entries(tests).unscaled() - values)
         if np.linalg.norm(misses) < error * math.sqrt(CHECKS) or cross.rank >= MAX_RANK:
             break
         cross.include(tests[np.argsort(-misses)[:2]])

@@ -22,7 +22,6 @@ from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import BlackBox, Calls, Checkpoint, OutOfCalls, calling
 from exacttensor.tensors.cross.convergence import MAX_RANK, BlackBoxResult, Check, converge, read_precision
 from exacttensor.tensors.cross.greedy import GreedyCross
-from exacttensor.tensors.cross.on_grid import unscaled
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -257,7 +256,7 @@ class _Fit:
         function = _on(tensor, [(-1, 1)] * len(needed))
 
         def approximant(points: Array) -> Array:
-            return unscaled(function.scaled(points))
+            return function.scaled(points).unscaled()
 
         error, worst = self.tests.error(approximant, self.tested)
         if error <= level or len(self.calls) > 10 * self.tested:

@@ -19,7 +19,6 @@ from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Calls, Checkpoint, calling
 from exacttensor.tensors.cross.convergence import MAX_RANK, BlackBoxResult, Check, converge, read_precision
 from exacttensor.tensors.cross.greedy import ROUNDINGS, GreedyCross
-from exacttensor.tensors.cross.on_grid import unscaled
 from exacttensor.tensors.cross.pivots import log_sizes
 from exacttensor.tensors.messages import Samples
 from exacttensor.tensors.tree import DimensionTree
@@ -234,7 +233,7 @@ class _Cubature:
         points, log_shares = self._draw()
         values = self.grid(points)
         with arithmetic.context():
-            misses = arithmetic.settle(values - unscaled(self.tensor.scaled_entries(points)))
+            misses = arithmetic.settle(values - self.tensor.scaled_entries(points).unscaled())
         log_values, log_misses = log_sizes(values, arithmetic), log_sizes(misses, arithmetic)
         worst = np.argsort(-log_misses - log_shares)[:2]
         with np.errstate(over="ignore", invalid="ignore"):

@@ -21,7 +21,6 @@ from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.parameters import formula_text, read_function
 from exacttensor.operators.problem.table import interpolants, read_table
 from exacttensor.operators.series import is_piecewise_polynomial
-from exacttensor.tensors.cross.on_grid import unscaled
 
 Pointwise = Callable[[Array], Array]
 
@@ -129,7 +128,7 @@ def _of_function(function: TreeFunction, domains: Sequence[Interval]) -> Surface
 
 
 def _values(function: TreeFunction, points: Array) -> Array:
-    return unscaled(function.scaled(points))
+    return function.scaled(points).unscaled()
 
 
 def _ends(domains: Sequence[Interval]) -> Array:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating
-from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError
 from exacttensor.tensors.cross.calls import MAX_CALLS, Calls, calling
@@ -26,11 +25,6 @@ from exacttensor.tensors.tree import DimensionTree
 Tensor = TypeVar("Tensor")
 CHECKS = 1000
 """The random entries at which an error is estimated."""
-
-
-def unscaled(values: Scaled) -> Array:
-    """Return the values in the working arithmetic; those too small for it are zero."""
-    return values.arithmetic.ldexp(values.working, values.exponent)
 
 
 def interpolate(
@@ -76,7 +70,7 @@ def interpolate(
         points, tensor = np.vstack([drawn, special]), cast("Any", build(cross.cores()))
         values = entries(points)
         with arithmetic.context():
-            misses = np.abs(arithmetic.to_float(values - unscaled(tensor.scaled_entries(points))))
+            misses = np.abs(arithmetic.to_float(values - tensor.scaled_entries(points).unscaled()))
         # Errors and norms are per entry. Random entries miss a peak, which the interpolant's norm has.
         share, count = math.exp(-math.log(size) / 2), len(drawn)
         sampled = np.hypot.reduce(arithmetic.to_float(values[:count])) / math.sqrt(count)
@@ -102,7 +96,7 @@ def elementwise(
 
     def on_entries(indices: Array) -> Any:
         values = [
-            arithmetic.export(arithmetic.array(unscaled(one.scaled_entries(indices)))) for one in tensors
+            arithmetic.export(arithmetic.array(one.scaled_entries(indices).unscaled())) for one in tensors
         ]
         with np.errstate(all="ignore"):  # a value that is not finite is refused, with its index
             return function(*values)
