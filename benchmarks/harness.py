@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import venv
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -62,6 +62,17 @@ def at_least(case: str, value: float, limit: float, unit: str = "", ours: str = 
 
 def skipped(case: str, reason: str) -> Row:
     return Row(case, f"skipped: {reason}")
+
+
+def summary(case: str, rows: Iterable[Row], ours: str = "") -> Iterator[Row]:
+    """Yield one row that counts the targets met, and then each row that misses. All go to standard error."""
+    judged = []
+    for row in rows:
+        print("   ", *filter(None, (row.case, row.ours, row.peer, row.figure)), sep="  ", file=sys.stderr)
+        judged += [row] * (row.met is not None)
+    missed = [row for row in judged if not row.met]
+    yield Row(case, ours, figure=f"{len(judged) - len(missed)} of {len(judged)} targets met")
+    yield from missed
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
