@@ -36,13 +36,13 @@ nav:
       - guide/cubature.md
       - guide/tensors.md
       - guide/learning.md
-  - The algebra: [arithmetic.md, bases.md, tensors.md, functions.md, cp.md, operators.md, identities.md]
-  - Solvers: [problems.md, solve.md, spectra.md, linear.md, evolution.md, losses.md, black-boxes.md, proofs.md]
-  - Learning: [regression.md, density.md, classification.md, csv.md]
-  - Experiments: [precision.md, tnn.md]
+  - The algebra: [reference/arithmetic.md, reference/bases.md, reference/tensors.md, reference/functions.md, reference/cp.md, reference/operators.md, reference/identities.md]
+  - Solvers: [reference/problems.md, reference/solve.md, reference/spectra.md, reference/linear.md, reference/evolution.md, reference/losses.md, reference/black-boxes.md, reference/proofs.md]
+  - Learning: [reference/regression.md, reference/density.md, reference/classification.md, reference/csv.md]
+  - Experiments: [reference/precision.md, reference/tnn.md]
   - Reference:
-      - commands.md
-      - api.md
+      - reference/commands.md
+      - reference/api.md
       - api/exacttensor.md
       - api/exacttensor.arithmetic.md
       - api/exacttensor.bases.md
@@ -51,7 +51,7 @@ nav:
       - api/exacttensor.learn.md
       - api/exacttensor.datasets.md
       - api/exacttensor.strategies.md
-      - files.md
+      - reference/files.md
       - figures.md
       - architecture.md
       - CHANGELOG.md

@@ -41,6 +41,6 @@ def test_links_lead_somewhere(page):
 )
 def test_every_public_name_loads_and_is_listed(module):
     package = import_module(f"exacttensor{module}")
-    listing = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    listing = (ROOT / "docs" / "reference" / "api.md").read_text(encoding="utf-8")
     for name in package.__all__:
         assert getattr(package, name) is not None and f"`{name}`" in listing, name

@@ -1,5 +1,6 @@
 """What MkDocs needs beside the pages: the home page, the API reference, and the notebooks."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -33,4 +34,4 @@ def on_files(files, config):
 
 def on_page_markdown(markdown, **_):
     """The notebooks and examples lie beside docs/ in the repository, and inside it on the site."""
-    return markdown.replace("](../notebooks/", "](notebooks/").replace("](../examples/", "](examples/")
+    return re.sub(r"\]\(\.\./((?:\.\./)*(?:notebooks|examples)/)", r"](\1", markdown)
