@@ -6,13 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from exacttensor.cli.options import Csv, Digits, Json, Latex, option, parsed, refuse
+from exacttensor.cli import problem_flags as flags
+from exacttensor.cli.options import Csv, Digits, Json, Latex, option, refuse
 from exacttensor.cli.output import check_one_format, check_targets, show
-from exacttensor.storage.figures import check_format, save_figure
+from exacttensor.storage.figures import save_figure
 
 
 def evolve(
-    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The problem file.")],
+    file: flags.File = None,
+    *,
     start: Annotated[str, option("FORMULA", "The state at time 0, or the .npz file of a saved function.")],
     until: Annotated[str | None, option("T", "The last time.")] = None,
     intervals: Annotated[int, option("N", "Report at N + 1 even times from 0 to the last.")] = 100,
@@ -29,25 +31,30 @@ def evolve(
     ] = None,
     digits: Digits = None,
     rank: Annotated[int | None, option("R", "Limit the ranks.")] = None,
-    tree: Annotated[
-        str | None, option("NAME", "Tensor format: linear, balanced, tucker, or lists such as [[0,2],[1,3]].")
-    ] = None,
+    tree: flags.Tree = None,
     states: Annotated[bool, typer.Option("--states", help="Save the state at every time.")] = False,
     save: Annotated[
         Path | None, option("FILE", "Save the run as it goes. If the file holds it already, resume.")
     ] = None,
     plot: Annotated[Path | None, option("FILE", "Draw the measurements, the error and the spectrum.")] = None,
+    potential: flags.Potential = None,
+    operator: flags.OperatorFormula = None,
+    dimension: flags.Dimension = None,
+    domain: flags.Domain = None,
+    boundary: flags.Boundary = None,
+    kinetic: flags.Kinetic = None,
     csv: Csv = None,
     latex: Latex = False,
     as_json: Json = False,
 ) -> None:
-    """Follow a state under i ∂u/∂t = Hu, or ∂u/∂t = -Hu, to a tolerance."""
+    """Follow a state under i ∂u/∂t = Hu, or ∂u/∂t = -Hu, to a tolerance.
+
+    The operator is stated as for solve: by flags, or by a TOML file whose keys the flags override.
+    """
     refuse(((until is None) == (not times), "give either --until or --times"))
     check_one_format(as_json, latex)
     source = Path(start) if start.endswith(".npz") else None
-    check_targets([save, plot, csv], sources=[file, source])
-    if plot:
-        check_format(plot)
+    check_targets([save, csv], [file, source], pictures=[plot])
     from exacttensor.checks import whole
     from exacttensor.evolution.evolve import MAX_TIMES
     from exacttensor.evolution.evolve import evolve as run
@@ -56,8 +63,11 @@ def evolve(
     from exacttensor.loading import load
 
     count = whole(intervals, "--intervals", 1, MAX_TIMES - 1)
+    keys = flags.problem_keys(
+        domain, boundary, kinetic, potential=potential, operator=operator, dimension=dimension
+    )
     motion = run(
-        file,
+        flags.read_problem(file, keys),
         load(source) if source else start,
         times or [exact_number(until) * Fraction(k, count) for k in range(count + 1)],
         tol=tol,
@@ -67,7 +77,7 @@ def evolve(
         states=states,
         digits=digits,
         rank=rank,
-        tree=parsed(tree, "--tree takes a name or nested lists") if tree and "[" in tree else tree,
+        tree=flags.read_tree(tree),
         checkpoint=save,
     )
     show(motion, as_json, latex, csv)

@@ -2,13 +2,14 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from exacttensor.cli.options import Digits, Json, Seed, given, option
 from exacttensor.cli.output import check_targets, show
-from exacttensor.errors import InputError, ToleranceWarning
+from exacttensor.cli.problem_flags import read_domains
+from exacttensor.errors import ToleranceWarning
 
 
 def integrate(
@@ -41,7 +42,7 @@ def integrate(
     from exacttensor.functions.black_box.integrate import integrate as run
     from exacttensor.progress import progress_bar
 
-    domains = _domains(domain)
+    domains = read_domains(domain)
     settings = given(tol=tol, atol=atol, digits=digits, max_rank=max_rank, max_calls=max_calls)
     if dimension is not None and len(domains) == 1:
         domains = domains[0]
@@ -50,14 +51,3 @@ def integrate(
     show(result, as_json)
     if not result.converged:
         raise typer.Exit(1)
-
-
-def _domains(words: list[str]) -> Any:
-    domains: list[Any] = []
-    waiting = words[::-1]
-    while waiting:
-        word = waiting.pop()
-        if not (word.endswith("line") or waiting):
-            raise InputError(f"--domain takes pairs of ends, line or half-line, but {word!r} has no partner")
-        domains.append(word if word.endswith("line") else (word, waiting.pop()))
-    return domains

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 _NUMBERS = r"[\d,]+"
 _ANY = r"(?!--|-h$|.*\.toml$).+"
 
+_PROBLEM = dict.fromkeys(("--domain", "--boundary", "--kinetic"), _ANY)
+
 LISTS = {
-    "solve": {"--size": _NUMBERS} | dict.fromkeys(("--domain", "--boundary", "--kinetic"), _ANY),
-    "solve-linear": dict.fromkeys(("--domain", "--boundary", "--kinetic"), _ANY),
+    "solve": _PROBLEM | {"--size": _NUMBERS},
+    "solve-linear": _PROBLEM,
     "integrate": {"--domain": _ANY},
-    "evolve": dict.fromkeys(("--times", "--momentum"), _ANY),
+    "evolve": _PROBLEM | dict.fromkeys(("--times", "--momentum"), _ANY),
     "study": dict.fromkeys(("--sizes", "--digits", "--assembly", "--dimensions"), _ANY),
     "integrals": {"--breakpoints": r"(?!(gram|stiffness|moment|matrix|products|functions)$)" + _ANY},
 }

@@ -41,23 +41,3 @@ def parsed(text: str, complaint: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         raise InputError(f"{complaint}, not {text[:60]}") from None
-
-
-# The flags that state a problem.
-Potential = Annotated[
-    str | None, option("FORMULA", "In x[0] … x[d-1], such as sum(x[i]^2 for i in range(d)). [default: 0]")
-]
-OperatorFormula = Annotated[
-    str | None, option("FORMULA", "In place of --kinetic, with D[i] for ∂/∂x[i]: -D[0]*(1 - x^2)*D[0].")
-]
-Dimension = Annotated[int | None, option("D", "Number of variables, d.")]
-Domain = Annotated[
-    list[str] | None, option("S T", "Of every variable: two ends, or line, half-line or levels(n).")
-]
-Boundary = Annotated[
-    list[str] | None,
-    option("NAME…", "dirichlet, neumann, periodic or robin(c): one, or d. [default: dirichlet]"),
-]
-Kinetic = Annotated[
-    list[str] | None, option("K…", "A positive number, d of them, or a formula in i. [default: 1]")
-]

@@ -45,12 +45,17 @@ def say(label: str, message: object) -> None:
         print(f"exacttensor: {label}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
-def check_targets(targets: Sequence[Path | None], sources: Sequence[Path | None]) -> None:
+def check_targets(
+    targets: Sequence[Path | None], sources: Sequence[Path | None], pictures: Sequence[Path | None] = ()
+) -> None:
     """Refuse, before any work, a file that cannot be written or that would replace one being read."""
     from exacttensor.storage.atomic import check_writable
+    from exacttensor.storage.figures import check_format
 
+    for picture in filter(None, pictures):
+        check_format(picture)
     taken = set()
-    for target in filter(None, targets):
+    for target in filter(None, [*targets, *pictures]):
         try:
             check_writable(target)
         except OSError as error:

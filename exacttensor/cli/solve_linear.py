@@ -3,32 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from exacttensor.cli.options import (
-    Boundary,
-    Csv,
-    Digits,
-    Dimension,
-    Domain,
-    Json,
-    Kinetic,
-    Latex,
-    OperatorFormula,
-    Potential,
-    Seed,
-    given,
-    option,
-    parsed,
-)
+from exacttensor.cli import problem_flags as flags
+from exacttensor.cli.options import Csv, Digits, Json, Latex, Seed, option
 from exacttensor.cli.output import check_one_format, check_targets, show
-from exacttensor.cli.solve import read_problem
 from exacttensor.errors import InputError
-from exacttensor.storage.figures import check_format, save_figure
+from exacttensor.storage.figures import save_figure
 
 
 def solve_linear(
-    file: Annotated[Path | None, typer.Argument(metavar="FILE.toml", help="The problem file.")] = None,
+    file: flags.File = None,
     source: Annotated[str, option("FORMULA", "The f of Hu = f, in x[0] … x[d-1].")] = "1",
     boundary_values: Annotated[
         str | None, option("FORMULA", "A function g on the domain: u - g meets the conditions. [default: 0]")
@@ -40,20 +23,18 @@ def solve_linear(
     rank: Annotated[int | None, option("R", "Limit the ranks.")] = None,
     steps: Annotated[int | None, option("N", "Stop after this many refinements.")] = None,
     seed: Seed = 0,
-    tree: Annotated[
-        str | None, option("NAME", "linear, balanced, tucker, or lists such as [[0,2],[1,3]].")
-    ] = None,
+    tree: flags.Tree = None,
     at: Annotated[
         list[str] | None, option("X,Y…", "Show u at this point; one number stands for all. May be repeated.")
     ] = None,
     save: Annotated[Path | None, option("FILE", "Save the solution, also after Ctrl-C.")] = None,
     plot: Annotated[Path | None, option("FILE", "Draw u along its first two variables.")] = None,
-    potential: Potential = None,
-    operator: OperatorFormula = None,
-    dimension: Dimension = None,
-    domain: Domain = None,
-    boundary: Boundary = None,
-    kinetic: Kinetic = None,
+    potential: flags.Potential = None,
+    operator: flags.OperatorFormula = None,
+    dimension: flags.Dimension = None,
+    domain: flags.Domain = None,
+    boundary: flags.Boundary = None,
+    kinetic: flags.Kinetic = None,
     csv: Csv = None,
     latex: Latex = False,
     as_json: Json = False,
@@ -64,16 +45,14 @@ def solve_linear(
     Exits with 1 if the tolerance is missed.
     """
     check_one_format(as_json, latex)
-    check_targets([save, plot, csv], sources=[file])
-    if plot:
-        check_format(plot)
+    check_targets([save, csv], [file], pictures=[plot])
     from exacttensor.linear.solution import PointValues
     from exacttensor.linear.solve import solve_linear as run
 
-    keys = given(potential=potential, operator=operator, dimension=dimension)
-    for key, values in given(domain=domain, boundary=boundary, kinetic=kinetic).items():
-        keys[key] = values[0] if len(values) == 1 else values
-    problem = read_problem(file, keys)
+    keys = flags.problem_keys(
+        domain, boundary, kinetic, potential=potential, operator=operator, dimension=dimension
+    )
+    problem = flags.read_problem(file, keys)
     points = [_point(text, problem.dimension) for text in at or ()]
     solution = run(
         problem,
@@ -84,7 +63,7 @@ def solve_linear(
         rank=rank,
         steps=steps,
         seed=seed,
-        tree=parsed(tree, "--tree takes a name or nested lists") if tree and "[" in tree else tree,
+        tree=flags.read_tree(tree),
     )
     if save:
         solution.save(save)

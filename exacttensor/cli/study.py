@@ -59,12 +59,10 @@ def study(
     running a killed command again resumes it.
     """
     check_one_format(as_json, latex)
-    check_targets([csv, plot], [file])
+    check_targets([csv], [file], pictures=[plot])
     from exacttensor.experiments.precision import study as sweeps
-    from exacttensor.storage.figures import check_format, save_figure
+    from exacttensor.storage.figures import save_figure
 
-    if plot:
-        check_format(plot)
     result = sweeps.study(
         file,
         _values(sizes, "--sizes") if sizes else sweeps.SIZES,
