@@ -1,4 +1,4 @@
-"""Processor time of calls and of whole processes, and rows that have a baseline in place of a peer."""
+"""Processor time of calls and of whole processes."""
 
 import os
 import resource
@@ -10,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Row, duration
 from benchmarks.peers.trains import least_seconds
 
 
@@ -39,13 +38,3 @@ def python(folder: Path, *arguments: str) -> float:
 
 def command(folder: Path, line: str) -> float:
     return python(folder, "-m", "exacttensor", *shlex.split(line))
-
-
-def beside_baseline(case: str, ours: float, baseline: str, seconds: float) -> Row:
-    """Return a row with no target; `baseline` says what it is and what it leaves out."""
-    return Row(
-        case,
-        duration(ours),
-        f"Baseline, {baseline}: {duration(seconds)}",
-        f"{ours / seconds:.3g}× the baseline",
-    )

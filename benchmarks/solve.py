@@ -4,24 +4,35 @@ Each run is a fresh process on one thread, timed in processor seconds after its 
 and includes reading the file. Both include building the operator. The peer runs one-site DMRG with whichever
 operator build is faster for the problem, and only as many passes as bring it within twice its best error. We get
 either its size and rank and no other option, or only its error as `tol`. Errors are against normal modes, and for
-acetonitrile against a tighter solve of ours.
+acetonitrile against a tighter solve of ours. A row also misses if our error is over twice the peer's, or the
+upper bound takes longer than the solve.
 """
 
 import json
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
 
 import exacttensor as et
-from benchmarks.harness import ROOT, SHARED, Row, at_most, duration, peer_python, run_script, skipped, speedup
+from benchmarks.harness import (
+    ROOT,
+    SHARED,
+    Row,
+    at_most,
+    duration,
+    peer_python,
+    run_script,
+    skipped,
+    speedup,
+    summary,
+)
 from benchmarks.operators import force_field
 
-ROUNDS = 3
 CASES = (
     (ROOT / "examples/coupled-oscillator-64.toml", 8, 16, "qr"),
     (ROOT / "examples/chain-32.toml", 16, 20, "Hopcroft-Karp"),
@@ -31,10 +42,6 @@ CASES = (
 
 def ours(path: Path, **options: Any) -> dict[str, float]:
     return run_script(sys.executable, "cold_solve.py", path, json.dumps(options))
-
-
-def typical(runs: list[dict[str, float]], key: str = "seconds") -> float:
-    return median(run[key] for run in runs)
 
 
 def peer_terms(problem: et.Problem) -> dict[str, Any]:
@@ -71,31 +78,26 @@ def beside_peer(path: Path, size: int, rank: int, build: str, folder: Path) -> I
     modes = {f"size {size}, rank {rank}": ({"size": size, "rank": rank}, 4)}
     if is_quadratic:
         modes["tolerance only"] = ({"tol": peer_error}, 2)
-    peer, runs = [], {mode: [] for mode in modes}
-    for _ in range(ROUNDS):
-        peer.append(run_script(python, "dmrg.py", terms, size, rank, passes, build))
-        for mode, (options, _) in modes.items():
-            runs[mode].append(ours(path, **options))
-    for mode, (_, target) in modes.items():
-        case, seconds = f"{path.stem}, {mode}", typical(runs[mode])
-        error, bound = abs(runs[mode][0]["value"] / exact - 1), typical(runs[mode], "bound")
-        yield speedup(case, seconds, f"Renormalizer, {passes} passes", typical(peer), target)
-        yield at_most(
-            f"{case}: error over the peer's", error / peer_error, 2, "×", f"{error:.1e}", f"{peer_error:.1e}"
-        )
-        yield at_most(f"{case}: proved upper bound over the solve", bound / seconds, 1, "×", duration(bound))
+    peer = run_script(python, "dmrg.py", terms, size, rank, passes, build)["seconds"]
+    for mode, (options, target) in modes.items():
+        case, run = f"{path.stem}, {mode}", ours(path, **options)
+        error = abs(run["value"] / exact - 1)
+        note = f"error {error:.0e}, upper bound {duration(run['bound'])} more"
+        row = speedup(case, run["seconds"], f"Renormalizer, error {peer_error:.0e}", peer, target, note)
+        yield replace(row, met=row.met and error <= 2 * peer_error and run["bound"] <= run["seconds"])
 
 
 def growth() -> Iterator[Row]:
     path = ROOT / "examples/chain-32.toml"
-    short, long = ({"keys": {"dimension": d}, "tol": 1e-10} for d in (100, 1000))
-    seconds = [ours(path, **options)["seconds"] for options in (short, long)]
-    yield at_most(
-        "chain of 1,000 over 100: time", seconds[1] / seconds[0], 12, "×", " to ".join(map(duration, seconds))
-    )
-    peaks = [ours(path, memory=True, **options)["bytes"] for options in (short, long)]
-    sizes = " to ".join(f"{peak / 1e6:.0f} MB" for peak in peaks)
-    yield at_most("chain of 1,000 over 100: memory", peaks[1] / peaks[0], 12, "×", sizes)
+    runs = [ours(path, keys={"dimension": d}, tol=1e-10) for d in (100, 1000)]
+    for name, key, show in (
+        ("time", "seconds", duration),
+        ("added memory", "bytes", lambda n: f"{n / 1e6:.0f} MB"),
+    ):
+        short, long = (run[key] for run in runs)
+        yield at_most(
+            f"chain of 1,000 over 100: {name}", long / short, 12, "×", f"{show(short)} to {show(long)}"
+        )
 
 
 def long_force_field(folder: Path) -> Iterator[Row]:
@@ -120,4 +122,6 @@ def rows() -> Iterator[Row]:
             else:
                 yield skipped(path.stem, "its force field is not part of the project")
         yield from growth()
-        yield from long_force_field(folder)
+        yield from summary(
+            "Reading a force field of 10,000 terms takes less than its solve", long_force_field(folder)
+        )

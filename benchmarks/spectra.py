@@ -1,7 +1,7 @@
 """Ground states beside block2 0.5.4, the levels of molecules, and high levels in one variable.
 
 Each run is a fresh process on one thread, timed in processor seconds after its imports; ours has an empty cache.
-The ground states get block2's size and rank, and count the operator's build but not the proof. block2 runs
+The ground states get block2's size and rank, must match its error, and count the operator's build. block2 runs
 one-site DMRG with tuned thresholds, split and start. Its time for `chain-32` is the unit of the other rows, which
 count the reading and the proof. Molecules get only `states` and `atol`, and are compared with published lists.
 """
@@ -9,15 +9,18 @@ count the reading and the proof. Molecules get only `states` and `atol`, and are
 import json
 import tempfile
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 
 import exacttensor as et
 from benchmarks.harness import ROOT, SHARED, Row, at_most, duration, peer_python, run_script, skipped, speedup
-from benchmarks.solve import ROUNDS, normal_mode_energy, ours, typical
+from benchmarks.solve import normal_mode_energy, ours
 
+ROUNDS = 3
 GROUND_STATES = (("coupled-oscillator-64", 8, 16, 1e-8), ("chain-32", 16, 20, 1e-4))
 MOLECULES = (
     ("acetonitrile", 20, 0.05, 8),
@@ -25,6 +28,10 @@ MOLECULES = (
     ("chlorine-dioxide", 20, 0.002, None),
     ("ethylene", 30, 0.3, None),
 )
+
+
+def typical(runs: list[dict[str, float]], key: str = "seconds") -> float:
+    return median(run[key] for run in runs)
 
 
 def beside_block2(
@@ -42,17 +49,19 @@ def beside_block2(
         peer.append(run_script(python, "block2_dmrg.py", model, size, rank, threshold))
         runs.append(ours(path, size=size, rank=rank))
     case, exact = f"{name}, size {size}, rank {rank}", normal_mode_energy(problem)
-    yield speedup(case, typical(runs) - typical(runs, "read"), "block2", typical(peer), 3)
-    errors = [some[0]["value"] - exact for some in (runs, peer)]
-    yield at_most(
-        f"{case}: error over the peer's", errors[0] / errors[1], 1, "×", *(f"{e:.1e}" for e in errors)
+    error, theirs = (some[0]["value"] - exact for some in (runs, peer))
+    note = f"error {error:.0e}, upper bound {duration(typical(runs, 'bound'))} more"
+    row = speedup(
+        case, typical(runs) - typical(runs, "read"), f"block2, error {theirs:.0e}", typical(peer), 3, note
     )
+    yield replace(row, met=row.met and error <= theirs)
     return typical(peer)
 
 
-def in_units(case: str, run: dict[str, Any], unit: float, limit: float) -> Row:
+def in_units(case: str, run: dict[str, Any], unit: float, limit: float, note: str, holds: bool) -> Row:
     seconds = run["seconds"] + run["bound"]
-    return at_most(f"{case}: time", seconds / unit, limit, " units", duration(seconds))
+    row = at_most(case, seconds / unit, limit, " units", f"{duration(seconds)}, {note}")
+    return replace(row, met=row.met and holds)
 
 
 def molecule(
@@ -79,8 +88,10 @@ def molecule(
         f"{case}: distance from the list", np.abs(run["values"] - listed).max(), atol, " cm⁻¹", note
     )
     if limit:
-        yield in_units(case, run, unit, limit)
-        yield at_most(f"{case}: memory", run["resident"] / 1e9, 1.5, " GB")
+        gigabytes = run["resident"] / 1e9
+        yield in_units(
+            f"{case}: time, in at most 1.5 GB", run, unit, limit, f"{gigabytes:.2f} GB", gigabytes <= 1.5
+        )
 
 
 def rows() -> Iterator[Row]:
@@ -95,7 +106,9 @@ def rows() -> Iterator[Row]:
                 lower=True,
                 **options,
             )
-            yield in_units(f"2 cos 2x, {case}", run, unit, limit)
-            yield at_most(f"2 cos 2x, {case}: relative width of the enclosure", max(run["widths"]), 1e-10)
+            width = max(run["widths"])
+            yield in_units(
+                f"2 cos 2x, {case}, proved to 1e-10", run, unit, limit, f"width {width:.0e}", width <= 1e-10
+            )
         for field in MOLECULES:
             yield from molecule(*field, unit, Path(name))

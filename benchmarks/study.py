@@ -11,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 import exacttensor as et
-from benchmarks.harness import Row, at_least, at_most, duration, timed
+from benchmarks.harness import Row, at_least, at_most, duration, summary, timed
 from exacttensor.experiments.precision.published import table2_verdict
 
 HELD_OUT = [
@@ -29,8 +30,8 @@ LONG_SWEEP = "study --sizes 12 14 16 18 20 22 --digits 12 20 30 --assembly exact
 
 def rows() -> Iterator[Row]:
     yield from _breakdown()
-    yield from _bound()
-    yield from _digits()
+    yield from summary("The rounding bound holds, and is within 1,000× of the worst error", _bound())
+    yield from summary("The estimated digits suffice, with at most 3 to spare", _digits())
     yield from _workers()
 
 
@@ -96,14 +97,6 @@ def _workers() -> Iterator[Row]:
             return subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout
 
     (one, first), (two, second) = timed(lambda: sweep(1)), timed(lambda: sweep(2))
-    yield at_least(
-        "a sweep of 36 Adam cells: two workers", one / two, 1.7, "×", duration(two), f"one: {duration(one)}"
-    )
-    yield Row(
-        "the same: rows from one and two workers",
-        "",
-        "",
-        "identical" if first == second else "different",
-        "identical",
-        first == second,
-    )
+    case = "A sweep of 36 Adam cells on two workers, with identical rows"
+    row = at_least(case, one / two, 1.7, "×", duration(two), f"one: {duration(one)}")
+    yield replace(row, met=row.met and first == second)

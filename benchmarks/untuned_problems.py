@@ -1,15 +1,16 @@
 """Eigenproblems of kinds that the examples do not hold, solved with default settings and proved bounds.
 
-Each row gives the CPU time of `solve` and the largest error against an independent oracle, relative to
-max(|λ|, energy scale). The target is the tolerance that the result claims, or the oracle's own accuracy if that is
-worse; a result that is not converged, or whose bounds exclude the oracle, misses it. The oracles are closed forms,
-normal modes, roots of matching conditions in mpmath, and sine or Fourier collocation in float64.
+Each is judged by its largest error against an independent oracle, relative to max(|λ|, energy scale). The target
+is the tolerance that the result claims, or the oracle's own accuracy if that is worse; a result that is not
+converged, or whose bounds exclude the oracle, misses it. The oracles are closed forms, normal modes, roots of
+matching conditions in mpmath, and sine or Fourier collocation in float64. Times are processor seconds.
 """
 
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from statistics import median
 from typing import Any, NamedTuple
 
 import mpmath
@@ -18,7 +19,7 @@ from mpmath import mpf, pi, sqrt
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 import exacttensor as et
-from benchmarks.harness import Row, at_most, duration
+from benchmarks.harness import Row, at_most, duration, summary
 
 ORACLE_DIGITS = 120
 COLLOCATION_ERROR = 1e-12
@@ -266,10 +267,10 @@ def several_variables() -> Iterator[Case]:
     )
 
 
-def measured(case: Case) -> Row:
+def measured(case: Case, times: dict[str, float]) -> Row:
     began = time.process_time()
     result = et.solve(case.problem, states=len(case.levels), progress=False, **case.options)
-    seconds = time.process_time() - began
+    seconds = times[case.name] = time.process_time() - began
     errors, is_sound = [], result.converged
     with mpmath.workdps(ORACLE_DIGITS):
         for level, upper, lower in zip(case.levels, result.upper_bounds, result.lower_bounds, strict=True):
@@ -286,4 +287,8 @@ def rows() -> Iterator[Row]:
     with mpmath.workdps(ORACLE_DIGITS):
         cases = [*one_variable(), *several_variables()]
     et.solve(et.Problem(1, (0, 1), potential="cos(x[0])"), progress=False)  # loads the modules
-    yield from map(measured, cases)
+    times: dict[str, float] = {}
+    yield from summary("Problems that converge to their tolerance", (measured(case, times) for case in cases))
+    yield Row("Median time", duration(median(times.values())))
+    for name in sorted(times, key=times.__getitem__)[:-4:-1]:
+        yield Row(f"Among the slowest: {name}", duration(times[name]))
