@@ -11,8 +11,8 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import InputError, MismatchError
+from exacttensor.functions.laws import quadrature
 from exacttensor.functions.statistics import Moments, basis_moments
-from exacttensor.learn.regression.input_laws import quadrature
 from exacttensor.storage.archive import Record
 
 _GROUPS = 256

@@ -13,11 +13,11 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.checks import for_each
 from exacttensor.errors import ExtrapolationWarning, InputError
+from exacttensor.functions.laws import law_name
 from exacttensor.functions.statistics import Analysis, Moments
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.inputs.columns import in_order
 from exacttensor.learn.regression.fitted_inputs import Input, continued
-from exacttensor.learn.regression.input_laws import law_name
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
 from exacttensor.tensors import evaluate as samples
