@@ -36,6 +36,15 @@ def _distribution(text: str) -> Any:
     return make(stats, *numbers)
 
 
+def is_law(value: Any) -> bool:
+    """Return whether a value is a frozen scipy law, or text such as "normal(0, 1)"."""
+    return (
+        value.partition("(")[0].strip().lower() in _FAMILIES
+        if isinstance(value, str)
+        else hasattr(value, "dist")
+    )
+
+
 def law_name(law: Any) -> str:
     """Return a law as short text."""
     if not hasattr(law, "dist"):

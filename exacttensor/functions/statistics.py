@@ -20,18 +20,23 @@ from exacttensor.arithmetic.wide_range import RESCALING, Scaling, in_range
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.families.custom import CustomBasis
+from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.errors import InputError
 from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.signs import compare
 from exacttensor.formulas.symbols import X
 from exacttensor.functions.extent import spanning_points
+from exacttensor.functions.laws import law_name, quadrature
 from exacttensor.tabulation import Printable, Table
 from exacttensor.tensors.cores.gauge import absorb, require_floating
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product, unfold
 from exacttensor.tensors.messages import MessagePass
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
+
+MAX_OUTSIDE = 1e-4
+"""The probability that may be cut from a law. For a normal one that changes the variance by 0.2%."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,6 +63,13 @@ class Moments:
     mean: Array
     covariance: Array
     second: Array
+
+    @classmethod
+    def of_values(cls, values: Array, shares: Array) -> "Moments":
+        """Return the moments of functions from their (n, size) values at points with these probabilities."""
+        mean = (shares @ values)[None]
+        covariance = (values - mean).T * shares @ (values - mean)
+        return cls(mean, covariance, covariance + mean.T * mean)
 
 
 def total_weight(domain: Interval, weight: sympy.Expr, arithmetic: Arithmetic) -> sympy.Expr:
@@ -105,6 +117,23 @@ def basis_moments(basis: Basis, weight: sympy.Expr, arithmetic: Arithmetic) -> M
     return Moments(
         mean.T.rounded_in(arithmetic), covariance.rounded_in(arithmetic), second.rounded_in(arithmetic)
     )
+
+
+def law_moments(basis: Basis, law: Any, arithmetic: Arithmetic) -> Moments:
+    """Return the moments of the basis functions under a named law, cut to the domain, by quadrature."""
+    if arithmetic is not FLOAT64:
+        raise InputError(
+            f"the law {law_name(law)} needs a function in float64; give its density as a formula"
+        )
+    joints = FLOAT64.array(basis.raw.breakpoints if isinstance(basis.raw, PiecewiseBasis) else [])
+    points, shares = quadrature(law, np.append(spanning_points(basis, 4 * basis.size), joints))
+    inside = (float(basis.domain.start) <= points) & (points <= float(basis.domain.end))
+    if (outside := shares[~inside].sum()) > MAX_OUTSIDE:
+        raise InputError(
+            f"the law {law_name(law)} has probability {outside:.2g} outside {basis.domain}; "
+            "widen the domain, or give a truncated law"
+        )
+    return Moments.of_values(basis.evaluate(points[inside]), shares[inside] / shares[inside].sum())
 
 
 def _congruence(core: Array, matrices: Sequence[Array], arithmetic: Arithmetic) -> Array:

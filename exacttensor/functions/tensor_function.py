@@ -21,8 +21,9 @@ from exacttensor.bases.multiplication import multiplication
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.extrema import FunctionExtremum, highest_point
+from exacttensor.functions.laws import is_law
 from exacttensor.functions.points import by_runs, read_points
-from exacttensor.functions.statistics import Moments, basis_moments
+from exacttensor.functions.statistics import Moments, basis_moments, law_moments
 from exacttensor.functions.traced import Traced
 from exacttensor.storage.archive import Record, Saveable
 from exacttensor.tensors import arguments
@@ -157,7 +158,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def _variables(self, variables: int | Iterable[int]) -> list[int]:
         return arguments.variables(variables, self.dimension)
 
-    def _weights(self, weights: Any) -> list[sympy.Expr]:
+    def _weights(self, weights: Any, or_laws: bool = False) -> list[Any]:
         if weights is None:
             return [sympy.S.One] * len(self.bases)
         if isinstance(weights, Mapping):
@@ -167,7 +168,9 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
             weights = [weights] * self.dimension
         if len(weights) != self.dimension:
             raise MismatchError(f"there are {self.dimension} variables, but {len(weights)} weights")
-        return list(map(cache(x_expression), weights))
+        if not or_laws and any(map(is_law, weights)):
+            raise InputError("only the mean, the variance and Sobol indices take a law; give a formula in x")
+        return list(map(cache(lambda one: one if is_law(one) else x_expression(one)), weights))
 
     def derivative(self, variable: int, order: int = 1) -> Self:
         """Return a partial derivative, on whichever basis holds it exactly."""
@@ -210,11 +213,14 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         return self.integrate(set(range(self.dimension)) - set(self._variables(variables)), weights)
 
     def _moments(self, weights: Any) -> list[Moments]:
-        pairs = zip(self.bases, self._weights(weights), strict=True)
-        return by_runs(lambda pair: basis_moments(*pair, self.arithmetic.real), pairs)
+        pairs = zip(self.bases, self._weights(weights, or_laws=True), strict=True)
+        real = self.arithmetic.real
+        return by_runs(
+            lambda pair: (law_moments if is_law(pair[1]) else basis_moments)(pair[0], pair[1], real), pairs
+        )
 
     def mean(self, weights: Any = None) -> Any:
-        """Return the mean for independent variables with densities proportional to `weights` (uniform)."""
+        """Return the mean for independent variables whose laws or unscaled densities are `weights` (uniform)."""
         return self.tensor.weighted_total([one.mean[0] for one in self._moments(weights)]).value()
 
     def _integrals(self, pairs: Iterable[tuple[Basis, sympy.Expr]]) -> list[Array]:

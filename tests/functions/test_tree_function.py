@@ -18,6 +18,7 @@ from exacttensor.bases.families.chebyshev import Chebyshev
 from exacttensor.bases.families.fourier import Fourier
 from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.families.indicator import Indicator
+from exacttensor.bases.families.piecewise import PiecewiseLegendre
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.strategies import trees
 from tests.tensors.dense import assert_agrees
@@ -279,3 +280,27 @@ def test_bad_input_is_named(call, error, words):
 def test_the_gradient_of_several_outputs_in_one_variable():
     function = TreeFunction(TreeTensor(DimensionTree.linear(1), [[[0, 0], [1, 0], [0, 2]]]), Legendre(3))
     assert function.gradient([[0.5]]) == pytest.approx(np.array([[[1, 3]]]))  # of x and 3x² − 1
+
+
+def test_moments_under_named_laws():
+    from scipy import stats
+
+    f = et.approximate("x^2 + 3*log(y) + z^30", [(-9, 11), (0.3, 3.3), (0, 1)], tol=1e-12).function
+    laws = ["normal(1, 1)", stats.lognorm(0.15), "uniform(0.5, 1)"]
+    powers = [2 * (1 - 0.5 ** (p + 1)) / (p + 1) for p in (30, 60)]
+    parts = np.array([6, 9 * 0.15**2, powers[1] - powers[0] ** 2])
+    assert f.mean(laws) == pytest.approx(2 + powers[0], rel=1e-9)
+    assert f.variance(laws) == pytest.approx(parts.sum(), rel=1e-9)
+    assert f.sobol_indices(laws).total == pytest.approx(parts / parts.sum(), rel=1e-8)
+    with pytest.raises(errors.InputError, match=r"probability 0\.046 outside"):
+        f.mean({0: "normal(1, 5)"})
+    with pytest.raises(errors.InputError, match="take a law"):
+        f.integral(laws)
+    with pytest.raises(errors.InputError, match="float64"):
+        f.astype(floating(30)).mean(laws)
+
+
+def test_a_law_respects_the_joints_of_a_basis():
+    basis = PiecewiseLegendre(6, (0, 1), breakpoints=["1/7", "2/3"])
+    f = TreeFunction(TreeTensor.random([basis.size] * 2, 2), basis)
+    assert f.variance("triangular(0, 1, 1)") == pytest.approx(f.variance("x"), rel=1e-8)

@@ -117,9 +117,7 @@ class Input:
         points, shares = self._rule(law)
         shares = shares / shares.sum()
         values = continued(lambda x: self.values(x[:, 0], np.eye(self.basis.size)), points[:, None], [self])
-        mean = (shares @ values)[None]
-        covariance = (values - mean).T * shares @ (values - mean)
-        moments = Moments(mean, covariance, covariance + mean.T * mean)
+        moments = Moments.of_values(values, shares)
         if self.periodic or (isinstance(law, str) and law == "data"):
             return moments, 0.0
         inside = points.clip(*self.ends)
