@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
@@ -389,8 +390,11 @@ class EigenResult(Printable, Saveable):
             columns["proved lower bound"] = self.lower_bounds
         if len(self.losses) > 1:
             places = max(1 - math.floor(math.log10(self.error)), 0)
+            places = places if self.digits else min(places, 15)
+            levels = RATIONALS.array(self.eigenvalues)
+            units = [round((level - levels[0]) * 10**places) for level in levels]
             columns[f"E − E{_subscript(self.first)} (estimate)"] = [
-                f"{gap:.{min(places, 15)}f}" for gap in self.excitation_energies
+                f"{Decimal(f'{n}e-{places}'):f}" for n in units
             ]
             columns["multiplicity (estimate)"] = self._multiplicity_cells()
         spectroscopy = self._spectroscopy()

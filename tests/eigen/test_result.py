@@ -116,3 +116,9 @@ def test_an_absolute_tolerance_holds_for_a_level_far_from_zero():
     result = et.solve(PROBLEM.replace(potential=f"{PROBLEM.potential} + 1e6"), atol=1e-7, lower=False)
     assert result.converged and "Tolerance 1e-07: met" in str(result)
     assert result.eigenvalues[0] - 1e6 == pytest.approx(np.sqrt(1.1) + np.sqrt(0.9), abs=1e-7)
+
+
+def test_a_splitting_is_shown_to_the_digits_of_the_levels():
+    """The oracle is shooting with a Taylor series, in mpmath."""
+    result = et.solve(et.Problem(1, "line", potential="(x^2 - 9)^2"), states=2, digits=38, lower=False)
+    assert " 0.000000000000044872248602366267468772" in str(result)
