@@ -34,6 +34,7 @@ RELATIONS = {
     ast.NotEq: operator.ne,
 }
 _LISTS = (tuple, range)
+_ONLY_REAL = "formulas are real, and a wave packet gets its factor exp(ipx) from `momentum`"
 
 
 def coordinates(dimension: int) -> tuple[Value, ...]:
@@ -69,16 +70,28 @@ class Formula:
         """Return whether a name occurs."""
         return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(self._parsed.tree))
 
+    def uses_list(self, name: str) -> bool:
+        """Return whether a name is indexed, summed or looped over."""
+        lists = (listed for node in ast.walk(self._parsed.tree) for listed in _used_as_lists(node))
+        return any(isinstance(node, ast.Name) and node.id == name for node in lists)
+
+    def lettered_dimension(self) -> int | None:
+        """Return the number of variables up to the last of x, y and z that occurs, if the formula is in those."""
+        used = [count for count, letter in enumerate("xyz", 1) if self.uses(letter)]
+        return used[-1] if used and not (self.uses_list("x") or self.uses("d")) else None
+
     def variables(self, dimension: int, constants: Collection[str]) -> dict[str, Value]:
         """Return the list `x`, or else the single variables `x`, `y` and `z` if the formula is written in those.
 
         A lone `x` among several variables stays a list, since x² could mean |x|².
         """
         letters = [letter for letter in "xyz"[:dimension] if letter not in constants]
-        if dimension <= 3 and (dimension == 1 or any(map(self.uses, letters[1:]))):
-            lists = (listed for node in ast.walk(self._parsed.tree) for listed in _used_as_lists(node))
-            if not any(isinstance(node, ast.Name) and node.id == "x" for node in lists):
-                return {letter: coordinates(3)["xyz".index(letter)] for letter in letters}
+        if (
+            dimension <= 3
+            and (dimension == 1 or any(map(self.uses, letters[1:])))
+            and not self.uses_list("x")
+        ):
+            return {letter: coordinates(3)["xyz".index(letter)] for letter in letters}
         return {"x": coordinates(dimension)}
 
     def evaluate(self, names: Mapping[str, Value]) -> Value:
@@ -135,7 +148,9 @@ class Formula:
         if type(node.value) is int:
             return rationals.checked(node.value)
         if type(node.value) is not float:
-            raise FormulaError("this is not a real number")
+            raise FormulaError(
+                "this is not a real number" + f"; {_ONLY_REAL}" * (type(node.value) is complex)
+            )
         try:
             return rationals.from_decimal(Decimal(self._parsed.literal(node)))
         except InvalidOperation:
@@ -155,7 +170,12 @@ class Formula:
             raise FormulaError("unknown name; the variables are x[0], x[1], ... x[d-1]")
         if name == "i":
             raise FormulaError("unknown name; a sum is written sum(x[i]^2 for i in range(d))")
-        raise FormulaError(f"unknown name{suggestion(name, self._names)}")
+        if name == "I":
+            raise FormulaError(f"unknown name; {_ONLY_REAL}")
+        hint = suggestion(name, self._names) or "; the variable is x" * (
+            self._names.get("d") == 1 and "x" in self._names
+        )
+        raise FormulaError(f"unknown name{hint}")
 
     def _list(self, node: ast.List | ast.Tuple) -> Value:
         return tuple(map(self._value, node.elts))

@@ -76,7 +76,8 @@ def read_operator(
         formula = _OperatorFormula(text)
         names: dict[str, Value] = {"outer": outer, "matrix": matrix}
         for name, factor in _LISTS.items():
-            names[name] = tuple({((variable, factor),): 1} for variable in range(dimension))
+            each = tuple({((variable, factor),): 1} for variable in range(dimension))
+            names[name] = each[0] if dimension == 1 and not formula.uses_list(name) else each
         for name in names.keys() & constants.keys():
             if formula.uses(name):
                 raise FormulaError(

@@ -156,6 +156,8 @@ def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
 def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[sympy.Expr, ...]:
     """Return the positive coefficient of each −∂²/∂xᵢ²."""
     formula = Formula(as_text(value)) if isinstance(value, str | sympy.Basic) and not as_list(value) else None
+    if formula is not None and any(map(formula.uses, set("xyz") - names.keys())):
+        raise ProblemError("it is constant; state a coefficient p that varies as operator='-D[0]*p*D[0]'")
     if formula is not None and formula.uses("i"):
         kinetics = tuple(values.to_sympy(formula.evaluate({**names, "i": i})) for i in range(dimension))
     else:

@@ -165,3 +165,22 @@ def test_an_operator_prints_pickles_and_saves(tmp_path):
 def test_misuse_names_its_cause(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_one_variable_needs_no_index():
+    assert Operator("-D*x^2*D") == Operator("-D[0]*x[0]^2*D[0]")
+    assert Operator("sx*sz") == Operator("sx[0]*sz[0]")
+
+
+@pytest.mark.parametrize(
+    ("keys", "hint"),
+    [
+        ({"kinetic": "1 + x"}, "operator="),
+        ({"potential": "-1/r"}, "the variable is x"),
+        ({"potential": "exp(2*I*x)"}, "momentum"),
+        ({"potential": "exp(2j*x)"}, "momentum"),
+    ],
+)
+def test_a_natural_guess_is_shown_the_spelling(keys, hint):
+    with pytest.raises(InputError, match=hint):
+        et.Problem(1, (0, 1), **keys)

@@ -68,7 +68,7 @@ def approximate(
     at `checks` random points. A miss warns, and returns what was reached. Batches of calls run on `executor`, and
     are kept in the file `checkpoint`.
     """
-    domains = read_domains(domain, dimension)
+    domains = read_domains(domain, dimension, function)
     for variable, one in enumerate(domains):
         if not -math.inf < float(one.start) < float(one.end) < math.inf:
             raise InputError(

@@ -12,17 +12,23 @@ from exacttensor.bases.interval import Interval, each_domain, listed_domains
 from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.pointwise import PointwiseFormula
+from exacttensor.formulas.reader import Formula
 from exacttensor.tensors.cross.calls import BlackBox, Calls
 from exacttensor.tensors.cross.convergence import MAX_DIMENSION
 from exacttensor.tensors.sweep import Sweep
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
-def read_domains(domain: Any, dimension: int | None) -> list[Interval]:
-    """Return an interval for each variable, from a list of them, or from one and the dimension."""
+def read_domains(domain: Any, dimension: int | None, function: BlackBox | str) -> list[Interval]:
+    """Return an interval for each variable, from a list of them, or from one and the dimension.
+
+    A formula in x, y and z has its own dimension.
+    """
     listed = listed_domains(domain)
     if dimension is None and listed is None:
-        raise InputError("give a pair of ends for each variable, or one pair and the dimension")
+        dimension = Formula(function).lettered_dimension() if isinstance(function, str) else None
+        if dimension is None:
+            raise InputError("give a pair of ends for each variable, or one pair and the dimension")
     count = whole(len(listed or ()) if dimension is None else dimension, "dimension", 1, MAX_DIMENSION)
     return each_domain(domain, count, Interval.of)
 

@@ -76,7 +76,7 @@ def integrate(
     or "half-line": one for each variable, or one for all `dimension` of them. The function may be singular at the
     ends, where it is never called. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
     """
-    domains = read_domains(domain, dimension)
+    domains = read_domains(domain, dimension, function)
     tol, working = read_precision(tol, arithmetic, digits)
     rng = generator(seed)
     layout, atol = arguments.tree(tree, len(domains), rng), positive(atol, "atol", or_zero=True)

@@ -115,7 +115,7 @@ def test_a_checkpoint_serves_a_finer_tolerance(tmp_path):
         (("sine(x)", (0, 1), 1), FormulaError, "did you mean 'sin'"),
         (("x < y", (0, 1), 2), FormulaError, "condition"),
         (("x", (1, 0), 1), InputError, "reversed"),
-        (("x", (0, 1)), InputError, "dimension"),
+        (("x[0]", (0, 1)), InputError, "dimension"),
         (("x", (1e15, 1e15 + 1), 1), InputError, "too far from zero"),
     ],
 )
@@ -129,3 +129,11 @@ def test_the_command(capsys):
     assert float(json.loads(capsys.readouterr().out)["value"]) == pytest.approx(-math.pi / 2, rel=1e-10)
     assert run(["integrate", "1/x", "--domain", "0", "1"]) == 1 and "not converged" in capsys.readouterr().out
     assert run(["integrate", "x", "--domain", "0", "1", "2"]) == 2
+
+
+def test_a_formula_in_letters_gives_its_own_dimension():
+    assert float(et.integrate("log(x)*log(1 - x)", (0, 1))) == pytest.approx(2 - np.pi**2 / 6)
+    assert float(et.integrate("exp(-x^2 - y^2)", "line")) == pytest.approx(np.pi)
+    for unknown in ("sum(x)", "x[0]", "x/d", "2", lambda points: points[:, 0]):
+        with pytest.raises(InputError, match="the dimension"):
+            et.integrate(unknown, (0, 1))
