@@ -4,11 +4,13 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
+# A spreadsheet evaluates the first kind and turns the second into a number or date.
+_INTERPRETED = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n]|[0-9][0-9.,:/ eE%+-]*$)")
 _GREEK = """alpha beta gamma delta varepsilon eta theta kappa lambda mu nu pi rho sigma tau varphi chi psi omega
 Gamma Delta Theta Lambda Pi Sigma Phi Psi Omega"""
 _LATEX = {
@@ -89,28 +91,60 @@ def _latex(cell: str) -> str:
     return "".join(map(character, cell))
 
 
+def is_code(cell: str) -> bool:
+    """Return whether `cell` has digits that a float would lose: 007, or more than fifteen."""
+    return bool(re.fullmatch(r"0[0-9]+|[0-9]{16,}", cell))
+
+
+def protect(text: str, may_be_number: bool = False) -> str:
+    """Return `text` behind an apostrophe if a spreadsheet would evaluate it or change its value.
+
+    A plain number stays as it is only if the cell `may_be_number`; a label such as 1.10 must stay text.
+    """
+    if may_be_number and re.fullmatch(r"-?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?", text) and not is_code(text):
+        return text
+    return f"'{text}" if _INTERPRETED.match(text) else text
+
+
+def unprotect(text: str) -> str:
+    """Undo `protect`."""
+    return text[1:] if text.startswith("'") and _INTERPRETED.match(text) else text
+
+
+def csv_columns(columns: Mapping[str, Sequence[object]], numbers: Collection[str] = ()) -> str:
+    """Return columns as CSV, with all text protected. In the columns named in `numbers`, text may be a number."""
+    texts, cells = set(columns), []
+    for name, values in columns.items():
+        safe: dict[object, str] = {}
+        if any(issubclass(kind, str) for kind in set(map(type, values))):
+            labels = {cell for cell in values if isinstance(cell, str)}
+            safe = {label: protect(label, name in numbers) for label in labels}
+            texts.update(labels)
+        cells.append([safe[cell] if isinstance(cell, str) else cell for cell in values] if safe else values)
+    # A spreadsheet set to another separator would start a new, unprotected cell there.
+    splittable = any(mark in text for text in texts for mark in ";\t\r")
+    result = io.StringIO()
+    writer = csv.writer(
+        result, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if splittable else csv.QUOTE_MINIMAL
+    )
+    writer.writerow(map(protect, columns))
+    writer.writerows(zip(*cells, strict=True))
+    return result.getvalue()
+
+
 def csv_rows(rows: Sequence[Mapping[str, object]]) -> str:
     """Return rows as CSV, with a column for each key. Nested keys are joined, as in `errors.loss`."""
 
-    def cells(row: Mapping[str, object], prefix: str = "") -> Iterator[tuple[object, object]]:
+    def cells(row: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
         for key, value in row.items():
             if isinstance(value, Mapping):
                 yield from cells(value, f"{prefix}{key}.")
             else:
-                yield _no_formula(prefix + key), _no_formula(value)
+                yield prefix + key, value
 
     flat = [dict(cells(row)) for row in rows]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list({key: None for row in flat for key in row}), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(flat)
-    return text.getvalue()
-
-
-def _no_formula(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would evaluate."""
-    is_formula = isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+    names = {key: None for row in flat for key in row}
+    return csv_columns({name: [row.get(name) for row in flat] for name in names}, numbers=names)
 
 
 class Printable:

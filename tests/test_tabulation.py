@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from exacttensor.tabulation import Printable, Table
+from exacttensor.datasets.writing import csv_text
+from exacttensor.tabulation import Printable, Table, csv_rows
 
 
 class Result(Printable):
@@ -51,3 +52,10 @@ def test_csv_is_rectangular_and_holds_no_formula():
     header, *rows = csv.reader(io.StringIO(Awkward().to_csv()))
     assert header == ["table", "'@name", "column 2", "column 1"]
     assert [row[2] for row in rows] == ["-1.5e-07", "", "'-x[0]", "2"] and rows[2][1] == "'=1+1"
+
+
+def test_results_and_predictions_guard_their_cells_alike():
+    texts = ["＝1", "1-2", "007", "a;=1+1", "-0.12345678901234567890123"]
+    written = csv_rows([{"cell": text} for text in texts])
+    assert written == csv_text({"cell": texts}, copied=["cell"])
+    assert written.split()[1:] == ['"\'＝1"', '"\'1-2"', '"\'007"', '"a;=1+1"', f'"{texts[-1]}"']

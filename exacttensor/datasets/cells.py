@@ -1,4 +1,4 @@
-"""The text of a cell: numbers as people write them, and text that a spreadsheet leaves alone."""
+"""The text of a cell: numbers as people write them, and the marks of a missing value."""
 
 import re
 
@@ -15,8 +15,6 @@ _NUMBER = {
     for mark, other in _FOREIGN.items()
 }
 _TO_PYTHON = {mark: str.maketrans(f"{mark}dD", ".ee", f"{other} '") for mark, other in _FOREIGN.items()}
-# A spreadsheet evaluates the first kind and turns the second into a number or date.
-_INTERPRETED = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n]|[0-9][0-9.,:/ eE%+-]*$)")
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
@@ -30,16 +28,6 @@ def looks_numeric(cell: str) -> bool:
     return any(parse_number(cell, decimal) is not None for decimal in _NUMBER)
 
 
-def is_code(cell: str) -> bool:
-    """Return whether `cell` has digits that a float would lose: 007, or more than fifteen."""
-    return bool(re.fullmatch(r"0[0-9]+|[0-9]{16,}", cell))
-
-
-def is_numeral(cell: str) -> bool:
-    """Return whether a spreadsheet reads `cell` as a number of the same value, and evaluates nothing."""
-    return bool(re.fullmatch(r"-?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?", cell)) and not is_code(cell)
-
-
 def is_quantity(cell: str) -> bool:
     """Return whether `cell` starts as a number does: 2 kg, $5, <0.1, a date."""
     return bool(re.match(r"\W*\d", cell))
@@ -48,13 +36,3 @@ def is_quantity(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Return whether `cell` is empty or marks a missing value. Na is sodium."""
     return cell.casefold() in _MISSING and cell != "Na"
-
-
-def protect(text: str) -> str:
-    """Return `text` behind an apostrophe if a spreadsheet would not keep it as text."""
-    return f"'{text}" if _INTERPRETED.match(text) else text
-
-
-def unprotect(text: str) -> str:
-    """Undo `protect`."""
-    return text[1:] if text.startswith("'") and _INTERPRETED.match(text) else text

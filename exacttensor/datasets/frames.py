@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from exacttensor.datasets.cells import unprotect
 from exacttensor.datasets.layout import Layout
 from exacttensor.datasets.records import Body
 from exacttensor.errors import FileFormatError
+from exacttensor.tabulation import unprotect
 
 # From version 3.1 pandas always rounds correctly, and warns of this option.
 _ROUNDS_CORRECTLY = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)

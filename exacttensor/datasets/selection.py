@@ -6,16 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exacttensor.datasets.cells import (
-    is_code,
-    is_missing,
-    is_quantity,
-    looks_numeric,
-    parse_number,
-    unprotect,
-)
+from exacttensor.datasets.cells import is_missing, is_quantity, looks_numeric, parse_number
 from exacttensor.datasets.table import CsvTable
 from exacttensor.errors import InputError
+from exacttensor.tabulation import is_code, unprotect
 
 
 @dataclass(frozen=True)

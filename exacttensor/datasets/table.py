@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from exacttensor.datasets.cells import is_missing, is_quantity, looks_numeric, parse_number, unprotect
+from exacttensor.datasets.cells import is_missing, is_quantity, looks_numeric, parse_number
 from exacttensor.datasets.frames import read_frame, stripped
 from exacttensor.datasets.layout import Layout, find_layout
 from exacttensor.datasets.records import Body, read_body
 from exacttensor.datasets.summaries import LAST_ROWS, computed_summary, named_summary
 from exacttensor.errors import FileFormatError, InputError, LimitError
-from exacttensor.tabulation import some
+from exacttensor.tabulation import some, unprotect
 
 MAX_BYTES = 2**30
 _HEAD = 1000
