@@ -34,19 +34,29 @@ def typical(runs: list[dict[str, float]], key: str = "seconds") -> float:
     return median(run[key] for run in runs)
 
 
-def beside_block2(
-    name: str, size: int, rank: int, threshold: float, folder: Path
-) -> Generator[Row, None, float]:
-    """Yield the rows of one ground state, and return the peer's time."""
-    path, model = ROOT / f"examples/{name}.toml", folder / "model.json"
-    problem = et.Problem.from_file(path)
+def block2(name: str, size: int, rank: int, threshold: float) -> dict[str, float]:
+    """Return the peer's seconds and value for the ground state of an example."""
+    problem = et.Problem.from_file(ROOT / f"examples/{name}.toml")
     couplings = [[factors[0][0], factors[1][0], float(c)] for c, factors in problem.coupled_terms]
-    model.write_text(
-        json.dumps({"frequencies": [2 * float(k) for k in problem.kinetics], "couplings": couplings})
-    )
-    python, peer, runs = peer_python("block2", ["block2==0.5.4", "scipy"]), [], []
+    frequencies = [2 * float(k) for k in problem.kinetics]
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder) / "model.json"
+        model.write_text(json.dumps({"frequencies": frequencies, "couplings": couplings}))
+        python = peer_python("block2", ["block2==0.5.4", "scipy"])
+        return run_script(python, "block2_dmrg.py", model, size, rank, threshold)
+
+
+def block2_unit() -> float:
+    """Return the seconds that count as one unit."""
+    return typical([block2(*GROUND_STATES[-1]) for _ in range(ROUNDS)])
+
+
+def beside_block2(name: str, size: int, rank: int, threshold: float) -> Generator[Row, None, float]:
+    """Yield the rows of one ground state, and return the peer's time."""
+    path, peer, runs = ROOT / f"examples/{name}.toml", [], []
+    problem = et.Problem.from_file(path)
     for _ in range(ROUNDS):
-        peer.append(run_script(python, "block2_dmrg.py", model, size, rank, threshold))
+        peer.append(block2(name, size, rank, threshold))
         runs.append(ours(path, size=size, rank=rank))
     case, exact = f"{name}, size {size}, rank {rank}", normal_mode_energy(problem)
     error, theirs = (some[0]["value"] - exact for some in (runs, peer))
@@ -97,7 +107,7 @@ def molecule(
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for settings in GROUND_STATES:
-            unit = yield from beside_block2(*settings, Path(name))
+            unit = yield from beside_block2(*settings)
         for case, options, limit in (("level 1,000", {"first": 1000}, 2), ("200 levels", {"states": 200}, 3)):
             run = ours(
                 ROOT / "examples/mathieu.toml",
