@@ -1,10 +1,7 @@
 """What every basis of one variable offers, and its normalised and orthonormal forms."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from math import comb, prod
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -24,16 +21,15 @@ from exacttensor.bases.arguments import (
 )
 from exacttensor.bases.boundary import BoundaryValues
 from exacttensor.bases.cells.bands import Band, is_diagonal, normalised_bands
+from exacttensor.bases.derivation import Placement, derived, gram_factor, remembered, remembered_products
 from exacttensor.bases.exact.blocks import stacked
-from exacttensor.bases.exact.cache import IN_USE, cached
-from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.exact.symmetric import ExactTensor, ascending
 from exacttensor.bases.gram_factor import GramFactor
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.bases.parameters import (
     PLAIN_X,
     Exact,
-    parameters_of,
     refuse_parameters,
     symbolic_end,
 )
@@ -95,6 +91,10 @@ class Basis(Described, BoundaryValues, PrintsInFull):
     def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
         """Return the closed forms of a matrix in its indices."""
         raise InputError(f"no closed form in the indices is derived for a {self.name} basis")
+
+    def _placement(self) -> Placement | None:
+        """Return the standard basis that is moved and stretched to give `orthonormal()`, if there is one."""
+        return None
 
     def _settle(self, **values: Any) -> None:
         """Store the fields of a frozen dataclass. The size and the domain are checked here."""
@@ -182,12 +182,12 @@ class Basis(Described, BoundaryValues, PrintsInFull):
                     f"derivative {order} of a {basis.raw.name} basis with smoothness {basis.smoothness} is no "
                     "function; choose a smoother basis"
                 )
-        return _remembered(self, self._weight_of(weight), (p, q), other)
+        return remembered(self, self._weight_of(weight), (p, q), other)
 
     @isolated
     def integrals(self, weight: Exact = 1) -> ExactMatrix:
         """Return the column ∫ weight · φᵢ dx."""
-        return _remembered(self, self._weight_of(weight), None, self)
+        return remembered(self, self._weight_of(weight), None, self)
 
     @isolated
     def products(self, order: int = 3, weight: Exact = 1) -> ExactTensor:
@@ -202,7 +202,7 @@ class Basis(Described, BoundaryValues, PrintsInFull):
             raise LimitError(
                 f"products of {order} functions out of {self.size} have over {MAX_PRODUCTS:,} entries"
             )
-        return _products(self, order, self._weight_of(weight))
+        return remembered_products(self, order, self._weight_of(weight))
 
     def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: "Basis") -> ExactMatrix | None:
         """Return the form ∫ p φᵢ′ψⱼ′ + q φᵢψⱼ dx if its two integrals may diverge apart, and otherwise None."""
@@ -325,8 +325,8 @@ class ChangedBasis(Basis):
 
     def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
         if other == self:
-            return self._factor.around(_derived(self.parent, weight, orders, self.parent))
-        return self._factor.apply(_derived(self.parent, weight, orders, other))
+            return self._factor.around(derived(self.parent, weight, orders, self.parent))
+        return self._factor.apply(derived(self.parent, weight, orders, other))
 
     def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
         if (matrix := self.parent.joint_energy(p, q, other.raw)) is None:
@@ -428,12 +428,6 @@ class Weighted(ChangedBasis):
         return f"{self.parent!r}.{self.name}({to_text(self.measure)!r})"
 
 
-@lru_cache(maxsize=256)
-def gram_factor(basis: Basis, diagonal: bool, weight: sympy.Expr = sympy.S.One) -> GramFactor:
-    """Return the factor of a basis's Gram matrix under a weight, built once."""
-    return GramFactor(_derived(basis, weight, (0, 0), basis), diagonal)
-
-
 def from_orthonormal(basis: Basis) -> ExactMatrix:
     """Return the matrix that takes coefficients in `basis.orthonormal()` to coefficients in `basis`."""
     if basis == basis.orthonormal():
@@ -444,57 +438,3 @@ def from_orthonormal(basis: Basis) -> ExactMatrix:
     assert isinstance(basis, ChangedBasis)
     # The factor T of a Gram matrix G has T G Tᵀ = I, so T G is the inverse of Tᵀ.
     return basis._factor.apply(basis._factor.gram) @ to_raw
-
-
-@contextmanager
-def derived_afresh() -> Iterator[None]:
-    """Within this context no matrix comes from the cache folder, not even one that was read earlier."""
-    _remembered.cache_clear()
-    token = IN_USE.set(False)
-    try:
-        yield
-    finally:
-        IN_USE.reset(token)
-
-
-def _derived(basis: Basis, weight: sympy.Expr, orders: Orders | None, other: Basis) -> ExactMatrix:
-    """Return the family's own matrix, or without orders its column of integrals."""
-    if orders is None:
-        matrix = basis._integrals(weight)
-    elif other.is_composite and not basis.is_composite:
-        matrix = other._matrix(weight, orders[::-1], basis).T
-    else:
-        matrix = basis._matrix(weight, orders, other)
-    return _made_by(matrix, _derived, basis, weight, orders, other)
-
-
-def _made_by(matrix: ExactMatrix, function: Callable[..., ExactMatrix], *arguments: Any) -> ExactMatrix:
-    """Return a matrix that `subs` and pickles derive again by this call, whatever it was put together from."""
-    matrix.origin = function, arguments
-    return matrix
-
-
-@lru_cache(maxsize=512)
-def _remembered(basis: Basis, weight: sympy.Expr, orders: Orders | None, other: Basis) -> ExactMatrix:
-    shape = basis.size, 1 if orders is None else other.size
-    if weight == 0:
-        return ExactMatrix.of(shape, ())
-    constant, rest = weight.as_independent(X, as_Add=False)
-    if constant != 1:
-        return _remembered(basis, rest, orders, other) * constant
-    if parameters_of(weight) and weight.is_Add and not weight.is_polynomial(X):
-        return total([_remembered(basis, addend, orders, other) for addend in weight.args], shape)
-    if orders is None or parameters_of(basis, weight, other) or not weight.is_polynomial(X):
-        return _derived(basis, weight, orders, other)
-    key = [basis.to_record(), other.to_record(), to_text(weight), orders]
-    return cached(key, lambda: _derived(basis, weight, orders, other))
-
-
-@lru_cache(maxsize=16)
-def _products(basis: Basis, order: int, weight: sympy.Expr) -> ExactTensor:
-    tensor = basis._products(order, weight, None)
-    return replace(tensor, unfolding=_made_by(tensor.unfolding, _unfolded_products, basis, order, weight))
-
-
-def _unfolded_products(basis: Basis, order: int, weight: sympy.Expr) -> ExactMatrix:
-    return _products(basis, order, weight).unfolding

@@ -20,6 +20,7 @@ from exacttensor.bases.cells.evaluation import Evaluator
 from exacttensor.bases.cells.products import can_multiply, multiplied, on_common_cells
 from exacttensor.bases.cells.recurrences import RecurrenceSystem, ThreeTermSystem
 from exacttensor.bases.cells.system import System
+from exacttensor.bases.derivation import Placement
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.blocks import scattered, stacked
 from exacttensor.bases.exact.matrix import ExactMatrix, total
@@ -192,6 +193,17 @@ class SingleCellBasis(CellBasis):
             raise InputError(f"a {self.name} basis needs a bounded interval, not {self.domain}")
         scale = self.domain.length / (self.system.upper - self.system.lower)
         return Cell(self.system, self.domain.start - scale * self.system.lower, scale, ())
+
+    def _standard(self) -> "SingleCellBasis | None":
+        """Return the same family in one fixed place, if there is one."""
+        return None
+
+    def _placement(self) -> Placement | None:
+        if (standard := self._standard()) is None:
+            return None
+        here, there = self._place(), standard._place()
+        scale = here.scale / there.scale
+        return Placement(standard.orthonormal(), here.origin - scale * there.origin, scale)
 
     def _rows(self) -> sparse.Rows:
         return [shifted(self.stencil(fmpq(k)), k) for k in range(self.size)]

@@ -12,7 +12,7 @@ from exacttensor.arithmetic import Array, Balls, precision
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS
-from exacttensor.bases.exact.matrix import ExactMatrix, repeatable, total
+from exacttensor.bases.exact.matrix import ExactMatrix, Shares, repeatable, total
 from exacttensor.bases.exact.terms import Term, exact_root
 from exacttensor.bases.parameters import Symbols, Values
 from exacttensor.errors import LimitError, SingularError
@@ -20,8 +20,6 @@ from exacttensor.errors import LimitError, SingularError
 MAX_BALL_SIZE = 1024
 MAX_EXACT_WORK = 1e7
 _NARROW = 4  # entries in a row of a Gram matrix up to which exact substitution beats balls
-
-Summands = tuple[tuple[sympy.Expr, ExactMatrix], ...]
 
 
 class GramFactor:
@@ -111,8 +109,8 @@ class GramFactor:
 class _Congruent(ExactMatrix):
     """T (Σ constant · matrix) Tᵀ in balls. The products cost size³, so sums and multiples are taken inside."""
 
-    def __init__(self, factor: GramFactor, summands: Summands) -> None:
-        self.factor, self.summands = factor, summands
+    def __init__(self, factor: GramFactor, inner: Shares) -> None:
+        self.factor, self.inner = factor, inner
 
         def enclose() -> arb_mat:
             change = factor.change.enclosure()
@@ -121,10 +119,10 @@ class _Congruent(ExactMatrix):
         super().__init__(
             factor.gram.shape, lambda: factor.apply(factor.apply(self._inside().T).T).terms, enclose
         )
-        self.origin = _congruent, (factor, summands)
+        self.origin = _congruent, (factor, inner)
 
     def _inside(self) -> ExactMatrix:
-        return total([matrix * constant for constant, matrix in self.summands], self.shape)
+        return total([matrix * constant for constant, matrix in self.inner], self.shape)
 
     def in_frame(self, vectors: Array, balls: Balls) -> Array:
         with precision(balls.bits + GUARD_BITS + 32):
@@ -132,24 +130,24 @@ class _Congruent(ExactMatrix):
             return from_matrix(rows * self._inside().enclosure() * rows.transpose())
 
     def scaled(self, factor: sympy.Expr) -> ExactMatrix:
-        return _congruent(self.factor, tuple((factor * c, matrix) for c, matrix in self.summands))
+        return _congruent(self.factor, tuple((factor * c, matrix) for c, matrix in self.inner))
 
     def transposed(self) -> ExactMatrix:
-        return _congruent(self.factor, tuple((c, matrix.T) for c, matrix in self.summands))
+        return _congruent(self.factor, tuple((c, matrix.T) for c, matrix in self.inner))
 
     def absorbing(self, other: ExactMatrix) -> ExactMatrix | None:
         is_like = isinstance(other, _Congruent) and other.factor is self.factor
-        return _congruent(self.factor, self.summands + other.summands) if is_like else None  # type: ignore[attr-defined]
+        return _congruent(self.factor, self.inner + other.inner) if is_like else None  # type: ignore[attr-defined]
 
 
-def _congruent(factor: GramFactor, summands: Summands) -> ExactMatrix:
-    return _shared(factor, tuple(id(matrix) for _, matrix in summands), summands)
+def _congruent(factor: GramFactor, inner: Shares) -> ExactMatrix:
+    return _shared(factor, tuple(id(matrix) for _, matrix in inner), inner)
 
 
 @lru_cache(maxsize=128)
-def _shared(factor: GramFactor, identities: tuple[int, ...], summands: Summands) -> ExactMatrix:
+def _shared(factor: GramFactor, identities: tuple[int, ...], inner: Shares) -> ExactMatrix:
     """The identities come first in the key, so that matrices are never compared by value."""
-    return _Congruent(factor, summands)
+    return _Congruent(factor, inner)
 
 
 def inverse_cholesky(gram: Array, first: int = 0) -> Array:

@@ -1,7 +1,7 @@
 """Legendre polynomials on an interval, and their combinations for Dirichlet and Neumann conditions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import comb
 from typing import Any
@@ -88,6 +88,9 @@ class IntervalBasis(SingleCellBasis):
 
     def __init__(self, size: int, domain: Domain = (-1, 1)) -> None:
         self._settle(size=size, domain=domain)
+
+    def _standard(self) -> SingleCellBasis:
+        return replace(self, domain=Interval(-1, 1))
 
     def _frame(self, count: int) -> CellBasis:
         return Legendre(count, self.domain)

@@ -10,7 +10,7 @@ from flint import arb
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.arithmetic.precision import isolated
-from exacttensor.bases.basis import derived_afresh
+from exacttensor.bases.derivation import derived_afresh
 from exacttensor.certify.check.linear.enclosure import (
     MAX_LIMBS,
     Enclosure,

@@ -8,7 +8,7 @@ from typing import Any
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import texts
 from exacttensor.arithmetic.precision import isolated
-from exacttensor.bases.basis import derived_afresh
+from exacttensor.bases.derivation import derived_afresh
 from exacttensor.certify.certificate import Certificate, bits_for
 from exacttensor.certify.check.bounds import Proof, counted_bounds, lower_bounds
 from exacttensor.certify.check.continuum import above_level, check_continuum

@@ -6,7 +6,7 @@ from flint import arb
 
 import exacttensor as et
 from exacttensor.arithmetic import Balls
-from exacttensor.bases import basis
+from exacttensor.bases import derivation
 from exacttensor.bases.exact.cache import cached
 from exacttensor.bases.legendre import DirichletLegendre, Legendre
 from exacttensor.certify import certify
@@ -104,11 +104,13 @@ def test_a_poisoned_cache_is_not_believed(tmp_path, monkeypatch):
     problem, space = et.Problem(1, (0, "7/9")), DirichletLegendre(1, (0, "7/9"))
     honest = et.solve(problem, size=1, lower=False)
     with monkeypatch.context() as patch:  # halve the stiffness on its way to the folder
-        patch.setattr(basis, "cached", lambda key, build: cached(key, lambda: build() * (1 - key[3][0] / 2)))
+        patch.setattr(
+            derivation, "cached", lambda key, build: cached(key, lambda: build() * (1 - key[3][0] / 2))
+        )
         monkeypatch.setenv("EXACTTENSOR_CACHE", str(tmp_path / "poisoned"))
-        basis._remembered.cache_clear()
+        derivation.remembered.cache_clear()
         certify(problem, leading(space), lower=False)
-    basis._remembered.cache_clear()
+    derivation.remembered.cache_clear()
     forged = replace(
         honest, function=leading(space), certificate=certify(problem, leading(space), lower=False)
     )

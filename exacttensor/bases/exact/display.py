@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import sympy
 from flint import arb
 
-from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Balls, text
+from exacttensor.arithmetic import RATIONALS, Array, Balls, text
 from exacttensor.arithmetic.choice import checked_digits
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.entries import ExactEntries
 from exacttensor.errors import LimitError, NotExactError
 
 CORNER = 8
@@ -22,23 +22,6 @@ MAX_ROOTS = 3_000
 MAX_CHARACTERS = 200_000_000
 
 Grid = list[list[str]]
-
-
-class Entries(Protocol):
-    """What is needed of an `ExactMatrix` to write it."""
-
-    shape: tuple[int, int]
-
-    @property
-    def terms(self) -> tuple[Term, ...] | None: ...
-    @property
-    def is_deferred(self) -> bool: ...
-    @property
-    def bandwidth(self) -> int: ...
-    @property
-    def parameters(self) -> frozenset[sympy.Symbol]: ...
-    def rounded(self, arithmetic: Arithmetic) -> Array: ...
-    def entry(self, i: int, j: int) -> sympy.Expr | arb: ...
 
 
 def check_length(remedy: str, terms: int = 0, characters: int = 0, roots: int = 0) -> None:
@@ -76,7 +59,7 @@ def _decimal(value: Any, digits: int) -> str:
 
 
 def entries(
-    matrix: Entries, rows: range, columns: range, digits: int | None = None, latex: bool = False
+    matrix: ExactEntries, rows: range, columns: range, digits: int | None = None, latex: bool = False
 ) -> Grid:
     """Return a block of entries: exact, or as balls where there is no closed form, or as decimals."""
     values = None
@@ -113,7 +96,7 @@ def _each(write: Callable[[Any], str], values: Array, rows: range, columns: rang
     return [[texts[id(value)] for value in row] for row in block]
 
 
-def corner(matrix: Entries, digits: int | None = None, latex: bool = False) -> Grid:
+def corner(matrix: ExactEntries, digits: int | None = None, latex: bool = False) -> Grid:
     """Return the leading entries, with dots where more follow."""
     rows, columns = matrix.shape
     grid = entries(matrix, range(min(rows, CORNER)), range(min(columns, CORNER)), digits, latex)

@@ -1,48 +1,35 @@
 """Matrices of integrals, held exactly and rounded once."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, wraps
 from numbers import Integral
 from typing import Any, ParamSpec
 
-import numpy as np
 import sympy
-from flint import arb, arb_mat, ctx, fmpq
+from flint import arb, arb_mat, fmpq
 
 from exacttensor.arithmetic import (
-    FLOAT64,
-    RATIONALS,
-    SYMBOLIC,
-    Arithmetic,
-    Array,
     Balls,
-    chosen,
-    precision,
 )
-from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.exact import sparse
-from exacttensor.bases.exact.combination import CANCELLED_BITS, combined
 from exacttensor.bases.exact.display import corner, grid_latex, grid_text
-from exacttensor.bases.exact.factored import FactoredEntries
-from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS, SPARE_BITS, missing_bits
-from exacttensor.bases.exact.terms import Term, enclosed, merged, rational_parts, to_fmpq
+from exacttensor.bases.exact.entries import ExactEntries
+from exacttensor.bases.exact.terms import Term, enclosed, rational_parts
 from exacttensor.bases.parameters import (
     Exact,
-    Symbols,
     Values,
     constant,
     parameters_of,
-    refuse_parameters,
     replacements,
     substituted,
 )
-from exacttensor.errors import DivergenceError, InputError, MismatchError, NotExactError
+from exacttensor.errors import InputError, MismatchError
 
-Terms = tuple[Term, ...]
+Shares = tuple[tuple[sympy.Expr, "ExactMatrix"], ...]
+"""The pairs (c, M) of a sum Σ c · M."""
+
 Arguments = ParamSpec("Arguments")
 
 COMPARED_DIGITS = 60
@@ -82,30 +69,16 @@ def position(index: int, length: int) -> int:
     return int(index) % length
 
 
-class ExactMatrix(PrintsInFull):
-    """A real matrix that can be had to any precision.
+class ExactMatrix(ExactEntries):
+    """A real matrix that can be had to any precision, with exact sums, products and parts."""
 
-    It is a sum of `Term`s, or it is deferred: then `enclose` returns balls that tighten as flint's working
-    precision rises, and `derive` returns the terms when they are asked for, or None without a closed form.
-    """
+    shares: Shares = ()
+    """The summands, if it is a `Combination`."""
 
-    origin: tuple[Callable[..., "ExactMatrix"], tuple[Any, ...]] | None = None
-    """A call that gives this matrix."""
-
-    shares: tuple[tuple[sympy.Expr, "ExactMatrix"], ...] = ()
-    """The (constant, matrix) of which this is the sum, if it was made as one of closed forms."""
-
-    def __init__(
-        self,
-        shape: tuple[int, int],
-        derive: Callable[[], Iterable[Term] | None],
-        enclose: Callable[[], arb_mat] | None = None,
-    ) -> None:
-        self.shape = shape
-        self._derive = derive
-        self._enclose = enclose
-        self._enclosure: tuple[int, arb_mat] = (0, None)
-        self._rounded: dict[Arithmetic, tuple[Array, Array]] = {}
+    @property
+    def summands(self) -> Shares:
+        """The `shares`, or else the matrix itself."""
+        return self.shares or ((sympy.S.One, self),)
 
     @staticmethod
     def of(shape: tuple[int, int], terms: Iterable[Term]) -> "ExactMatrix":
@@ -135,35 +108,6 @@ class ExactMatrix(PrintsInFull):
         rows = [{place: fmpq(1)} for place in places]
         return ExactMatrix.of((len(rows), columns), [Term(sympy.S.One, rows)])
 
-    @cached_property
-    def terms(self) -> Terms | None:
-        """The closed form, or None if only balls are known."""
-        terms = self._derive()
-        return None if terms is None else merged(terms)
-
-    @property
-    def is_deferred(self) -> bool:
-        """Whether numbers come from `enclose`, and not from the closed form."""
-        return self._enclose is not None
-
-    @property
-    def has_closed_form(self) -> bool:
-        """Whether `entry` gives sympy constants. If not, the entries are rigorous balls."""
-        return self.terms is not None
-
-    def closed_form(self) -> Terms:
-        """Return the terms, or raise if only balls are known."""
-        if self.terms is None:
-            raise NotExactError("these integrals have no closed form; round them to floats or balls")
-        return self.terms
-
-    @cached_property
-    def parameters(self) -> Symbols:
-        """The free symbols of the entries."""
-        if self.is_deferred:
-            return parameters_of(self.origin and self.origin[1])
-        return parameters_of([term.constant for term in self.closed_form()])
-
     def subs(self, *values: Values, **by_name: Exact) -> "ExactMatrix":
         """Return the matrix with values for parameters, as in `subs({s: 0, t: 1})` or `subs(s=0, t=1)`.
 
@@ -183,134 +127,6 @@ class ExactMatrix(PrintsInFull):
             return self.origin
         return ExactMatrix.of, (self.shape, self.closed_form())
 
-    def enclosure(self) -> arb_mat:
-        """Return balls that contain the entries, computed at flint's working precision or above."""
-        if self._enclosure[0] < ctx.prec:
-            balls = self._enclose() if self._enclose else sparse.fill(arb_mat(*self.shape), self._ball_rows())
-            self._enclosure = ctx.prec, balls
-        return self._enclosure[1]
-
-    def _ball_rows(self) -> sparse.Rows:
-        if self.is_deferred:
-            return sparse.from_dense(self.enclosure().tolist())
-        totals: sparse.Rows = [{} for _ in range(self.shape[0])]
-        for term in self.terms or ():
-            term.add_balls_to(totals)
-        return totals
-
-    def _tight_rows(self, bits: int, spare: int) -> sparse.Rows:
-        """Return balls good to `bits` bits and a guard, raising the precision past any cancellation."""
-        working = bits + GUARD_BITS + 32 + spare
-        for attempt in range(ROUNDS):
-            with precision(working):
-                rows = self._ball_rows()
-            if not self.is_deferred and len(self.terms or ()) < 2:
-                return rows
-            missing = missing_bits(rows, bits + GUARD_BITS)
-            if missing <= 0 or (attempt > 1 and all(v.contains(0) for row in rows for v in row.values())):
-                return rows
-            working += missing + 32
-        raise DivergenceError(f"a matrix of integrals is still short of {bits} bits at {working} bits")
-
-    def _rational_rows(self) -> sparse.Rows:
-        parts = [term.rational_rows() for term in self.closed_form()]
-        totals: sparse.Rows = [{} for _ in range(self.shape[0])]
-        if None in parts:  # irrational parts may still cancel between terms
-            for i, j in self.support():
-                value = sympy.expand(self.entry(i, j))
-                if not value.is_Rational:
-                    raise NotExactError(f"entry ({i}, {j}) is {value}, which rationals cannot hold")
-                totals[i][j] = to_fmpq(value)
-            return totals
-        for part in parts:
-            for total, row in zip(totals, part or (), strict=True):
-                sparse.accumulate(total, row, 1)
-        return totals
-
-    def rounded(self, arithmetic: Arithmetic | None = None, *, digits: int | None = None) -> Array:
-        """Return the dense matrix, each entry rounded once; in `Balls`, an enclosure of it.
-
-        Entries are computed with `GUARD_BITS` bits to spare, relative to the largest in their row. In
-        floating arithmetic, one that cannot be told from zero at that precision is zero.
-        """
-        arithmetic = chosen(arithmetic, digits)
-        if arithmetic == SYMBOLIC or arithmetic.is_complex or arithmetic.dtype is not object:
-            return arithmetic.export(self.rounded_in(arithmetic))
-        places, values = self._entries(arithmetic.working)  # the zeros of a banded matrix are converted once
-        result = np.full(self.shape, arithmetic.export(arithmetic.working.scalar(0)), dtype=object)
-        result.reshape(-1)[places] = arithmetic.export(values)
-        return result
-
-    def rounded_in(self, arithmetic: Arithmetic) -> Array:
-        """Return `rounded` in the numbers that an arithmetic itself works in."""
-        if arithmetic == SYMBOLIC:
-            return SYMBOLIC.array(self.to_sympy().tolist())
-        if arithmetic.is_complex:
-            return arithmetic.array(self.rounded_in(arithmetic.real))
-        if arithmetic is not arithmetic.working:
-            return arithmetic.from_working(self.rounded_in(arithmetic.working))
-        places, values = self._entries(arithmetic)
-        result = arithmetic.zeros(self.shape)
-        result.reshape(-1)[places] = values
-        return result
-
-    def in_frame(self, vectors: Array, balls: Balls) -> Array:
-        """Enclose Vᵀ · matrix · V for a few columns V."""
-        return balls.in_frame(self.rounded(balls), vectors)
-
-    def _entries(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
-        """Return the flat positions and the values of the entries that are not zero."""
-        if arithmetic not in self._rounded:
-            self._rounded[arithmetic] = self._round(arithmetic)
-        return self._rounded[arithmetic]
-
-    def _round(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
-        if len(self.shares) > 1 and arithmetic != RATIONALS and not parameters_of(self.shares):
-            fine = Balls(
-                25 * math.ceil((arithmetic.bits + GUARD_BITS + CANCELLED_BITS) / 83)
-            )  # few precisions
-            summands = [(constant, *matrix._entries(fine)) for constant, matrix in self.shares]
-            if found := combined(summands, self.shape[1], fine.bits):
-                places, balls, floats = found
-                if isinstance(arithmetic, Balls):
-                    return places, balls
-                kept = floats != 0
-                return places[kept], floats[kept] if arithmetic == FLOAT64 else arithmetic.array(balls[kept])
-        refuse_parameters(self, "this matrix")
-        rows: sparse.Rows | None = None
-        if arithmetic == RATIONALS:
-            rows = self._rational_rows()
-        elif not self.is_deferred and len(terms := self.terms or ()) == 1:
-            rows = terms[0].rational_rows()
-        if rows is None:
-            in_floats = not isinstance(arithmetic, Balls)
-            rows = self._tight_rows(arithmetic.bits, SPARE_BITS if in_floats and self.is_deferred else 0)
-            if in_floats:
-                rows = [{j: value for j, value in row.items() if value != 0} for row in rows]
-        places = np.array([i * self.shape[1] + j for i, row in enumerate(rows) for j in row], dtype=int)
-        values = [value for row in rows for value in row.values()]
-        return places, _floats(values) if arithmetic == FLOAT64 else arithmetic.array(values)
-
-    def check_indices(self, i: int, j: int) -> None:
-        """Raise unless (i, j) is an entry."""
-        if not (0 <= i < self.shape[0] and 0 <= j < self.shape[1]):
-            raise InputError(
-                f"entry ({i}, {j}) is outside a matrix of shape {self.shape}; indices start at 0"
-            )
-
-    def entry(self, i: int, j: int = 0, digits: int = 30) -> sympy.Expr | arb:
-        """Return an entry as a sympy constant or, without a closed form, as a ball of that many digits."""
-        self.check_indices(i, j)
-        if self.terms is None:
-            return self.rounded(Balls(digits))[i, j]
-        if self.parameters and self.terms:
-            return self._factored.entry(i, j)
-        return sympy.Add(*(term.entry(i, j) for term in self.terms))
-
-    @cached_property
-    def _factored(self) -> FactoredEntries:
-        return FactoredEntries(self.closed_form(), self.parameters)
-
     def __getitem__(self, place: tuple[int | slice, int | slice] | int) -> "sympy.Expr | arb | ExactMatrix":
         """Return the entry [i, j], or [i] of a column; with a slice, that part as a matrix."""
         indices = place if isinstance(place, tuple) else (place, 0)[: 1 + (self.shape[1] == 1)]
@@ -329,11 +145,6 @@ class ExactMatrix(PrintsInFull):
         )
 
     __iter__ = None
-
-    def support(self) -> list[tuple[int, int]]:
-        """Return the places of the entries that are not known to be zero, row by row."""
-        parts = [term.rows for term in self.terms] if self.terms is not None else [self._tight_rows(53, 0)]
-        return sorted({(i, j) for rows in parts for i, row in enumerate(rows) for j in row})
 
     def __eq__(self, other: object) -> bool:
         """Compare by value, also with a sympy matrix, or with 0.
@@ -361,16 +172,6 @@ class ExactMatrix(PrintsInFull):
 
     def __hash__(self) -> int:
         return hash(self.shape)
-
-    @cached_property
-    def bandwidth(self) -> int:
-        """The distance from the diagonal past which every entry is known to be zero."""
-        return max((abs(i - j) for i, j in self.support()), default=0)
-
-    def to_sympy(self) -> sympy.Matrix:
-        """Return the closed form as a sympy matrix."""
-        self.closed_form()
-        return sympy.Matrix.from_dok(*self.shape, {place: self.entry(*place) for place in self.support()})
 
     def __add__(self, other: "ExactMatrix") -> "ExactMatrix":
         _require_matrix(other)
@@ -402,16 +203,11 @@ class ExactMatrix(PrintsInFull):
     @repeatable
     def scaled(self, factor: sympy.Expr) -> "ExactMatrix":
         """Return the multiple by an exact constant."""
-        multiple = ExactMatrix(
+        return ExactMatrix(
             self.shape,
-            lambda: self.terms and [replace(term, constant=factor * term.constant) for term in self.terms],
+            lambda: self.terms and [term.scaled(factor) for term in self.terms],
             (lambda: self.enclosure() * enclosed(factor)) if self.is_deferred else None,
         )
-        multiple.shares = tuple((factor * constant, matrix) for constant, matrix in self._as_shares())
-        return multiple
-
-    def _as_shares(self) -> tuple[tuple[sympy.Expr, "ExactMatrix"], ...]:
-        return () if self.is_deferred else self.shares or ((sympy.S.One, self),)
 
     __rmul__ = __mul__
     _op_priority = 100.0  # sympy constants on the left defer to __rmul__
@@ -473,8 +269,8 @@ class ExactMatrix(PrintsInFull):
 def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
     """Return the sum of any number of matrices of one shape."""
     matrices: list[ExactMatrix] = []
-    for matrix in sorted(summands, key=lambda matrix: matrix.is_deferred):
-        if matrices and (both := matrices[-1].absorbing(matrix)):
+    for matrix in sorted(summands, key=lambda matrix: (not matrix.shares, matrix.is_deferred)):
+        if matrices and (both := matrices[-1].absorbing(matrix)) is not None:
             matrices[-1] = both
         else:
             matrices.append(matrix)
@@ -489,16 +285,4 @@ def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
     def enclose() -> arb_mat:
         return sum((matrix.enclosure() for matrix in matrices[1:]), matrices[0].enclosure())
 
-    if any(matrix.is_deferred for matrix in matrices):
-        return ExactMatrix(shape, derive, enclose)
-    result = ExactMatrix(shape, derive)
-    result.shares = tuple(share for matrix in matrices for share in matrix._as_shares())
-    return result
-
-
-def _floats(values: list[Any]) -> Array:
-    """Round by flint's own conversion, which is to nearest and quick; `FLOAT64` names an overflow."""
-    with suppress(OverflowError):
-        if np.isfinite(floats := np.array(list(map(float, values)))).all():
-            return floats
-    return FLOAT64.array(values)
+    return ExactMatrix(shape, derive, enclose if any(matrix.is_deferred for matrix in matrices) else None)

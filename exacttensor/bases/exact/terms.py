@@ -119,6 +119,10 @@ class Term:
                     total, values, constant * arb(self.left[i]).sqrt() if self.left else constant
                 )
 
+    def scaled(self, factor: sympy.Expr) -> "Term":
+        """Return the multiple by a constant."""
+        return replace(self, constant=factor * self.constant)
+
     def transposed(self, columns: int) -> "Term":
         """Return the transpose."""
         return Term(self.constant, sparse.transpose(self.rows, columns), self.right, self.left)

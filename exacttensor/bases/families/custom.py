@@ -14,12 +14,13 @@ from flint import arb
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
-from exacttensor.bases.basis import Basis, Orders, Points, gram_factor
+from exacttensor.bases.basis import Basis, Orders, Points
 from exacttensor.bases.cell_basis import CellBasis, by_columns
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.classical import in_reference
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import UNITY
+from exacttensor.bases.derivation import gram_factor
 from exacttensor.bases.exact.blocks import stacked
 from exacttensor.bases.exact.guard_bits import GUARD_BITS
 from exacttensor.bases.exact.matrix import ExactMatrix

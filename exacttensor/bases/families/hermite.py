@@ -95,6 +95,9 @@ class Hermite(SingleCellBasis):
         )
         return [replace(self._place(), parts=(functions,))]
 
+    def _standard(self) -> SingleCellBasis:
+        return Hermite(self.size)
+
     def _frame(self, count: int) -> CellBasis:
         return self.resized(count)
 

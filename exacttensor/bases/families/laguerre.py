@@ -1,6 +1,6 @@
 """Laguerre functions on a half-line, and their combinations for Dirichlet and Neumann conditions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -114,6 +114,9 @@ class HalfLineBasis(SingleCellBasis):
         if is_infinite(self.domain.start) == is_infinite(self.domain.end):
             raise InputError(f"a {self.name} basis needs a half-line, not {self.domain}")
         return half_line_cell(self.domain.start, self.domain.end, self.scale)
+
+    def _standard(self) -> SingleCellBasis:
+        return replace(self, domain=Interval.of("half-line"), scale=1)
 
     def _frame(self, count: int) -> CellBasis:
         return Laguerre(count, self.domain, self.scale)

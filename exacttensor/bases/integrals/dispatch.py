@@ -6,7 +6,8 @@ import sympy
 
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.classical import classical_integrals
-from exacttensor.bases.exact.matrix import ExactMatrix, Terms, total
+from exacttensor.bases.exact.entries import Terms
+from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.parameters import parameters_of
 from exacttensor.errors import LimitError
 from exacttensor.formulas.limits import MAX_DIGITS
