@@ -57,4 +57,9 @@ class Couplings:
 
     def energy(self) -> float:
         """Return the mean of the coupling terms."""
-        return sum(coefficients @ self.means[rows].prod(axis=1) for coefficients, rows in self.groups)
+        return float(self.energies(self.means[None])[0])
+
+    def energies(self, values: Array) -> Array:
+        """Return the sum of the coupling terms, for each row of values of the factors."""
+        terms = (values[:, rows].prod(axis=-1) @ coefficients for coefficients, rows in self.groups)
+        return sum(terms, np.zeros(len(values)))

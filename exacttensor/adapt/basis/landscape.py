@@ -11,9 +11,10 @@ from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.potential_1d import sampler
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import Array
-from exacttensor.errors import DivergenceError
 from exacttensor.formulas.symbols import power_of
-from exacttensor.optimize import LBFGS, minimise
+
+MEMORY, MOST_STEPS = 5, 200
+"""Of a descent."""
 
 _OFFSETS = np.geomspace(1e-6, 16, 100)
 _DEVIATIONS = _OFFSETS[10:-8]
@@ -73,57 +74,44 @@ class Landscape:
     def shifts(self, positions: Array) -> Array:
         return (positions - self.origin) / self.widths
 
+    def _sections(self, shifts: Array, steps: Array) -> tuple[Array, Array]:
+        """Return the potential at (n, d) shifts, and its changes (m, n, d) when one variable takes one of m steps.
+
+        The potential is +∞ where it is undefined.
+        """
+        positions = self.positions(shifts)
+        points = np.concatenate([[positions], np.clip(positions + steps[:, None] * self.widths, *self.ends)])
+        samples = [(sampler(factor)(points[..., use[0]]), *use) for factor, use in self.uses.items()]
+        # The last column takes the factors that no coupling holds, and its field is zero.
+        shared, total = np.zeros((len(shifts), len(self.couplings.means) + 1)), np.zeros(len(shifts))
+        for values, _, numbers, own in samples:
+            shared[:, numbers] = values[0]
+            total += values[0] @ own
+        total += self.couplings.energies(shared)
+        changes = np.zeros(points[1:].shape)
+        if len(steps):
+            fields = self.couplings.fields(shared)
+            for values, variables, numbers, own in samples:
+                changes[..., variables] += (own + fields[:, numbers]) * (values[1:] - values[0])
+        return np.where(np.isfinite(total), total / self.unit, np.inf), changes / self.unit
+
     def energies(self, shifts: Array) -> Array:
-        """Return the potential at each row of shifts, and +∞ where it is undefined."""
-        positions, total = self.positions(shifts), np.zeros(len(shifts))
-        shared = np.zeros((len(shifts), len(self.couplings.means) + 1))
-        for factor, (variables, numbers, own) in self.uses.items():
-            shared[:, numbers] = values = sampler(factor)(positions[:, variables])
-            total += values @ own
-        for coefficients, rows in self.couplings.groups:
-            total += shared[:, rows].prod(axis=-1) @ coefficients
-        return np.where(np.isfinite(total), total / self.unit, np.inf)
+        """Return the potential at each row of shifts."""
+        return self._sections(shifts, shifts[:0])[0]
 
     def slopes(self, shifts: Array) -> tuple[Array, Array]:
-        """Return the potential at each row of shifts, and its gradients."""
-        points = self.positions(shifts) + np.array([0, -1, 1])[:, None, None] * self.steps * self.widths
-        samples = [(sampler(factor)(points[..., use[0]]), *use) for factor, use in self.uses.items()]
-        means = np.zeros((len(shifts), len(self.couplings.means) + 1))
-        for values, _, numbers, _ in samples:
-            means[:, numbers] = values[0]
-        fields, slopes = self.couplings.fields(means), np.zeros(shifts.shape)
-        for (_, below, above), variables, numbers, own in samples:
-            slopes[:, variables] += (own + fields[:, numbers]) * (above - below)
-        return self.energies(shifts), slopes / (2 * self.steps * self.unit)
-
-    def _sections(self, positions: Array, steps: Array) -> tuple[float, Array]:
-        """Return the energy, and its changes (n, d) when one variable at a time takes one of `steps` (n, d)."""
-        couplings = self.couplings
-        points = np.vstack([positions, np.clip(positions + steps * self.widths, *self.ends)])
-        samples = [(sampler(factor)(points[:, use[0]]), *use) for factor, use in self.uses.items()]
-        couplings.means[:] = 0
-        for values, _, numbers, _ in samples:
-            couplings.means[numbers[numbers >= 0]] = values[0, numbers >= 0]
-        energy, field = couplings.energy(), np.append(couplings.field(), 0)
-        changes = np.zeros(points[1:].shape)
-        for values, variables, numbers, own in samples:
-            energy += own @ values[0]
-            changes[:, variables] += (own + field[numbers]) * (values[1:] - values[0])
-        return energy / self.unit, changes / self.unit
-
-    def __call__(self, parameters: list[Array]) -> tuple[float, list[Array]]:
-        positions = self.positions(parameters[0])
-        energy, (down, up) = self._sections(positions, np.stack([-self.steps, self.steps]))
-        slopes = (up - down) / (2 * self.steps)
+        """Return the potential at each row of shifts, and its gradients, less what leads out of the domain."""
+        energies, (down, up) = self._sections(shifts, np.stack([-self.steps, self.steps]))
+        slopes, positions = np.nan_to_num((up - down) / (2 * self.steps)), self.positions(shifts)
         slopes[np.where(slopes > 0, positions <= self.bounds[0], positions >= self.bounds[1])] = 0
-        return energy, [slopes]
+        return energies, slopes
 
     def minimum(self, shifts: Array) -> Minimum | None:
         """Return a minimum with its Gaussian state, for which the potential never falls again along an axis.
 
         A point on a plateau that reaches infinity is none.
         """
-        energy, changes = self._sections(self.positions(shifts), np.r_[-_OFFSETS, _OFFSETS][:, None])
+        (energy,), changes = self._sections(shifts[None], np.r_[-_OFFSETS, _OFFSETS][:, None])
         rises = np.fmax.accumulate(np.fmin(changes, 1e100).reshape(2, len(_OFFSETS), -1), axis=1).mean(axis=0)
         is_open = np.isinf(self.ends).any(axis=0) & [bool(factors) for factors in self.couplings.factors]
         if (is_open & (rises[-1] < 1e-9 * self.kinetic / self.unit)).any():
@@ -134,16 +122,55 @@ class Landscape:
         quantum = (self.kinetic / self.unit / widths**2).min()
         return Minimum(energy, shifts, energy + costs.min(axis=0).sum(), widths, quantum)
 
-    def relaxed(self, start: Array, accuracy: float) -> tuple[float, Array]:
-        """Return the energy and the shifts of the minimum below a start, or an infinite energy."""
-        last = [start]
+    def relaxed(self, starts: Array, accuracy: float) -> tuple[Array, Array]:
+        """Return the energies and the shifts of the minima below (n, d) starts, to within about `accuracy`.
 
-        def has_settled(step: int, value: float, parameters: list[Array]) -> bool:
-            last.append(parameters[0].copy())
-            return step > 2 and bool(np.abs(last[-1] - last[-3]).max() < accuracy)
+        All descend together by L-BFGS, with one trial point each a round: a step that fails is shortened.
+        """
+        limits = self.shifts(self.bounds)
+        shifts = np.clip(starts, *limits)
+        energies, slopes = self.slopes(shifts)
+        moves, bends = np.zeros((2, MEMORY, *shifts.shape))
+        scales, shares = 1 / np.abs(slopes).max(axis=1), np.ones(len(shifts))
+        lengths = np.full(len(shifts), np.inf)
+        rows = np.flatnonzero(np.isfinite(energies * scales))
+        for _ in range(MOST_STEPS):
+            if not len(rows):
+                break
+            steps = _quasi_newton(slopes[rows], moves[:, rows], bends[:, rows], scales[rows])
+            steps = np.clip(shifts[rows] + shares[rows, None] * steps, *limits) - shifts[rows]
+            trial, gradients = self.slopes(shifts[rows] + steps)
+            length, is_lower = np.abs(steps).max(axis=1), trial < energies[rows]
+            is_flat = ~(np.abs(_dots(steps, slopes[rows])) > 1e-14 * np.abs(energies[rows]))
+            bend = gradients - slopes[rows]
+            is_convex = is_lower & (_dots(steps, bend) > 0)
+            convex, lower = rows[is_convex], rows[is_lower]
+            moves[:, convex] = np.concatenate([[steps[is_convex]], moves[:-1, convex]])
+            bends[:, convex] = np.concatenate([[bend[is_convex]], bends[:-1, convex]])
+            scales[convex] = (_dots(steps, bend) / _dots(bend, bend))[is_convex]
+            shares[rows] = np.where(is_convex, 1, shares[rows] * np.where(is_lower, 4, 1 / 4))
+            has_settled = is_convex & (length + lengths[rows] < accuracy)
+            shifts[lower] += steps[is_lower]
+            energies[lower], slopes[lower], lengths[lower] = (
+                one[is_lower] for one in (trial, gradients, length)
+            )
+            rows = rows[~(has_settled | is_flat | (length < self.steps.min() * accuracy))]
+        return energies, shifts
 
-        try:
-            shifts = minimise(self, [start], LBFGS(), 200, callback=has_settled).parameters[0]
-        except DivergenceError:
-            return np.inf, start
-        return self([shifts])[0], self.shifts(self.positions(shifts))
+
+def _dots(left: Array, right: Array) -> Array:
+    return (left * right).sum(axis=-1)
+
+
+def _quasi_newton(slopes: Array, moves: Array, bends: Array, scales: Array) -> Array:
+    """Return the step of L-BFGS for each row, from its last moves and changes of slope, which may be zero."""
+    products = _dots(moves, bends)
+    inverses = np.where(products > 0, 1 / products, 0)
+    steps, weights = -slopes, np.zeros(products.shape)
+    for k in range(len(moves)):
+        weights[k] = inverses[k] * _dots(moves[k], steps)
+        steps -= weights[k, :, None] * bends[k]
+    steps *= scales[:, None]
+    for k in reversed(range(len(moves))):
+        steps += (weights[k] - inverses[k] * _dots(bends[k], steps))[:, None] * moves[k]
+    return steps

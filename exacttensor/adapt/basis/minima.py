@@ -30,7 +30,7 @@ FEW = 12
 """With at most so many coupled variables, random starts and hops also go far."""
 
 HOPS = 24
-"""Hops in a row that find nothing new, after which the search ends. Few variables get more, which are cheap."""
+"""That are tried together. The search ends when they find nothing new."""
 
 MAX_COORDINATES = 1_000_000
 """Of all the points at which the features of the couplings cross."""
@@ -56,7 +56,11 @@ class _Lowest:
         path = shifts + np.geomspace(1e-7, 1, 100)[:, None] * (self.minima[0].shifts - shifts)
         return bool(self.landscape.energies(path).max() > energy + 1e-3)
 
-    def admits(self, energy: float, shifts: Array) -> bool:
+    def admit_all(self, energies: Array, shifts: Array) -> bool:
+        """Add some minima, lowest first, and say whether any is a gain."""
+        return sum(self._admits(energies[k], shifts[k]) for k in np.argsort(energies, kind="stable")) > 0
+
+    def _admits(self, energy: float, shifts: Array) -> bool:
         """Add a minimum, and say whether it is new and really better than one that it displaces."""
         if not (
             energy < self.ceiling and self.is_new(energy, shifts) and (new := self.landscape.minimum(shifts))
@@ -93,14 +97,14 @@ def low_minima(
             *(side * jitter * coupled for jitter in jitters for side in (1, -1)),
         ]
         accuracy = 0.01
-    found = sorted((landscape.relaxed(start, accuracy) for start in starts), key=lambda minimum: minimum[0])
-    for minimum in found:
-        lowest.admits(*minimum)
-    is_rugged = len({round(energy, 1) for energy, _ in found if energy < np.inf}) > 2
-    if lowest.minima and (is_rugged or len(lowest.minima) > 2 - (levels > 2)):
+    energies, ends = landscape.relaxed(np.array(starts), accuracy)
+    lowest.admit_all(energies, ends)
+    is_rugged = len(np.unique(energies[energies < np.inf].round(1))) > 2
+    is_cheap = coupled.sum() <= FEW and not landscape.is_quadratic
+    if lowest.minima and (is_cheap or is_rugged or len(lowest.minima) > 2 - (levels > 2)):
         _hop(lowest, np.flatnonzero(coupled), rng)
     for place in places:
-        energy, shifts = landscape.relaxed(_shifts_at(landscape, place), accuracy)
+        (energy,), (shifts,) = landscape.relaxed(_shifts_at(landscape, place)[None], accuracy)
         if energy < np.inf and lowest.is_new(energy, shifts) and (new := landscape.minimum(shifts)):
             lowest.minima.append(new)
     are_bound = all(well.confined for well in alone)
@@ -112,22 +116,21 @@ def low_minima(
 def _hop(lowest: _Lowest, moving: Array, rng: np.random.Generator) -> None:
     """Look for more minima from those known, for as long as that finds any.
 
-    A hop kicks a run of variables. With few variables, every other one instead lands anywhere about the minima.
+    A hop kicks a run of variables. With few variables, further ones land anywhere about the minima.
     """
-    idle, is_small = 0, len(moving) <= FEW
-    for hop in range(2 * HOPS * lowest.most):
+    is_small = len(moving) <= FEW
+    for _ in range(2 * lowest.most):
         known = np.array([one.shifts for one in lowest.minima])
-        start = known[int(min(len(known), lowest.levels) * rng.random())].copy()
-        if is_small and hop % 2:
-            low, high = known[:, moving].min(axis=0), known[:, moving].max(axis=0)
-            start[moving] = (low + high) / 2 + (0.75 * (high - low).max() + 3) * rng.uniform(
-                -1, 1, len(moving)
-            )
-        else:
+        starts = known[rng.integers(min(len(known), lowest.levels), size=HOPS)]
+        for start in starts:
             first, last = np.sort(rng.choice(len(moving) + 1, 2, replace=False))
             start[moving[first:last]] += rng.choice([-1, 1]) * rng.uniform(1.5, 5) ** 2
-        idle = 0 if lowest.admits(*lowest.landscape.relaxed(start, 0.01)) else idle + 1
-        if idle >= (2 * HOPS + 6 * len(known) if is_small else HOPS):
+        if is_small:
+            low, high = known[:, moving].min(axis=0), known[:, moving].max(axis=0)
+            anywhere, reach = np.tile(known[0], (4 * HOPS, 1)), 0.75 * (high - low).max() + 3
+            anywhere[:, moving] = (low + high) / 2 + reach * rng.uniform(-1, 1, (len(anywhere), len(moving)))
+            starts = np.vstack([starts, anywhere])
+        if not lowest.admit_all(*lowest.landscape.relaxed(starts, 0.01)):
             break
 
 
