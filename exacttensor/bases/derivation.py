@@ -19,7 +19,7 @@ from exacttensor.bases.gram_factor import GramFactor
 from exacttensor.bases.parameters import parameters_of
 from exacttensor.errors import DivergenceError, InputError
 from exacttensor.formulas.rationals import to_sympy
-from exacttensor.formulas.symbols import X
+from exacttensor.formulas.symbols import X, terms_of
 from exacttensor.formulas.text import to_text
 
 
@@ -95,7 +95,7 @@ def _from_shared(basis: Integrable, weight: sympy.Expr, orders: Orders) -> Exact
     if parameters_of(basis, weight):
         return None
     standard, terms = basis, terms_of(weight)
-    if (place := _rational_placement(basis)) and all(map(_is_polynomial, terms)):
+    if (place := rational_placement(basis)) and all(map(_is_polynomial, terms)):
         standard, factor = place.standard, place.scale ** -sum(orders)
         parts = in_reference(weight, place.origin, place.scale).items()
         powers = [(unit * factor, k, c) for unit, part in parts for k, c in enumerate(part.coeffs()) if c]
@@ -115,23 +115,12 @@ def _from_shared(basis: Integrable, weight: sympy.Expr, orders: Orders) -> Exact
     return None
 
 
-@lru_cache(maxsize=4096)
-def terms_of(weight: sympy.Expr) -> dict[sympy.Expr, sympy.Expr]:
-    """Return the constant of each function of `X`, 1 among them, of which an expression is the sum."""
-    terms: dict[sympy.Expr, sympy.Expr] = {}
-    for addend in sympy.Add.make_args(weight):
-        rational, rest = addend.as_coeff_Mul()
-        constant, function = _separated(rest)
-        terms[function] = terms.get(function, 0) + rational * constant
-    return {function: constant for function, constant in terms.items() if constant != 0}
-
-
-_separated = lru_cache(maxsize=4096)(lambda product: product.as_independent(X, as_Add=False))
 _is_polynomial = lru_cache(maxsize=4096)(lambda function: function.is_polynomial(X))
 
 
 @lru_cache(maxsize=4096)
-def _rational_placement(basis: Integrable) -> Placement | None:
+def rational_placement(basis: Integrable) -> Placement | None:
+    """Return how an orthonormal basis is a standard one, moved and stretched by rational numbers; or None."""
     place = basis.raw._placement()
     is_rational = place and place.origin.is_Rational and place.scale.is_Rational
     return place if is_rational and basis == basis.orthonormal() else None

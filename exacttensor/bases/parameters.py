@@ -76,6 +76,9 @@ def _read(text: str, known: Symbols) -> sympy.Expr:
 
 @lru_cache(maxsize=4096)
 def _exact(expression: sympy.Expr) -> sympy.Expr:
+    addends = [addend.as_coeff_Mul(rational=True)[1] for addend in sympy.Add.make_args(expression)]
+    if addends != [expression] and all(_exact(addend) == addend for addend in addends):
+        return expression  # sums that differ only in rational coefficients share the work below
     if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
         raise NonFiniteError(f"{expression} is not finite")
     if expression.has(sympy.I):

@@ -10,7 +10,15 @@ import sympy
 from exacttensor.arithmetic import Balls
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.catalogue import basis_from_record
-from exacttensor.certify.check import bounds, bracketing, pieces, splitting, step_potential, trial_functions
+from exacttensor.certify.check import (
+    bounds,
+    bracketing,
+    families,
+    pieces,
+    splitting,
+    step_potential,
+    trial_functions,
+)
 from exacttensor.certify.check.convexity import ConvexGap
 from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.check.linear.enclosure import InverseBound, LinearProof
@@ -42,12 +50,14 @@ _CLASSES: dict[str, Any] = {
         *(LinearProof, InverseBound, HeatKernel, Frame),
         *(step_potential.Mesh, step_potential.StepPotential),
         *(trial_functions.TrialSpace, trial_functions.TrialFunctions),
-        *(splitting.Splitting, splitting.Separable, splitting.Blocks, splitting.Lowered),
+        *(splitting.Splitting, splitting.Separable, splitting.Blocks),
+        *(families.Lowered, families.TrialFamily, families.Member, families.Moved),
         *(bracketing.Box, bracketing.Grid, bracketing.Outside, bracketing.Shifted),
         *(pieces.Square, pieces.Young, pieces.Power, pieces.Product, pieces.ZeroPoint),
         *(pieces.Ridge, pieces.Cluster, pieces.CrossDerivatives),
     )
 }
+_RETIRED_FIELDS = ("termwise",)  # in saved files; they chose how to compute, and not what
 _EXACT = Balls(20)  # packing is bit for bit at any precision
 
 
@@ -108,9 +118,8 @@ def from_entries(entries: list[Record] | None) -> Any:
             ((name, value),) = entry.items()
             built.append(readers[name](value))
         elif entry["type"] in _CLASSES:
-            built.append(
-                _CLASSES[entry["type"]](**{k: read(value) for k, value in entry.items() if k != "type"})
-            )
+            given = {k: read(value) for k, value in entry.items() if k not in ("type", *_RETIRED_FIELDS)}
+            built.append(_CLASSES[entry["type"]](**given))
         else:
             raise FileFormatError(f"the witness holds an unknown step, {entry['type']!r}")
     return built[-1] if built else None

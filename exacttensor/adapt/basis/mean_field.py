@@ -1,5 +1,8 @@
 """A well for each variable of a problem: its own potential plus the mean of what couples it to the others."""
 
+import heapq
+import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -13,7 +16,7 @@ from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.minima import low_minima
 from exacttensor.adapt.basis.potential_1d import Profile, fraction, sampler
 from exacttensor.adapt.basis.sturm_liouville import surveyed
-from exacttensor.adapt.basis.survey import Well, local_well
+from exacttensor.adapt.basis.survey import SurveyedWell, Well, local_well
 from exacttensor.arithmetic import Array
 from exacttensor.certify.boundedness import collapse_point
 from exacttensor.formulas.symbols import X
@@ -39,7 +42,21 @@ def hartree_wells(
     terms and boundary conditions.
     """
     couplings = Couplings(problem)
-    find = cache(lambda profile: surveyed(profile, levels))
+    earlier: dict[object, list[SurveyedWell]] = defaultdict(list)
+
+    @cache
+    def find(profile: Profile) -> Well:
+        """Survey a profile, unless the well of one that differs only in its coefficients serves it too."""
+        shape = replace(
+            profile, kinetic=1.0, leading=X, terms=tuple((Fraction(1), f) for _, f in profile.terms)
+        )
+        alike = [] if profile.conditions or profile.averaged else earlier[shape]
+        for other in heapq.nsmallest(2, alike, key=lambda well: _distance(well.profile, profile)):
+            if served := other.serving(profile, SETTLED):
+                return served
+        if isinstance(well := surveyed(profile, levels), SurveyedWell) and well.confined == math.inf:
+            alike.append(well)
+        return well
 
     bare = bare or [
         Profile(float(fraction(kinetic)), (), domain, boundary, leading=kinetic)
@@ -125,6 +142,13 @@ def _well_at(profile: Profile, position: float, find: Callable[[Profile], Well])
             terms[factor] = terms.get(factor, 0) + Fraction(curvature) * coefficient
         well = find(replace(profile, terms=tuple((c, factor) for factor, c in terms.items())))
     return well
+
+
+def _distance(first: Profile, second: Profile) -> float:
+    """Return the largest relative difference between the coefficients of two profiles, over the kinetic ones."""
+    pairs = zip(first.terms, second.terms, strict=True)
+    ratios = ((float(a) / first.kinetic, float(b) / second.kinetic) for (a, _), (b, _) in pairs)
+    return max((abs(a - b) / (abs(a) + abs(b)) for a, b in ratios if a != b), default=0.0)
 
 
 def _collapses(profile: Profile) -> bool:

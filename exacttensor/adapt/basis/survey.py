@@ -130,6 +130,22 @@ class SurveyedWell(Well):
         points = mean + stretch * (self.points - self.mean)
         return replace(self, points=points, mean=mean, width=stretch * self.width)
 
+    def serving(self, other: Profile, share: float) -> "SurveyedWell | None":
+        """Return this well for a profile that has other coefficients, if the states hardly notice the change.
+
+        Relative to the kinetic term, the potential must nowhere change by more than a `share` of the kinetic energy
+        plus its height above the level.
+        """
+        ratio = other.kinetic / self.profile.kinetic
+        with np.errstate(all="ignore"):
+            heights = other(self.points)
+            change = (heights - heights.min()) / ratio - self.potential
+            if not (
+                np.abs(change) <= share * (self.energy + np.maximum(self.potential - self.level, 0))
+            ).all():
+                return None
+        return replace(self, profile=other, potential=ratio * self.potential, level=ratio * self.level)
+
 
 def quanta_of(wells: Sequence[Well]) -> Array:
     """Return ωⱼ for each variable that is an oscillator on the line, and 0 for the others."""

@@ -16,7 +16,7 @@ from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.terms import Term, rational_parts, to_fmpq
 from exacttensor.bases.parameters import may_precede
 from exacttensor.formulas.rationals import to_sympy
-from exacttensor.formulas.symbols import X
+from exacttensor.formulas.symbols import X, terms_of
 
 Exponents = tuple[sympy.Expr, sympy.Expr]
 """The powers of the distances to the lower and to the upper end of the reference interval."""
@@ -25,19 +25,26 @@ Exponents = tuple[sympy.Expr, sympy.Expr]
 @lru_cache(maxsize=1024)
 def in_reference(weight: sympy.Expr, origin: sympy.Expr, scale: sympy.Expr) -> dict[sympy.Expr, fmpq_poly]:
     """Return the polynomial weight(origin + scale·t) as a rational polynomial in t for each irrational part."""
-    if weight.is_Rational:
-        return {sympy.S.One: fmpq_poly([to_fmpq(weight)])}
     rational_map = origin.is_Rational and scale.is_Rational
-    parts: dict[sympy.Expr, fmpq_poly] = {}
-    for monomial, value in rational_parts(
-        weight if rational_map else weight.subs(X, origin + scale * X)
-    ).items():
-        constant, power = monomial.as_coeff_exponent(X)
-        parts[constant] = parts.get(constant, fmpq_poly()) + fmpq_poly([value]).left_shift(int(power))
+    terms = terms_of(weight if rational_map else weight.subs(X, origin + scale * X))
+    parts: dict[sympy.Expr, fmpq_poly] = defaultdict(fmpq_poly)
+    for function, constant in terms.items():
+        rational, rest = constant.as_coeff_Mul()
+        for unit, polynomial in _expanded(rest * function).items():
+            parts[unit] += polynomial * to_fmpq(rational)
     if not rational_map:
         return parts
     line = fmpq_poly([to_fmpq(origin), to_fmpq(scale)])
     return {constant: polynomial(line) for constant, polynomial in parts.items()}
+
+
+@lru_cache(maxsize=1024)
+def _expanded(polynomial: sympy.Expr) -> dict[sympy.Expr, fmpq_poly]:
+    parts: dict[sympy.Expr, fmpq_poly] = defaultdict(fmpq_poly)
+    for monomial, value in rational_parts(polynomial).items():
+        unit, power = monomial.as_coeff_exponent(X)
+        parts[unit] += fmpq_poly([value]).left_shift(int(power))
+    return parts
 
 
 def classical_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:

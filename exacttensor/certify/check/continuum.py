@@ -82,6 +82,8 @@ def far_size(operator: Hamiltonian) -> arb:
 def limits_at_infinity(operator: SturmLiouville) -> tuple[float, float]:
     """Return proved bounds on the lower limit of q/w at the infinite ends; both are infinite if there is none."""
     height, domain = operator.height, operator.domain
+    if domain.bounded:
+        return math.inf, math.inf
     degree, (least, most) = highest_power(height)
     if degree and (least > 0 or most < 0) and height.is_polynomial():
         sides = [side for side, end in ((-1, domain.start), (1, domain.end)) if end.is_infinite]

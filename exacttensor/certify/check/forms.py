@@ -5,6 +5,7 @@ Theorem (Poincaré). If u₁ … u_K lie in the form domain and are independent,
 """
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +13,12 @@ from typing import TypeAlias
 
 from flint import arb
 
-from exacttensor.arithmetic import FLOAT64, Array, Balls
+from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Balls
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import once_each, once_per_content
 from exacttensor.arithmetic.rigorous.limbs import WIDTH
 from exacttensor.certify.check import pencil
-from exacttensor.certify.check.cp_forms import cp_forms
+from exacttensor.certify.check.cp_forms import cp_forms, discretise_shared
 from exacttensor.certify.check.domains import outside_operator_domain, require_form_domain
 from exacttensor.certify.check.squared_operator import squared
 from exacttensor.certify.check.tree_forms import tree_forms
@@ -112,6 +113,9 @@ def rayleigh_ritz(problem: Problem, states: States, bits: int, accuracy: float |
         balls, extra = _balls(count), count
         if problem.surface and isinstance(states, TreeFunction):
             overlap, energy = tree_forms(*between_leaves(operator, states, balls), count)
+        elif isinstance(states, CPFunction):
+            shared, mixings = discretise_shared(operator, states.bases, balls)
+            overlap, energy = cp_forms(shared, _arrays(states, balls), count, mixings)
         else:
             overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
         for rough in (True, False) if len(overlap) > _LARGE_PENCIL else (False,):
@@ -153,12 +157,16 @@ def _balls(count: int) -> Balls:
 
 
 def _contract(operator: DiscreteOperator, states: States, count: int) -> Array:
+    forms = cp_forms if isinstance(states, CPFunction) else tree_forms
+    return forms(operator, _arrays(states, operator.arithmetic), count)
+
+
+def _arrays(states: States, balls: Arithmetic) -> Sequence[Array]:
+    """Return the cores or factors, in float64 or else as exact balls."""
     tensor = states.tensor
-    arrays = tensor.arrays
-    if tensor.arithmetic != FLOAT64:
-        balls, settle = operator.arithmetic, tensor.arithmetic.settle
-        arrays = tuple(once_each(lambda array: balls.array(settle(array)), arrays))
-    return (cp_forms if isinstance(states, CPFunction) else tree_forms)(operator, arrays, count)
+    if tensor.arithmetic == FLOAT64:
+        return tensor.arrays
+    return once_each(lambda array: balls.array(tensor.arithmetic.settle(array)), tensor.arrays)
 
 
 def _orthogonalised(states: TreeFunction, bits: int) -> TreeFunction:

@@ -13,8 +13,7 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
-from exacttensor.arithmetic.rigorous.intervals import hull
-from exacttensor.certify.check.hamiltonian import Hamiltonian, summands
+from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.pieces import BALLS, Piece
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import Levels, Witness, require
@@ -62,28 +61,6 @@ class Separable(Witness[Hamiltonian]):
             (witness.levels(part, count, balls).lower, n) for (part, witness), n in self.each(below).items()
         ]
         return Levels.of(lowest_sums(balls.scalar(below.constant), spectra, count), count)
-
-
-@dataclass(frozen=True, eq=False)
-class Lowered(Witness[SturmLiouville]):
-    """A witness for an operator in one variable with other coefficients, which many similar ones can share."""
-
-    kinetic: sympy.Expr
-    potential: sympy.Expr
-    witness: Witness[SturmLiouville]
-
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
-        require(operator.is_schrodinger, "a coefficient varies")
-        require(
-            hull(self.kinetic)[0] > 0 <= hull(operator.kinetic - self.kinetic)[0],
-            "the kinetic term is higher",
-        )
-        whole, difference = Hamiltonian((operator,)), summands(operator.potential - self.potential, 0)
-        for term in difference:
-            whole.require_real(term)
-        least = sum(map(whole.infimum, difference), arb(0))
-        lower = self.witness.levels(operator.having(self.kinetic, self.potential), count, balls).lower
-        return Levels.of((level + least for level in lower), count)
 
 
 @dataclass(frozen=True, eq=False)

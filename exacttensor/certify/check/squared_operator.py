@@ -1,9 +1,8 @@
 """The form ⟨Hu, Hv⟩, from the integrals of products of images and never from a projected matrix squared."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -39,29 +38,13 @@ def image(operator: LocalOperator, growth: sympy.Expr = sympy.S.Zero) -> Image:
     }
 
 
-def image_products(
-    left: Image, right: Image, basis: Basis, weight: sympy.Expr = sympy.S.One, termwise: bool = False
-) -> ExactMatrix:
+def image_products(left: Image, right: Image, basis: Basis, weight: sympy.Expr = sympy.S.One) -> ExactMatrix:
     """Return ∫ weight·(left φᵢ)(right φⱼ). The basis refuses kinks, and integrals that diverge."""
-    parts = []
-    for (p, a), (q, b) in product(left.items(), right.items()):
-        for constant, factor in (
-            _products(a, b) if termwise else [(1, sympy.expand_mul(a * b) if weight == 1 else a * b)]
-        ):
-            matrix = _integrals(basis, factor * weight, p, q)
-            parts.append(matrix if constant == 1 else matrix * constant)
+    parts = [
+        _integrals(basis, sympy.expand_mul(a * b) if weight == 1 else a * b * weight, p, q)
+        for (p, a), (q, b) in product(left.items(), right.items())
+    ]
     return total(parts, (basis.size, basis.size))
-
-
-@lru_cache(maxsize=256)
-def _products(left: sympy.Expr, right: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
-    """Return the product of two sums as constants and functions."""
-    found: dict[sympy.Expr, sympy.Expr] = defaultdict(int)
-    for (f, a), (g, b) in product(
-        left.as_coefficients_dict(X).items(), right.as_coefficients_dict(X).items()
-    ):
-        found[f * g] += a * b
-    return [(constant, factor) for factor, constant in found.items() if constant != 0]
 
 
 def _integrals(basis: Basis, weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
@@ -71,10 +54,6 @@ def _integrals(basis: Basis, weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
 def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
     """Return the operator whose channels are the pairs of `operator`'s; the root holds ⟨u, v⟩ and ⟨Hu, Hv⟩."""
     tree, bond, images = operator.tree, operator.bond, cache(image)
-
-    shared = (
-        len(set(zip(operator.leaves, bases, strict=True))) > 2 * len(set(bases)) + 2
-    )  # a basis serves many
     known: dict[tuple[LocalOperator, LocalOperator, Basis], Array] = {}
 
     def assemble(pair: Any, basis: Basis) -> Array:
@@ -84,8 +63,7 @@ def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmet
         if (right, left, basis) in known:
             return known[right, left, basis].T
         if (left, right, basis) not in known:
-            termwise = shared and left.potential.is_polynomial(X) and right.potential.is_polynomial(X)
-            matrix = image_products(images(left), images(right), basis, termwise=termwise)
+            matrix = image_products(images(left), images(right), basis)
             known[left, right, basis] = matrix.rounded_in(arithmetic)
         return known[left, right, basis]
 

@@ -29,15 +29,11 @@ from exacttensor.operators.continuity import is_continuous
 
 @dataclass(frozen=True)
 class TrialSpace:
-    """The functions of a basis times an envelope: a power of the distance from each end, over a polynomial.
-
-    With `termwise`, a polynomial potential is integrated term by term, so that similar operators share the work.
-    """
+    """The functions of a basis times an envelope: a power of the distance from each end, over a polynomial."""
 
     basis: Basis
     powers: tuple[sympy.Expr, sympy.Expr] = (sympy.S.Zero, sympy.S.Zero)
     divisor: sympy.Expr = sympy.S.One
-    termwise: bool = False
 
     def envelope(self, operator: SturmLiouville) -> tuple[sympy.Expr, sympy.Expr]:
         """Return g² and g′/g for the envelope g."""
@@ -61,11 +57,7 @@ class TrialSpace:
                 meets_essential_conditions(self.basis, operator.ends), "a function is outside the form domain"
             )
             require(suits_infinity(self.basis, [operator.kinetic]), "a function does not vanish at infinity")
-            if not self.termwise:
-                return self.basis.matrix(operator.weight), operator.operator.matrix(self.basis)
-            free = operator.having(operator.kinetic, sympy.S.Zero).operator.matrix(self.basis)
-            potential = image_products({0: sympy.S.One}, {0: operator.potential}, self.basis, termwise=True)
-            return self.basis.matrix(operator.weight), free + potential
+            return self.basis.matrix(operator.weight), operator.operator.matrix(self.basis)
         require(
             operator.domain.bounded or isinstance(self.basis.raw, PiecewiseBasis), "the tails may be heavy"
         )
@@ -91,7 +83,7 @@ class TrialSpace:
             size = range_beside(operator.kinetic, point, side, _short(operator), 2 * power - 1)[1]
             require(kind in FREE or size < inf, "the trial functions do not vanish fast enough at an end")
         images = image(operator.operator, growth)
-        return image_products(images, images, self.basis, square / operator.weight, self.termwise)
+        return image_products(images, images, self.basis, square / operator.weight)
 
     def conditions(self, operator: SturmLiouville, balls: Balls) -> Array:
         """Return a row for each condition on the slope that the functions do not all meet."""

@@ -5,7 +5,7 @@ of `term_pairs`. The images A M are kept from `overlaps` for the next `pull_back
 """
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from operator import add
 from typing import Protocol
 
@@ -63,6 +63,7 @@ def congruence(
     return _Stacked(matrices, count, rank, arithmetic, LANES if compiled else 1)
 
 
+@cache
 def pair_numbers(rank: int) -> Array:
     """Return the (r, r) table of each pair of terms' place in packed storage."""
     rows, columns = np.triu_indices(rank)

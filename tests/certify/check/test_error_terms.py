@@ -16,11 +16,12 @@ from exacttensor.certify.check import box, pencil, tree_forms
 from exacttensor.certify.check.bracketing import Box, Grid, Outside
 from exacttensor.certify.check.continuum import check_continuum
 from exacttensor.certify.check.convexity import convex_gap
+from exacttensor.certify.check.families import Lowered
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.normal_modes import NormalModes
 from exacttensor.certify.check.pieces import Power, Ridge, Young
 from exacttensor.certify.check.singular_end import end_form
-from exacttensor.certify.check.splitting import Lowered, Separable
+from exacttensor.certify.check.splitting import Separable
 from exacttensor.certify.check.step_potential import Mesh, StepPotential
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
 from exacttensor.certify.check.trial_functions import TrialFunctions, TrialSpace
