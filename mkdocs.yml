@@ -27,15 +27,20 @@ nav:
       - guide/reproduce.md
       - guide/integrals.md
       - guide/identities.md
+      - guide/precision.md
       - guide/eigenvalues.md
+      - guide/one-variable.md
       - guide/operators.md
       - guide/molecules.md
       - guide/equations.md
       - guide/evolution.md
+      - guide/composing.md
       - guide/losses.md
-      - guide/cubature.md
       - guide/tensors.md
+      - guide/cubature.md
+      - guide/uncertainty.md
       - guide/learning.md
+      - guide/csv.md
   - The algebra: [reference/arithmetic.md, reference/bases.md, reference/tensors.md, reference/functions.md, reference/cp.md, reference/operators.md, reference/identities.md]
   - Solvers: [reference/problems.md, reference/solve.md, reference/spectra.md, reference/linear.md, reference/evolution.md, reference/losses.md, reference/black-boxes.md, reference/proofs.md]
   - Learning: [reference/regression.md, reference/density.md, reference/classification.md, reference/csv.md]

@@ -1,6 +1,5 @@
 """What MkDocs needs beside the pages: the home page, the API reference, and the notebooks."""
 
-import re
 from importlib import import_module
 from pathlib import Path
 
@@ -30,8 +29,3 @@ def on_files(files, config):
         text = path.read_text(encoding="utf-8").replace("](docs/", "](")
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), content=text))
     return files
-
-
-def on_page_markdown(markdown, **_):
-    """The notebooks and examples lie beside docs/ in the repository, and inside it on the site."""
-    return re.sub(r"\]\(\.\./((?:\.\./)*(?:notebooks|examples)/)", r"](\1", markdown)

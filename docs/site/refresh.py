@@ -5,6 +5,7 @@ python docs/site/refresh.py [PAGE.md ...]
 
 import io
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -14,21 +15,29 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
+from exacttensor.cli.app import run as run_command
+
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = re.compile(
-    r"^(```python\n(.*?)^```\n)(?:\n```text\n.*?^```\n)?(?:\n!\[[^\n]*\n)?", re.MULTILINE | re.DOTALL
+    r"^(?P<block>```(?P<language>python|sh)\n(?P<code>.*?)^```\n)"
+    r"(?:\n```text\n.*?^```\n)?(?:\n!\[(?P<caption>[^\]]*)[^\n]*\n)?",
+    re.MULTILINE | re.DOTALL,
 )
 
 
 def run(page: Path, names: dict, example: re.Match) -> str:
-    """Return an example with what it prints and draws. A page has one picture."""
+    """Return an example with what it prints and draws. A page has one picture, which keeps its caption."""
     with redirect_stdout(io.StringIO()) as printed:
-        exec(example[2], names)
-    parts = [example[1], f"```text\n{printed.getvalue()}```\n" if printed.getvalue() else ""]
+        if example["language"] == "python":
+            exec(example["code"], names)
+        else:
+            for line in example["code"].splitlines():
+                run_command(shlex.split(line)[1:])
+    parts = [example["block"], f"```text\n{printed.getvalue()}```\n" if printed.getvalue() else ""]
     if plt.get_fignums():
         plt.savefig(page.with_suffix(".png"), dpi=72, bbox_inches="tight")
         plt.close("all")
-        parts.append(f"![The picture that this example draws]({page.stem}.png)\n")
+        parts.append(f"![{example['caption'] or ''}]({page.stem}.png)\n")
     return "\n".join(filter(None, parts))
 
 
