@@ -37,21 +37,29 @@ class PointwiseFormula:
         self(np.zeros((0, self.dimension)))
 
     def __call__(self, points: Array) -> Array:
-        arithmetic = self.arithmetic
-        formula, columns = _OnArrays(self.text, arithmetic), tuple(arithmetic.array(points).T.copy())
+        columns = list(self.arithmetic.array(points).T.copy())
+        return np.broadcast_to(
+            self.evaluate(OnArrays(self.text, self.arithmetic), columns), len(points)
+        ).copy()
+
+    def evaluate(self, formula: "OnArrays", coordinates: Sequence[Value]) -> Any:
+        """Return the value of the parsed text, given that of each variable."""
         variables = formula.variables(self.dimension, self.constants)
         names = (
-            {"x": columns}
+            {"x": tuple(coordinates)}
             if type(variables.get("x")) is tuple
-            else {letter: columns["xyz".index(letter)] for letter in variables}
+            else {letter: coordinates["xyz".index(letter)] for letter in variables}
         )
-        with arithmetic.context(), np.errstate(all="ignore"):
-            value = formula.evaluate({"d": self.dimension, **self.constants, **names})
-            return np.broadcast_to(formula.number(value), len(points)).copy()
+        with self.arithmetic.context(), np.errstate(all="ignore"):
+            return formula.number(formula.evaluate({"d": self.dimension, **self.constants, **names}))
+
+
+class Varying:
+    """A value other than an array that depends on x. A subclass of `OnArrays` makes it one in `number`."""
 
 
 def _vary(operands: Iterable[Value]) -> bool:
-    return any(isinstance(operand, np.ndarray) for operand in operands)
+    return any(isinstance(operand, (np.ndarray, Varying)) for operand in operands)
 
 
 @cache
@@ -64,7 +72,7 @@ def _on_array(function: Callable[..., sympy.Expr], arithmetic: Floating) -> Call
     return lambda array: elementwise(lambda value: enclose(expression, {X: arb(value)}), array)
 
 
-class _OnArrays(Formula):
+class OnArrays(Formula):
     """A value that depends on x is an array over the points. All others stay exact, as in `Formula`."""
 
     def __init__(self, text: str, arithmetic: Floating) -> None:
@@ -73,8 +81,10 @@ class _OnArrays(Formula):
 
     def number(self, value: Value) -> Any:
         """Return an operand in the arithmetic."""
-        if not _vary([value]):
-            return self.arithmetic.scalar(values.to_sympy(value))
+        if not isinstance(value, np.ndarray):
+            return self.arithmetic.scalar(
+                value if type(value) in values.RATIONAL_TYPES else values.to_sympy(value)
+            )
         return self.arithmetic.settle(value) if value.dtype != bool else values.to_sympy(True)
 
     def _fold(self, operation: Callable[[Any, Any], Any], operands: Iterable[Value], exact: Any) -> Value:
@@ -128,8 +138,11 @@ class _OnArrays(Formula):
         sides = [self._value(side) for side in (node.left, *node.comparators)]
         if not _vary(sides) or any(type(relation) not in RELATIONS for relation in node.ops):
             return super()._comparison(node)
+        return self._compare(sides, node.ops)
+
+    def _compare(self, sides: Sequence[Value], relations: Sequence[ast.cmpop]) -> Value:
         sides = list(map(self.number, sides))
-        pairs = zip(node.ops, sides, sides[1:], strict=False)
+        pairs = zip(relations, sides, sides[1:], strict=False)
         return reduce(
             operator.and_, (RELATIONS[type(relation)](left, right) for relation, left, right in pairs)
         )

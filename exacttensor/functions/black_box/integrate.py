@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.arithmetic.scaled import plain
@@ -15,6 +16,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.checks import generator, positive, whole
 from exacttensor.functions.black_box.grid import NodeGrid, marginal_squares, read_domains, read_function
 from exacttensor.functions.black_box.panels import AdaptiveRule
+from exacttensor.functions.black_box.peaks import Peaks
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Calls, Checkpoint, calling
 from exacttensor.tensors.cross.convergence import MAX_RANK, BlackBoxResult, Check, converge, read_precision
@@ -59,6 +61,7 @@ def integrate(
     *,
     tol: float | None = None,
     atol: float = 0.0,
+    points: ArrayLike | None = None,
     digits: int | None = None,
     arithmetic: Floating | None = None,
     tree: arguments.TreeLike = None,
@@ -74,7 +77,8 @@ def integrate(
     `function` is a formula, or maps an (n, d) array of points to n values, or with `vectorised=False` one point to
     a number. At N digits the points keep their digits under numpy's operators. `domain` is a pair of ends, "line"
     or "half-line": one for each variable, or one for all `dimension` of them. The function may be singular at the
-    ends, where it is never called. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
+    ends, where it is never called. `points` (n, d) lists places of narrow peaks, and each of their coordinates is
+    an end too; a formula gives its own. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
     """
     domains = read_domains(domain, dimension, function)
     tol, working = read_precision(tol, arithmetic, digits)
@@ -82,8 +86,9 @@ def integrate(
     layout, atol = arguments.tree(tree, len(domains), rng), positive(atol, "atol", or_zero=True)
     max_rank = whole(max_rank, "max_rank", 1, MAX_RANK)
     function, signature = read_function(function, len(domains), working)
+    peaks = Peaks.of(function, points, len(domains), working)
     with calling(function, signature, working, vectorised, max_calls, executor, checkpoint) as calls:
-        run = _Cubature(calls, domains, layout, tol, atol, rng, max_rank)
+        run = _Cubature(calls, domains, peaks, layout, tol, atol, rng, max_rank)
         reason = converge(run.cross, calls, tol, run.check, 4 * CHECKS, run.resolve)[1]
     error, total, exponent = run.best
     value, nodes = plain(total, exponent, working), tuple(len(rule.nodes) for rule in run.rules)
@@ -108,6 +113,7 @@ class _Cubature:
         self,
         calls: Calls,
         domains: Sequence[Interval],
+        peaks: Peaks,
         tree: DimensionTree,
         tol: float,
         atol: float,
@@ -117,13 +123,18 @@ class _Cubature:
         self.arithmetic, self.tree, self.tol, self.atol, self.rng = calls.arithmetic, tree, tol, atol, rng
         with self.arithmetic.context():
             self.rules = [
-                AdaptiveRule(domain, self.arithmetic, tol / 1000 / len(domains)) for domain in domains
+                AdaptiveRule(domain, cuts, self.arithmetic, tol / 1000 / len(domains))
+                for domain, cuts in zip(domains, peaks.cuts, strict=True)
             ]
         self.grid = NodeGrid(calls)
         self._earlier: _Round | None = None
         # The first panel of each rule is in the middle of its domain, and its node 8 in the middle of that.
         starts = np.vstack([np.full(len(domains), 8), rng.integers(3, 14, (15, len(domains)))])
+        tops = peaks.resolved(self.rules, self.grid)
+        starts = np.vstack([starts, tops])
         self.cross = GreedyCross(self.grid, tree, self._use_nodes(), starts, self.arithmetic, rng, max_rank)
+        for top in tops:
+            self.cross.interpolate_at(self.cross.ascend(top[None])[0])
         self._sum()
         if self.cross.log_norm == -math.inf and (found := self._explore()) is not None:
             self.cross = GreedyCross(

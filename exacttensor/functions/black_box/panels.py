@@ -8,20 +8,23 @@ Use the methods inside the context of the arithmetic.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import arb, fmpq
 
-from exacttensor.arithmetic import Array, Floating, Scalar, precision
+from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, precision
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import InputError
 from exacttensor.tensors.cross.greedy import NOISE
 
 FIRST_ORDER = 16
 MAX_NODES = 4000
+MAX_BREAKPOINTS = 50
 FARTHEST = 330
 """A logarithmic panel stays within 2 to the power of plus or minus this, times its scale; more at N digits."""
 
@@ -91,9 +94,13 @@ class Panel:
         slopes = width * (
             arithmetic.ones(len(nodes)) if self.side is None else abs(nodes - self.side.origin) * rule.log2
         )
-        sizes = np.abs(arithmetic.to_float(arithmetic.matmul(transform, values * slopes)))
-        quarter = self.order // 4
-        error, earlier = sizes[3 * quarter :].max(), sizes[quarter : 2 * quarter].max()
+        masses, quarter = values * slopes, self.order // 4
+        sizes = np.abs(_fejer(self.order, FLOAT64)[2] @ arithmetic.to_float(masses))
+        # Only these coefficients need all digits: the first few of the last quarter, and of the second.
+        error, earlier = (
+            np.abs(arithmetic.to_float(arithmetic.matmul(rows[:FIRST_ORDER], masses))).max()
+            for rows in (transform[3 * quarter :], transform[quarter : 2 * quarter])
+        )
         # Rounding a node changes the value by its slope, which the first coefficients show.
         blur = max(map(rule.spacing, nodes[[0, -1]])) / np.abs(arithmetic.to_float(slopes)).max()
         # Coefficients that level off near the precision are noise, of which the integral gets a small share.
@@ -166,39 +173,58 @@ Piece: TypeAlias = Panel | PowerTail
 
 
 class AdaptiveRule:
-    """`nodes` is every node that the rule has had. `margin` is the share of a panel that an end may hide."""
+    """`nodes` is every node that the rule has had. `margin` is the share of a panel that an end may hide.
 
-    def __init__(self, domain: Interval, arithmetic: Floating, margin: float) -> None:
+    The domain is cut at the `breakpoints` inside it, and each is then an end on both of its sides.
+    """
+
+    def __init__(
+        self, domain: Interval, breakpoints: Sequence[Any], arithmetic: Floating, margin: float
+    ) -> None:
         self.arithmetic, self.margin, self.log2 = arithmetic, margin, arithmetic.log(arithmetic.scalar(2))
-        self.ends = [arithmetic.scalar(end) for end in (domain.start, domain.end) if end.is_finite]
         self.nodes, self.weights = arithmetic.zeros(0), arithmetic.zeros(0)
         self._places: dict[Piece, Array] = {}
         self._known: dict[Any, int] = {}
-        anchor = self.ends[0] if self.ends else arithmetic.scalar(0)
-        if self.spacing(anchor) > 2.0**-30 * (float(self.ends[1] - anchor) if domain.bounded else 1):
+        start, end = (
+            arithmetic.scalar(one) if one.is_finite else float(one) for one in (domain.start, domain.end)
+        )
+        self.ends = [one for one in (start, end) if math.isfinite(one)]
+        if self.ends and self._least_length(self.ends[0]) > (float(end - start) if domain.bounded else 1):
             raise InputError(
                 f"the domain {domain} is too far from zero for {arithmetic}; shift it, or add digits"
             )
-        self._add(self._first_pieces(domain, anchor))
+        self.cuts: list[Scalar] = []
+        for point in map(arithmetic.scalar, breakpoints):
+            is_apart = all(abs(float(point - other)) > self._least_length(point) for other in self.ends)
+            if is_apart and float(start) < float(point) < float(end) and len(self.cuts) < MAX_BREAKPOINTS:
+                self.cuts.append(point)
+                self.ends.append(point)
+        limits = [start, *sorted(self.cuts, key=float), end]
+        self._add([piece for pair in pairwise(limits) for piece in self._first_pieces(pair)])
 
-    def _first_pieces(self, domain: Interval, anchor: Scalar) -> list[Piece]:
-        """Return a panel in the middle, and the pieces on both sides of it.
+    def _least_length(self, x: Scalar) -> float:
+        """Return the length of the shortest interval at x that holds enough numbers for a rule."""
+        return self.spacing(x) * 2.0 ** min(30, self.arithmetic.bits * 3 // 5)
 
-        Most integrands live near the origin, so a domain that reaches far past it has a panel there.
+    def _first_pieces(self, ends: Sequence[Scalar]) -> list[Piece]:
+        """Return a panel in the middle of an interval, and the pieces on both sides of it.
+
+        Most integrands live near the origin, so an interval that reaches far past it has a panel there.
         """
-        arithmetic, limits = self.arithmetic, (float(domain.start), float(domain.end))
+        arithmetic, limits = self.arithmetic, list(map(float, ends))
         has_origin = limits[0] < -2 and limits[1] > 2 and limits[1] - limits[0] > 16
-        centre = arithmetic.scalar(0) if has_origin else anchor
+        centre = arithmetic.scalar(0) if has_origin else ends[0] if math.isfinite(limits[0]) else ends[1]
+        unit = arithmetic.scalar(max(1, self._least_length(centre)))
         middle, outer, others = [], [], list[Piece]()
-        for sign, limit, place in ((-1, limits[0], 0), (1, limits[1], -1)):
-            near = arithmetic.settle(centre + sign)
+        for sign, limit, own in zip((-1, 1), limits, ends, strict=True):
+            near = arithmetic.settle(centre + sign * unit)
             outer.append(math.isfinite(limit) and not has_origin)
-            middle.append(self.ends[place] if outer[-1] else near)
+            middle.append(own if outer[-1] else near)
             if not math.isfinite(limit):
-                side = LogarithmicMap(centre, arithmetic.scalar(sign))
+                side = LogarithmicMap(centre, sign * unit)
                 others += [Panel(arithmetic.scalar(0), arithmetic.scalar(3), side), PowerTail(side, 3, 1)]
             elif has_origin:
-                start, end = (near, self.ends[place])[::sign]
+                start, end = (near, own)[::sign]
                 others.append(Panel(start, end, None, (sign < 0, sign > 0)))
         return [Panel(middle[0], middle[1], None, (outer[0], outer[1])), *others]
 
@@ -256,6 +282,11 @@ class AdaptiveRule:
             del self._places[piece]
         self._add([piece for _, verdict in worst for piece in verdict.better])
         return True
+
+    def refine_roughly(self, values: Array) -> bool:
+        """Refine towards two digits of the integral of these values' size. Say whether any piece was."""
+        self.weigh(values)
+        return self.refine(np.abs(self.arithmetic.to_float(self.weights * values)).sum() / 100)
 
     def explore(self) -> bool:
         """Double the nodes of every panel and extend the tails, to look for an integrand that seems to be zero."""

@@ -7,7 +7,7 @@ like any other, so a variable of size n costs n · rank calls, not n · rank².
 """
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -23,6 +23,7 @@ from exacttensor.tensors.tree import DimensionTree
 Entries: TypeAlias = Callable[[Array], Array]
 """Maps (n, d) multi-indices to n values."""
 
+ASCENT_CALLS = 16
 GROWTH = 4
 """A pivot may be this many times smaller than the largest error in its row or column."""
 REWEIGH = 1.3
@@ -33,6 +34,15 @@ NOISE = 10_000
 """The most units in the last place by which a function and its interpolation are taken to magnify rounding."""
 ROUNDINGS = 8
 """The errors of a function's values are taken to be this many units in the last place."""
+
+
+def fibres(point: Array, variables: Array, lengths: Sequence[int]) -> Array:
+    """Return the multi-indices on the fibres through a point along some variables, one fibre after another."""
+    indices = np.tile(point, (sum(lengths), 1))
+    indices[np.arange(len(indices)), np.repeat(variables, lengths)] = np.concatenate(
+        list(map(np.arange, lengths))
+    )
+    return indices
 
 
 @dataclass(eq=False)
@@ -87,7 +97,7 @@ class GreedyCross:
         self._variables = [Leg(weights, variable) for variable, weights in enumerate(log_weights)]
         self._epsilon = ROUNDINGS * float(arithmetic.epsilon)
         self._connect()
-        first, second = self._ascend(starts)
+        first, second = self.ascend(starts)
         self._place(first)
         (value,) = entries(first[None])
         self.log_norm = 0.0 if arithmetic.sign(value) else -math.inf
@@ -119,21 +129,29 @@ class GreedyCross:
             axis = tree.children[parent].index(node) if parent <= top else len(upper.legs) - 1
             self._edges[node] = _Edge(((lower, len(lower.legs) - 1), (upper, axis)), Pivots.none(arithmetic))
 
-    def _ascend(self, starts: Array) -> tuple[Array, Array]:
+    def ascend(self, starts: Array) -> tuple[Array, Array]:
         """Return the index of a large entry, and another that differs from it in every variable."""
-        sizes = log_sizes(self.entries(starts), self.arithmetic)
-        sizes += sum(leg.log_weights[column] for leg, column in zip(self._variables, starts.T, strict=True))
-        best = starts[sizes.argmax()].astype(np.intp)
+
+        def largest(points: Array, variables: Iterable[int]) -> Array:
+            weights = sum(self._variables[v].log_weights[points[:, v]] for v in variables)
+            return points[(log_sizes(self.entries(points), self.arithmetic) + weights).argmax()]
+
+        best = largest(starts, range(starts.shape[1])).astype(np.intp)
         other = best.copy()
-        for variable, leg in enumerate(self._variables):
-            fibre = np.tile(best, (len(leg), 1))
-            fibre[:, variable] = np.arange(len(leg))
-            sizes = log_sizes(self.entries(fibre), self.arithmetic) + leg.log_weights
-            if sizes.max() > sizes[best[variable]]:
-                best[variable] = sizes.argmax()
-            # Adding Gumbel's noise to logarithms draws an index with a chance in proportion to its size.
-            drawn = np.argsort(sizes + self.rng.gumbel(size=len(sizes)))[::-1]
-            other[variable] = next((index for index in drawn if index != best[variable]), 0)
+        # Many variables move in a few groups, since each call of the function may cost as much as d points.
+        for group in np.array_split(np.arange(len(best)), min(len(best), ASCENT_CALLS)):
+            lengths = [len(self._variables[variable]) for variable in group]
+            values = self.entries(fibres(best, group, lengths))
+            along = np.split(log_sizes(values, self.arithmetic), np.cumsum(lengths)[:-1])
+            along = [sizes + self._variables[v].log_weights for v, sizes in zip(group, along, strict=True)]
+            moves = np.tile(best, (len(group) + 1, 1))  # each row makes one move more than the row before
+            for place, (variable, sizes) in enumerate(zip(group, along, strict=True)):
+                moves[place + 1 :, variable] = sizes.argmax()
+            best = largest(moves, group)
+            for variable, sizes in zip(group, along, strict=True):
+                # Adding Gumbel's noise to logarithms draws an index with a chance in proportion to its size.
+                drawn = np.argsort(sizes + self.rng.gumbel(size=len(sizes)))[::-1]
+                other[variable] = next((index for index in drawn if index != best[variable]), 0)
         return best, other
 
     def _place(self, point: Array) -> None:
@@ -152,6 +170,27 @@ class GreedyCross:
                 node.keep_spares(axis, 1)
         for point in points:
             self._place(point)
+        self._fill()
+        self._weigh()
+
+    def interpolate_at(self, point: Array) -> None:
+        """Make a multi-index a pivot of every edge that misses it.
+
+        A peak apart from all others needs this: the edges cannot take it one by one, as each sees it only through
+        the pivots of its neighbours.
+        """
+        self.include(point[None])
+        values = self.entries(point[None])
+        with self.arithmetic.context(), np.errstate(divide="ignore"):
+            for edge in self._edges.values():
+                sides = [node.lines(axis) for node, axis in edge.ends]
+                at = list(map(Lines.find, sides, edge.suspects[0]))
+                interpolated = edge.pivots.interpolate(sides[0].values[at[:1]], sides[1].values[at[1:]])
+                (residual,), (size,) = self._errors(values, interpolated, np.zeros(1))
+                if size > -math.inf:
+                    self._consider(
+                        edge, sides, at, values[0], residual, self.log_norm + math.log(self._epsilon)
+                    )
         self._fill()
         self._weigh()
 
@@ -282,9 +321,7 @@ class GreedyCross:
             self.rng.permutation(max(len(one.points), count))[:count] % len(one.points) for one in sides
         )
         for place, suspect in enumerate(edge.suspects[:8]):
-            rows[place], columns[place] = (
-                (side.points == part).all(axis=1).argmax() for side, part in zip(sides, suspect, strict=True)
-            )
+            rows[place], columns[place] = map(Lines.find, sides, suspect)
         values = yield sides[0].points[rows] + sides[1].points[columns]
         interpolated = pivots.interpolate(sides[0].values[rows], sides[1].values[columns])
         sizes = self._errors(

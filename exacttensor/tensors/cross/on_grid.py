@@ -57,17 +57,20 @@ def interpolate(
     cross = GreedyCross(
         entries, tree, [np.zeros(length) for length in shape], first, arithmetic, rng, max_rank
     )
-    if starts is not None:
-        cross.include(starts)
+    for start in () if starts is None else starts:
+        cross.interpolate_at(start)
+
+    checked: list[Tensor] = []
 
     def check() -> Check:
+        checked[:] = [build(cross.cores())]
         is_whole = size <= checks
         drawn = (
             np.indices(shape).reshape(len(shape), -1).T
             if is_whole
             else rng.integers(shape, size=(checks, len(shape)))
         )
-        points, tensor = np.vstack([drawn, special]), cast("Any", build(cross.cores()))
+        points, tensor = np.vstack([drawn, special]), cast("Any", checked[0])
         values = entries(points)
         with arithmetic.context():
             misses = np.abs(arithmetic.to_float(values - tensor.scaled_entries(points).unscaled()))
@@ -82,7 +85,7 @@ def interpolate(
         return Check(max(spread and spread / (norm or spread), cross.error), worst)
 
     error, reason = converge(cross, calls, tol, check, checks)
-    return build(cross.cores()), error, reason
+    return checked[0], error, reason
 
 
 def elementwise(

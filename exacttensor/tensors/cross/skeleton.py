@@ -47,6 +47,10 @@ class Lines(NamedTuple):
     log_weights: Array
     values: Array
 
+    def find(self, point: Array) -> int:
+        """Return the place of a multi-index among the rows, or 0 if it is none of them."""
+        return int((self.points == point).all(axis=1).argmax())
+
 
 @dataclass(eq=False)
 class Node:

@@ -111,7 +111,7 @@ def test_a_checkpoint_serves_a_finer_tolerance(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "error", "cause"),
     [
-        (("sin(x)/x", (-1, 1), 1), NonFiniteError, r"nan at \[0.0\]"),
+        ((lambda X: np.where(X, 1, np.nan), (-1, 1), 1), NonFiniteError, r"nan at \[0.0\]"),
         (("sine(x)", (0, 1), 1), FormulaError, "did you mean 'sin'"),
         (("x < y", (0, 1), 2), FormulaError, "condition"),
         (("x", (1, 0), 1), InputError, "reversed"),
