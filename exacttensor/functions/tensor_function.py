@@ -168,6 +168,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
             weights = [weights] * self.dimension
         if len(weights) != self.dimension:
             raise MismatchError(f"there are {self.dimension} variables, but {len(weights)} weights")
+        weights = [1 if isinstance(one, str) and one == "uniform" else one for one in weights]
         if not or_laws and any(map(is_law, weights)):
             raise InputError("only the mean, the variance and Sobol indices take a law; give a formula in x")
         return list(map(cache(lambda one: one if is_law(one) else x_expression(one)), weights))

@@ -292,6 +292,7 @@ def test_moments_under_named_laws():
     assert f.mean(laws) == pytest.approx(2 + powers[0], rel=1e-9)
     assert f.variance(laws) == pytest.approx(parts.sum(), rel=1e-9)
     assert f.sobol_indices(laws).total == pytest.approx(parts / parts.sum(), rel=1e-8)
+    assert f.mean([*laws[:2], "uniform"]) == pytest.approx(2 + 1 / 31, rel=1e-9)
     with pytest.raises(errors.InputError, match=r"probability 0\.046 outside"):
         f.mean({0: "normal(1, 5)"})
     with pytest.raises(errors.InputError, match="take a law"):

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+import sympy
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.interval import Interval
@@ -15,7 +16,13 @@ from exacttensor.bases.legendre import Legendre
 from exacttensor.checks import generator, whole
 from exacttensor.errors import InputError
 from exacttensor.functions.black_box.error_estimate import FEWEST_TESTS, RandomTests
-from exacttensor.functions.black_box.grid import NodeGrid, marginal_squares, read_domains, read_function
+from exacttensor.functions.black_box.grid import (
+    NodeGrid,
+    as_text,
+    marginal_squares,
+    read_domains,
+    read_function,
+)
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.progress import progress_bar
 from exacttensor.tensors import arguments
@@ -42,7 +49,7 @@ class Approximation(BlackBoxResult):
 
 
 def approximate(
-    function: BlackBox | str,
+    function: BlackBox | str | sympy.Expr,
     domain: Any,
     dimension: int | None = None,
     *,
@@ -68,6 +75,7 @@ def approximate(
     at `checks` random points. A miss warns, and returns what was reached. Batches of calls run on `executor`, and
     are kept in the file `checkpoint`.
     """
+    function = as_text(function)
     domains = read_domains(domain, dimension, function)
     for variable, one in enumerate(domains):
         if not -math.inf < float(one.start) < float(one.end) < math.inf:

@@ -1,10 +1,12 @@
 """A user's function on a product of growing lists of nodes."""
 
+import re
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
+import sympy
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.conversion import exact_value
@@ -13,10 +15,18 @@ from exacttensor.checks import whole
 from exacttensor.errors import InputError
 from exacttensor.formulas.pointwise import PointwiseFormula
 from exacttensor.formulas.reader import Formula
+from exacttensor.formulas.text import to_text
 from exacttensor.tensors.cross.calls import BlackBox, Calls
 from exacttensor.tensors.cross.convergence import MAX_DIMENSION
 from exacttensor.tensors.sweep import Sweep
 from exacttensor.tensors.tree_tensor import TreeTensor
+
+
+def as_text(function: BlackBox | str | sympy.Expr) -> BlackBox | str:
+    """Return a sympy expression in x, y, z or in x0, x1, … as a formula, and any other function as it is."""
+    if not isinstance(function, sympy.Expr):
+        return function
+    return to_text(function, lambda symbol: re.sub(r"^x_?(\d+)$", r"x[\1]", str(symbol)))
 
 
 def read_domains(domain: Any, dimension: int | None, function: BlackBox | str) -> list[Interval]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
@@ -14,7 +15,13 @@ from exacttensor.arithmetic.scaled import plain
 from exacttensor.arithmetic.text import decimal
 from exacttensor.bases.interval import Interval
 from exacttensor.checks import generator, positive, whole
-from exacttensor.functions.black_box.grid import NodeGrid, marginal_squares, read_domains, read_function
+from exacttensor.functions.black_box.grid import (
+    NodeGrid,
+    as_text,
+    marginal_squares,
+    read_domains,
+    read_function,
+)
 from exacttensor.functions.black_box.panels import AdaptiveRule
 from exacttensor.functions.black_box.peaks import Peaks
 from exacttensor.tensors import arguments
@@ -55,7 +62,7 @@ class Integral(BlackBoxResult):
 
 
 def integrate(
-    function: BlackBox | str,
+    function: BlackBox | str | sympy.Expr,
     domain: Any,
     dimension: int | None = None,
     *,
@@ -80,6 +87,7 @@ def integrate(
     ends, where it is never called. `points` (n, d) lists places of narrow peaks, and each of their coordinates is
     an end too; a formula gives its own. Batches of calls run on `executor`, and are kept in the file `checkpoint`.
     """
+    function = as_text(function)
     domains = read_domains(domain, dimension, function)
     tol, working = read_precision(tol, arithmetic, digits)
     rng = generator(seed)

@@ -4,6 +4,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
+import sympy
 
 import exacttensor as et
 from benchmarks.genz import FAMILIES, integrand
@@ -129,6 +130,12 @@ def test_the_command(capsys):
     assert float(json.loads(capsys.readouterr().out)["value"]) == pytest.approx(-math.pi / 2, rel=1e-10)
     assert run(["integrate", "1/x", "--domain", "0", "1"]) == 1 and "not converged" in capsys.readouterr().out
     assert run(["integrate", "x", "--domain", "0", "1", "2"]) == 2
+
+
+def test_a_sympy_expression_is_a_formula():
+    x, y, x0, x1 = sympy.symbols("x y x0 x1")
+    assert float(et.integrate(x * sympy.exp(y), (0, 1))) == pytest.approx((np.e - 1) / 2)
+    assert et.approximate(x0 + x1**2, (0, 1), 2).function([0.5, 0.25]) == pytest.approx(0.5625)
 
 
 def test_a_formula_in_letters_gives_its_own_dimension():
