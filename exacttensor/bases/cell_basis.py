@@ -194,6 +194,13 @@ class SingleCellBasis(CellBasis):
         scale = self.domain.length / (self.system.upper - self.system.lower)
         return Cell(self.system, self.domain.start - scale * self.system.lower, scale, ())
 
+    @property
+    def smoothness(self) -> float:
+        return inf
+
+    def _meets(self, kind: str, derivative: int) -> bool:
+        return _meets_anywhere(self._standard() or self, kind, derivative)  # a move changes no zero
+
     def _standard(self) -> "SingleCellBasis | None":
         """Return the same family in one fixed place, if there is one."""
         return None
@@ -213,6 +220,9 @@ class SingleCellBasis(CellBasis):
 
     def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
         return stencil_bands(self.cells[0], self.stencil, weight, orders)
+
+
+_meets_anywhere = lru_cache(maxsize=256)(CellBasis._meets)
 
 
 class WeightedBasis(SingleCellBasis):

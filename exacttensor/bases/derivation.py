@@ -92,9 +92,9 @@ def _from_shared(basis: Integrable, weight: sympy.Expr, orders: Orders) -> Exact
     That is when more weights of these functions have been asked for than there are functions, so that the work is
     never much more than twice the least. Polynomials are shared by all placements of an orthonormal family too.
     """
-    if parameters_of(basis, weight):
-        return None
     standard, terms = basis, terms_of(weight)
+    if parameters_of(basis, *terms.values()) or any(map(_parameters, terms)):
+        return None
     if (place := rational_placement(basis)) and all(map(_is_polynomial, terms)):
         standard, factor = place.standard, place.scale ** -sum(orders)
         parts = in_reference(weight, place.origin, place.scale).items()
@@ -115,6 +115,7 @@ def _from_shared(basis: Integrable, weight: sympy.Expr, orders: Orders) -> Exact
     return None
 
 
+_parameters = lru_cache(maxsize=4096)(parameters_of)
 _is_polynomial = lru_cache(maxsize=4096)(lambda function: function.is_polynomial(X))
 
 

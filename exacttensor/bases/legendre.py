@@ -77,6 +77,7 @@ def _adams(m: int, n: int) -> Series:
 
 
 LEGENDRE = LegendreSystem(multiplies=True)
+_STANDARD = Interval(-1, 1)
 
 
 @dataclass(frozen=True, init=False)
@@ -90,7 +91,7 @@ class IntervalBasis(SingleCellBasis):
         self._settle(size=size, domain=domain)
 
     def _standard(self) -> SingleCellBasis:
-        return replace(self, domain=Interval(-1, 1))
+        return replace(self, domain=_STANDARD)
 
     def _frame(self, count: int) -> CellBasis:
         return Legendre(count, self.domain)

@@ -6,7 +6,13 @@ from contextlib import suppress
 
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.boundedness import unbounded_reason
-from exacttensor.certify.check.continuum import Continuum, check_continuum, far_size, limits_at_infinity
+from exacttensor.certify.check.continuum import (
+    Continuum,
+    check_continuum,
+    far_size,
+    is_regular,
+    limits_at_infinity,
+)
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.splitting import Separable, Splitting, remainder, separable_part
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
@@ -59,9 +65,8 @@ def _separable(operator: Hamiltonian, bases: Sequence[Basis]) -> Separable:
     def witness(part: SturmLiouville) -> Witness[SturmLiouville]:
         if limit == -math.inf:
             return INFIMUM
-        is_plain = part.is_schrodinger and part.potential.is_polynomial()
         if (limit == math.inf or len(operator) == 1) and (
-            is_plain or proved(INFIMUM, part, 1).lower[0].is_finite()
+            is_regular(part) or proved(INFIMUM, part, 1).lower[0].is_finite()
         ):
             return INFIMUM
         return find_witness(part, parts[part], 1, _DIGITS)

@@ -1,6 +1,7 @@
 """Some levels of an operator in one variable, in ever larger bases."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,9 @@ FLOAT_SPAN = 1e15
 
 MARGIN = 1e-2
 """A 1-D solve is cheap, so it aims this much lower."""
+
+SMALL_SIZE = 150
+"""The functions, beyond one for each level, up to which further digits are cheap."""
 
 DENSE_COST, BANDED_COST = 2000, 50
 """Multiplications, times size³, that a solve counts as if its matrix is of dense balls, or of exact bands."""
@@ -86,6 +90,9 @@ def spectrum(
     return Spectrum(basis, values[chosen], vectors[chosen].T, tails, remainder, span, levels[~own])
 
 
+_shared_basis = lru_cache(maxsize=256)(choose_basis)
+
+
 def _stride(basis: Basis, well: Well) -> int:
     return wave_stride(well) if wave_basis(well, 1) else stride(basis, well)
 
@@ -129,7 +136,7 @@ def _refined(
 class OneVariable:
     """One 1-D operator, solved in ever larger bases: in float64 for as long as that can tell the error.
 
-    `following` is the size to solve in next, or None once `stop` says why a larger basis would not help.
+    `following` is the size to solve in next, or 0 once `stop` says why a larger basis would not help.
     """
 
     def __init__(
@@ -155,22 +162,22 @@ class OneVariable:
             least = 4 * top // 3 + 5 * wave_stride(self.well)
         else:
             least = max(9 * top // 8, first_size(self.well, top, self.policy.depth))
-        self.following: int | None = self.fixed or min(max(self.size, least), self.largest)
+        self.following = self.fixed or min(max(self.size, least), self.largest)
 
-    def cost(self, size: int | None) -> float:
+    def cost(self, size: int) -> float:
         """Return the work of a solve at some size. At N digits it was asked for, and does not count."""
         basis = self.found.basis
         each = DENSE_COST if is_dense(basis, self.well) and not wave_basis(self.well, 1) else BANDED_COST
-        return each * (size or 0) ** 3 * (self.arithmetic is FLOAT64)
+        return each * size**3 * (self.arithmetic is FLOAT64)
 
-    def solve(self, size: int, relative: float) -> None:
-        """Solve at one size, and choose the next for an error of `relative` times the well's energy."""
+    def solve(self, size: int, relative: float) -> float:
+        """Solve at one size, and return the work. The next size aims at `relative` times the well's energy."""
         well, top, self.size = self.well, self.first + self.count, size
         unit = max(well.energy, abs(getattr(well, "level", 0)) * bool(self.first))
         target = max(relative * unit, 1e-300)
-        if is_large := size > 150 + top:  # and digits beyond those asked for are no longer cheap
+        if is_large := size > SMALL_SIZE + top:
             target = max(target, self.policy.tolerance * MARGIN * unit)
-        basis = wave_basis(well, size) or choose_basis(well, size, self.policy.depth)
+        basis = wave_basis(well, size) or _shared_basis(well.design, size, self.policy.depth)
         watched, wanted = int(max(1, min(top, well.confined) - self.first)), slice(self.first, top)
         on_mesh = getattr(basis.raw, "lead", ())  # which starts near its aim
         first = FLOAT64 if self.error > FLOAT_TAIL * unit and not on_mesh else self.arithmetic
@@ -194,14 +201,13 @@ class OneVariable:
             if not done and tail.error > floor:
                 break
         self.stop = "range" if blurred else "barrier" if has_leaked else "size" if hopeless else ""
-        self.following = (
-            None if done else min(tail.size_for(target, size, _stride(basis, well)), self.largest)
-        )
+        self.following = 0 if done else min(tail.size_for(target, size, _stride(basis, well)), self.largest)
         if (blurred or has_leaked) and self.error < tail.error:
-            return
+            return self.cost(size)
         if hopeless and tail.error > self.error / 2:  # slower than any series that a tail is continued as
             found = found._replace(tails=[Tail(5 * one.error, one.decay) for one in found.tails])
         if arithmetic is not self.arithmetic:
             values, vectors = map(self.arithmetic.array, (found.values, found.vectors))
             found = found._replace(values=values, vectors=vectors)
         self.found, self.error = found, tail.error
+        return self.cost(size)

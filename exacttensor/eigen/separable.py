@@ -1,6 +1,7 @@
 """A separable problem: each distinct 1-D operator is solved once, and the states are products."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -10,7 +11,7 @@ import numpy as np
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
 from exacttensor.adapt.policy import SHARE, Policy
-from exacttensor.eigen.one_variable import MARGIN, OneVariable, Spectrum
+from exacttensor.eigen.one_variable import MARGIN, SMALL_SIZE, OneVariable, Spectrum
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import Settings
 from exacttensor.eigen.spectrum.false_levels import MOST_LEVELS
@@ -41,10 +42,7 @@ class ProductStates(Approximation):
         """Solve each operator in its next basis, and for more levels where a product could be missed."""
         states, work, due = self.settings.states, 0.0, self.distinct
         while due:
-            for one in due:
-                if one.following:
-                    one.solve(one.following, target / self.unit / SHARE)
-                    work += one.cost(one.size)
+            work += _solve_together([one for one in due if one.following], target / self.unit / SHARE)
             spectra = [one.found for one in self.variables]
             gaps = [self.settings.arithmetic.settle(one.values - one.values[0]).tolist() for one in spectra]
             excitations = lowest_excitations(gaps, states)
@@ -98,6 +96,23 @@ class ProductStates(Approximation):
         named = sorted(level for level in false if self.settings.sizes and level < float(losses[-1]))
         levels = tuple(map(arithmetic.export, losses))
         return Outcome(function, levels, *errors, history, stop, false_levels=tuple(named[:MOST_LEVELS]))
+
+
+def _solve_together(due: Sequence[OneVariable], relative: float) -> float:
+    """Solve each operator in its next basis, and return the work.
+
+    Of similar operators, one goes ahead through the small sizes, and the others start where it stops.
+    """
+    families, work = defaultdict(list), 0.0
+    for one in due:
+        families[one.well.design, one.fixed].append(one)
+    for leader, *others in families.values():
+        while True:
+            work += leader.solve(leader.following, relative)
+            if not (others and 0 < leader.following <= SMALL_SIZE):
+                break
+        work += sum(one.solve(max(one.following, leader.size), relative) for one in others)
+    return work
 
 
 def _basis_error(spectra: Sequence[Spectrum], excitations: Sequence[Excitation]) -> float:

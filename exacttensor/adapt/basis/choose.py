@@ -49,7 +49,7 @@ def choose_basis(well: Well, size: int, depth: float) -> Basis:
 
     They are orthonormal under the profile's weight. A discrete variable gets all its levels, whatever the size.
     """
-    weight = well.profile.weight
+    well, weight = well.design, well.profile.weight
     if isinstance(well, PresetWell):
         return well.family.resized(size).orthonormal_under(weight)
     if isinstance(well, DiscreteWell):
@@ -160,7 +160,7 @@ def _suits_plain_family(well: SurveyedWell, depth: float) -> bool:
 
 def first_size(well: Well, levels: int, depth: float) -> int:
     """Return a size to start from: small, but enough to see the fastest oscillation of the potential."""
-    profile = well.profile
+    well, profile = well.design, well.profile
     if isinstance(well, PresetWell):
         return well.family.size + 2 * levels
     if isinstance(well, DiscreteWell):

@@ -65,6 +65,11 @@ class Well:
         return math.inf
 
     @property
+    def design(self) -> "Well":
+        """The well to design bases for. Similar variables share it, and so their meshes and exact matrices."""
+        return self
+
+    @property
     def is_single(self) -> bool:
         """Whether no other minimum lies elsewhere."""
         return all(abs(other.mean - self.mean) < self.width for other in self.others)
@@ -96,7 +101,7 @@ class SurveyedWell(Well):
     """A well known on a grid of `cells` about the `points`.
 
     Of the wanted levels, `levels` are confined, and `level` is the highest of those. `feature` is the size of the
-    potential's deepest dip.
+    potential's deepest dip. `like` is the well of the similar profile that was surveyed in its stead.
     """
 
     cells: Array
@@ -106,6 +111,11 @@ class SurveyedWell(Well):
     minima: tuple[float, ...]
     feature: float
     levels: int
+    like: "SurveyedWell | None" = field(default=None, kw_only=True)
+
+    @property
+    def design(self) -> Well:
+        return self if self.others else self.like or self
 
     @property
     def confined(self) -> float:
@@ -128,7 +138,7 @@ class SurveyedWell(Well):
     def moved(self, mean: float, width: float, momentum: float) -> Well:
         stretch = max(1.0, width / self.width)
         points = mean + stretch * (self.points - self.mean)
-        return replace(self, points=points, mean=mean, width=stretch * self.width)
+        return replace(self, points=points, mean=mean, width=stretch * self.width, like=None)
 
     def serving(self, other: Profile, share: float) -> "SurveyedWell | None":
         """Return this well for a profile that has other coefficients, if the states hardly notice the change.
@@ -144,7 +154,9 @@ class SurveyedWell(Well):
                 np.abs(change) <= share * (self.energy + np.maximum(self.potential - self.level, 0))
             ).all():
                 return None
-        return replace(self, profile=other, potential=ratio * self.potential, level=ratio * self.level)
+        return replace(
+            self, profile=other, potential=ratio * self.potential, level=ratio * self.level, like=self
+        )
 
 
 def quanta_of(wells: Sequence[Well]) -> Array:

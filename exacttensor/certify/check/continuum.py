@@ -15,7 +15,7 @@ from exacttensor.certify.check.normal_modes import NormalModes
 from exacttensor.certify.check.splitting import Separable, Splitting, remainder, separable_part
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import Witness, require
-from exacttensor.formulas.symbols import power_of
+from exacttensor.formulas.symbols import power_of, terms_of
 
 _BALLS = Balls(23)
 _NEGLIGIBLE = 1e-6
@@ -106,6 +106,14 @@ def highest_power(function: sympy.Expr) -> tuple[int, tuple[float, float]]:
     return max(degrees), hull(degrees[max(degrees)])
 
 
+def is_regular(part: SturmLiouville) -> bool:
+    """Return whether it is a Schrödinger operator whose potential is proved bounded on every bounded set."""
+    functions = terms_of(part.potential)
+    return part.is_schrodinger and all(
+        f.is_polynomial() or math.inf not in map(abs, extent(f, part.domain)) for f in functions
+    )
+
+
 def _threshold(part: SturmLiouville, witness: Witness[SturmLiouville]) -> tuple[float, float]:
     """Bound the start of the continuum in one variable (Persson), once the operator is proved bounded below.
 
@@ -116,7 +124,7 @@ def _threshold(part: SturmLiouville, witness: Witness[SturmLiouville]) -> tuple[
     if not (part.kinetic.is_number and part.weight == 1):
         kinetic, weight = extent(part.kinetic, part.domain), extent(part.weight, part.domain)
         require(part.domain.bounded and kinetic[0] > 0 and weight[1] < math.inf, "an end is singular")
-    if not (part.is_schrodinger and part.potential.is_polynomial()):
+    if not is_regular(part):
         require(witness.levels(part, 1, _BALLS).lower[0].is_finite(), "a singularity is not understood")
     return low, high
 

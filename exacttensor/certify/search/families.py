@@ -118,7 +118,7 @@ def _as_one_family(
         basis, Balls(own.digits).array(stack) if stack.dtype == object else stack, own.digits
     )
     gap = Lowered(lowest.kinetic, lowest.potential, rough.below)
-    allowed = 10 * max(_width(own, hardest, count, digits), 10.0**-digits)
+    allowed = max(2 * _width(own, hardest, count, digits), 10.0**-digits)
     tried = {part: Member(family, index, gap) for index, part in enumerate(members)}
     found: Witnesses = {
         part: one for part, one in tried.items() if _width(one, part, count, digits) <= allowed
