@@ -86,10 +86,14 @@ class CoupledStates(Approximation):
     def _is_costly(self) -> bool:
         return self.work > self.policy.allowance / 30
 
+    @property
+    def _floor(self) -> float:
+        return FLOAT_FLOOR * self.policy.unit(self.sweeper.values)
+
     def _stage(self, target: float) -> float:
         """Return the error that the next sweep aims at. Costly sweeps let the ranks grow in stages."""
         if self.sweeper.arithmetic is FLOAT64:
-            target = max(target, FLOAT_FLOOR * self.policy.unit(self.sweeper.values))
+            target = max(target, self._floor)
         if self.exploring:
             return max(target, 1e-3 * self.spacing)
         if len(self.sweeper.block) > self.settings.states:  # a rough sweep may do to drop the spare ones
@@ -149,9 +153,11 @@ class CoupledStates(Approximation):
         self.stage = self._stage(target)
         # Tighter sweeps save a further one, but need larger ranks.
         loss = self.stage / 12 * (2.5 if self._is_costly else 1)
+        # Ranks stop at float64's floor. Local solves go on, since what they leave there widens Temple's bound.
+        is_at_floor = sweeper.arithmetic is FLOAT64 and target < self.stage == self._floor
         effort = Effort(
             loss=loss,
-            remainder=loss / 5 / self.stiffness,
+            remainder=loss / 5 / self.stiffness * (target / self.stage if is_at_floor else 1),
             outwards=self.phase is not Phase.FIXED,
             inwards=self.phase is Phase.OPEN,
             explore=self.exploring and self.sweeps > 1,  # at first, guesses would oust unrelaxed starts

@@ -260,3 +260,8 @@ def test_several_states_settle_at_a_fixed_rank():
     result = et.solve(quadratic(form), size=6, rank=5, states=4, tol=1e-7, lower=False)
     assert result.converged and result.rank == 5
     assert 0 < max(result.eigenvalues - normal_modes(form, count=4)) < result.budget.rank.error < 0.1
+
+
+def test_a_float_state_is_relaxed_as_far_as_the_digits_ask():
+    result = et.solve(EXAMPLES / "quartic-2d.toml", digits=30)
+    assert result.upper_bounds[0] - result.lower_bounds[0] < 1e-28
