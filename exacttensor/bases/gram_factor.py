@@ -8,10 +8,10 @@ import numpy as np
 import sympy
 from flint import arb, arb_mat, ctx
 
-from exacttensor.arithmetic import Array, Balls, precision
+from exacttensor.arithmetic import Array, precision
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.exact import sparse
-from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS
+from exacttensor.bases.exact.guard_bits import ROUNDS
 from exacttensor.bases.exact.matrix import ExactMatrix, Shares, repeatable, total
 from exacttensor.bases.exact.terms import Term, exact_root
 from exacttensor.bases.parameters import Symbols, Values
@@ -124,10 +124,8 @@ class _Congruent(ExactMatrix):
     def _inside(self) -> ExactMatrix:
         return total([matrix * constant for constant, matrix in self.inner], self.shape)
 
-    def in_frame(self, vectors: Array, balls: Balls) -> Array:
-        with precision(balls.bits + GUARD_BITS + 32):
-            rows = arb_mat(balls.array(vectors).T.tolist()) * self.factor.change.enclosure()
-            return from_matrix(rows * self._inside().enclosure() * rows.transpose())
+    def _between(self, rows: arb_mat) -> arb_mat:
+        return self._inside()._between(rows * self.factor.change.enclosure())
 
     def scaled(self, factor: sympy.Expr) -> ExactMatrix:
         return _congruent(self.factor, tuple((factor * c, matrix) for c, matrix in self.inner))

@@ -57,7 +57,7 @@ class LegendreSystem(RecurrenceSystem):
         return (axis + (axis * axis - 1).nonnegative_part().sqrt()) ** (count - 1)
 
     def lost_bits(self, count: int) -> int:
-        return 2 * count
+        return 4 * count // 3
 
 
 @cache

@@ -1,9 +1,11 @@
 """The engine for systems with a three-term recurrence: Legendre, Hermite and Laguerre."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
+from itertools import accumulate
 from math import lcm
+from operator import mul, truediv
 from typing import Any
 
 import numpy as np
@@ -168,33 +170,40 @@ class RecurrenceSystem(ThreeTermSystem, System):
         return list(integral(0, sum(shape) - 1))
 
     def products(self, moments: Array, other: System, shape: tuple[int, int]) -> Array:
-        """Run the recurrence twice: from ∫ w tᵏ to ∫ w fₖ, and from there to ∫ w fᵢ fⱼ, in O(size²)."""
-        number = type(moments[0])
-        up, middle, down = np.array(
-            [[number(value) for value in self.jacobi(fmpq(n))] for n in range(len(moments))], dtype=object
-        ).T
-        centred = all(value.is_zero() for value in middle)
+        """Run the recurrence twice: from ∫ w tᵏ to ∫ w pₖ, and from there to ∫ w pᵢ pⱼ, in O(size²).
 
-        def climb(row: Array, times_t: Callable[[Array], Array], count: int) -> Iterator[Array]:
-            previous = row
-            for n in range(count - 1):
-                yield row
-                following = times_t(row)
-                if not centred:
-                    following = following - row[:-1] * middle[n]
-                if n:
-                    following = following - previous[:-2] * down[n]
-                previous, row = row, following * (1 / up[n])
-            yield row
+        The monic functions pₙ, with t·pₙ = pₙ₊₁ + aₙ·pₙ + bₙ·pₙ₋₁, take the fewest operations.
+        """
+        number, (fewer, more) = type(moments[0]), sorted(shape)
+        exact = _monic(self, len(moments))
+        a, b, leading = (np.array(list(map(number, values)), dtype=object) for values in exact)
+        is_centred = not any(exact[0])
 
-        def times_t(row: Array) -> Array:
-            last = len(row) - 1
-            result = up[:last] * row[1:]
-            result[1:] += down[1:last] * row[: last - 1]
-            return result if centred else result + middle[:last] * row[:last]
+        def climbed(shifted: Array, row: Array, previous: Array, n: int) -> Array:
+            shifted = shifted if is_centred else shifted - row * a[n]
+            return shifted - previous * b[n] if n else shifted
 
-        first = np.array([row[0] for row in climb(moments, lambda row: row[1:], len(moments))], dtype=object)
-        return np.array([column[: shape[0]] for column in climb(first, times_t, shape[1])], dtype=object).T
+        first, row, previous = moments.copy(), moments, moments
+        for n in range(len(moments) - 1):
+            previous, row = row, climbed(row[1:], row[:-1], previous[: len(row) - 1], n)
+            first[n + 1] = row[0]
+        # By symmetry, column n is needed only from row n on.
+        table, row, previous = np.empty((more, fewer), dtype=object), first, first
+        for n in range(fewer):
+            table[n:, n] = row[: more - n] * leading[n:more] * leading[n]
+            table[n, n:] = table[n:fewer, n]
+            inner = slice(n + 1, n + len(row) - 1)
+            shifted = row[2:] + b[inner] * row[:-2]
+            shifted = shifted if is_centred else shifted + a[inner] * row[1:-1]
+            previous, row = row, climbed(shifted, row[1:-1], previous[2:-2], n)
+        return table if shape[0] == more else table.T
+
+
+@lru_cache(maxsize=64)
+def _monic(system: RecurrenceSystem, count: int) -> tuple[list[fmpq], list[fmpq], list[fmpq]]:
+    """Return aₙ and bₙ of the monic recurrence, and the leading coefficient of each function."""
+    up, middle, down = zip(*(map(fmpq, system.jacobi(fmpq(n))) for n in range(count)), strict=True)
+    return list(middle), list(map(mul, (0, *up), down)), list(accumulate(up[:-1], truediv, initial=fmpq(1)))
 
 
 def _neighbours(system: RecurrenceSystem, key: int, index: Index) -> Series:

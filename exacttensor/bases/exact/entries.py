@@ -10,6 +10,7 @@ import sympy
 from flint import arb, arb_mat, ctx
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, SYMBOLIC, Arithmetic, Array, Balls, chosen, precision
+from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.factored import FactoredEntries
@@ -149,8 +150,14 @@ class ExactEntries(PrintsInFull):
         return result
 
     def in_frame(self, vectors: Array, balls: Balls) -> Array:
-        """Enclose Vᵀ · matrix · V for a few columns V."""
-        return balls.in_frame(self.rounded(balls), vectors)
+        """Enclose Vᵀ · matrix · V for a few columns V. Deferred entries are never rounded one by one."""
+        if not self.is_deferred:
+            return balls.in_frame(self.rounded(balls), vectors)
+        with precision(balls.bits + GUARD_BITS + 32):
+            return from_matrix(self._between(arb_mat(balls.array(vectors).T.tolist())))
+
+    def _between(self, rows: arb_mat) -> arb_mat:
+        return rows * self.enclosure() * rows.transpose()
 
     def _entries(self, arithmetic: Arithmetic) -> tuple[Array, Array]:
         """Return the flat positions and the values of the entries that are not zero."""

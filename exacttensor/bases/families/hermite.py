@@ -60,7 +60,7 @@ class HermiteSystem(RecurrenceSystem):
         return min((self._bound(count, start, arb(0), r) for r in RADII), key=lambda pair: pair[0].upper())
 
     def lost_bits(self, count: int) -> int:
-        return 2 * count
+        return 4 * count // 3
 
 
 HERMITE = HermiteSystem(multiplies=True)

@@ -68,7 +68,7 @@ class LaguerreSystem(RecurrenceSystem):
         return min(bounds, key=lambda pair: pair[0])
 
     def lost_bits(self, count: int) -> int:
-        return 4 * count
+        return 5 * count // 2
 
 
 LAGUERRE = LaguerreSystem(multiplies=True)

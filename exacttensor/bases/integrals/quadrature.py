@@ -20,7 +20,8 @@ import numpy as np
 import sympy
 from flint import acb, arb, arb_mat, ctx, fmpq
 
-from exacttensor.arithmetic import precision
+from exacttensor.arithmetic import Array, precision
+from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.arithmetic.rigorous.analytic import Analytic, analytic, supremum
 from exacttensor.arithmetic.rigorous.asymptotics import U
 from exacttensor.arithmetic.rigorous.expressions import enclose
@@ -49,6 +50,7 @@ _REACHES = np.unique(np.ceil(4 * 1.25 ** np.arange(120)))
 _ELLIPSES = (2, 3, 5, 10, 40)
 _PLANNING_BITS = 96
 _SPARE_BITS = 32
+_FEW_TERMS = 4
 
 Panel = tuple[fmpq, fmpq, int]
 """A centre and a half-width, as fractions of a stretch's length, and a number of nodes."""
@@ -127,8 +129,8 @@ class Quadrature:
             for axis, (factor, count) in enumerate(self.factors):
                 if squares := factor.squares(count):
                     table = table * np.expand_dims([arb(square).sqrt() for square in squares], 1 - axis)
-            reference = arb_mat((table + arb(0, error.upper())).tolist())
-            return self.left.coefficients.enclosure() * reference * self.right.coefficients.T.enclosure()
+            half = _combined(self.left, table + arb(0, error.upper()))
+            return arb_mat(_combined(self.right, half.T).T.tolist())
 
     def _refusal(self, error: Singular) -> InputError:
         x = float(self.left.origin) + float(self.left.scale) * float(error.place)
@@ -328,6 +330,19 @@ class Quadrature:
                 break
             best = count, size * rho ** (2 - 2 * count)
         return best
+
+
+def _combined(cell: Cell, table: Array) -> Array:
+    """Return the cell's coefficients times a table of balls. Most functions are sums of very few others."""
+    coefficients, places = cell.coefficients.enclosure(), cell.coefficients.support()
+    if len(places) > _FEW_TERMS * cell.size:
+        return from_matrix(coefficients * arb_mat(table.tolist()))
+    rows: dict[int, Array] = {}
+    for i, n in places:
+        term = table[n] * coefficients[i, n]
+        rows[i] = rows[i] + term if i in rows else term
+    zeros = np.full(table.shape[1], arb(0))
+    return np.array([rows.get(i, zeros) for i in range(cell.size)])
 
 
 @lru_cache(maxsize=256)
