@@ -19,6 +19,7 @@ from exacttensor.certify.check.witness import FAILURES, Witness
 from exacttensor.certify.search.coercive import coercive_pieces
 from exacttensor.certify.search.extra_states import orthonormal_tree
 from exacttensor.formulas.symbols import X, power_of
+from exacttensor.functions.tree import TreeFunction
 
 Reach: TypeAlias = tuple[float, float]
 
@@ -26,6 +27,7 @@ GRIDS = {2: ((256, 150), (1024, 500)), 3: ((64, 250), (160, 700)), 4: ((24, 300)
 """For each dimension, a first and a second try: the cells along each variable, and the standing waves."""
 MAX_TERMS = 200
 _GROWTHS = 4
+_SMALL_SIZE = 32
 
 
 def box_witnesses(
@@ -84,8 +86,27 @@ def _boxes(
 def state_reaches(states: States) -> list[Reach]:
     """Return for each variable the range outside which the states are small."""
     function = orthonormal_tree(states).astype(FLOAT64)
-    cores = (function.tensor.orthogonalised(leaf).cores[leaf] for leaf in function.tree.leaf)
-    return [reach(basis, core, function.dimension) for basis, core in zip(function.bases, cores, strict=True)]
+    return [
+        reach(basis, _amplitudes(function, j), function.dimension) for j, basis in enumerate(function.bases)
+    ]
+
+
+def leading_bases(states: States, digits: int) -> list[Basis]:
+    """Return the bases, with the large ones cut to the functions that hold the states to so many digits."""
+    if states.dimension > max(GRIDS) or all(basis.size <= _SMALL_SIZE for basis in states.bases):
+        return list(states.bases)
+    function, bases = orthonormal_tree(states).astype(FLOAT64), []
+    for j, basis in enumerate(states.bases):
+        tails = np.square(_amplitudes(function, j)).sum(axis=1)[::-1].cumsum()
+        needed = max(int((tails > tails[-1] * 10.0**-digits).sum()), _SMALL_SIZE)
+        bases.append(basis.resized(min(needed, basis.size)))
+    return bases
+
+
+def _amplitudes(function: TreeFunction, variable: int) -> Array:
+    """Return F such that F·Fᵀ is a variable's reduced density."""
+    leaf = function.tree.leaf[variable]
+    return function.tensor.orthogonalised(leaf).cores[leaf]
 
 
 def reach(basis: Basis, columns: Array, dimension: int) -> Reach:

@@ -17,7 +17,7 @@ from exacttensor.certify.check.normal_modes import NormalModes, is_quadratic
 from exacttensor.certify.check.pieces import BALLS, CrossDerivatives
 from exacttensor.certify.check.splitting import Splitting, lowest_sums, remainder
 from exacttensor.certify.check.witness import FAILURES, Witness
-from exacttensor.certify.search.boxes import GRIDS, box_witnesses, state_reaches
+from exacttensor.certify.search.boxes import GRIDS, box_witnesses, leading_bases, state_reaches
 from exacttensor.certify.search.chains import Solver, chain_witness
 from exacttensor.certify.search.families import distinct, separable_witness
 from exacttensor.certify.search.one_variable import GAP_DIGITS, proved
@@ -69,7 +69,7 @@ def candidates(
     yield (modes := normal_modes(len(operator), digits))
     if is_harmonic(operator) and proved(modes, operator, 1).lower[0].is_finite():
         return  # those were the levels themselves
-    bases, first = states.bases, diagonal_pieces(operator)
+    bases, first = leading_bases(states, GAP_DIGITS + 2), diagonal_pieces(operator)
     diagonal = remainder(operator, first)
     spare: list[tuple[float, Candidate]] = []  # these prove no gap, but one gives a rough bound
 
