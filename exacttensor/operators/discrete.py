@@ -1,13 +1,13 @@
 """A tree operator in given bases, rounded once into a working arithmetic."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Balls
-from exacttensor.bases.basis import Basis
 from exacttensor.errors import MismatchError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.local import LocalOperator
@@ -17,6 +17,9 @@ from exacttensor.tensors.tree import DimensionTree
 
 Assembler = Callable[[LocalOperator, Basis], Array]
 """Forms the matrix of a one-variable operator in a basis."""
+
+Space = TypeVar("Space", bound=Hashable)
+"""A basis, or other functions that an assembler takes in its place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +53,13 @@ class DiscreteOperator:
 
 def discretise(
     operator: TreeOperator,
-    bases: Sequence[Basis],
+    bases: Sequence[Space],
     arithmetic: Arithmetic,
-    assemble: Assembler | None = None,
+    assemble: Callable[[LocalOperator, Space], Array] | None = None,
 ) -> DiscreteOperator:
     """Return the operator's matrices in one basis for each variable.
 
-    Each matrix is exact and then rounded once, unless an experiment passes its own `assemble`.
+    Each matrix is exact and then rounded once, unless the caller passes its own `assemble`.
     """
     if len(bases) != len(operator.leaves):
         raise MismatchError(
@@ -65,7 +68,7 @@ def discretise(
     matrix = cache(assemble or (lambda local, basis: local.rounded(basis, arithmetic)))
 
     @cache
-    def stacked(channels: tuple[LocalOperator, ...], basis: Basis) -> Array:
+    def stacked(channels: tuple[LocalOperator, ...], basis: Space) -> Array:
         return np.stack([matrix(local, basis) for local in channels])
 
     return with_matrices(operator, tuple(map(stacked, operator.leaves, bases)), arithmetic)

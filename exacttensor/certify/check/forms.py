@@ -20,13 +20,14 @@ from exacttensor.arithmetic.rigorous.limbs import WIDTH
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.cp_forms import cp_forms, discretise_shared
 from exacttensor.certify.check.domains import outside_operator_domain, require_form_domain
+from exacttensor.certify.check.spans import form_in, on_spans
 from exacttensor.certify.check.squared_operator import squared
 from exacttensor.certify.check.tree_forms import tree_forms
 from exacttensor.certify.check.witness import require
 from exacttensor.errors import SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.discrete import DiscreteOperator, between_leaves, discretise
+from exacttensor.operators.discrete import between_leaves, discretise
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_operator import TreeOperator
 from exacttensor.tensors.cp import CPTensor
@@ -79,7 +80,11 @@ class Ritz:
         """Enclose ⟨Huᵢ, Huⱼ⟩, with more limbs if terms cancel in it far more than they did in ⟨uᵢ, Huⱼ⟩."""
 
         def enclosed(count: int) -> Array:
-            return _contract(squared(self.operator, self.states.bases, _balls(count)), self.states, count)[1]
+            states, balls = self.states, _balls(count)
+            if isinstance(states, CPFunction):
+                return cp_forms(squared(self.operator, states.bases, balls), _arrays(states, balls), count)[1]
+            spaces, cores = on_spans(self.operator, states.bases, _arrays(states, balls), balls)
+            return tree_forms(squared(self.operator, spaces, balls), cores, count)[1]
 
         square = enclosed(self.count)
         with self.balls.context():
@@ -117,7 +122,7 @@ def rayleigh_ritz(problem: Problem, states: States, bits: int, accuracy: float |
             shared, mixings = discretise_shared(operator, states.bases, balls)
             overlap, energy = cp_forms(shared, _arrays(states, balls), count, mixings)
         else:
-            overlap, energy = _contract(discretise(operator, states.bases, balls), states, count)
+            overlap, energy = _tree_pencil(operator, states, count)
         for rough in (True, False) if len(overlap) > _LARGE_PENCIL else (False,):
             with balls.context(), suppress(SingularError):
                 values = pencil.eigenvalues(energy, overlap, balls, rough)
@@ -156,9 +161,11 @@ def _balls(count: int) -> Balls:
     return Balls(math.ceil(count * WIDTH * math.log10(2)))
 
 
-def _contract(operator: DiscreteOperator, states: States, count: int) -> Array:
-    forms = cp_forms if isinstance(states, CPFunction) else tree_forms
-    return forms(operator, _arrays(states, operator.arithmetic), count)
+def _tree_pencil(operator: TreeOperator, states: TreeFunction, count: int) -> Array:
+    balls = _balls(count)
+    spaces, cores = on_spans(operator, states.bases, _arrays(states, balls), balls)
+    discrete = discretise(operator, spaces, balls, lambda local, space: form_in(local.matrix, space, balls))
+    return tree_forms(discrete, cores, count)
 
 
 def _arrays(states: States, balls: Arithmetic) -> Sequence[Array]:

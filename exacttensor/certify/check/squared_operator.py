@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.rigorous.limbs import distinct_objects
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix, total
+from exacttensor.certify.check.spans import Span, form_in
 from exacttensor.certify.check.witness import require
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.discrete import DiscreteOperator, Transfers, discretise
@@ -51,20 +52,22 @@ def _integrals(basis: Basis, weight: sympy.Expr, p: int, q: int) -> ExactMatrix:
     return basis.matrix(weight, (p, q)) if p >= q else basis.matrix(weight, (q, p)).T
 
 
-def squared(operator: TreeOperator, bases: Sequence[Basis], arithmetic: Arithmetic) -> DiscreteOperator:
+def squared(
+    operator: TreeOperator, bases: Sequence[Basis | Span], arithmetic: Arithmetic
+) -> DiscreteOperator:
     """Return the operator whose channels are the pairs of `operator`'s; the root holds ⟨u, v⟩ and ⟨Hu, Hv⟩."""
     tree, bond, images = operator.tree, operator.bond, cache(image)
-    known: dict[tuple[LocalOperator, LocalOperator, Basis], Array] = {}
+    known: dict[tuple[LocalOperator, LocalOperator, Basis | Span], Array] = {}
 
-    def assemble(pair: Any, basis: Basis) -> Array:
+    def assemble(pair: Any, basis: Basis | Span) -> Array:
         left, right = pair
         if left.is_function and right.is_function:
             left, right = IDENTITY, LocalOperator(0, sympy.expand_mul(left.potential * right.potential))
         if (right, left, basis) in known:
             return known[right, left, basis].T
         if (left, right, basis) not in known:
-            matrix = image_products(images(left), images(right), basis)
-            known[left, right, basis] = matrix.rounded_in(arithmetic)
+            matrix = partial(image_products, images(left), images(right))
+            known[left, right, basis] = form_in(matrix, basis, arithmetic)
         return known[left, right, basis]
 
     def paired(node: int, transfers: Transfers) -> Transfers:

@@ -5,6 +5,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.certify.check.domains import outside_operator_domain
 from exacttensor.certify.check.forms import Ritz
+from exacttensor.certify.check.spans import on_spans
 from exacttensor.certify.check.squared_operator import squared
 from exacttensor.certify.check.witness import FAILURES
 from exacttensor.functions.cp import CPFunction
@@ -56,8 +57,9 @@ def _attempt(ritz: Ritz, most_work: float, enclosed: bool) -> tuple[list[float |
 def _float_squares(ritz: Ritz) -> np.ndarray:
     """Return about ‖Hu‖² / ‖u‖² for each Ritz vector."""
     balls, states = ritz.balls, ritz.states
-    contraction = Contraction(squared(ritz.operator, states.bases, FLOAT64))
-    overlap, square = balls.array(contraction.upward(states.tensor.astype(FLOAT64).arrays)[0][-1])
+    spaces, cores = on_spans(ritz.operator, states.bases, states.tensor.astype(FLOAT64).arrays, balls)
+    contraction = Contraction(squared(ritz.operator, spaces, FLOAT64))
+    overlap, square = balls.array(contraction.upward(list(map(FLOAT64.array, cores)))[0][-1])
     return balls.in_frame(square * (ritz.overlap.trace() / overlap.trace()), ritz.vectors).diagonal()
 
 
