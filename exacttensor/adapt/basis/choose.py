@@ -1,6 +1,7 @@
 """The orthonormal basis that suits a well: its family, scale, centre and breakpoints."""
 
 import math
+from bisect import bisect_left
 from dataclasses import replace
 from functools import lru_cache
 
@@ -123,13 +124,24 @@ def _needs_mesh(well: SurveyedWell, depth: float) -> bool:
         return bool(walls)
     if profile.kinks or narrow_features(well, depth):  # with kinks, the plain family has cells too
         return True
+    return _plain_size(well, depth) is None
+
+
+@lru_cache(maxsize=256)
+def _plain_size(well: SurveyedWell, depth: float) -> int | None:
+    """Return how many functions of the plain family hold the states; None if cells take fewer."""
     # The plain families are cheaper to integrate, but some fall behind at depths that float64 cannot see.
     seen = min(depth, FLOAT_DEPTH)
     mesh, size = adapted_mesh(well, seen), _on_mesh(well, seen).size * (1.2 if seen == depth else 0.95)
     plain = _plain_family(well, math.ceil(size), seen).orthonormal()
     coefficients = (plain.evaluate(mesh.points).T * mesh.weights) @ mesh.states
-    missed = mesh.slopes - plain.evaluate(mesh.points, derivative=1) @ coefficients
-    return profile.kinetic * (mesh.weights @ missed**2).max() > well.energy * math.exp(3 - 2 * seen)
+    slopes = plain.evaluate(mesh.points, derivative=1)
+
+    def suffices(count: int) -> bool:
+        missed = mesh.slopes - slopes[:, :count] @ coefficients[:count]
+        return well.profile.kinetic * (mesh.weights @ missed**2).max() <= well.energy * math.exp(3 - 2 * seen)
+
+    return bisect_left(range(plain.size), True, key=suffices) if suffices(plain.size) else None
 
 
 @lru_cache(maxsize=256)
@@ -173,6 +185,13 @@ def first_size(well: Well, levels: int, depth: float) -> int:
     waves = profile.wavenumber(left, right) * (right - left)
     if isinstance(well, SurveyedWell) and _needs_mesh(well, depth):
         return max(_on_mesh(well, depth).size, math.ceil(waves) + 2 * levels)
+    if (
+        isinstance(well, SurveyedWell)
+        and well.levels
+        and not _suits_plain_family(well, depth)
+        and not any(wall_points(well))
+    ):
+        return max(_plain_size(well, depth) or 0, math.ceil(waves) + 2 * levels)
     pieces = len(profile.kinks) + 1
     area = (right - left) * momentum / 4 if profile.ends == (-math.inf, math.inf) and pieces == 1 else 0
     return math.ceil(max(pieces * (12 + levels + waves), min(area, 4 * depth) * COVERING))
