@@ -48,6 +48,7 @@ class Placement(NamedTuple):
     scale: sympy.Expr
 
 
+@lru_cache(maxsize=512)
 def derived(basis: Integrable, weight: sympy.Expr, orders: Orders | None, other: Integrable) -> ExactMatrix:
     """Return the family's own matrix, or without orders its column of integrals."""
     if orders is None:
@@ -137,6 +138,7 @@ def _requests(basis: Integrable, functions: frozenset[sympy.Expr], orders: Order
 def derived_afresh() -> Iterator[None]:
     """Within this context no matrix comes from the cache folder, not even one that was read earlier."""
     remembered.cache_clear()
+    derived.cache_clear()
     token = IN_USE.set(False)
     try:
         yield

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Balls
+from exacttensor.bases.basis import Basis
 from exacttensor.errors import MismatchError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.local import LocalOperator

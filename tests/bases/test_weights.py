@@ -110,6 +110,7 @@ def test_hydrogen_and_poschl_teller():
 def test_a_coarse_rule_still_encloses(basis, weight, monkeypatch):
     """With a loose goal the rule's error dwarfs rounding, so the stated bound is what holds the truth."""
     monkeypatch.setattr(quadrature.Quadrature, "_size", lambda self: 195)
+    monkeypatch.setattr(quadrature, "_LATEST", {})
     matrix = basis._matrix(from_text(weight), (0, 0), basis)
     with ctx.workprec(200):
         balls, last = matrix.enclosure(), basis.size - 1
@@ -186,3 +187,13 @@ def test_what_cannot_be_proved_is_refused(basis, weight):
 def test_a_power_with_too_many_digits_is_refused(domain, weight):
     with pytest.raises(InputError, match="100,000 digits"):
         Legendre(3, domain).matrix(weight).rounded()
+
+
+def test_the_table_of_a_larger_basis_serves_a_smaller_one_and_its_derivatives(monkeypatch):
+    large, small = Hermite(30, "3/4"), Hermite(9, "3/4")
+    (kept := large.matrix("cos(3*x/7)")).rounded()
+    monkeypatch.setattr(quadrature.Quadrature, "_table", None)
+    matrix = small.matrix("cos(3*x/7)", (2, 0)).rounded()
+    points, step = np.linspace(-9, 9, 901, retstep=True)
+    summed = small.evaluate(points, derivative=2).T * np.cos(3 * points / 7) * step @ small.evaluate(points)
+    assert kept.shape == (30, 30) and matrix == pytest.approx(summed, abs=1e-11)

@@ -17,6 +17,11 @@ from exacttensor.bases.integrals.quadrature import Quadrature
 from exacttensor.formulas.text import from_text
 
 
+@pytest.fixture(autouse=True)
+def no_shared_tables(monkeypatch):
+    monkeypatch.setattr("exacttensor.bases.integrals.quadrature._LATEST", {})
+
+
 def range_of(text, start, end):
     low, high = ranges(from_text(text), np.array([start]), np.array([end]))
     return low[0], high[0]

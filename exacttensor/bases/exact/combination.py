@@ -60,9 +60,9 @@ class Combination(ExactMatrix):
                 return places, floats
         return super()._round(arithmetic)
 
-    def in_frame(self, vectors: Array, balls: Balls) -> Array:
-        with balls.context():
-            return np.sum([matrix.in_frame(vectors, balls) * enclose(c) for c, matrix in self.shares], axis=0)
+    def _between(self, rows: arb_mat) -> arb_mat:
+        first, *others = (matrix._between(rows) * enclose(c) for c, matrix in self.shares)
+        return sum(others, first)
 
     def scaled(self, factor: sympy.Expr) -> ExactMatrix:
         if parameters_of(factor):

@@ -150,11 +150,14 @@ class ExactEntries(PrintsInFull):
         return result
 
     def in_frame(self, vectors: Array, balls: Balls) -> Array:
-        """Enclose Vᵀ · matrix · V for a few columns V. Deferred entries are never rounded one by one."""
-        if not self.is_deferred:
-            return balls.in_frame(self.rounded(balls), vectors)
-        with precision(balls.bits + GUARD_BITS + 32):
-            return from_matrix(self._between(arb_mat(balls.array(vectors).T.tolist())))
+        """Enclose Vᵀ · matrix · V for a few columns V, again with more guard bits if much cancels in it."""
+        rows = arb_mat(balls.array(vectors).T.tolist())
+        for guard in (GUARD_BITS // 2, 2 * GUARD_BITS):
+            with precision(balls.bits + guard):
+                product = self._between(rows)
+            if missing_bits([dict(enumerate(product.entries()))], balls.bits - 8) <= 0:
+                break
+        return from_matrix(product)
 
     def _between(self, rows: arb_mat) -> arb_mat:
         return rows * self.enclosure() * rows.transpose()

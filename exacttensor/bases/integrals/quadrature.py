@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import count as counting
 from math import ceil, log2
+from weakref import WeakValueDictionary
 
 import numpy as np
 import sympy
@@ -89,16 +90,29 @@ class Quadrature:
             for start, end, weight in pieces
         ]
         self._plans: dict[int, tuple[list[Stretch], arb]] = {}
+        self._known, found = (0, np.zeros((0, 0)), 0), []
         try:
             for start, end, weight in self.segments:  # a pole that is too strong is refused at once
                 if start.is_finite or end.is_finite:
                     near = (start if start.is_finite else end - 1), (end if end.is_finite else start + 1)
-                    self._stretches(Segment(*near, weight))
+                    found += self._stretches(Segment(*near, weight))
         except Singular as error:
             raise self._refusal(error) from None
+        self._key = left.system, right.system, *self.segments, *found
 
     def integrals(self) -> arb_mat:
         """Return the balls, with an error near 2^−precision times the size of the integrands."""
+        rows, columns = self.left.count, self.right.count
+        bits, table, cancelled = _LATEST.get(self._key, self)._known
+        if bits < ctx.prec or len(table) < rows or table.shape[1] < columns:
+            _, table, cancelled = self._known = ctx.prec, *self._table()
+            _LATEST[self._key] = self
+        with precision(ctx.prec + cancelled):
+            half = _combined(self.left, table[:rows, :columns])
+            return arb_mat(_combined(self.right, half.T).T.tolist())
+
+    def _table(self) -> tuple[Array, int]:
+        """Return the integrals of the scaled reference functions, and the bits that combining them cancels."""
         bits, shape, system = ctx.prec, (self.left.count, self.right.count), self.left.system
         if bits > 8 * MAX_DIGITS:  # room for guard bits, and for one doubling
             raise LimitError(f"a weight that is no polynomial is integrated to at most {MAX_DIGITS} digits")
@@ -129,8 +143,7 @@ class Quadrature:
             for axis, (factor, count) in enumerate(self.factors):
                 if squares := factor.squares(count):
                     table = table * np.expand_dims([arb(square).sqrt() for square in squares], 1 - axis)
-            half = _combined(self.left, table + arb(0, error.upper()))
-            return arb_mat(_combined(self.right, half.T).T.tolist())
+            return table + arb(0, error.upper()), cancelled
 
     def _refusal(self, error: Singular) -> InputError:
         x = float(self.left.origin) + float(self.left.scale) * float(error.place)
@@ -332,6 +345,10 @@ class Quadrature:
         return best
 
 
+_LATEST: WeakValueDictionary[tuple, Quadrature] = WeakValueDictionary()
+"""Who last integrated each weight. Its table holds those of smaller bases, and of the functions' derivatives."""
+
+
 def _combined(cell: Cell, table: Array) -> Array:
     """Return the cell's coefficients times a table of balls. Most functions are sums of very few others."""
     coefficients, places = cell.coefficients.enclosure(), cell.coefficients.support()
@@ -373,7 +390,7 @@ def _rule(stretch: Stretch, panels: list[Panel]) -> Rule:
     span, rule = enclose(stretch.high) - low, []
     for centre, half, count in panels:
         middle, radius = low + span * centre, span * half
-        for node, weight in _gauss(count, ctx.prec):
+        for node, weight in _gauss(count, -(-ctx.prec // 256) * 256):
             offset, share = radius * node, radius * weight
             for v in (middle - offset, middle + offset):
                 rule.append((stretch.distance(v), share * function(acb(v)).real * v**stretch.power))

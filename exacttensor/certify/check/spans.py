@@ -7,8 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from exacttensor.arithmetic import Arithmetic, Array, Balls
-from exacttensor.bases.basis import Basis
+from flint import arb_mat
+
+from exacttensor.arithmetic import Arithmetic, Array, Balls, precision
+from exacttensor.arithmetic.object_arrays import from_matrix
+from exacttensor.bases.basis import Basis, ChangedBasis
+from exacttensor.bases.exact.guard_bits import GUARD_BITS
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.operators.tree_operator import TreeOperator
 
@@ -36,13 +40,16 @@ def on_spans(
 
     A variable gets the span of its leaf if it has dense matrices that hardly any other shares.
     """
-    spaces, cores = list[Basis | Span](bases), list(cores)
-    users = Counter(bases)
-    for j, (channels, basis) in enumerate(zip(operator.leaves, bases, strict=True)):
-        if users[basis] <= 2 and any(local.matrix(basis).is_deferred for local in channels):
-            leaf = operator.tree.leaf[j]
-            with balls.context():
+    spaces, cores, users = list[Basis | Span](bases), list(cores), Counter(bases)
+    for j, (leaf, basis) in enumerate(zip(operator.tree.leaf, bases, strict=True)):
+        if users[basis] > 2:
+            continue
+        changes = [basis.change] if isinstance(basis, ChangedBasis) else []
+        if any(one.is_deferred for one in (*changes, *(c.matrix(basis.raw) for c in operator.leaves[j]))):
+            with precision(balls.bits + 2 * GUARD_BITS):
                 vectors, exponent = balls.split(balls.array(cores[leaf]))
                 cores[leaf] = balls.ldexp(balls.eye(vectors.shape[1]), exponent)
-            spaces[j] = Span(basis, vectors, balls)
+                for change in changes:
+                    vectors = from_matrix(change.enclosure().transpose() * arb_mat(vectors.tolist()))
+            spaces[j] = Span(basis.raw, vectors, balls)
     return spaces, cores
