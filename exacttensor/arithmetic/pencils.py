@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic.float64 import FLOAT64
 from exacttensor.arithmetic.interface import Array, Floating
 from exacttensor.errors import SingularError
 
@@ -22,3 +24,13 @@ def definite_eigh(matrix: Array, metric: Array, arithmetic: Floating) -> tuple[A
         frame = arithmetic.settle(inverse * scales[:, None] / arithmetic.sqrt(pivots))
         values, vectors = arithmetic.eigh(arithmetic.in_frame(matrix, frame))
         return values, arithmetic.matmul(frame, vectors)
+
+
+def approximate_eigh(matrix: Array, metric: Array, digits: int | None) -> tuple[Array, Array]:
+    """Return `definite_eigh` of the midpoints of two matrices of balls, to so many digits or else in float64."""
+    work = FLOAT64 if digits is None else FastDigits(digits)
+    with np.errstate(all="ignore"):
+        pencil = [one.astype(float) if digits is None else work.array(one) for one in (matrix, metric)]
+    if digits is None and not np.isfinite(pencil).all():
+        raise SingularError("the pencil is beyond the range of float64")
+    return definite_eigh(pencil[0], pencil[1], work)

@@ -11,10 +11,11 @@ from exacttensor.arithmetic.precision import isolated
 from exacttensor.certify.certificate import Certificate, bits_for
 from exacttensor.certify.check.bounds import Proof, counted_bounds, in_one_variable, lower_bounds
 from exacttensor.certify.check.continuum import above_level
-from exacttensor.certify.check.forms import States, rayleigh_ritz
+from exacttensor.certify.check.forms import States
 from exacttensor.certify.check.trial_functions import TrialSpace
 from exacttensor.certify.check.witness import Best, UnprovedError
 from exacttensor.certify.continuum import continuum
+from exacttensor.certify.ritz import rayleigh_ritz
 from exacttensor.certify.search.chains import Solver
 from exacttensor.certify.search.counting import find_counting
 from exacttensor.certify.search.plan import PROOF_WORK, Finding, find_proof

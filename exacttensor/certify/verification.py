@@ -12,9 +12,10 @@ from exacttensor.bases.derivation import derived_afresh
 from exacttensor.certify.certificate import Certificate, bits_for
 from exacttensor.certify.check.bounds import Proof, counted_bounds, lower_bounds
 from exacttensor.certify.check.continuum import above_level, check_continuum
-from exacttensor.certify.check.forms import States, rayleigh_ritz
+from exacttensor.certify.check.forms import States
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.witness import FAILURES, Best
+from exacttensor.certify.ritz import rayleigh_ritz
 from exacttensor.errors import MismatchError, SingularError
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tabulation import Printable, Table

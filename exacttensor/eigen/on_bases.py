@@ -168,5 +168,7 @@ def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool)
 
 def _ground_state(problem: Problem, error: float) -> tuple[States, float]:
     """Return the ground state of a part of a long chain, and its energy."""
-    result = solve_on_bases(problem, Settings("sweep", FLOAT64, atol=error), lower=False)
-    return result.on_bases, float(result.eigenvalues[0])
+    settings = Settings("sweep", FLOAT64, atol=error)
+    moved, wells, offsets = centred(problem, 1, False, ())
+    outcome = by_sweeps(moved, settings, _policy(settings, wells), wells)
+    return shifted(outcome.function, offsets, 1), float(outcome.losses[0])

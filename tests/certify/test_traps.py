@@ -19,9 +19,9 @@ from exacttensor.bases.families.laguerre import DirichletLaguerre, Laguerre
 from exacttensor.bases.families.multiwavelet import Multiwavelet
 from exacttensor.bases.families.piecewise import PiecewiseC0
 from exacttensor.bases.legendre import DirichletLegendre, Legendre, NeumannLegendre
-from exacttensor.certify.check.forms import rayleigh_ritz
 from exacttensor.certify.galerkin import galerkin_minimum, lowest_eigenvalue
 from exacttensor.certify.prove import certify
+from exacttensor.certify.ritz import rayleigh_ritz
 from exacttensor.certify.search import extra_states
 from exacttensor.errors import ExactTensorError, InputError, MismatchError
 from tests.certify.states import galerkin_states, leading, single

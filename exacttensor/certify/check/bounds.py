@@ -11,7 +11,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.check.domains import require_form_domain
-from exacttensor.certify.check.forms import Ritz, States, rayleigh_ritz
+from exacttensor.certify.check.forms import Ritz, States, limbs_for
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered
 from exacttensor.errors import ExactTensorError, MismatchError
@@ -34,7 +34,7 @@ class Lehmann(Witness[Hamiltonian]):
 
     @remembered
     def _levels(self, operator: Hamiltonian) -> Levels:
-        ritz = rayleigh_ritz(operator.problem, self.states, self.bits)
+        ritz = Ritz.of(operator.problem, self.states, self.bits, limbs_for(self.bits, len(operator)))
         with ritz.balls.context():
             return pencil.sharpened(
                 self.below.levels(operator, len(ritz.values) + 1, ritz.balls), ritz.forms, ritz.balls

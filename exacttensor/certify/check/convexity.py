@@ -18,7 +18,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.certify.check.hamiltonian import Form, Hamiltonian
 from exacttensor.certify.check.pieces import BALLS, Ridge
 from exacttensor.certify.check.witness import Levels, Witness, require
-from exacttensor.formulas.symbols import X
+from exacttensor.formulas.symbols import X, terms_of
 from exacttensor.operators.continuity import is_continuous
 
 
@@ -57,6 +57,12 @@ def convex_gap(operator: Hamiltonian, bonds: tuple[Ridge, ...]) -> arb:
 @lru_cache(maxsize=4096)
 def _curvature(function: sympy.Expr, domain: Interval) -> float:
     """Return a lower bound for the second derivative of a function that is proved to have no jump or kink."""
+    terms = (constant * _second_derivative(term, domain) for term, constant in terms_of(function).items())
+    return extent(sympy.Add(*terms), domain)[0]
+
+
+@lru_cache(maxsize=256)
+def _second_derivative(function: sympy.Expr, domain: Interval) -> sympy.Expr:
     slope = function.diff(X)
     require(is_continuous(function, domain) and is_continuous(slope, domain), "the potential may have a kink")
-    return extent(slope.diff(X), domain)[0]
+    return slope.diff(X)

@@ -62,7 +62,7 @@ def meets_essential_conditions(basis: Basis, ends: tuple[str, str]) -> bool:
 def outside_operator_domain(problem: Problem, bases: Sequence[Basis]) -> str | None:
     """Return why ‖Hu‖ is not formed in these bases, or None if they are C¹ and meet every condition."""
     if problem.kinetic_matrix is None:
-        return "‖Hu‖ is formed only for a constant kinetic matrix"
+        return "‖Hu‖ is formed only for a constant kinetic matrix and a potential that is a formula"
     for variable, basis, ends in _distinct(problem, bases):
         if basis.smoothness < 1 or "robin" in ends or not _meets(basis, ends, "neumann", 1):
             return (

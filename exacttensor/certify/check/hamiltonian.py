@@ -15,7 +15,7 @@ from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import extent, hull, times
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import require
-from exacttensor.formulas.symbols import X, variable
+from exacttensor.formulas.symbols import X, terms_of, variable
 from exacttensor.formulas.text import to_text
 from exacttensor.operators.problem.problem import Problem, Term
 
@@ -168,9 +168,8 @@ class Hamiltonian:
                     own[factors[0][0]].append((coefficient, factors[0][1]))
                 else:
                     terms.append(Term(coefficient, factors))
-        changed = cache(_changed)
         parts = tuple(
-            changed(part, _total(*kinetic.pop((j, j), ())), *own[j]) for j, part in enumerate(self.parts)
+            _changed(part, _total(*kinetic.pop((j, j), ())), *own[j]) for j, part in enumerate(self.parts)
         )
         cross = tuple((i, j, value) for (i, j), values in kinetic.items() if (value := _total(*values)) != 0)
         return Hamiltonian(parts, constant, tuple(terms), cross, tuple(lent), self.origin)
@@ -212,7 +211,7 @@ class Hamiltonian:
 
 def summands(function: sympy.Expr, j: int) -> list[Term]:
     """Return a function of X as terms in variable j."""
-    return [Term(c, () if factor == 1 else ((j, factor),)) for c, factor in _summands(function)]
+    return [Term(c, () if factor == 1 else ((j, factor),)) for factor, c in terms_of(function).items()]
 
 
 def whole_power(factor: sympy.Expr) -> tuple[sympy.Expr, int]:
@@ -228,24 +227,26 @@ def expression_of(terms: Iterable[Term]) -> sympy.Expr:
 
 
 @lru_cache(maxsize=4096)
-def _summands(function: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
-    return [(sympy.S(c), factor) for factor, c in function.as_coefficients_dict(X).items() if c != 0]
+def _total(*coefficients: sympy.Expr) -> sympy.Expr:
+    """Return a sum of constants, multiplied out so that what cancels is seen to."""
+    total = sympy.Add(*coefficients)
+    has_brackets = any(one.is_Add for addend in sympy.Add.make_args(total) for one in addend.args)
+    return sympy.expand_mul(total) if has_brackets else total
 
 
 @lru_cache(maxsize=4096)
-def _total(*coefficients: sympy.Expr) -> sympy.Expr:
-    total = sympy.Add(*coefficients)
-    return total if total.is_Rational or len(coefficients) == 1 else sympy.expand_mul(total)
-
-
 def _changed(
     part: SturmLiouville, kinetic: sympy.Expr, *terms: tuple[sympy.Expr, sympy.Expr]
 ) -> SturmLiouville:
     if kinetic == 0 and not terms:
         return part
     require(kinetic == 0 or hull(part.kinetic + kinetic)[0] > 0, "no kinetic energy is left")
-    potential = sympy.Add(part.potential, *(coefficient * factor for coefficient, factor in terms))
-    return part.having(part.kinetic + kinetic, sympy.expand_mul(potential))
+    sums = defaultdict(list)
+    for coefficient, function in ((sympy.S.One, part.potential), *terms):
+        for factor, constant in terms_of(function).items():
+            sums[factor].append(coefficient * constant)
+    potential = sympy.Add(*(_total(*constants) * factor for factor, constants in sums.items()))
+    return part.having(part.kinetic + kinetic, potential)
 
 
 @lru_cache(maxsize=4096)

@@ -6,8 +6,8 @@ from itertools import takewhile
 import numpy as np
 from flint import arb
 
-from exacttensor.arithmetic import Array, Balls, floating
-from exacttensor.arithmetic.digits.flint import FastDigits
+from exacttensor.arithmetic import Array, Balls
+from exacttensor.arithmetic.pencils import approximate_eigh
 from exacttensor.certify.check.witness import Levels
 from exacttensor.errors import SingularError
 
@@ -44,29 +44,6 @@ class Forms:
         return Forms(*(balls.in_frame(form, vectors) for form in (self.overlap, self.energy, self.square)))
 
 
-def eigenpairs(matrix: Array, metric: Array, digits: int | None) -> tuple[Array, Array]:
-    """Return approximate eigenvalues and metric-orthonormal eigenvectors of a pencil of balls."""
-    work = floating() if digits is None else FastDigits(digits)
-    matrix, metric = (_floats(m) if digits is None else work.array(m) for m in (matrix, metric))
-    with work.context():
-        if (work.sign(metric - work.eye(len(metric))) == 0).all():
-            return work.eigh(matrix)
-        triangle, pivots = work.ldl(metric)
-        if (work.sign(pivots) <= 0).any():
-            raise SingularError("the trial functions cannot be proved linearly independent")
-        frame = work.solve(triangle.T, work.eye(len(metric)) / work.sqrt(pivots))
-        values, vectors = work.eigh(work.in_frame(matrix, frame))
-        return values, work.matmul(frame, vectors)
-
-
-def _floats(matrix: Array) -> Array:
-    with np.errstate(all="ignore"):
-        floats = matrix.astype(float)
-    if not np.isfinite(floats).all():
-        raise SingularError("the pencil is beyond the range of float64")
-    return floats
-
-
 def eigenvalues(matrix: Array, metric: Array, balls: Balls, rough: bool = False) -> list[arb]:
     """Enclose the ascending eigenvalues of a symmetric pencil, and prove its metric positive definite.
 
@@ -93,10 +70,10 @@ def _diagonalised(matrix: Array, metric: Array, balls: Balls, rough: bool) -> tu
     if rough and all(entry > 0 for entry in metric.diagonal()):
         scales = np.array([(1 / entry.sqrt()).mid() for entry in metric.diagonal()])
         scaled = [form * scales * scales[:, None] for form in (matrix, metric)]
-        floats = np.abs([_floats(form) for form in scaled])
+        floats = np.abs(np.array(scaled).astype(float))
         if all(np.triu(form, 1).max(initial=0) < 1e-13 * form.max() for form in floats):
             return np.array([entry.mid() for entry in scaled[0].diagonal()]), scaled[0], scaled[1]
-    values, vectors = map(balls.array, eigenpairs(matrix, metric, None if rough else balls.digits))
+    values, vectors = map(balls.array, approximate_eigh(matrix, metric, None if rough else balls.digits))
     return values, balls.in_frame(matrix, vectors), balls.in_frame(metric, vectors)
 
 

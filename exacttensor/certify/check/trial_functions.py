@@ -20,7 +20,7 @@ from exacttensor.bases.families.piecewise import PiecewiseBasis
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.domains import meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import is_real
-from exacttensor.certify.check.squared_operator import image, image_products
+from exacttensor.certify.check.squared_operator import ITSELF, image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered, require
 from exacttensor.formulas.symbols import X
@@ -61,7 +61,7 @@ class TrialSpace:
         require(
             operator.domain.bounded or isinstance(self.basis.raw, PiecewiseBasis), "the tails may be heavy"
         )
-        energy = image_products({0: sympy.S.One}, image(operator.operator, growth), self.basis, square)
+        energy = image_products(ITSELF, self.basis, image(operator.operator, growth), self.basis, square)
         for end, point, _ in operator.finite_ends():
             if operator.ends[end] in FREE:  # what integration by parts leaves there
                 fluxes = self._fluxes(operator, self.basis)[end]
@@ -83,7 +83,7 @@ class TrialSpace:
             size = range_beside(operator.kinetic, point, side, _short(operator), 2 * power - 1)[1]
             require(kind in FREE or size < inf, "the trial functions do not vanish fast enough at an end")
         images = image(operator.operator, growth)
-        return image_products(images, images, self.basis, square / operator.weight)
+        return image_products(images, self.basis, images, self.basis, square / operator.weight)
 
     def conditions(self, operator: SturmLiouville, balls: Balls) -> Array:
         """Return a row for each condition on the slope that the functions do not all meet."""

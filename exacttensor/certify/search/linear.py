@@ -17,6 +17,7 @@ from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.arithmetic.rigorous.limbs import WIDTH
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.piecewise import PiecewiseBasis
+from exacttensor.certify.check.forms import limb_balls
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.linear.comparison import below
 from exacttensor.certify.check.linear.enclosure import (
@@ -29,12 +30,12 @@ from exacttensor.certify.check.linear.enclosure import (
     enclosure,
     lowest_level,
 )
-from exacttensor.certify.check.linear.forms import Forms, forms_of, limb_balls
-from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel, pairing, shifted_operator
+from exacttensor.certify.check.linear.forms import Forms, forms_of
+from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel, shifted_operator
 from exacttensor.certify.check.linear.source import Source
 from exacttensor.certify.check.pieces import Piece
 from exacttensor.certify.check.splitting import Separable, Splitting, remainder, separable_part
-from exacttensor.certify.check.squared_operator import image
+from exacttensor.certify.check.squared_operator import image, image_products
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.witness import FAILURES, UnprovedError, Witness
 from exacttensor.certify.linear_certificate import LinearCertificate, Trial
@@ -209,7 +210,7 @@ def _frame(part: SturmLiouville, shift: sympy.Expr, basis: Basis, arithmetic: Fl
     """
     shifted = shifted_operator(part, shift)
     energies, balls = shifted.matrix(basis), Balls(2 * arithmetic.significant_digits)
-    squares = pairing(image(shifted), basis, image(shifted), basis, part.weight)
+    squares = image_products(image(shifted), basis, image(shifted), basis, 1 / part.weight)
     mass = basis.matrix(part.weight).rounded_in(arithmetic)
     with arithmetic.context():
         first = definite_eigh(mass, energies.rounded_in(arithmetic), arithmetic)[1]

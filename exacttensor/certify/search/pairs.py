@@ -36,6 +36,8 @@ _ROUNDS = 3
 
 def pairs_witness(operator: Hamiltonian, bases: Sequence[Basis], count: int) -> Witness[Hamiltonian]:
     """Return a witness for the `count` lowest levels. Terms in more variables are taken away first."""
+    if len(set(operator.parts)) > 2 * MAX_PAIRS:
+        return Best()
     pieces = next(replacements(operator, bases, [term for term in operator.terms if len(term.factors) > 2]))
     sites = operator = remainder(operator, pieces)
     pairs = [term for term in operator.terms if len(term.factors) == 2]

@@ -9,9 +9,9 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Array, Balls
 from exacttensor.arithmetic.choice import chosen
 from exacttensor.arithmetic.graded import graded_eigh
+from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.certify.check import pencil
 from exacttensor.certify.check.step_potential import StepPotential
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.trial_functions import TrialFunctions, TrialSpace
@@ -61,7 +61,7 @@ def refined(exact: ExactMatrix, values: Array, vectors: Array, count: int, digit
         while True:
             images = work.matmul(matrix, trial)
             small = work.matmul(trial.T, images), work.matmul(trial.T, trial)
-            levels, rotation = pencil.eigenpairs(*small, digits)
+            levels, rotation = definite_eigh(*small, work)
             trial = work.matmul(trial, rotation)
             residual, exponent = work.split(work.settle(work.matmul(images, rotation) - trial * levels))
             if exponent < wanted or exponent > size - 2:

@@ -24,8 +24,8 @@ from exacttensor.arithmetic import FLOAT64, Array, Balls
 from exacttensor.arithmetic.choice import MAX_DIGITS
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import elementwise
+from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.basis import Basis
-from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.eigen.descent.scaled_coordinates import level_spacing
 from exacttensor.eigen.settings import read_positive
 from exacttensor.errors import LimitError
@@ -116,7 +116,7 @@ def _ground(local: LocalOperator, basis: Basis, digits: int) -> tuple[float, Arr
     """Return log₂ of |μ|, of a², of p and of the diagonal of G⁻¹."""
     energy, gram = local.matrix(basis), basis.gram()
     fine = FastDigits(2 * digits + 10)
-    levels, vectors = eigenpairs(energy.rounded(FLOAT64), gram.rounded(FLOAT64), None)
+    levels, vectors = definite_eigh(energy.rounded(FLOAT64), gram.rounded(FLOAT64), FLOAT64)
     ground = ground_vector(energy.rounded_in(fine), gram.rounded_in(fine), digits)
     return (
         _log2(arb(levels[0])),

@@ -5,8 +5,8 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.interface import once_each
+from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.basis import Basis
-from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.eigen.cp_descent import descend
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
 from exacttensor.errors import DivergenceError, SingularError
@@ -32,7 +32,7 @@ def ground_vector(matrix: Array, gram: Array, digits: int) -> Array:
     LAPACK gives the start, and each step of Rayleigh quotient iteration then triples the digits.
     """
     try:
-        vector = eigenpairs(FLOAT64.array(matrix), FLOAT64.array(gram), None)[1][:, 0]
+        vector = definite_eigh(FLOAT64.array(matrix), FLOAT64.array(gram), FLOAT64)[1][:, 0]
     except SingularError:
         raise DivergenceError(
             "the Gram matrix is not positive definite, so the loss has no minimum"

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.assembly import monomial_coefficients
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.certify.check.pencil import eigenpairs
 from exacttensor.experiments.assemblies import Assembled
 from exacttensor.experiments.hu_jin import RUNS
 from exacttensor.experiments.precision.diagnose import diagnose
@@ -53,7 +53,7 @@ def table2_verdict() -> Report:
     gram, stiffness = basis.gram().rounded(FLOAT64), basis.stiffness().rounded(FLOAT64)
 
     def floor(potential: Array) -> float:
-        return float(eigenpairs(stiffness + potential, gram, None)[0][0] - 1)
+        return float(definite_eigh(stiffness + potential, gram, FLOAT64)[0][0] - 1)
 
     def by(name: str) -> float:
         return floor(Assembled(name, FLOAT64)(LocalOperator(0, X**2), basis))

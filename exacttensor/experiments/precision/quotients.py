@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from exacttensor.arithmetic import Arithmetic, Array, Balls
-from exacttensor.certify.check.forms import States, rayleigh_ritz
+from exacttensor.certify.check.forms import States
+from exacttensor.certify.ritz import rayleigh_ritz
 from exacttensor.errors import SingularError
 from exacttensor.experiments.assemblies import Matrices, working_operator
 from exacttensor.experiments.precision.reference import Level

@@ -86,7 +86,9 @@ def test_poor_eigenvectors_only_widen_an_enclosure(stretch, tilt, rough, monkeyp
     matrix, metric = np.array([[1.0, 0.25], [0.25, 3]]), np.array([[1.0, 0.125], [0.125, 1]])
     values, vectors = eigh(matrix, metric)
     poor = vectors @ np.array([[1, tilt], [-tilt, 1]]) * stretch
-    monkeypatch.setattr(pencil, "eigenpairs", lambda *_: ((poor.T @ matrix @ poor).diagonal().copy(), poor))
+    monkeypatch.setattr(
+        pencil, "approximate_eigh", lambda *_: ((poor.T @ matrix @ poor).diagonal().copy(), poor)
+    )
     found = pencil.eigenvalues(BALLS.array(matrix), BALLS.array(metric), BALLS, rough)
     assert all(ball.overlaps(arb(value, 1e-14)) for ball, value in zip(found, values, strict=True))
 

@@ -12,8 +12,8 @@ from exacttensor.arithmetic import RATIONALS, Balls, floating
 from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.certify.check import tree_forms
-from exacttensor.certify.check.forms import rayleigh_ritz
 from exacttensor.certify.prove import certify
+from exacttensor.certify.ritz import rayleigh_ritz
 from exacttensor.errors import InputError, SingularError
 from exacttensor.operators.discrete import discretise
 from tests.certify.states import exact_pencil, single

@@ -16,9 +16,10 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import Balls
+from exacttensor.certify.check.forms import limb_balls
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.linear.comparison import below
-from exacttensor.certify.check.linear.forms import Forms, limb_balls, source_tree
+from exacttensor.certify.check.linear.forms import Forms, source_tree
 from exacttensor.certify.check.linear.heat_kernel import HeatKernel
 from exacttensor.certify.check.linear.source import Source
 from exacttensor.certify.check.witness import FAILURES, Witness, require

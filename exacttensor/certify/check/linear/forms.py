@@ -3,7 +3,6 @@
 With a weight w, the norms of sources and residuals are taken under 1/w.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,20 +14,18 @@ import numpy as np
 import sympy
 from flint import arb
 
-from exacttensor.arithmetic import FLOAT64, Array, Balls, chosen
-from exacttensor.arithmetic.interface import once_each
-from exacttensor.arithmetic.rigorous.limbs import WIDTH
+from exacttensor.arithmetic import Array, chosen
 from exacttensor.bases.basis import Basis
 from exacttensor.certify.check.cp_forms import cp_forms
 from exacttensor.certify.check.domains import require_form_domain
-from exacttensor.certify.check.linear.heat_kernel import Modes, pairing, require_operator_domain
+from exacttensor.certify.check.forms import States, exact_arrays, limb_balls
+from exacttensor.certify.check.linear.heat_kernel import Modes, require_operator_domain
 from exacttensor.certify.check.linear.source import Source, as_products
-from exacttensor.certify.check.squared_operator import image
+from exacttensor.certify.check.squared_operator import ITSELF, image, image_products, paired
 from exacttensor.certify.check.tree_forms import tree_forms
 from exacttensor.certify.check.witness import FAILURES, UnprovedError, require
-from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.discrete import DiscreteOperator, Transfers, discretise, with_matrices
+from exacttensor.operators.discrete import DiscreteOperator, discretise, with_matrices
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.cores.modes import mode_product
@@ -36,15 +33,8 @@ from exacttensor.tensors.tree import DimensionTree
 
 MAX_PRODUCTS = 16
 
-_ITSELF = {0: sympy.S.One}
 
-
-def limb_balls(limbs: int) -> Balls:
-    """Return balls as fine as so many limbs."""
-    return Balls(math.ceil(limbs * WIDTH * math.log10(2)))
-
-
-def source_tree(source: Source, trial: TreeFunction | CPFunction | None = None) -> DimensionTree:
+def source_tree(source: Source, trial: States | None = None) -> DimensionTree:
     """Return the tree on which a source is taken: that of the trial function, or its own, or a balanced one."""
     trees = (one.tree for one in (trial, source.function) if isinstance(one, TreeFunction))
     return next(trees, None) or DimensionTree.balanced(len(source.domains))
@@ -53,9 +43,7 @@ def source_tree(source: Source, trial: TreeFunction | CPFunction | None = None) 
 class Forms(ABC):
     """The forms of a source and a trial function, in `limbs` limbs. Use them within `balls.context()`."""
 
-    def __init__(
-        self, problem: Problem, source: Source, trial: TreeFunction | CPFunction, limbs: int
-    ) -> None:
+    def __init__(self, problem: Problem, source: Source, trial: States, limbs: int) -> None:
         require_form_domain(problem, trial.bases)
         require(
             trial.outputs == 1 and not trial.arithmetic.is_complex, "the solution is not one real function"
@@ -67,12 +55,7 @@ class Forms(ABC):
         require(function is not None and function.tree == tree, "the source is zero, or on another tree")
         assert function is not None
         require(tuple(basis.domain for basis in function.bases) == problem.domains, "the source is elsewhere")
-        self.source, tensor = function, trial.tensor
-        exactly = (lambda array: array) if tensor.arithmetic == FLOAT64 else self._as_balls
-        self.arrays = once_each(exactly, tensor.arrays)
-
-    def _as_balls(self, array: Array) -> Array:
-        return self.balls.array(self.trial.arithmetic.settle(array))
+        self.source, self.arrays = function, exact_arrays(trial, self.balls)
 
     @property
     @abstractmethod
@@ -104,7 +87,7 @@ class Forms(ABC):
     def _source_gram(self) -> Callable[[int], Array]:
         def gram(j: int) -> Array:
             basis = self.source.bases[j]
-            matrix = pairing(_ITSELF, basis, _ITSELF, basis, self.problem.weights[j]).rounded(self.balls)
+            matrix = basis.matrix(1 / self.problem.weights[j]).rounded(self.balls)
             return self.balls.in_frame(matrix, self._factors[0][j])
 
         return cache(gram)
@@ -112,7 +95,7 @@ class Forms(ABC):
     @cached_property
     def _source_components(self) -> Callable[[int, Modes], Array]:
         factors, bases = self._factors[0], self.source.bases
-        return cache(lambda j, modes: self.balls.matmul(modes.components(_ITSELF, bases[j]), factors[j]))
+        return cache(lambda j, modes: self.balls.matmul(modes.components(ITSELF, bases[j]), factors[j]))
 
     @cached_property
     def _kinds(self) -> list[int]:
@@ -265,9 +248,9 @@ class TreeForms(Forms):
         def gram(
             channels: tuple[LocalOperator, ...], basis: Basis, sources: Basis, weight: sympy.Expr
         ) -> Array:
-            sets = [*((image(local), basis) for local in channels), (_ITSELF, sources)]
+            sets = [*((image(local), basis) for local in channels), (ITSELF, sources)]
             blocks = {
-                (a, b): pairing(*sets[a], *sets[b], weight).rounded(self.balls)
+                (a, b): image_products(*sets[a], *sets[b], 1 / weight).rounded(self.balls)
                 for b in range(len(sets))
                 for a in range(b + 1)
             }
@@ -282,29 +265,14 @@ class TreeForms(Forms):
             channels: tuple[LocalOperator, ...], basis: Basis, sources: Basis, modes: Modes
         ) -> Array:
             images = (modes.components(image(local), basis) for local in channels)
-            return np.hstack([*images, modes.components(_ITSELF, sources)])
+            return np.hstack([*images, modes.components(ITSELF, sources)])
 
         return cache(components)
 
     @cached_property
     def _pairs(self) -> DiscreteOperator:
         """The operator whose channels are the pairs of those of H, without its matrices."""
-        single = self._weak
-
-        def paired(node: int, transfers: Transfers) -> Transfers:
-            if not len(transfers):
-                return transfers
-            left, right = np.indices((len(transfers),) * 2).reshape(2, -1)
-            channels = transfers.channels[left] * single.bond[node] + transfers.channels[right]
-            sizes = [single.bond[child] for child in single.tree.children[node]]
-            children = transfers.children[left] * sizes + transfers.children[right]
-            order, coefficients = np.argsort(channels, kind="stable"), transfers.coefficients
-            return Transfers(
-                channels[order], children[order], (coefficients[left] * coefficients[right])[order]
-            )
-
-        transfers = tuple(map(paired, range(len(single.tree)), single.transfers))
-        return replace(single, transfers=transfers, bond=tuple(size**2 for size in single.bond))
+        return paired(self._weak, mixed=True)
 
     def residual(self, modes: Sequence[Modes] | None = None, time: arb | None = None) -> arb:
         if not self.is_corrected and self.products:
@@ -333,6 +301,6 @@ class TreeForms(Forms):
         return plain[1, 1] - 2 * mixed[1, 0] + square[0, 0]
 
 
-def forms_of(problem: Problem, source: Source, trial: TreeFunction | CPFunction, limbs: int) -> Forms:
+def forms_of(problem: Problem, source: Source, trial: States, limbs: int) -> Forms:
     """Return the forms that suit the format of the trial function."""
     return (TreeForms if isinstance(trial, TreeFunction) else ProductForms)(problem, source, trial, limbs)

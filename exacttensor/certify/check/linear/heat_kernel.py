@@ -15,13 +15,12 @@ from flint import arb, arb_mat
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.basis import Basis
-from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.gram_factor import inverse_cholesky
 from exacttensor.certify.check.domains import meets_essential_conditions, suits_infinity
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.pieces import Piece
 from exacttensor.certify.check.splitting import Separable, remainder, separable_part
-from exacttensor.certify.check.squared_operator import Image, image
+from exacttensor.certify.check.squared_operator import Image, image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
 from exacttensor.certify.check.witness import require
 from exacttensor.operators.continuity import is_continuous
@@ -57,16 +56,6 @@ def require_operator_domain(operators: Iterable[LocalOperator], basis: Basis, en
     require(all(misfit.terms == () for misfit in misfits), "the functions miss a condition on the slope")
 
 
-def pairing(left: Image, rows: Basis, right: Image, columns: Basis, weight: sympy.Expr) -> ExactMatrix:
-    """Return ∫ (left φᵢ)(right ψⱼ)/weight. An integral that diverges is refused."""
-    parts = [
-        rows.matrix(sympy.expand_mul(a * b / weight), (p, q), columns)
-        for p, a in left.items()
-        for q, b in right.items()
-    ]
-    return total(parts, (rows.size, columns.size))
-
-
 @dataclass(frozen=True, eq=False)
 class Modes:
     """B = Σᵢ rates[i] |zᵢ⟩⟨zᵢ| for the orthonormal zᵢ = Σₐ change[i, a] · (image φₐ), under 1/weight."""
@@ -80,7 +69,7 @@ class Modes:
 
     def components(self, images: Image, basis: Basis) -> Array:
         """Return the overlaps of each zᵢ with the images of the functions of a basis."""
-        overlaps = pairing(self.image, self.basis, images, basis, self.weight).rounded(self.balls)
+        overlaps = image_products(self.image, self.basis, images, basis, 1 / self.weight).rounded(self.balls)
         return self.balls.matmul(self.change, overlaps)
 
     def damped(self, gram: Array, components: Array, time: arb) -> Array:
@@ -102,7 +91,7 @@ class Frame:
         require_operator_domain([part.operator], self.basis, ends)
         shifted = shifted_operator(part, shift)
         images, vectors = image(shifted), balls.array(self.vectors)
-        squares = pairing(images, self.basis, images, self.basis, part.weight).rounded(balls)
+        squares = image_products(images, self.basis, images, self.basis, 1 / part.weight).rounded(balls)
         change = balls.matmul(inverse_cholesky(balls.in_frame(squares, vectors)), vectors.T)
         energies = balls.in_frame(shifted.matrix(self.basis).rounded(balls), change.T)
         # 2|xy| ≤ s x² + y²/s puts the matrix below a diagonal one, for any scales s.
