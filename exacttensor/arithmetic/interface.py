@@ -111,6 +111,19 @@ class Arithmetic(ABC):
         with self.context():
             return elementwise(self.scalar, values, self.dtype)
 
+    @property
+    def has_limbs(self) -> bool:
+        """Whether large arrays can be `LimbArray`s, which `matmul` multiplies on BLAS."""
+        return False
+
+    def lifted(self, values: Any) -> Any:
+        """Return an array of this arithmetic in the form that is quickest to multiply: a large one in limbs."""
+        return values
+
+    def held(self, values: Any) -> Any:
+        """Return `array(values)`, but already `lifted` where that takes less time."""
+        return self.array(values)
+
     def zeros(self, shape: Shape) -> Array:
         return np.full(shape, self.scalar(0), dtype=self.dtype)
 
@@ -278,6 +291,10 @@ class Floating(Arithmetic):
     @abstractmethod
     def qr(self, matrix: Array) -> tuple[Array, Array]:
         """Return the thin factors Q (m, k) and R (k, n), k = min(m, n); Q is orthonormal at any rank."""
+
+    def orthonormalised(self, columns: Array) -> Array:
+        """Return nearby columns, up to their signs, that are orthonormal here, for ones that are so in float64."""
+        return columns if self.digits is None else self.qr(self.array(columns))[0]
 
     def triangle(self, matrix: Array) -> Array:
         """Return the R of a QR factorisation of `matrix`, which can cost less without Q."""

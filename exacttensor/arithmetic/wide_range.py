@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from exacttensor.arithmetic.digits.flint import FastDigits
 from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.arithmetic.interface import Arithmetic, Array
 
@@ -26,8 +25,6 @@ _BAND = 300
 _FLOOR = 2.0**-_BAND
 _MODERATE = 2.0**64
 """A message whose largest entry is within this factor of 1 is not rescaled."""
-_LIMBS_FROM = 800
-"""The entries of a core from which the work of a product in limbs outweighs its hundred calls of numpy."""
 _ZERO = -(2**60)
 """The exponent of zero: below every other, and safe to add to itself."""
 
@@ -191,14 +188,11 @@ class _Wide(Scaling):
 class _InLimbs(Scaling):
     """N digits in limbs, for a contraction whose results are only ever multiplied as matrices."""
 
-    def __init__(self, bits: int) -> None:
-        self.bits = bits
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self.arithmetic = arithmetic
 
     def lift(self, array: Array) -> Any:
-        if type(array) is not np.ndarray or array.size < _LIMBS_FROM // 4:
-            return array
-        limbs = LimbArray.of(array, self.bits)
-        return array if limbs is None else limbs
+        return self.arithmetic.lifted(array)
 
     def rescaled(self, message: Any, *operands: Any, axis: int | None = None) -> tuple[Any, Any]:
         return message.rows_levelled() if axis == 1 and isinstance(message, LimbArray) else (message, 0)
@@ -224,13 +218,12 @@ def in_range(
     """Return what an algorithm gives with no overflow or underflow, in the context of its arithmetic.
 
     If the first run comes near the ends of float64's range, `fallback()` stands in for the second. An
-    algorithm that only contracts some cores names them in `contracted`; large ones then stay in limbs at N digits.
+    algorithm that only contracts some cores names them in `contracted`; if some are in limbs, its messages stay so.
     """
     if has_range(arithmetic):
         return _in_machine_range(algorithm, fallback)
     with arithmetic.context():
-        in_limbs = type(arithmetic) is FastDigits and any(core.size >= _LIMBS_FROM for core in contracted)
-        return algorithm(_InLimbs(arithmetic.bits) if in_limbs else UNBOUNDED)
+        return algorithm(_InLimbs(arithmetic) if LimbArray in map(type, contracted) else UNBOUNDED)
 
 
 @np.errstate(all="ignore")

@@ -9,6 +9,8 @@ import sympy
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating, chosen
+from exacttensor.arithmetic.digits.fixed_point import FixedPoint
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.bases.basis import Basis
@@ -106,24 +108,31 @@ class TreeFunction(TensorFunction[TreeTensor]):
 
     def _leaf_values(self, cores: Sequence[Array], rows: Array, order: int = 0) -> samples.Leaves:
         variables, arithmetic = self.tree.variable, self.arithmetic
+        real = arithmetic.real
+        if LimbArray in map(type, cores) and not any(isinstance(one, CompositeBasis) for one in self.bases):
+            real = FixedPoint(real.digits)
 
         @lru_cache(maxsize=1)
         def features(start: int, stop: int) -> Callable[[int], Array]:
-            return basis_values(self.bases, rows[start:stop], arithmetic.real, order)
+            return basis_values(self.bases, rows[start:stop], real, order)
 
         def values(node: int, block: slice, scaling: Scaling) -> Array:
             table = features(block.start, block.stop)(variables[node] or 0)
             if is_identity(cores[node]) and (arithmetic is not FLOAT64 or table.shape[1] > _QUICK_TRANSPOSE):
-                return np.asfortranarray(table)
+                return table if arithmetic.dtype is object else np.asfortranarray(table)
             core = cores[node]
-            return scaling.checked(product(scaling.lift(core).T, table.T, arithmetic).T, core, table)
+            return scaling.checked(
+                product(scaling.lift(core).T, scaling.lift(table.T), arithmetic).T, core, table
+            )
 
         return values
 
     def scaled(self, points: ArrayLike, extrapolate: bool = False) -> Scaled:
         """Return the values at points of shape (…, d), as mantissas and exponents."""
         rows, batch = self._read(points, extrapolate)
-        cores = self.tensor.arrays
+        cores = (
+            self.tensor.lifted if len(rows) > 12 else self.tensor.held
+        )  # so many repay converting to limbs
         values = samples.evaluate(
             self.tree, cores, self.arithmetic, len(rows), self._leaf_values(cores, rows)
         )

@@ -9,20 +9,15 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from math import frexp, isfinite, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.arithmetic.digits.flint import FastDigits
-from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.operators.discrete import DiscreteOperator
 from exacttensor.tensors.cores.modes import is_identity
 from exacttensor.tensors.messages import MessagePass
-
-_LIMBS_FROM = 800
-"""The entries of a core from which a product in limbs is quicker than flint's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,19 +97,11 @@ class NodeOperator:
             term = self.arithmetic.matmul(part, mixed[start * rank : stop * rank])
             if total is None:
                 total = term
+            elif total.dtype == object:  # either may be in limbs
+                total = total + term
             else:
                 total += term
         return total.reshape(len(block), *(one.shape[1] for one in self.environments[:-1]), -1)
-
-    def apply_in_norm(self, block: Array, span: float) -> Array:
-        """Return `apply`, accurate beside the block's norm times the operator's over `span`, not entry by entry.
-
-        That lets a large block at N digits stay in limbs, however graded its entries are.
-        """
-        limbs: Any = None
-        if type(self.arithmetic) is FastDigits and block[0].size >= _LIMBS_FROM and isfinite(span):
-            limbs = LimbArray.of(block, self.arithmetic.bits + frexp(max(span, 1))[1], entrywise=False)
-        return self.apply(block) if limbs is None else self.arithmetic.settle(np.asarray(self.apply(limbs)))
 
     def on_core(self, core: Array) -> Array:
         """Return the operator applied to one core, with the legs of both in the node's own order."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, chosen, from_spec
+from exacttensor.arithmetic.digits.flint import LIMBS_FROM
 from exacttensor.arithmetic.interface import once_per_content
 from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.checks import generator
@@ -23,8 +24,28 @@ from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree import DimensionTree
 
 
+def _repay_limbs(cores: Iterable[Any]) -> bool:
+    """Say whether some core is so large that contractions gain by limbs, although its messages are smaller."""
+    return any(getattr(core, "size", 0) >= 3 * LIMBS_FROM for core in cores)
+
+
+def _is_bare(core: Any) -> bool:
+    return type(core) is np.ndarray and core.ndim == 2 and core.size > 0 and is_identity(core)
+
+
+def _taken(cores: Iterable[ArrayLike], arithmetic: Arithmetic) -> list[Array]:
+    """Return a user's cores in an arithmetic. Identities, which contractions skip, stay out of limbs."""
+    given = list(cores)
+    if not (arithmetic.has_limbs and _repay_limbs(given)):
+        return list(map(arithmetic.array, given))
+    return [arithmetic.array(core) if _is_bare(core) else arithmetic.held(core) for core in given]
+
+
 class CoreContainer(LowRankTensor):
-    """The data of a `TreeTensor`, without its operations."""
+    """The data of a `TreeTensor`, without its operations.
+
+    `held` has the cores as they were made. At N digits they may be in limbs, and reach flint only when asked for.
+    """
 
     def __init__(
         self,
@@ -36,16 +57,37 @@ class CoreContainer(LowRankTensor):
         digits: int | None = None,
     ) -> None:
         arithmetic = chosen(arithmetic, digits)
-        self._hold(
-            arguments.tree(tree), map(arithmetic.array, cores), arithmetic, arguments.exponent(exponent)
-        )
-        arguments.check_cores(self.tree, self.arrays)
+        tree = arguments.tree(tree)
+        self._hold(tree, _taken(cores, arithmetic), arithmetic, arguments.exponent(exponent))
+        arguments.check_cores(self.tree, self.held)
 
     def _hold(
         self, tree: DimensionTree, cores: Iterable[Array], arithmetic: Arithmetic, exponent: int = 0
     ) -> Self:
-        self.tree, self.arrays, self.arithmetic, self.exponent = tree, tuple(cores), arithmetic, exponent
+        self.tree, self.held, self.arithmetic, self.exponent = tree, tuple(cores), arithmetic, exponent
+        if not arithmetic.has_limbs:
+            self.arrays = self.lifted = self.held
         return self
+
+    @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        """The cores in the arithmetic's working numbers."""
+        return tuple(map(np.asarray, self.held))
+
+    @cached_property
+    def lifted(self) -> tuple[Array, ...]:
+        """The cores in the form that is quickest to contract: at N digits, large ones in limbs."""
+        if not _repay_limbs(self.held):
+            return self.arrays
+        return tuple(core if _is_bare(core) else self.arithmetic.lifted(core) for core in self.held)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "tree": self.tree,
+            "held": self.arrays,
+            "arithmetic": self.arithmetic,
+            "exponent": self.exponent,
+        }
 
     def with_cores(self, cores: Iterable[Array], shift: int = 0, tree: DimensionTree | None = None) -> Self:
         """Return a tensor like this on other cores, times 2^shift. They are neither copied nor checked."""
@@ -82,7 +124,7 @@ class CoreContainer(LowRankTensor):
     ) -> Self:
         """Return the tensor of a list of (left rank, size, right rank) cores, as in teneva and TensorLy."""
         arithmetic = chosen(arithmetic, digits)
-        train = [arithmetic.array(core) for core in cores]
+        train = _taken(cores, arithmetic)
         on_tree = factor_lists.train_cores(train, arithmetic)
         return object.__new__(cls)._hold(DimensionTree.linear(len(train)), on_tree, arithmetic)
 
@@ -143,27 +185,27 @@ class CoreContainer(LowRankTensor):
         shapes = arguments.core_shapes(tree, shape, ranks, outputs, arithmetic)
         cores = [rng.standard_normal(one) / sqrt(prod(one[:-1])) for one in shapes]
         return object.__new__(cls)._hold(
-            tree, cores if arithmetic is FLOAT64 else map(arithmetic.array, cores), arithmetic
+            tree, cores if arithmetic is FLOAT64 else _taken(cores, arithmetic), arithmetic
         )
 
     @cached_property
     def cores(self) -> tuple[Array, ...]:
-        """The core of each node. `arrays` holds the same in the arithmetic's working numbers."""
+        """The core of each node, as users get numbers."""
         return arguments.handed_out(self.arrays, self.arithmetic)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The size of each variable."""
-        return tuple([len(self.arrays[node]) for node in self.tree.leaf])
+        return tuple([len(self.held[node]) for node in self.tree.leaf])
 
     @property
     def ranks(self) -> tuple[int, ...]:
         """The rank of each node; the last is the number of outputs."""
-        return tuple(core.shape[-1] for core in self.arrays)
+        return tuple(core.shape[-1] for core in self.held)
 
     @property
     def outputs(self) -> int:
-        return self.arrays[-1].shape[-1]
+        return self.held[-1].shape[-1]
 
     @property
     def storage(self) -> int:
@@ -172,8 +214,8 @@ class CoreContainer(LowRankTensor):
         is_train = len(seconds) == self.dimension - 1 and not any(
             self.tree.children[leaf] for leaf in seconds
         )
-        bare = [self.arrays[leaf] for leaf in seconds if is_train and is_identity(self.arrays[leaf])]
-        return sum(core.size for core in self.arrays) - sum(core.size for core in bare)
+        bare = [self.held[leaf] for leaf in seconds if is_train and is_identity(self.held[leaf])]
+        return sum(core.size for core in self.held) - sum(core.size for core in bare)
 
     def __repr__(self) -> str:
         outputs = f", {self.outputs} outputs" if self.outputs > 1 else ""
@@ -190,7 +232,7 @@ class CoreContainer(LowRankTensor):
 
     def output(self, index: int | slice | Sequence[int]) -> Self:
         picked = arguments.selection(index, self.outputs, "output")
-        return self.with_cores([*self.arrays[:-1], self.arrays[-1][..., picked]])
+        return self.with_cores([*self.held[:-1], np.asarray(self.held[-1])[..., picked]])
 
     def to_dense(self) -> Array:
         """Return the full array, as users get numbers. Too large a one raises `LimitError`."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import Arithmetic, Array
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.arithmetic.wide_range import WIDE, Scaling, has_range, in_range
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product
 from exacttensor.tensors.evaluate import ScaledSamples, Values, in_blocks
@@ -15,8 +16,6 @@ from exacttensor.tensors.tree import DimensionTree
 _FEW_SAMPLES, _FEW_PRODUCTS = 2**10, 2**18
 """Up to this many samples and multiplications, forming every slice's product is quicker than sorting samples."""
 _KEPT_STARTS = 2**12
-_LIMB_SAMPLES = 32
-"""At N digits, fewer samples read too little of a core to repay converting it to limbs."""
 _SAMPLE_COST, _GROUP_COST = 100, 4000
 """The overhead of a product for one sample, and for one group of samples, in entries copied."""
 
@@ -25,18 +24,11 @@ def entries(
     tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic, rows: Array, shape: tuple[int, ...]
 ) -> Values:
     """Return the (n, outputs) entries at the multi-indices `rows`, which are within `shape` and not negative."""
-    if len(rows) == 1:
-        return total(tree, cores, arithmetic, rows[0].tolist())
 
     def contract(block: slice, scaling: Scaling) -> Values:
         return _Entries(tree, cores, arithmetic, rows[block], shape, scaling).values(cores)
 
-    return in_blocks(
-        contract,
-        (len(rows), cores[-1].shape[-1]),
-        arithmetic,
-        cores=cores if len(rows) >= _LIMB_SAMPLES else (),
-    )
+    return in_blocks(contract, (len(rows), cores[-1].shape[-1]), arithmetic, cores=cores)
 
 
 class _Entries(ScaledSamples):
@@ -85,9 +77,8 @@ class _Entries(ScaledSamples):
         if core.size <= self.few and size <= count:
             products = message.dot(core.reshape(rank, -1)).reshape(-1, outputs)
             return products.take(self.places[:, variable], 0)
-        if not has_range(self.arithmetic) and type(lifted := self.scaling.lift(core)) is not np.ndarray:
-            return _by_blocks(message, lifted, indices, self.arithmetic)
-        message = np.asarray(message)
+        if LimbArray in (type(core), type(message)):
+            return _by_blocks(self.scaling.lift(message), core, indices, self.arithmetic)
         if count > size and count * (rank * outputs + _SAMPLE_COST) > size * _GROUP_COST:
             return _by_groups(message, core, indices, self.arithmetic)
         return self.arithmetic.matmul(message[:, None], core.take(indices, 1).swapaxes(0, 1))[:, 0]

@@ -145,9 +145,14 @@ def _contract_columns(core: Array, factors: Sequence[Array], arithmetic: Arithme
     ):
         rest = core.reshape(len(first), -1).T @ first
         return np.einsum("jkn,jn->kn", rest.reshape(*core.shape[1:], count), others[0])
-    if len(others) == 1 and type(core) is LimbArray:  # limbs multiply only as matrices
-        rest = arithmetic.matmul(first.T, core.reshape(len(first), -1)).reshape(count, *core.shape[1:])
-        return arithmetic.matmul(others[0].T[:, None], rest)[:, 0].T
+    if LimbArray in map(
+        type, (core, *factors)
+    ):  # only products of matrices check that limbs keep each entry's digits
+        rest = arithmetic.matmul(core.reshape(len(first), -1).T, first)
+        for factor in others:
+            slices = rest.reshape(len(factor), -1, count).transpose(2, 0, 1)
+            rest = arithmetic.matmul(factor.T[:, None], slices)[:, 0].T
+        return rest
     for factor in others:
         first = (first.reshape(-1, 1, count) * factor.reshape(1, -1, count)).reshape(-1, count)
     return product(core.reshape(-1, core.shape[-1]).T, first, arithmetic)

@@ -7,7 +7,7 @@ from flint import fmpq
 
 from exacttensor.arithmetic import RATIONALS, SYMBOLIC, Arithmetic, Array, Balls, Floating
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.arithmetic.wide_range import Scaling, in_range
+from exacttensor.arithmetic.wide_range import WIDE, Scaling, in_range
 from exacttensor.errors import NotExactError
 from exacttensor.tensors.cores.gauge import orthogonalise
 from exacttensor.tensors.cores.modes import is_identity
@@ -24,7 +24,9 @@ def overlaps(
     """
 
     def contract(scaling: Scaling) -> tuple[Array, Any]:
-        message_of = Overlap(tree, arithmetic, list(map(scaling.lift, right))).message
+        message_of = Overlap(
+            tree, arithmetic, right if scaling is not WIDE else list(map(WIDE.lift, right))
+        ).message
         pending: list[Any] = [None] * len(left)
         exponent = 0
         for node, children in enumerate(tree.children):
@@ -37,7 +39,7 @@ def overlaps(
         mantissas, exponents = scaling.parts(pending[-1])
         return mantissas, exponents + exponent
 
-    return in_range(contract, arithmetic, contracted=right)
+    return in_range(contract, arithmetic, contracted=(*left, *right))
 
 
 def norm(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) -> Scaled:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import RATIONALS, Array, Scalar
@@ -53,14 +54,21 @@ class TreeTensor(CoreContainer):
 
         return gauge.in_safe_gauge(export, linear.tree, linear.arrays, self.arithmetic)
 
+    def _entries(self, rows: Array) -> evaluate.Values:
+        # Converting a core to limbs costs as much as reading each of its slices a dozen times.
+        cores = self.lifted if len(rows) > 12 * max(self.shape) else self.held
+        if len(rows) == 1:
+            return entries.total(self.tree, self.arrays, self.arithmetic, rows[0].tolist())
+        return entries.entries(self.tree, cores, self.arithmetic, rows, self.shape)
+
     def scaled_entries(self, indices: ArrayLike) -> Scaled:
         rows, batch = arguments.indices(indices, self.shape)
-        values = entries.entries(self.tree, self.arrays, self.arithmetic, rows, self.shape)
+        values = self._entries(rows)
         return evaluate.shaped(Scaled(*values, self.arithmetic), self.exponent, batch)
 
     def entries(self, indices: ArrayLike) -> Any:
         rows, batch = arguments.indices(indices, self.shape)
-        values = entries.entries(self.tree, self.arrays, self.arithmetic, rows, self.shape)
+        values = self._entries(rows)
         mantissas, exponents = evaluate.in_batch(values, self.exponent, batch)
         return plain(mantissas, exponents, self.arithmetic)
 
@@ -87,9 +95,9 @@ class TreeTensor(CoreContainer):
         given = arguments.variable_matrices(matrices, self.shape, self.arithmetic)
 
         def build(scaling: Scaling) -> tuple[list[Array], int]:
-            cores = list(self.arrays)
+            cores = list(self.held)
             for variable, matrix in given.items():
-                leaf = cores[node := self.tree.leaf[variable]]
+                leaf = np.asarray(cores[node := self.tree.leaf[variable]])
                 cores[node] = scaling.checked(
                     product(matrix, scaling.lift(leaf), self.arithmetic), matrix, leaf
                 )
@@ -118,7 +126,7 @@ class TreeTensor(CoreContainer):
 
     def __neg__(self) -> Self:
         with self.arithmetic.context():
-            return self.with_cores([*self.arrays[:-1], self.arithmetic.settle(-self.arrays[-1])])
+            return self.with_cores([*self.held[:-1], self.arithmetic.settle(-np.asarray(self.held[-1]))])
 
     def _hadamard(self, other: Self) -> Self:
         cores, shift = algebra.hadamard(self.tree, self.arrays, other.arrays, self.arithmetic)
@@ -126,13 +134,13 @@ class TreeTensor(CoreContainer):
 
     def _multiple(self, factor: Scaled) -> Self:
         def build(scaling: Scaling) -> tuple[list[Array], int]:
-            root, shift = scaling.rescaled(scaling.lift(self.arrays[-1]))
-            return [*self.arrays[:-1], self.arithmetic.settle(root * factor.working)], shift + factor.exponent
+            root, shift = scaling.rescaled(scaling.lift(np.asarray(self.held[-1])))
+            return [*self.held[:-1], self.arithmetic.settle(root * factor.working)], shift + factor.exponent
 
         return self.with_cores(*gauge.cores_in_range(build, self.tree, self.arithmetic))
 
     def _overlaps(self, other: Self) -> tuple[Array, Any]:
-        mantissas, exponents = norms.overlaps(self.tree, self.arrays, other.arrays, self.arithmetic)
+        mantissas, exponents = norms.overlaps(self.tree, self.lifted, other.lifted, self.arithmetic)
         return mantissas, exponents + self.exponent + other.exponent
 
     def paired(self, other: Self, tables: Sequence[Array]) -> Self:
@@ -194,7 +202,7 @@ class TreeTensor(CoreContainer):
         Without `tol`, rounding noise is dropped too; `tol=0` keeps it. The result is centred at the root.
         """
         limits = arguments.rank_limits(ranks, self.tree)
-        cores, shift, budget = truncation.truncate(self.tree, self.arrays, self.arithmetic, tol, limits)
+        cores, shift, budget = truncation.truncate(self.tree, self.lifted, self.arithmetic, tol, limits)
         with self.arithmetic.context():
             budget.warn_if_missed()
         return Truncation(self.with_cores(cores, shift), self.arithmetic.real.export(budget.error))

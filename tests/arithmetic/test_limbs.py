@@ -59,3 +59,5 @@ def test_the_rounded_part_of_a_product_stays_within_the_radius(count):
     limbs = 2.0 ** (WIDTH - 1) - np.random.default_rng(count).integers(0, 999, (count, 2, 3000))
     exact = sum(RATIONALS.array(limb) / 2 ** (WIDTH * (k + 1)) for k, limb in enumerate(limbs))
     assert contains(Limbs(limbs) @ Limbs(limbs).transposed(), exact @ exact.T)
+    rows = Limbs(limbs).reshape(2, 1, -1)  # a batch of single rows has a kernel of its own
+    assert contains(rows @ rows.transposed(), (exact * exact).sum(axis=1))

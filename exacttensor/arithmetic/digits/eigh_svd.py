@@ -49,7 +49,7 @@ def eigh(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array]:
             whole = len(block) == size
             inner = digits + GUARD if whole else max(20, math.ceil((int(scale) - target) * math.log10(2)))
             rotation, rotated, clusters = _separate(block, start, apart, target - int(scale), inner, at)
-            vectors[:, span] = rotation if whole else work.matmul(vectors[:, span], _polish(rotation, work))
+            vectors[:, span] = rotation if whole else work.matmul(vectors[:, span], polished(rotation, work))
             for cluster in clusters:
                 part = slice(span.start + cluster.start, span.start + cluster.stop)
                 if cluster.stop - cluster.start == 1:
@@ -68,7 +68,7 @@ def _size(values: Array, work: Floating) -> float:
     return float(work.split(values)[1]) or -math.inf
 
 
-def _polish(vectors: Array, work: Floating) -> Array:
+def polished(vectors: Array, work: Floating) -> Array:
     """Return nearly orthonormal columns made orthonormal to the working precision, by Newton–Schulz steps."""
     while True:
         defect = work.eye(vectors.shape[1]) - work.matmul(work.adjoint(vectors), vectors)
@@ -141,7 +141,7 @@ def svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array
         left, values, right = _gram_svd(matrix, digits + 2 * lost, at)
     else:
         orthonormal, triangle = tall_qr(matrix, lost, digits, at, work, pivoting=True)
-        right, values, rotation = _graded_svd(work.adjoint(triangle), digits, at)
+        right, values, rotation = graded_svd(work.adjoint(triangle), digits, at)
         left = work.matmul(orthonormal, rotation)
     return left, work.ldexp(values, exponent), work.adjoint(right)
 
@@ -159,7 +159,7 @@ def _completed(matrix: Array, squares: Array, right: Array, work: Floating) -> t
         return work.matmul(matrix, right) / values, values, right
 
 
-def _graded_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
+def graded_svd(matrix: Array, digits: int, at: Precisions) -> tuple[Array, Array, Array]:
     """Return U, σ and V of a square B = L D, with L well conditioned and D diagonal and decreasing.
 
     Jacobi's method finds every σ of such a matrix to float64's relative accuracy (Demmel and Veselić). The

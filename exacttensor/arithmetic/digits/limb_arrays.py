@@ -1,64 +1,73 @@
-"""N-digit arrays that stay in limbs through a chain of products, which then run on BLAS.
+"""N-digit arrays in fixed point, which stay in limbs from one operation to the next and multiply on BLAS.
 
-Converting an entry costs as much as twenty of flint's multiplications, and a product in limbs is about ten times
-faster than flint's. So limbs pay only where intermediate results are never converted, and fixed operands once.
+Converting an entry to or from flint costs as much as twenty of flint's multiplications, and a product in limbs is
+about ten times faster than flint's. So limbs pay where intermediate results are never converted.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, ClassVar
-from weakref import finalize
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import arb
 
+from exacttensor.arithmetic.conversion import exact_value
 from exacttensor.arithmetic.interface import Array, elementwise
 from exacttensor.arithmetic.precision import precision
-from exacttensor.arithmetic.rigorous.limbs import WIDTH, Limbs
-
-MOST_BITS = 600
-"""Beyond this, the quadratic number of products outweighs BLAS."""
-
-_SPARE_BITS = 12
-"""At least this many lie below the last bit asked for, so that entries may differ in size."""
-
-_TOLERATED_BITS = 8
-"""Of the 16 guard bits of the arithmetic, a product may use so many."""
-
-_RANGE = 2.0**300
-"""Within this factor of 1, all limbs of an array's largest entry are normal floats."""
-
-_JOINED = 16
-"""So many entries leave flint as one integer. It is even, so that they fill whole bytes."""
-
-_converted: dict[int, dict[Any, tuple[Array, "LimbArray | None"]]] = {}
-"""By the id of a living array: for each view that was converted, a copy of it and its limbs."""
+from exacttensor.arithmetic.rigorous import limb_kernels as kernels
+from exacttensor.arithmetic.rigorous.limb_kernels import BASE, WIDTH
+from exacttensor.arithmetic.rigorous.limbs import distinct_objects
 
 
 @dataclass(frozen=True, eq=False)
 class LimbArray:
-    """2^exponent times fixed-point `limbs`, with the array operations that contractions use.
+    """2^exponent times `limbs`, which are below about 1, with the operations of an array.
 
-    With `bits`, a product is accurate in each entry beside that entry's own terms, as flint's is. Without, it is
-    accurate beside the largest entries of its operands. numpy converts it to an array of `arb` where it needs one.
+    Each result is right to a few units, so it is accurate beside the largest entries of its operands, and has as
+    many limbs as the left one. numpy converts it to an array of `arb` where it needs one.
     """
 
     limbs: Array
     exponent: int
-    bits: int | None
-    source: Array | None = None
-    """The entries that were converted, if any, since small ones have lost digits in the limbs."""
+    source: Callable[[], Array] | None = None
+    """Returns the entries that were converted, if any, since small ones have lost digits in the limbs."""
 
     dtype: ClassVar[Any] = np.dtype(object)
+    __array_ufunc__ = None  # makes `ndarray * LimbArray` reach __rmul__
 
     @staticmethod
-    def of(values: Array, bits: int, entrywise: bool = True) -> "LimbArray | None":
-        """Return the midpoints of an array to `bits` bits or more, or None if limbs cannot hold them."""
-        if bits > MOST_BITS:
-            return None
-        return _remembered(values, -(-(bits + _SPARE_BITS) // WIDTH), bits if entrywise else None)
+    def of(values: Any, count: int) -> "LimbArray":
+        """Return floats, or the midpoints of balls, in `count` limbs. Only a zero becomes zero."""
+        if isinstance(values, LimbArray):
+            return values if len(values.limbs) == count else values.resized(count)
+        values = np.asarray(values)
+        flat, source = values.ravel(), lambda: values
+        if values.dtype == object:
+            numbers, places = distinct_objects(flat)  # few, in a banded matrix or a sum of tensors
+            exponent = _exponent(numbers)
+            limbs = kernels.of_midpoints(numbers, count, -exponent)
+            limbs = _sticky(limbs, numbers).take(places, 1)
+        else:
+            exponent, source = math.frexp(np.abs(flat).max())[1], cache(lambda: elementwise(arb, values))
+            limbs = _sticky(kernels.of_floats(flat, count, -exponent), flat)
+        return LimbArray(limbs.reshape(count, *values.shape), exponent, source)
+
+    @staticmethod
+    def of_mpf(values: Array, count: int, source: Callable[[], Array]) -> "LimbArray":
+        """Return `of` for mpmath's finite numbers, without going through flint."""
+        raws = [value._mpf_ for value in values.ravel().tolist()]
+        exponent = max([power + length for _, _, power, length in raws if length], default=0)
+        unit = exponent - WIDTH * (count | 1)
+        units = [
+            int(whole << power - unit if power > unit else whole >> unit - power) * (1 - 2 * sign)
+            if whole
+            else 0
+            for sign, whole, power, _ in raws
+        ]
+        limbs = _sticky(kernels.of_integers(units, count | 1)[:count], values.ravel())
+        return LimbArray(limbs.reshape(count, *values.shape), exponent, source)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,7 +79,7 @@ class LimbArray:
 
     @property
     def size(self) -> int:
-        return self.limbs[0].size
+        return self.limbs.size // len(self.limbs)
 
     @property
     def T(self) -> "LimbArray":
@@ -80,21 +89,23 @@ class LimbArray:
         return self.limbs.shape[1]
 
     def _moved(self, limbs: Array, move: Callable[[Array], Array]) -> "LimbArray":
-        return LimbArray(limbs, self.exponent, self.bits, None if self.source is None else move(self.source))
+        source = self.source
+        return LimbArray(limbs, self.exponent, None if source is None else lambda: move(source()))
 
     def __getitem__(self, index: Any) -> "LimbArray":
-        """Index by numbers, slices and None."""
+        """Index by numbers, slices, None and at most one array."""
         return self._moved(self.limbs[(slice(None), *np.index_exp[index])], lambda source: source[index])
 
     def reshape(self, *shape: Any) -> "LimbArray":
-        lengths = shape[0] if isinstance(shape[0], tuple) else shape
+        lengths = shape[0] if isinstance(shape[0], tuple | list) else shape
         return self._moved(
             self.limbs.reshape(len(self.limbs), *lengths), lambda source: source.reshape(lengths)
         )
 
-    def transpose(self, *axes: int) -> "LimbArray":
-        limbs = self.limbs.transpose(0, *(axis % self.ndim + 1 for axis in axes))
-        return self._moved(limbs, lambda source: source.transpose(axes))
+    def transpose(self, *axes: Any) -> "LimbArray":
+        order = axes[0] if isinstance(axes[0], tuple) else axes
+        limbs = self.limbs.transpose(0, *[axis + (axis >= 0) for axis in order])
+        return self._moved(limbs, lambda source: source.transpose(order))
 
     def swapaxes(self, first: int, second: int) -> "LimbArray":
         axes = list(range(self.ndim))
@@ -104,141 +115,154 @@ class LimbArray:
     def take(self, indices: Array, axis: int) -> "LimbArray":
         return self._moved(self.limbs.take(indices, axis + 1), lambda source: source.take(indices, axis))
 
-    def _sizes(self) -> Array:
-        """Return the absolute values over 2^exponent, to two limbs."""
-        return np.abs(self.limbs[0] + self.limbs[1] * 2.0**-WIDTH) * 2.0**-WIDTH
+    def diagonal(self, offset: int, first: int, second: int) -> "LimbArray":
+        return LimbArray(self.limbs.diagonal(offset, first + 1, second + 1), self.exponent)
+
+    def resized(self, count: int) -> "LimbArray":
+        """Return the array in `count` limbs: rounded, or with zeros added."""
+        if count <= len(self.limbs):
+            return LimbArray(self.limbs[:count], self.exponent)
+        padding = np.zeros((count - len(self.limbs), *self.shape))
+        return LimbArray(np.concatenate([self.limbs, padding]), self.exponent)
+
+    def rounded(self, bits: int, count: int) -> "LimbArray":
+        """Return the array in `count` limbs, cut `bits` bits below its largest entry: a mantissa of that length."""
+        top = math.frexp(np.abs(self.mantissas).max())[1]
+        limbs, (place, rest) = _sum([self], self.exponent + top, count), divmod(bits, WIDTH)
+        limbs[place] = np.rint(limbs[place] / 2 ** (WIDTH - rest)) * 2 ** (WIDTH - rest)
+        limbs[place + 1 :] = 0
+        return LimbArray(limbs, self.exponent + top, cache(LimbArray(limbs, self.exponent + top).__array__))
+
+    @cached_property
+    def mantissas(self) -> Array:
+        """The entries over 2^exponent, each to float64's accuracy."""
+        return (_places(len(self.limbs)) @ self.limbs.reshape(len(self.limbs), -1)).reshape(self.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if self.source is not None:
-            return np.array(self.source, dtype)
+            return np.array(self.source(), dtype, copy=copy)
         with precision(WIDTH * (len(self.limbs) + 2)):
-            total = elementwise(arb, self.limbs[0])
-            for k in range(1, len(self.limbs), 2):  # two limbs make one float
-                pair = sum(
-                    np.ldexp(limb, -WIDTH * place) for place, limb in enumerate(self.limbs[k : k + 2], k)
-                )
-                total = total + pair
-            return np.asarray(total * arb((1, self.exponent - WIDTH)), dtype)
+            unit = arb((1, self.exponent - WIDTH * len(self.limbs)))
+            entries = map(unit.__mul__, kernels.to_integers(self.limbs))
+            return np.asarray(np.fromiter(entries, object, self.size).reshape(self.shape), dtype)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Sequence[Any], options: Any) -> Any:
+        """Join and rearrange limb by limb. numpy's other functions get arrays of `arb`."""
+        if function in (np.concatenate, np.stack):
+            parts = [LimbArray.of(part, len(self.limbs)) for part in arguments[0] if part.size]
+            exponent, count = _common_exponent(parts), len(self.limbs)
+            aligned = zip(*(_sum([part], exponent, count) for part in parts), strict=True)
+            return LimbArray(
+                np.array([function(row, *arguments[1:], **options) for row in aligned]), exponent
+            )
+        if function is np.moveaxis:
+            limbs = np.array([function(limb, *arguments[1:], **options) for limb in self.limbs])
+            return LimbArray(limbs, self.exponent)
+        return function(*(np.asarray(one) if type(one) is LimbArray else one for one in arguments), **options)
+
+    def __neg__(self) -> "LimbArray":
+        return LimbArray(-self.limbs, self.exponent)
+
+    def __add__(self, other: Any) -> "LimbArray":
+        terms = [self, LimbArray.of(other, len(self.limbs))]
+        exponent = _common_exponent(terms)
+        return _normalised(_sum(terms, exponent, len(self.limbs)), exponent)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> "LimbArray":
+        return self + -LimbArray.of(other, len(self.limbs))
+
+    def __rsub__(self, other: Any) -> "LimbArray":
+        return -self + other
+
+    def __mul__(self, other: Any) -> "LimbArray":
+        left, right = _with_equal_axes(self, LimbArray.of(other, len(self.limbs)))
+        return (left[..., None, None] @ right[..., None, None])[..., 0, 0]
+
+    __rmul__ = __mul__
+
+    def __matmul__(self, other: Any) -> "LimbArray":
+        return self.times(other, len(self.limbs))
+
+    def __rmatmul__(self, other: Any) -> "LimbArray":
+        return LimbArray.of(other, len(self.limbs)) @ self
+
+    def times(self, other: Any, count: int) -> "LimbArray":
+        """Return the product of matrices, or of stacks of them, in `count` limbs."""
+        right = other if type(other) is LimbArray else LimbArray.of(other, count)
+        if right.ndim == 2 < self.ndim:
+            return self.reshape(-1, len(right)).times(right, count).reshape(*self.shape[:-1], -1)
+        factors = (_significant(one.limbs[:count]) for one in _with_equal_axes(self, right))
+        product = kernels.matmul(next(factors), next(factors), count, (2 * BASE, 2 * BASE))[0]
+        return _normalised(product, self.exponent + right.exponent)
 
     def rows_levelled(self) -> tuple["LimbArray", Array]:
         """Return a matrix whose rows are each about as large as the largest, and the exponents (n, 1) taken out."""
-        largest = self._sizes().max(axis=1, keepdims=True)
+        largest = np.abs(self.mantissas).max(axis=1, keepdims=True)
         if self.source is not None or largest.min() > largest.max() / 16:
             return self, np.zeros(largest.shape, np.int64)
         shifts = np.clip(np.frexp(largest.max())[1] - np.frexp(largest)[1], 0, WIDTH).astype(np.int64)
-        return replace(self, limbs=_carried(self.limbs, shifts)), -shifts
-
-    def __add__(self, other: Any) -> Any:
-        if self.bits is not None or not isinstance(other, LimbArray):
-            return np.asarray(self) + np.asarray(other)
-        exponent = max(self.exponent, other.exponent) + 1
-        left, right = (_shifted(term.limbs, term.exponent - exponent) for term in (self, other))
-        return LimbArray(_carried(left + right), exponent, None)
-
-    def __mul__(self, other: Any) -> Array:
-        return np.asarray(self) * np.asarray(other)
-
-
-def limb_product(left: Any, right: Any, otherwise: Callable[[Array, Array], Array]) -> Any:
-    """Return the product of matrices or stacks, one or both in limbs; `otherwise` is that of plain arrays."""
-    given = left if isinstance(left, LimbArray) else right
-    a, b = (
-        one if isinstance(one, LimbArray) else _remembered(one, len(given.limbs), given.bits)
-        for one in (left, right)
-    )
-    if a is None or b is None or min(a.ndim, b.ndim) < 2 or not (given.bits is None or _is_level(a, b)):
-        return otherwise(np.asarray(left), np.asarray(right))
-    if b.ndim == 2 < a.ndim:
-        return limb_product(a.reshape(-1, a.shape[-1]), b, otherwise).reshape((*a.shape[:-1], -1))
-    axes = max(a.ndim, b.ndim)
-    first, second = (Limbs(one[(None,) * (axes - one.ndim)].limbs) for one in (a, b))
-    product = LimbArray((first @ second).limbs, a.exponent + b.exponent, given.bits)
-    top = math.frexp(product._sizes().max())[1]
-    if -2 <= top <= 2:
-        return product
-    return replace(product, limbs=_shifted(product.limbs, -top), exponent=product.exponent + top)
-
-
-def _is_level(left: LimbArray, right: LimbArray) -> bool:
-    """Say whether the terms of each entry of a product, unless all vanish, are large beside its rounding error."""
-    assert left.bits is not None
-    least = 2.0 ** (left.bits - _TOLERATED_BITS - WIDTH * len(left.limbs)) * math.sqrt(left.shape[-1])
-    is_small = left._sizes() @ right._sizes() < least
-    if not is_small.any():
-        return True
-    return not (left.limbs.any(axis=0).astype(float) @ right.limbs.any(axis=0).astype(float))[is_small].any()
-
-
-def _carried(limbs: Array, shifts: Any = 0) -> Array:
-    """Return limbs times 2^shifts, for shifts from 0 to `WIDTH`, with each but the first back within its width."""
-    return Limbs(limbs).midpoints_scaled(shifts).limbs
-
-
-def _shifted(limbs: Array, shift: int) -> Array:
-    """Return limbs times 2^shift. What falls below the last is dropped; nothing may rise far above the first."""
-    places, rest = divmod(shift, WIDTH)
-    if places >= 0:
-        for step in (rest, *[WIDTH] * places):
-            limbs = _carried(limbs, step)
-        return limbs
-    padded = np.concatenate([np.zeros((min(-places, len(limbs) + 1), *limbs.shape[1:])), limbs])
-    return _carried(padded[: len(limbs) + 1], rest)[:-1]
-
-
-def _remembered(values: Array, count: int, bits: int | None) -> LimbArray | None:
-    """Return `_in_limbs`, once for as long as an array lives and holds the same objects."""
-    owner = values.base if isinstance(values.base, np.ndarray) else values
-    if id(owner) not in _converted:
-        _converted[id(owner)] = {}
-        finalize(owner, _converted.pop, id(owner), None)
-    known, key = _converted[id(owner)], (values.ctypes.data, values.shape, values.strides, count, bits)
-    if key not in known or known[key][0].tobytes() != values.tobytes():  # the bytes are addresses
-        known[key] = (copy := values.copy()), _in_limbs(copy, count, bits)
-    return known[key][1]
-
-
-def _in_limbs(values: Array, count: int, bits: int | None) -> LimbArray | None:
-    """Return an array in `count` limbs, or None if they cannot hold it."""
-    floats = values.astype(float)
-    largest = np.abs(floats).max(initial=0.0)
-    if not 1 / _RANGE < largest < _RANGE:
-        return None
-    exponent, limbs = math.frexp(largest)[1], np.zeros((count, values.size))
-    places = slice(None) if floats.all() else np.flatnonzero(floats)
-    if bits is not None and (
-        np.abs(floats.ravel()[places]).min() < largest * 2.0 ** (WIDTH - WIDTH * count)
-        or any(entry != 0 for entry in values.ravel()[floats.ravel() == 0].tolist())
-    ):
-        return None  # an entry would be taken for zero
-    limbs[:, places] = _digits(values.ravel()[places], count, exponent)
-    return LimbArray(limbs.reshape(count, *values.shape), exponent, bits, values)
-
-
-def _digits(values: Array, count: int, exponent: int) -> Array:
-    """Return the (count, n) limbs of a vector whose entries are at most 2^exponent in size.
-
-    Adding a bias cuts each entry off at the last limb and makes its digits positive. A product with powers of two
-    then joins many entries into one integer, since a long integer leaves flint almost as quickly as a short one.
-    """
-    slot, half = WIDTH * (count + 1), 2 ** (WIDTH - 1)
-    offsets = [half + half // 2, *[half] * count]  # the first digit keeps every sum at `slot` bits
-    bias = sum(offset << WIDTH * place for place, offset in enumerate(reversed(offsets)))
-    unit, rows = exponent - WIDTH * count, -(-len(values) // _JOINED)
-    with precision(slot):
-        biased = (values + arb((2 * bias + 1, unit - 1))).tolist()  # with half a unit, to round to nearest
-    matrix = arb_mat(rows, _JOINED, biased + [0] * (rows * _JOINED - len(values))).mid()
-    with precision(slot * _JOINED):
-        joined = (matrix * _powers(slot) * arb((1, -unit))).entries()
-    data = b"".join(int(number.unique_fmpz()).to_bytes(slot * _JOINED // 8) for number in joined)
-    pairs, digits = np.frombuffer(data, np.uint8).reshape(-1, 5), np.empty(len(data) * 8 // WIDTH)
-    digits[0::2] = pairs[:, :4].view(">u4")[:, 0] >> 12  # five bytes hold two digits of 20 bits
-    digits[1::2] = pairs[:, 1:].view(">u4")[:, 0] & (2**WIDTH - 1)
-    limbs = np.subtract(digits.reshape(-1, count + 1)[: len(values)].T, np.array(offsets)[:, None], order="C")
-    limbs[1] += limbs[0] * 2.0**WIDTH
-    return limbs[1:]
+        return LimbArray(kernels.carry(self.limbs * 2.0**shifts), self.exponent), -shifts
 
 
 @cache
-def _powers(slot: int) -> arb_mat:
-    """Return the column of falling powers of 2^slot that ends with 1."""
-    return arb_mat([[arb((1, slot * place))] for place in reversed(range(_JOINED))])
+def _places(count: int) -> Array:
+    return np.ldexp(1.0, -WIDTH * np.arange(1, count + 1).clip(max=1000 // WIDTH))
+
+
+def _exponent(balls: Array) -> int:
+    """Return the least power of two that is not below any midpoint's size."""
+    largest = np.abs(balls.astype(float)).max()
+    if 0 < largest < math.inf:
+        return math.frexp(largest)[1]
+    pairs = map(exact_value, balls.tolist())
+    return max((power + whole.bit_length() for whole, power in pairs if whole), default=0)
+
+
+def _sticky(limbs: Array, values: Array) -> Array:
+    """Return the limbs (count, n) of a vector, with one unit for each nonzero entry that fell below the last."""
+    lost = np.flatnonzero(~limbs.any(axis=0))
+    limbs[-1, lost] = values[lost] != 0
+    return limbs
+
+
+def _with_equal_axes(left: LimbArray, right: LimbArray) -> tuple[LimbArray, LimbArray]:
+    axes = right.ndim - left.ndim
+    return (left, right) if not axes else (left[(None,) * axes], right[(None,) * -axes])
+
+
+def _significant(limbs: Array) -> Array:
+    """Return the limbs without the last ones that are zero, as most of those of a float are."""
+    count = len(limbs)
+    while count > 1 and not (limbs.item(limbs.size // len(limbs) * count - 1) or limbs[count - 1].any()):
+        count -= 1
+    return limbs[:count]
+
+
+def _common_exponent(arrays: Sequence[LimbArray]) -> int:
+    """Return the largest exponent, among arrays that are not zero."""
+    return max((one.exponent for one in arrays if one.limbs[0].any() or one.limbs.any()), default=0)
+
+
+def _sum(terms: Sequence[LimbArray], exponent: int, count: int) -> Array:
+    """Return `count` limbs of a sum over 2^exponent. No term may be far above that power."""
+    total = np.zeros((count + 2, *np.broadcast_shapes(*(term.shape for term in terms))))
+    for term in terms:
+        places, bits = divmod(term.exponent - exponent, WIDTH)
+        start = min(max(1 - places, 0), len(total))
+        limbs = term.limbs[max(places - 1, 0) :][: len(total) - start]
+        total[start : start + len(limbs)] += limbs * 2.0**bits
+    kernels.carry(total)
+    total[1] += total[0] * BASE
+    return total[1:-1]
+
+
+def _normalised(limbs: Array, exponent: int) -> LimbArray:
+    """Return limbs times 2^exponent as an array whose largest entry is between 1/8 and 2."""
+    array = LimbArray(limbs, exponent)
+    largest = np.abs(limbs[0]).max() / BASE or np.abs(array.mantissas).max()
+    top = math.frexp(largest)[1]
+    if -2 <= top <= 1:
+        return array
+    return LimbArray(_sum([array], exponent + top, len(limbs)), exponent + top)

@@ -64,7 +64,7 @@ def triangle(matrix: Array, digits: int, at: Precisions) -> Array:
     upper = final.zeros(gram.shape)
     with work.context():
         gram[used, used] *= 1 + (final.epsilon / 8) ** 2
-        upper[np.ix_(used, used)] = rounded(_cholesky(gram[np.ix_(used, used)], work)[0], final)
+        upper[np.ix_(used, used)] = rounded(cholesky(gram[np.ix_(used, used)], work)[0], final)
     return upper
 
 
@@ -87,7 +87,7 @@ def tall_qr(
     columns = work.in_flint(work.adjoint(matrix)[::-1])
     with work.context():
         gram = from_matrix(columns * work.matrix_adjoint(columns))[::-1, ::-1]
-        upper, order = _cholesky(gram, work, pivoting)
+        upper, order = cholesky(gram, work, pivoting)
     if pivoting:
         columns = work.in_flint(work.adjoint(matrix)[order[::-1]])
     with at(digits + GUARD + lost).context():
@@ -96,10 +96,10 @@ def tall_qr(
         return work.adjoint(from_matrix((solved * 1).mid())[::-1]), upper[:, np.argsort(order)]
 
 
-def _cholesky(gram: Array, work: Floating, pivoting: bool = False) -> tuple[Array, Array]:
+def cholesky(gram: Array, work: Floating, pivoting: bool = False, noise: Any = None) -> tuple[Array, Array]:
     """Return R and the order of rows and columns in which RᴴR is `gram`, which is overwritten; within the context.
 
-    `pivoting` takes the longest remaining column first.
+    `pivoting` takes the longest remaining column first. R ends before a pivot that is not above `noise`, if given.
     """
     size = len(gram)
     upper, order, remaining = work.zeros(gram.shape), np.arange(size), work.real_part(gram.diagonal().copy())
@@ -108,7 +108,10 @@ def _cholesky(gram: Array, work: Floating, pivoting: bool = False) -> tuple[Arra
             for values in (order, remaining, upper.T, gram, gram.T):
                 values[[k, best]] = values[[best, k]]
         row = gram[k, k:] - work.conjugate(upper[:k, k]) @ upper[:k, k:] if k else gram[0]
-        if not (pivot := row[0].real.mid()) > 0:
+        pivot = row[0].real.mid()
+        if noise is not None and not pivot > noise:
+            return upper[:k], order
+        if not pivot > 0:
             raise DivergenceError(f"QR of a matrix of {size} columns broke down in {work}")
         scale = pivot.rsqrt().mid()
         upper[k, k:] = [(entry * scale).mid() for entry in row.tolist()]

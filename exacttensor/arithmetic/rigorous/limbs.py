@@ -1,12 +1,6 @@
-"""Fixed-point enclosures of any precision whose matrix products run on BLAS.
-
-A number is a few integers of `WIDTH` bits, each held in a float64. Their products and sums stay below 2⁵³,
-so BLAS computes them without any rounding, in whatever order it adds. Only the part of a product that is as
-small as the last limb is rounded, and one radius for the whole array covers that.
-"""
+"""Fixed-point enclosures of any precision whose matrix products run on BLAS, with one radius for each array."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,15 +8,14 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from exacttensor.arithmetic.interface import Array
+from exacttensor.arithmetic.interface import Array, elementwise
+from exacttensor.arithmetic.precision import precision
+from exacttensor.arithmetic.rigorous import limb_kernels as kernels
+from exacttensor.arithmetic.rigorous.limb_kernels import BASE, WIDTH
 from exacttensor.errors import NonFiniteError
 
-WIDTH = 20
 SLACK = 1 + 2.0**-20
 """A factor that covers the rounding in a float64 sum or product of up to 2³⁰ positive numbers."""
-
-_BASE = 2.0**WIDTH
-_SHORT = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,33 +33,17 @@ class Limbs:
     def of(values: Array, count: int, shifts: Any = 0) -> "Limbs":
         """Enclose values·2^shifts, for float64 values or balls. The scaled values must lie below 2¹⁸."""
         if values.dtype == np.float64 and count * WIDTH < 1000:  # beyond that, underflow would matter
-            limbs, rest = np.empty((count, *values.shape)), np.ldexp(values, shifts)
-            for limb in limbs:
-                rest *= _BASE
-                rest -= np.rint(rest, out=limb)
-            return Limbs(limbs, 1.0)
+            return Limbs(kernels.of_floats(values, count, shifts), 1.0)
         numbers, places = distinct_objects(values.ravel())  # few, in a banded matrix or a squared operator
-        scales = np.broadcast_to(shifts, values.shape).ravel().astype(np.int64) + count * WIDTH
-        if len(numbers) < len(places):
-            keys, places = np.unique(scales * len(numbers) + places, return_inverse=True)
-            scales, numbers = keys // len(numbers), numbers[keys % len(numbers)]
-        bias = sum(1 << (WIDTH * (k + 1) - 1) for k in range(count + 1))
-        length = WIDTH * (count + 1) // 8 + 1
-        chunks, radii = [], defaultdict[int, arb](arb)
-        for value, scale in zip(numbers.tolist(), scales.tolist(), strict=True):
-            ball = value if isinstance(value, arb) else arb(value)
-            mantissa, exponent = ball.mid().man_exp()
-            exponent = int(exponent) + scale
-            whole = int(mantissa) << exponent if exponent >= 0 else int(mantissa) >> -exponent
-            chunks.append((whole + bias).to_bytes(length))
-            if (spread := ball.rad()) > radii[scale]:
-                radii[scale] = spread
-        radius = max((float(spread * arb((1, scale))) for scale, spread in radii.items()), default=0.0)
-        bits = np.unpackbits(np.frombuffer(b"".join(chunks), np.uint8)).reshape(len(chunks), 8 * length)
-        grouped = bits[:, -WIDTH * (count + 1) :].reshape(len(chunks), count + 1, WIDTH)
-        limbs = (grouped @ 2.0 ** np.arange(WIDTH - 1, -1, -1) - _BASE / 2).T
-        limbs[1] += limbs[0] * _BASE
-        return Limbs(limbs[1:].take(places, 1).reshape(count, *values.shape), (radius + 1) * SLACK)
+        scales = np.broadcast_to(shifts, values.shape).ravel().astype(np.int64)
+        keys, places = np.unique(scales * len(numbers) + places, return_inverse=True)
+        with precision(WIDTH * (count + 2)):
+            balls = numbers[keys % len(numbers)].astype(object) * _powers_of_two(keys // len(numbers))
+            if not (np.abs(balls.astype(float)) < 2.0**18).all():
+                raise OverflowError("an entry is too large for fixed point")
+            radius = float(max(map(arb.rad, balls.tolist()), default=0) * arb((1, WIDTH * count)))
+        limbs = kernels.of_midpoints(balls, count).take(places, 1)
+        return Limbs(limbs.reshape(count, *values.shape), (radius + 1) * SLACK)
 
     @staticmethod
     def normalised(matrices: Array, count: int) -> tuple["Limbs", Array]:
@@ -99,35 +76,17 @@ class Limbs:
 
     def midpoints_scaled(self, shifts: Array) -> "Limbs":
         """Return the midpoints times 2^shifts, exactly, for shifts from 0 to 30."""
-        limbs = np.ldexp(self.limbs, shifts)
-        _carry(limbs)
-        return Limbs(limbs)
+        return Limbs(kernels.carry(np.ldexp(self.limbs, shifts)))
 
     def __matmul__(self, other: "Limbs") -> "Limbs":
-        """Enclose the (batched) product of two arrays with equally many axes and limbs.
-
-        In a run of n summands the rounded part has (L − 1)·n products, for L limbs, whose sizes add up to at most
-        about 2⁵² units. They are found in L − 1 sums of n, which loses fewer than n + 3L units in any order.
-        """
-        left, right, count = self.limbs, other.limbs, len(self.limbs)
-        summands = left.shape[-1]
-        tops = np.abs(left[0]), np.abs(right[0])
-        largest = max(tops[0].max(), _BASE / 2) * max(tops[1].max(), _BASE / 2)
-        run = int(2.0**52 / (largest * count))  # so many summands add up without rounding
-        if run < 1:
-            raise OverflowError("fixed-point entries are too large for an exact product")
-        total = _product(left[..., :run], right[..., :run, :])
-        for start in range(run, summands, run):
-            total += _product(left[..., start : start + run], right[..., start : start + run, :])
-            _carry(total)
-        longest = min(run, summands)
-        radius = (longest + 3 * count) * (summands * count * largest * 2.0**-52) + 2 * math.ceil(
-            summands / run
-        )
+        """Enclose the (batched) product of two arrays with equally many axes and limbs."""
+        summands, tops = self.shape[-1], (np.abs(self.limbs[0]), np.abs(other.limbs[0]))
+        largest = tops[0].max(), tops[1].max()
+        total, radius = kernels.matmul(self.limbs, other.limbs, len(self.limbs), largest)
         if self.radius:
-            radius += self.radius * (tops[1].sum(-2).max() + summands) / _BASE
+            radius += self.radius * (tops[1].sum(-2).max() + summands) / BASE
         if other.radius:
-            radius += other.radius * (tops[0].sum(-1).max() + summands) / _BASE
+            radius += other.radius * (tops[0].sum(-1).max() + summands) / BASE
         return Limbs(total, (radius + summands * self.radius * (other.radius * self.unit)) * SLACK)
 
     def spectral_norms(self) -> Array:
@@ -135,61 +94,27 @@ class Limbs:
 
         For the float64 copy F, ‖F‖² ≤ ‖fl(FᵀF)‖∞ + γₙ‖F‖²_F, and `SLACK` covers the second term.
         """
-        floats = (self.limbs[0] + self.limbs[1] / _BASE) / _BASE
+        floats = (self.limbs[0] + self.limbs[1] / BASE) / BASE
         squares = np.abs(floats.swapaxes(-1, -2) @ floats).sum(-1).max(-1)
         entry_error = 2.0 ** (-2 * WIDTH) + self.radius * self.unit
         return (np.sqrt(squares) + math.sqrt(self.shape[-1] * self.shape[-2]) * entry_error) * SLACK
 
     def balls(self, shifts: Any = 0) -> Array:
         """Return the entries times 2^shifts as an array of `arb`, without rounding."""
-        whole = self.limbs[0].astype(np.int64).astype(object)
-        for limb in self.limbs[1:]:
-            whole = (whole << WIDTH) + limb.astype(np.int64)
-        scales = (np.broadcast_to(shifts, self.shape) - WIDTH * len(self.limbs)).ravel().tolist()
-        radius = math.ceil(self.radius)
-        pairs = zip(whole.ravel().tolist(), scales, strict=True)
-        balls = (arb((value, scale), (radius, scale)) for value, scale in pairs)
-        return np.fromiter(balls, object, whole.size).reshape(self.shape)
+        scales = np.broadcast_to(shifts, self.shape).ravel() - WIDTH * len(self.limbs)
+        wholes = kernels.to_integers(self.limbs)
+        with precision(WIDTH * (len(self.limbs) + 2)):
+            balls = elementwise(arb, wholes) + arb(0, math.ceil(self.radius))
+            return (balls * _powers_of_two(scales)).reshape(self.shape)
+
+
+def _powers_of_two(exponents: Array) -> Array:
+    distinct, places = np.unique(exponents, return_inverse=True)
+    return elementwise(lambda exponent: arb((1, exponent)), distinct.tolist())[places]
 
 
 def distinct_objects(values: Array) -> tuple[Array, Array]:
-    """Return the objects of a vector, with repeats left out of a long one, and each entry's place among them."""
-    if (
-        len(values) > _SHORT
-    ):  # the bytes of an object array are addresses, and those of floats are their values
-        _, firsts, places = np.unique(np.frombuffer(values.tobytes(), f"i{values.itemsize}"), True, True)
-        if len(firsts) < len(values):
-            return values[firsts], places
-    return values, np.arange(len(values))
-
-
-def _product(left: Array, right: Array) -> Array:
-    """Return the limbs of a product. The sum over i + j = k of left[i]·right[j] belongs to limb k + 1.
-
-    All that belongs to the last limb or below is summed in float64, with the lower limbs taken together.
-    """
-    last = len(left) - 1
-    batch = map(max, left.shape[1:-2], right.shape[1:-2])
-    sums = np.empty((last + 1, *batch, left.shape[-2], right.shape[-1]))
-    sums[0], tail = 0, right[last] * (1 / _BASE)
-    sums[last] = 0
-    for i in range(last - 1):
-        tail += right[last - 1 - i]
-        sums[last] += left[i] @ tail
-        tail *= 1 / _BASE
-        if i:
-            sums[i + 1 : last] += left[i] @ right[: last - 1 - i]
-        else:
-            np.matmul(left[0], right[: last - 1], out=sums[1:last])
-    tail += right[0]
-    sums[last] += (left[last - 1] + left[last] * (1 / _BASE)) @ tail
-    np.rint(sums[last], out=sums[last])
-    _carry(sums)
-    return sums
-
-
-def _carry(limbs: Array) -> None:
-    carry = np.empty_like(limbs[0])
-    for k in range(len(limbs) - 1, 0, -1):
-        limbs[k - 1] += np.rint(np.multiply(limbs[k], 1 / _BASE, out=carry), out=carry)
-        limbs[k] -= np.multiply(carry, _BASE, out=carry)
+    """Return the objects of a vector without repeats, and each entry's place among them."""
+    addresses = np.frombuffer(values.tobytes(), f"i{values.itemsize}")  # of floats, their values
+    _, firsts, places = np.unique(addresses, return_index=True, return_inverse=True)
+    return (values[firsts], places) if len(firsts) < len(values) else (values, np.arange(len(values)))

@@ -1,6 +1,6 @@
 """Stable evaluation of the functions of a list of cells, in every arithmetic."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import sympy
 from flint import arb, arb_mat, fmpq_mat
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, precision
+from exacttensor.arithmetic.digits.fixed_point import FixedPoint
+from exacttensor.arithmetic.digits.polynomials import Polynomials
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact.guard_bits import GUARD_BITS
@@ -15,6 +17,9 @@ from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.errors import RangeError
 
 _BLOCK_ENTRIES = 1 << 17  # a block of reference values stays in the processor's cache
+_MOST_POWERS = (
+    64  # each power of x costs limbs more than a bit, and each needs a point to repay its coefficients
+)
 
 
 class Evaluator:
@@ -25,15 +30,31 @@ class Evaluator:
         self.coefficients = [change @ cell.coefficients if change else cell.coefficients for cell in cells]
         self.size = self.coefficients[0].shape[0]
         self.breakpoints = [cell.ends[0] for cell in cells[1:]]
+        self._polynomials: dict[Arithmetic, Polynomials] = {}
 
     def __call__(self, points: Any, arithmetic: Arithmetic) -> Array:
         if arithmetic == FLOAT64:
             return self._floats(FLOAT64.array(points))
         if arithmetic == RATIONALS:
             return self._exactly(RATIONALS.array(points), RATIONALS.scalar, _rational_product)
+        if type(arithmetic) is FixedPoint and (table := self._in_limbs(points, arithmetic)) is not None:
+            return table
+        return self._in_balls(points, arithmetic)
+
+    def _in_balls(self, points: Any, arithmetic: Arithmetic) -> Array:
         # Balls lose up to two bits a step in a recurrence whose values lose none.
         with precision(arithmetic.bits + GUARD_BITS + 2 * max(cell.count for cell in self.cells)):
             return arithmetic.array(self._exactly(as_balls(points, arithmetic), enclose, _ball_product))
+
+    def _in_limbs(self, points: Array, arithmetic: FixedPoint) -> Any:
+        """Return polynomials at many points of their one bounded cell as a `LimbArray`, and otherwise None."""
+        cell = self.cells[0]
+        is_plain = cell.system.is_polynomial and not self.breakpoints and cell.count <= _MOST_POWERS
+        if not (is_plain and cell.system.upper == 1 and len(points) >= _MOST_POWERS):
+            return None
+        if arithmetic not in self._polynomials:
+            self._polynomials[arithmetic] = Polynomials(self._in_balls, cell.count, cell.ends, arithmetic)
+        return self._polynomials[arithmetic](points, cache(lambda: self._in_balls(points, arithmetic)))
 
     def _exactly(self, points: Array, convert: Any, product: Any) -> Array:
         result = np.empty((len(points), self.size), dtype=object)

@@ -1,7 +1,7 @@
 """The lowest eigenpairs of a symmetric operator by Davidson's method, in any floating arithmetic."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,22 @@ class Eigenpairs(NamedTuple):
     applications: int
 
 
+class _Rows:
+    """Room for rows that are written in order, and keep the form that they come in: objects or limbs."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+
+    def __len__(self) -> int:
+        return self.capacity
+
+    def __getitem__(self, span: slice) -> Array:
+        return self.rows[span]
+
+    def __setitem__(self, span: slice, rows: Array) -> None:
+        self.rows: Array = np.concatenate([self.rows, rows]) if span.start else rows
+
+
 def davidson(
     apply: Callable[[Array], Array],
     start: Array,
@@ -51,7 +67,9 @@ def davidson(
     count, length = start.shape
     guesses = list(guesses)
     capacity = min(length, count * (iterations + 2) + len(guesses))
-    basis, images = np.empty((2, capacity, length), arithmetic.dtype)
+    basis, images = (
+        np.empty((2, capacity, length)) if arithmetic.digits is None else (_Rows(capacity), _Rows(capacity))
+    )
     projected = arithmetic.zeros((capacity, capacity))
     basis[:count] = start
     done, size, first = 0, count, None
@@ -84,7 +102,7 @@ def _ritz(projected: Array, count: int, arithmetic: Floating) -> tuple[Array, Ar
     return values[:count], vectors[:, :count].T
 
 
-def _extend_all(basis: Array, size: int, directions: Sequence[Array], arithmetic: Floating) -> int:
+def _extend_all(basis: Any, size: int, directions: Sequence[Array], arithmetic: Floating) -> int:
     """Write the new parts of float64 directions to `basis[size:]`, as far as there is room; return how many."""
     directions, end = directions[: len(basis) - size], size
     if len(directions) < BLOCK or arithmetic.digits is not None:
@@ -102,7 +120,7 @@ def _extend_all(basis: Array, size: int, directions: Sequence[Array], arithmetic
     return len(block)
 
 
-def _extend(basis: Array, size: int, direction: Array, arithmetic: Floating) -> bool:
+def _extend(basis: Any, size: int, direction: Array, arithmetic: Floating) -> bool:
     """Write the new part of a float64 direction to `basis[size]`, and say whether there was one."""
     matmul = arithmetic.matmul
     direction = direction / np.abs(direction).max()
@@ -115,7 +133,7 @@ def _extend(basis: Array, size: int, direction: Array, arithmetic: Floating) -> 
             return False
         if float(square) > before / 4:  # little cancelled, so a second pass would change nothing
             break
-    basis[size] = vector * (1 / arithmetic.sqrt(square))
+    basis[size : size + 1] = (vector * (1 / arithmetic.sqrt(square)))[None]
     return True
 
 

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from exacttensor.adapt.convergence import Pass
-from exacttensor.arithmetic import FLOAT64, Array
+from exacttensor.arithmetic import FLOAT64, Array, Floating
+from exacttensor.arithmetic.digits.fixed_point import FixedPoint
+from exacttensor.arithmetic.digits.qr import GUARD
 from exacttensor.eigen.sweeps import mean_field_gauge as mean_field
 from exacttensor.eigen.sweeps import preconditioners
 from exacttensor.eigen.sweeps.davidson import Preconditioner, davidson
@@ -67,7 +69,8 @@ class Sweeper(LocalUpdate):
         spacing: float,
         rng: np.random.Generator,
     ) -> None:
-        arithmetic = self.arithmetic = require_floating(exact.arithmetic, "a sweep")
+        self.arithmetic = require_floating(exact.arithmetic, "a sweep")
+        arithmetic = self.work = _in_norm(self.arithmetic, rough, spacing)
         tree = self.tree = exact.tree
         self.max_rank, self.spacing, self.rng = max_rank or math.inf, spacing, rng
         self.rough = rough
@@ -86,6 +89,7 @@ class Sweeper(LocalUpdate):
             for stack, frame in zip(exact.operator.matrices, self.frames, strict=True)
         )
         self.contraction = exact.with_matrices(matrices)
+        self.contraction.arithmetic = arithmetic
         typical = [arithmetic.to_float(stack[:, 0]) for stack in matrices]
         self.inside, self.outside = mean_field.strengths(self.rough, typical)
 
@@ -155,13 +159,13 @@ class Sweeper(LocalUpdate):
         """Return the cores in the original bases, with the states on the last axis of the root's."""
         cores = [*self.engine.cores[:-1], np.moveaxis(self.block[..., 0], 0, -1)]
         for frame, leaf in zip(self.frames, self.tree.leaf, strict=True):
-            cores[leaf] = frame if leaf in self.whole else self.arithmetic.matmul(frame, cores[leaf])
+            cores[leaf] = frame if leaf in self.whole else self.work.matmul(frame, cores[leaf])
         return cores
 
     def amplitudes(self, variable: int, states: int | None = None) -> Array:
         """Return float64 F (size, n) such that FFᵀ sums the lowest states' reduced densities in the basis."""
         rows = self._in_mean_field(variable, states)
-        return self.arithmetic.to_float(self.arithmetic.matmul(self.frames[variable], rows))
+        return self.arithmetic.to_float(self.work.matmul(self.frames[variable], rows))
 
     def excitation(self, variable: int) -> float:
         """Return the energy of the lowest state above the lowest level of a variable's mean field."""
@@ -200,10 +204,10 @@ class Sweeper(LocalUpdate):
             raise LimitError(f"a core needs {block.size} entries, past the limit of {MAX_ENTRIES}")
         rows = block.reshape(count, -1)
         if count == 1:
-            return block * (1 / self.arithmetic.sqrt(self.arithmetic.matmul(rows[0], rows[0])))
+            return block * (1 / self.work.sqrt(self.work.matmul(rows[0], rows[0])))
         if rows.shape[1] < count:
             raise InputError(f"rank {self.max_rank} is too small to hold {count} states in these bases")
-        return self.arithmetic.qr(rows.T)[0].T.reshape(block.shape)
+        return self.work.qr(rows.T)[0].T.reshape(block.shape)
 
     def _solve(
         self,
@@ -218,10 +222,8 @@ class Sweeper(LocalUpdate):
         block = block.transpose(0, *(leg + 1 for leg in order))
         shape = (-1, *block.shape[1:])
 
-        span = float(np.abs(diagonal).max() / self.spacing)
-
         def on_rows(operator: NodeOperator) -> Callable[[Array], Array]:
-            return lambda rows: operator.apply_in_norm(rows.reshape(shape), span).reshape(len(rows), -1)
+            return lambda rows: operator.apply(rows.reshape(shape)).reshape(len(rows), -1)
 
         precondition: Preconditioner = preconditioners.diagonal(diagonal.ravel(), self.spacing / 4)
         iterations = min(max(12, 1_000_000 // block.size), 80 // len(block) + 12)
@@ -235,13 +237,13 @@ class Sweeper(LocalUpdate):
             on_rows(local),
             block.reshape(len(block), -1),
             precondition,
-            self.arithmetic,
+            self.work,
             enough=effort.remainder,
             reduction=effort.reduction,
             iterations=iterations,
             guesses=(np.eye(1, diagonal.size, place)[0] for place in lowest),
         )
-        self.values = found.values
+        self.values = found.values if self.work is self.arithmetic else self.arithmetic.array(found.values)
         report.gain += found.gain + found.remainder
         application = len(local.wiring.products) * diagonal.size * sum(shape[-2:])
         report.work += (found.applications + 2) * application
@@ -255,7 +257,7 @@ class Sweeper(LocalUpdate):
 
     def split(self, sweep: Sweep, leg: int) -> Split:
         """Drop the directions of the edge that are worth least energy, and add some along which H leads out."""
-        arithmetic, effort, report = self.arithmetic, self._effort, self._report
+        arithmetic, effort, report = self.work, self._effort, self._report
         (local, diagonal), edge = self._leaving, sweep.edge(leg)
         if edge == sweep.centre:
             limit, strength = self.max_rank, self.outside[edge] if effort.inwards else None
@@ -263,8 +265,9 @@ class Sweeper(LocalUpdate):
             limit = self.max_rank * min(len(self.block), CARRIED)
             strength = self.inside[edge] if effort.outwards else None
         matmul, to_float = arithmetic.matmul, arithmetic.to_float
-        block = np.ascontiguousarray(self.block.transpose(0, *(leg + 1 for leg in local.wiring.order)))
+        block = self.block.transpose(0, *(leg + 1 for leg in local.wiring.order))
         count, *others, rank = block.shape
+        block = block.reshape(-1).reshape(block.shape)  # one contiguous copy serves every product
         rows, columns = math.prod(others), count * rank
         parts = [*block.reshape(count, rows, rank)]
         extra = 0 if strength is None else self._offer(edge, rank, limit)
@@ -307,6 +310,27 @@ class Sweeper(LocalUpdate):
         return Split(
             core, matmul(rotation.T, weights), {self.contraction: arithmetic.in_frame(message, rotation)}
         )
+
+
+def _in_norm(arithmetic: Floating, rough: Contraction, spacing: float) -> Floating:
+    """Return fixed point for the sweeps at N digits, with as many more as a node's largest product loses.
+
+    Fixed point is accurate beside the largest channel of each message. Too stiff an operator stays in flint.
+    """
+    if arithmetic.digits is None or not (arithmetic.has_limbs and rough.tree.joints):
+        return arithmetic
+    tree, operator = rough.tree, rough.operator
+    norms = [np.abs(stack).max(axis=(1, 2))[:, None] for stack in operator.matrices]
+    inside, outside = ([max(one.max(), 1) for one in sizes] for sizes in mean_field.strengths(rough, norms))
+    lost = max(
+        np.log10(
+            [*map(inside.__getitem__, children), np.abs(operator.transfers[node].coefficients).max()]
+        ).sum()
+        + math.log10(outside[node] / spacing)
+        for node, children in tree.joints
+    )
+    work = FixedPoint(arithmetic.digits + max(math.ceil(lost) - GUARD, 0))
+    return work if work.has_limbs and lost < arithmetic.digits else arithmetic
 
 
 def _passes(tour: list[Move]) -> list[list[Move]]:

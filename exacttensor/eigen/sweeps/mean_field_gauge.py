@@ -23,7 +23,7 @@ def eigenbasis(
     size, first = message.shape[1], int(not is_outer)
     field = weights[first:] @ message[first:].reshape(-1, size * size)
     levels, vectors = np.linalg.eigh(field.reshape(size, size))
-    return levels, vectors if arithmetic.digits is None else arithmetic.qr(arithmetic.array(vectors))[0]
+    return levels, arithmetic.orthonormalised(vectors)
 
 
 def field_weights(contraction: Contraction, cores: Sequence[Array], up: Sequence[Array]) -> list[Array]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import prod
 
+import numpy as np
+
 from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.errors import MismatchError
@@ -33,7 +35,7 @@ def train_cores(train: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
             cores += [identity(size, arithmetic), core]
         else:
             pairs = arithmetic.eye(left * right).reshape(left, right, -1)
-            cores += [unfold(core, 1).T.copy(), pairs.transpose(0, 2, 1).copy()]
+            cores += [unfold(np.asarray(core), 1).T.copy(), pairs.transpose(0, 2, 1).copy()]
     return cores
 
 

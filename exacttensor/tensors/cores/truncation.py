@@ -1,13 +1,16 @@
 """Singular values, HOSVD truncation and the lossless reduction to exact ranks, on core lists."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
-from exacttensor.arithmetic.wide_range import Scaling, rescaled
+from exacttensor.arithmetic.digits.fixed_point import CancellationError, FixedPoint
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray
+from exacttensor.arithmetic.wide_range import UNBOUNDED, Scaling, rescaled
 from exacttensor.tensors.cores import gram_shortcuts as gram
 from exacttensor.tensors.cores.gauge import (
     factorise,
@@ -81,13 +84,21 @@ def truncate(
     best tensor with these ranks (Hackbusch, Tensor Spaces and Numerical Tensor Calculus, §11.4.2).
     """
 
-    def sweep(start: Sequence[Array], exponent: int, scaling: Scaling) -> tuple[list[Array], int, Budget]:
-        budget = Budget(arithmetic, tolerance, len(cores) - 1)
+    def sweep(
+        start: Sequence[Array], exponent: int, scaling: Scaling, work: Arithmetic = arithmetic
+    ) -> tuple[list[Array], int, Budget]:
+        budget = Budget(work, tolerance, len(cores) - 1)
         result, shift = _Projection(tree, start, budget, max_ranks, scaling).run()
-        shed(tree, result, arithmetic)
+        shed(tree, result, work)
         return result, exponent + shift, budget
 
-    require_floating(arithmetic, "truncation")
+    digits: Any = require_floating(arithmetic, "truncation").digits
+    if arithmetic.has_limbs and LimbArray in map(type, cores):
+        with arithmetic.context(), suppress(CancellationError):
+            result, exponent, budget = sweep(cores, 0, UNBOUNDED, FixedPoint(digits))
+            kept = [arithmetic.held(core) if type(core) is LimbArray else core for core in result]
+            return kept, exponent, budget
+        cores = list(map(np.asarray, cores))
     return in_safe_gauge(sweep, tree, cores, arithmetic)
 
 
@@ -207,6 +218,9 @@ class _Projection:
 
     def _finish(self, node: int, core: Array, weighted: Array) -> None:
         self.scaling.bounded(weighted)
+        if type(self.arithmetic) is FixedPoint:
+            below = map(self.below.__getitem__, self.tree.children[node])
+            self.arithmetic.check_product(weighted, self.cores[node], self.above[node], *below)
         if node == self.tree.root:
             self.result[node], shift = rescaled(core, self.arithmetic)
         else:

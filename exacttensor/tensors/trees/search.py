@@ -32,9 +32,10 @@ class Movable(Protocol):
     """What a change of tree needs of a `TreeTensor`."""
 
     tree: DimensionTree
-    arrays: tuple[Array, ...]
     arithmetic: Arithmetic
 
+    @property
+    def arrays(self) -> tuple[Array, ...]: ...
     @property
     def storage(self) -> int: ...
     def with_cores(

@@ -1,12 +1,15 @@
 """Products that stay in limbs, against exact fractions and plain mpmath."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import exacttensor as et
 from exacttensor.arithmetic import RATIONALS, floating
 from exacttensor.arithmetic.digits.limb_arrays import LimbArray
-from exacttensor.bases import Legendre
+from exacttensor.arithmetic.rigorous import limb_kernels
+from exacttensor.bases import Chebyshev, Legendre
 
 exact = RATIONALS.array
 
@@ -25,8 +28,7 @@ def scattered(arithmetic, shape, span, seed, zeros=0.0):
 def test_each_entry_is_accurate_beside_its_own_terms(digits, span, zeros):
     arithmetic = floating(digits).working
     left, middle, right = (scattered(arithmetic, (9, 9), span, seed, zeros) for seed in range(3))
-    lifted = LimbArray.of(left, arithmetic.bits)
-    found = arithmetic.matmul(arithmetic.matmul(left if lifted is None else lifted, middle), right)
+    found = arithmetic.matmul(arithmetic.matmul(LimbArray.of(left, arithmetic.limb_count), middle), right)
     assert span > 0 or isinstance(found, LimbArray)
     error = exact(np.asarray(found)) - exact(left) @ exact(middle) @ exact(right)
     assert (
@@ -40,20 +42,28 @@ def test_graded_sums_of_products_are_accurate_in_norm(gap):
     arithmetic = floating(40).working
     left, right = (scattered(arithmetic, (2, 6, 6), 90, seed) for seed in (1, 2))
     left, right = arithmetic.split(left)[0], arithmetic.split(right[0])[0]
-    small, lifted = arithmetic.ldexp(right, -gap), LimbArray.of(left, arithmetic.bits, entrywise=False)
-    found = arithmetic.matmul(lifted, right) + arithmetic.matmul(small.T, lifted)
+    small, lifted = arithmetic.ldexp(right, -gap), LimbArray.of(left, arithmetic.limb_count)
+    found = lifted @ right + small.T @ lifted
     assert isinstance(found, LimbArray)
     error = exact(np.asarray(found)) - exact(left) @ exact(right) - exact(small).T @ exact(left)
     assert np.abs(error).max() * 10**44 < 1
 
 
-def test_an_array_that_changes_is_converted_again():
-    arithmetic = floating(30).working
-    values = scattered(arithmetic, (4, 4), 0, 0)
-    first = LimbArray.of(values, arithmetic.bits)
-    assert LimbArray.of(values, arithmetic.bits) is first
-    values[0, 0] = arithmetic.scalar(5)
-    assert (np.asarray(LimbArray.of(values, arithmetic.bits)) == values).all()
+@pytest.mark.parametrize("digits", [20, 44, 50])
+@pytest.mark.parametrize("given", ["floats", "reals"])
+def test_cores_held_in_limbs_keep_every_bit_and_are_copies(digits, given):
+    arithmetic = floating(digits).working
+    values = scattered(arithmetic, (1, 30, 20), 200, 0, zeros=0.2)
+    first = arithmetic.to_float(values) if given == "floats" else arithmetic.export(values)
+    expected, tensor = exact(first[0]), et.TreeTensor.from_train([first, np.ones((20, 2, 1))], arithmetic)
+    first[...] = 0
+    held = tensor.held[0]
+    assert (
+        isinstance(held, LimbArray) and (exact(pickle.loads(pickle.dumps(tensor)).cores[0]) == expected).all()
+    )
+    in_limbs = exact(np.asarray(LimbArray(held.limbs, held.exponent)))
+    assert np.abs(in_limbs - expected).max() * 2 ** (arithmetic.bits + 10) < np.abs(expected).max()
+    assert ((in_limbs == 0) == (expected == 0)).all()
 
 
 @pytest.mark.parametrize("span", [0, 60])
@@ -78,8 +88,19 @@ def test_conversion_rounds_each_entry_to_the_last_limb(digits, length):
     values = scattered(fine, (length,), 2 * digits, length, zeros=0.2)
     with fine.context():
         values[-1] = fine.settle(fine.ldexp(fine.ldexp(fine.scalar(1), -70) - 1, 2 * digits + 1))
-    lifted = LimbArray.of(values, floating(digits).bits, entrywise=False)
-    units = sum(limb.astype(int).astype(object) << 20 * k for k, limb in enumerate(lifted.limbs[::-1]))
-    scaled = RATIONALS.ldexp(exact(values), 20 * len(lifted.limbs) - lifted.exponent)
-    assert 2 * np.abs(scaled - units).max() <= 1
-    assert np.abs(lifted.limbs[1:]).max() <= 2**19
+    count, exponent = floating(digits).working.limb_count, 2 * digits + 2
+    limbs = limb_kernels.of_midpoints(values, count, -exponent)
+    units = sum(limb.astype(int).astype(object) << 20 * k for k, limb in enumerate(limbs[::-1]))
+    assert 2 * np.abs(RATIONALS.ldexp(exact(values), 20 * count - exponent) - units).max() <= 1
+    assert np.abs(limbs[1:]).max() <= 2**19
+    assert limb_kernels.to_integers(limbs) == units.tolist()
+
+
+@pytest.mark.parametrize("basis", [Chebyshev(12, (-3, "1/3")), Legendre(12, (-3, "1/3")).orthonormal()])
+@pytest.mark.parametrize("spread", [0.3, 1e-40, 9.0])
+def test_values_from_polynomials_in_limbs_match_mpmath(basis, spread):
+    tensor = et.TreeTensor.random([12] * 3, 8, "balanced", digits=50)
+    points = floating(50).array(np.random.default_rng(0).uniform(0, spread, (24, 3))) - 3
+    found = et.TreeFunction(tensor, basis)(points, extrapolate=True)
+    expected = et.TreeFunction(tensor.astype(floating(70, "mpmath")), basis)(points, extrapolate=True)
+    assert np.abs(found / expected - 1).max() < 1e-49
