@@ -1,6 +1,6 @@
 """The loop that estimates and refines: when to enlarge a space, when to raise the precision, and when to stop.
 
-A solver subclasses `Approximation` and calls `refine`. The loop knows nothing of the equation.
+A solver subclasses `Refinable` and calls `refine`. The loop knows nothing of the equation.
 """
 
 import math
@@ -52,7 +52,7 @@ class Estimate(NamedTuple):
     precise_work: float | None = None  # `coming` at a higher precision, if there is one
 
 
-class Approximation(ABC):
+class Refinable(ABC):
     """An approximate solution in a space that can grow. An interrupted step must leave the last one's result."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ class Approximation(ABC):
 
 
 def refine(
-    approximation: Approximation, policy: Policy, label: str = "Refining", progress: bool = True
+    approximation: Refinable, policy: Policy, label: str = "Refining", progress: bool = True
 ) -> tuple[str, tuple[Step, ...]]:
     """Improve an approximation until it meets the policy. Return why it stopped short, or "", and the history.
 

@@ -10,7 +10,7 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.outcome import Outcome
-from exacttensor.eigen.settings import Settings, States
+from exacttensor.eigen.settings import SolveSettings, States
 from exacttensor.eigen.start.warm import projected
 from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
@@ -20,7 +20,7 @@ DESCENT_STEPS = 1000
 DESCENT_RANK = 10
 
 
-def by_descent(problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> Outcome:
+def by_descent(problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well]) -> Outcome:
     """Return the state that an optimiser reaches: in CP form, or on a tree if a tree or several states are asked.
 
     A descent cannot tell its own error. So a quick solve by sweeps chooses the bases and gives the levels to

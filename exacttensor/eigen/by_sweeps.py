@@ -10,7 +10,7 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.eigen.coupled import solve_coupled
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.separable import solve_separable
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.eigen.spectrum.barrier import escaped_levels
 from exacttensor.eigen.spectrum.levels import solve_shared
 from exacttensor.eigen.start.states import largest_size
@@ -22,7 +22,7 @@ MANY_STATES = 8
 """From so many on, it is quicker to keep the states at the root than to carry them round the tree."""
 
 
-def by_sweeps(problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> Outcome:
+def by_sweeps(problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well]) -> Outcome:
     """Return the lowest states by sweeps, or as products of 1-D states if nothing couples the variables."""
     fits_products = problem.dimension == 1 or (settings.rank or settings.states) >= settings.states
     if problem.is_separable and fits_products:

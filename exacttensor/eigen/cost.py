@@ -6,7 +6,7 @@ Work is counted in float64 multiplications of a large matrix product. The consta
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.errors import LimitError
 from exacttensor.operators.problem.problem import Problem
 
@@ -30,7 +30,7 @@ class Cost(NamedTuple):
     remedy: str
 
 
-def check_cost(problem: Problem, settings: Settings) -> None:
+def check_cost(problem: Problem, settings: SolveSettings) -> None:
     """Refuse a solve whose set-up, first step and proof are past the limit of work or of memory."""
     digits = settings.arithmetic.digits or 0
     is_product = problem.is_separable and settings.states == 1 == (settings.rank or 1)
@@ -51,7 +51,7 @@ def check_cost(problem: Problem, settings: Settings) -> None:
             )
 
 
-def _parts(problem: Problem, settings: Settings) -> Iterator[Cost]:
+def _parts(problem: Problem, settings: SolveSettings) -> Iterator[Cost]:
     d, states, digits = problem.dimension, settings.states, settings.arithmetic.digits or 0
     is_coupled = not problem.is_separable
     longer = max(digits / 50, 1) ** 1.5  # what a product of long numbers costs, beside one of 50 digits

@@ -12,12 +12,12 @@ from exacttensor.adapt.basis.projection import overlaps
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.basis_error import Tail, estimate_tail
 from exacttensor.adapt.convergence import RANK_SAFETY, Pass, iteration_error
-from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.loop import Estimate, Refinable, Step, refine
 from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen.outcome import Outcome
-from exacttensor.eigen.settings import MAX_RANK, Settings
+from exacttensor.eigen.settings import MAX_RANK, SolveSettings
 from exacttensor.eigen.start import states as starts
 from exacttensor.eigen.start.warm import Start, exceeds_float64
 from exacttensor.eigen.sweeps.local_problem import Effort, Sweeper
@@ -51,11 +51,11 @@ class Phase(Enum):
     FIXED = auto()
 
 
-class CoupledStates(Approximation):
+class CoupledStates(Refinable):
     """States that share a tree, with a few to spare at first. Errors are absolute, and summed over the states."""
 
     def __init__(
-        self, problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well], start: Start
+        self, problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well], start: Start
     ) -> None:
         self.settings, self.policy, self.wells, self.bases = settings, policy, list(wells), list(start.bases)
         self.tree = settings.tree_for(problem.dimension)
@@ -290,7 +290,7 @@ class CoupledStates(Approximation):
 
 
 def solve_coupled(
-    problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well], start: Start
+    problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well], start: Start
 ) -> Outcome:
     """Return the lowest states by sweeps. Ctrl-C ends the search with the state of the last whole sweep."""
     with settings.arithmetic.context():

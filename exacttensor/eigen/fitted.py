@@ -8,7 +8,7 @@ from exacttensor.adapt.policy import Policy
 from exacttensor.adapt.surface.fitting import FitErrors, Fitting
 from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.outcome import Outcome
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.errors import InputError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
@@ -22,7 +22,7 @@ ROUNDS = 5
 
 
 def solve_fitted(
-    problem: Problem, settings: Settings, policy_for: Callable[[Settings, Sequence[Well]], Policy]
+    problem: Problem, settings: SolveSettings, policy_for: Callable[[SolveSettings, Sequence[Well]], Policy]
 ) -> tuple[Problem, list[Well], Outcome]:
     """Return the problem with a tree for its potential, its wells, and its states with the error of the fit."""
     surface = problem.surface

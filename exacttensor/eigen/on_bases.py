@@ -22,7 +22,7 @@ from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (
     DESCENT_TOLERANCE,
-    Settings,
+    SolveSettings,
     States,
 )
 from exacttensor.eigen.verdict import error_budget, verdict
@@ -34,7 +34,7 @@ from exacttensor.operators.problem.problem import Problem
 from exacttensor.progress import progress_bar
 
 
-def solve_on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenResult:
+def solve_on_bases(problem: Problem, settings: SolveSettings, lower: bool) -> EigenResult:
     """Return the result of a method that works in bases, with its bounds and its verdict.
 
     Where the search for lower bounds leaves room for a lower state, a second solve looks there.
@@ -57,7 +57,7 @@ def solve_on_bases(problem: Problem, settings: Settings, lower: bool) -> EigenRe
 
 
 def _attempt(
-    problem: Problem, settings: Settings, lower: bool, places: Sequence[Mapping[int, float]]
+    problem: Problem, settings: SolveSettings, lower: bool, places: Sequence[Mapping[int, float]]
 ) -> EigenResult:
     began, count = perf_counter(), settings.states
     is_asked = settings.metastable
@@ -119,7 +119,7 @@ def _attempt(
     )
 
 
-def _is_unbounded(problem: Problem, settings: Settings) -> bool:
+def _is_unbounded(problem: Problem, settings: SolveSettings) -> bool:
     """Say whether a problem is unbounded below, and refuse it if it has no levels to find."""
     unbounded = not settings.metastable and unbounded_reason(problem)
     if unbounded and settings.sizes is None:
@@ -138,7 +138,7 @@ def _is_unbounded(problem: Problem, settings: Settings) -> bool:
     return bool(unbounded)
 
 
-def _policy(settings: Settings, wells: Sequence[Well]) -> Policy:
+def _policy(settings: SolveSettings, wells: Sequence[Well]) -> Policy:
     tol, digits = settings.tol, settings.arithmetic.digits
     # Temple's bound is wider than the error by the energy of what is missing, over the gap.
     # And results at neighbouring fixed ranks should differ by their ranks, not by where they stopped.
@@ -149,7 +149,7 @@ def _policy(settings: Settings, wells: Sequence[Well]) -> Policy:
     return Policy.of(tol, digits, scale, len(wells), atol=settings.atol, steps=settings.steps, margin=margin)
 
 
-def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool) -> Certificate:
+def _proved(problem: Problem, outcome: Outcome, settings: SolveSettings, lower: bool) -> Certificate:
     label = "Proving bounds (Ctrl-C skips the lower)" if lower else "Proving upper bounds (Ctrl-C gives up)"
     # For many coupled states the proof would cost as much as the search, if it went far below their error.
     error = outcome.basis_error + outcome.rank_error + outcome.iteration_error
@@ -168,7 +168,7 @@ def _proved(problem: Problem, outcome: Outcome, settings: Settings, lower: bool)
 
 def _ground_state(problem: Problem, error: float) -> tuple[States, float]:
     """Return the ground state of a part of a long chain, and its energy."""
-    settings = Settings("sweep", FLOAT64, atol=error)
+    settings = SolveSettings("sweep", FLOAT64, atol=error)
     moved, wells, offsets = centred(problem, 1, False, ())
     outcome = by_sweeps(moved, settings, _policy(settings, wells), wells)
     return shifted(outcome.function, offsets, 1), float(outcome.losses[0])

@@ -15,7 +15,7 @@ from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.arithmetic.graded import graded_eigh
 from exacttensor.bases.arguments import MAX_SIZE
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.eigen.spectrum.barrier import is_past_barrier
 from exacttensor.errors import InputError
 from exacttensor.operators.local import LocalOperator
@@ -146,7 +146,7 @@ class OneVariable:
         count: int,
         fixed: int | None,
         policy: Policy,
-        settings: Settings,
+        settings: SolveSettings,
     ) -> None:
         self.local, self.well, self.fixed, self.policy = local, well, fixed, policy
         self.arithmetic, self.first = settings.arithmetic, settings.first

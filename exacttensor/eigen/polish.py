@@ -8,7 +8,7 @@ from exacttensor.adapt.basis.centring import centred, shifted
 from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.eigen.by_sweeps import by_sweeps
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
 
@@ -31,7 +31,7 @@ def polished(
     policy = Policy.of(TOLERANCE, None, scale, problem.dimension, steps=MOST_SWEEPS)
     policy = replace(policy, needed=TOLERANCE, aim=TOLERANCE, is_absolute=True)
     start = shifted(states, offsets, -1)
-    settings = Settings(
+    settings = SolveSettings(
         "sweep", FLOAT64, states=states.outputs, start=start, continues=True, start_is_whole=True
     )
     outcome = by_sweeps(moved, settings, policy, wells)

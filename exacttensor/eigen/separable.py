@@ -9,11 +9,11 @@ from itertools import chain
 import numpy as np
 
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.loop import Estimate, Refinable, Step, refine
 from exacttensor.adapt.policy import SHARE, Policy
 from exacttensor.eigen.one_variable import MARGIN, SMALL_SIZE, OneVariable, Spectrum
 from exacttensor.eigen.outcome import Outcome
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.eigen.spectrum.false_levels import MOST_LEVELS
 from exacttensor.eigen.start.product_states import Excitation, lowest_excitations, product_cores
 from exacttensor.errors import InputError
@@ -22,10 +22,12 @@ from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
-class ProductStates(Approximation):
+class ProductStates(Refinable):
     """The lowest products of 1-D states, at a cost that grows with the number of distinct 1-D operators."""
 
-    def __init__(self, problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> None:
+    def __init__(
+        self, problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well]
+    ) -> None:
         self.problem, self.settings, self.policy, self.unit = problem, settings, policy, policy.scale
         count = min(settings.states, math.ceil(settings.states ** (1 / problem.dimension)) + 1)
         keys = [
@@ -120,7 +122,9 @@ def _basis_error(spectra: Sequence[Spectrum], excitations: Sequence[Excitation])
     return ground + max(sum(spectra[j].tails[level].error for j, level in state) for state in excitations)
 
 
-def solve_separable(problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well]) -> Outcome:
+def solve_separable(
+    problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well]
+) -> Outcome:
     """Return the lowest states of a separable problem."""
     with settings.arithmetic.context():
         states = ProductStates(problem, settings, policy, wells)

@@ -25,7 +25,7 @@ States: TypeAlias = TreeFunction | CPFunction
 
 
 @dataclass(frozen=True)
-class Settings:
+class SolveSettings:
     """`None` leaves a choice to the method.
 
     `start` holds the states of an earlier result. It `continues` if that was of the same problem, and

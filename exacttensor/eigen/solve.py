@@ -17,7 +17,7 @@ from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (
     MAX_RANK,
     MAX_STATES,
-    Settings,
+    SolveSettings,
     States,
     read_positive,
     read_sizes,
@@ -90,7 +90,7 @@ def solve(
         raise MismatchError(
             "the start must have the dimension, domains and boundary conditions of the problem"
         )
-    settings = Settings(
+    settings = SolveSettings(
         method=method,
         arithmetic=chosen(digits=digits),
         tol=read_positive(tol, "tol"),

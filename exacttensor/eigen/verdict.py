@@ -10,7 +10,7 @@ from exacttensor.arithmetic import Balls
 from exacttensor.certify.certificate import Certificate
 from exacttensor.eigen.outcome import STOPS, Outcome
 from exacttensor.eigen.settings import (
-    Settings,
+    SolveSettings,
 )
 from exacttensor.eigen.spectrum.barrier import escaped_levels
 from exacttensor.operators.problem.problem import Problem
@@ -18,7 +18,7 @@ from exacttensor.tabulation import some
 
 
 def error_budget(
-    problem: Problem, settings: Settings, outcome: Outcome, certificate: Certificate, policy: Policy
+    problem: Problem, settings: SolveSettings, outcome: Outcome, certificate: Certificate, policy: Policy
 ) -> ErrorBudget:
     balls = Balls((settings.arithmetic.digits or 17) + 10)
     with balls.context():
@@ -38,7 +38,7 @@ def error_budget(
 
 
 def verdict(
-    settings: Settings,
+    settings: SolveSettings,
     policy: Policy,
     wells: Sequence[Well],
     outcome: Outcome,

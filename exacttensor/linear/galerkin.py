@@ -9,7 +9,7 @@ import sympy
 from flint import arb
 
 from exacttensor.adapt.budget import Contribution, ErrorBudget
-from exacttensor.adapt.loop import Approximation, Estimate, Step
+from exacttensor.adapt.loop import Estimate, Refinable, Step
 from exacttensor.arithmetic import Array, Floating
 from exacttensor.arithmetic.pencils import definite_eigh
 from exacttensor.bases.basis import Basis
@@ -26,7 +26,7 @@ _SINGULAR = 1e3
 """A level counts as zero within so many roundings of the terms that it is made of."""
 
 
-class Galerkin(Approximation):
+class Galerkin(Refinable):
     """An approximate solution of Hu = f. Its errors are those of ⟨f, u⟩, relative to that value.
 
     `source` is f in balls. Variables of one `kind` share a mesh.

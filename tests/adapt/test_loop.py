@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.loop import Estimate, Refinable, Step, refine
 from exacttensor.adapt.policy import Policy
 
 
-class Midpoints(Approximation):
+class Midpoints(Refinable):
     def __init__(self, tol, most=math.inf, cost=1.0, **options):
         self.policy, self.points, self.most, self.cost = (
             Policy.of(tol, None, 1.0, 1, **options),

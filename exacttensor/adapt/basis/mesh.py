@@ -36,7 +36,7 @@ _MOST_CELLS = 40
 _MOST_UNKNOWNS = 900
 
 
-class Mesh(NamedTuple):
+class AdaptedCells(NamedTuple):
     """Exact `breakpoints`, and the degree that each cell needs; None behind a wall.
 
     `states` and `slopes` hold the orthonormal states at `points`, a quadrature rule with these `weights`.
@@ -51,7 +51,7 @@ class Mesh(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def adapted_mesh(well: SurveyedWell, depth: float) -> Mesh:
+def adapted_mesh(well: SurveyedWell, depth: float) -> AdaptedCells:
     """Return a mesh on which the states have an energy error near exp(−2·depth), relative to the well's."""
     seen = min(depth, FLOAT_DEPTH)
     nodes = _first_nodes(well, depth)
@@ -95,7 +95,7 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> Mesh:
         height = max(np.abs(cell).max() for cell in coefficients[k - 1 : k + 1]) * math.sqrt(well.width)
         if max(degrees[k - 1 : k + 1]) <= 2 and height < math.exp(4 - seen) and nodes[k] not in fixed:
             del nodes[k], degrees[k]
-    return Mesh(*_completed(well, nodes, degrees), *_sampled(edges, coefficients))
+    return AdaptedCells(*_completed(well, nodes, degrees), *_sampled(edges, coefficients))
 
 
 def plain_mesh(well: Well) -> tuple[list[Any], list[int | None]]:

@@ -44,7 +44,7 @@ _CUT_OFF = 1e-14
 _MOST_CELLS, _MOST_ROUNDS, _SPARE_UNKNOWNS = 100, 80, 1200
 
 
-class Mesh(NamedTuple):
+class SolvedMesh(NamedTuple):
     """Exact nodes, the solutions on them, the energy scale, and how many levels have died out at the open ends."""
 
     nodes: list[sympy.Expr]
@@ -79,7 +79,7 @@ class ElementWell(Well):
     levels: int
 
     @cached_property
-    def mesh(self) -> Mesh:
+    def mesh(self) -> SolvedMesh:
         """The mesh that serves the states of this well and of the `others`."""
         profiles = (brought_in(well.profile)[0] for well in (self, *self.others))
         return adapted(tuple(dict.fromkeys(profiles)), self.levels)
@@ -148,7 +148,7 @@ def _element_well(profile: Profile, levels: int) -> ElementWell:
     return ElementWell(profile, points, weights, mean, width, levels)
 
 
-def _own_mesh(profile: Profile, levels: int) -> Mesh:
+def _own_mesh(profile: Profile, levels: int) -> SolvedMesh:
     return adapted((brought_in(profile)[0],), levels)
 
 
@@ -156,18 +156,18 @@ _equation = lru_cache(maxsize=64)(Equation)
 
 
 @lru_cache(maxsize=64)
-def adapted(profiles: tuple[Profile, ...], levels: int) -> Mesh:
+def adapted(profiles: tuple[Profile, ...], levels: int) -> SolvedMesh:
     """Return a mesh on which the lowest states of each profile have an energy error near exp(−2 FLOAT_DEPTH)."""
     equations = list(map(_equation, profiles))
     first = equations[0]
     nodes = _first_nodes(equations)
-    modes, shifts, meshes = [MODES] * (len(nodes) - 1), [0.0] * len(equations), list[Mesh]()
+    modes, shifts, meshes = [MODES] * (len(nodes) - 1), [0.0] * len(equations), list[SolvedMesh]()
     outer = [-side for side in (0, 1) if first.behaviours[side].exponent is None]
     for _ in range(_MOST_ROUNDS):
         found = [
             solve(one, nodes, modes, levels, shift) for one, shift in zip(equations, shifts, strict=True)
         ]
-        mesh = Mesh(nodes, found, _energy_scale(first, nodes, found[0]), math.inf)
+        mesh = SolvedMesh(nodes, found, _energy_scale(first, nodes, found[0]), math.inf)
         meshes.append(mesh)
         wanted = [one.levels[0] - mesh.unit for one in found]
         # Far from its shift a level has lost the digits that the tails need.
@@ -238,7 +238,7 @@ def _between(low: sympy.Expr, high: sympy.Expr, share: float) -> sympy.Expr:
     return near + simple(offset, 10 * abs(offset))
 
 
-def _refined(equation: Equation, mesh: Mesh, modes: list[int]) -> tuple[list[sympy.Expr], list[int]]:
+def _refined(equation: Equation, mesh: SolvedMesh, modes: list[int]) -> tuple[list[sympy.Expr], list[int]]:
     """Cut the cells whose bubbles do not suffice, and give each of the others about as many as it needs."""
     special, tails = (*equation.ends, *equation.profile.kinks), mesh.tails
     cells = [equation.samples(*cell) for cell in pairwise(mesh.nodes)]
@@ -271,7 +271,7 @@ def _refined(equation: Equation, mesh: Mesh, modes: list[int]) -> tuple[list[sym
 
 
 def _extended(
-    equation: Equation, mesh: Mesh, nodes: list[sympy.Expr], modes: list[int], levels: int
+    equation: Equation, mesh: SolvedMesh, nodes: list[sympy.Expr], modes: list[int], levels: int
 ) -> tuple[list[sympy.Expr], list[int]]:
     """Add a cell towards each open end at which a state is still alive."""
     for side, behaviour in enumerate(equation.behaviours):

@@ -32,7 +32,7 @@ CHECKS = 400
 Pointwise = Callable[[Array], Array]
 
 
-class Axis(NamedTuple):
+class FitAxis(NamedTuple):
     """A variable's domain, the logarithm of the states' amplitude on it, and the (mean, width) of each well."""
 
     domain: Interval
@@ -42,7 +42,7 @@ class Axis(NamedTuple):
 
 def fit_tree(
     potential: Pointwise,
-    axes: Sequence[Axis],
+    axes: Sequence[FitAxis],
     anchors: Array,
     tree: DimensionTree,
     error: float,
@@ -124,7 +124,7 @@ def _lines(potential: Pointwise, anchors: Array, variable: int, importance: Arra
     return values
 
 
-def _mesh(lines: Pointwise, axis: Axis, error: float) -> tuple[Basis, Array, Array]:
+def _mesh(lines: Pointwise, axis: FitAxis, error: float) -> tuple[Basis, Array, Array]:
     """Return an orthonormal basis for one variable, and the nodes and weights of its Gauss rule.
 
     The cell whose last Legendre coefficients matter most is halved, until none does.

@@ -12,7 +12,7 @@ from exacttensor.adapt.basis.discrete import discrete_wells
 from exacttensor.adapt.basis.potential_1d import Profile, sampler, simple
 from exacttensor.adapt.basis.preset import PresetWell, merged
 from exacttensor.adapt.basis.survey import Well
-from exacttensor.adapt.surface.fit import Axis, fit_tree
+from exacttensor.adapt.surface.fit import FitAxis, fit_tree
 from exacttensor.adapt.surface.survey import Survey, draw
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.bases.basis import Basis
@@ -145,7 +145,7 @@ class Fitting:
         amplitudes = [partial(self._log_amplitude, j) for j in variables]
         anchors = np.vstack([self.anchors, self._remote(domains)])
         centres = [[(one[j].mean, one[j].width) for one in self.minima] for j in variables]
-        axes = list(map(Axis, domains, amplitudes, centres))
+        axes = list(map(FitAxis, domains, amplitudes, centres))
         fit = fit_tree(self._values, axes, anchors, self.tree, error * weight, self.rng)
         fitted = self.original.restricted(domains, fit)
         assert fitted.surface is not None

@@ -16,14 +16,14 @@ from exacttensor.eigen.descent.network_training import (
     train_network,
 )
 from exacttensor.eigen.result import EigenResult
-from exacttensor.eigen.settings import DESCENT_TOLERANCE, Settings
+from exacttensor.eigen.settings import DESCENT_TOLERANCE, SolveSettings
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.operators.problem.problem import Problem
 
 STEPS = 5000
 
 
-def by_network(problem: Problem, settings: Settings, solve: Callable[..., EigenResult]) -> EigenResult:
+def by_network(problem: Problem, settings: SolveSettings, solve: Callable[..., EigenResult]) -> EigenResult:
     """Return the network that training reaches.
 
     A descent cannot tell its own error. So a quick `solve` by sweeps gives a level to measure against, and

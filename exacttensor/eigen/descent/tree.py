@@ -8,7 +8,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.bases.basis import Basis
 from exacttensor.eigen.descent.scaled_coordinates import descent_optimiser, in_scaled_coordinates
-from exacttensor.eigen.settings import Settings
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.eigen.start.product_states import lowest_excitations, product_cores
 from exacttensor.eigen.start.states import orthonormal_states, resumed
 from exacttensor.functions.tree import TreeFunction
@@ -44,7 +44,7 @@ class TreeQuotient:
 
 
 def minimise_tree(
-    problem: Problem, bases: Sequence[Basis], rank: int, steps: int, method: str, settings: Settings
+    problem: Problem, bases: Sequence[Basis], rank: int, steps: int, method: str, settings: SolveSettings
 ) -> tuple[TreeFunction, Array, Minimum]:
     """Return orthonormal Ritz states, their values, and the optimiser's record.
 
@@ -88,7 +88,7 @@ def minimise_tree(
 
 
 def _disturbed_products(
-    problem: Problem, bases: Sequence[Basis], gaps: Sequence[float], rank: int, settings: Settings
+    problem: Problem, bases: Sequence[Basis], gaps: Sequence[float], rank: int, settings: SolveSettings
 ) -> TreeTensor:
     """Return products of low levels plus noise at full rank, since a direction of zero weight has no gradient."""
     arithmetic: Floating = settings.arithmetic

@@ -10,12 +10,12 @@ import numpy as np
 from exacttensor.adapt.basis.choose import stride
 from exacttensor.adapt.basis.survey import Well, quanta_of
 from exacttensor.adapt.basis_error import Tail, estimate_tail
-from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.loop import Estimate, Refinable, Step, refine
 from exacttensor.adapt.policy import Policy
 from exacttensor.adapt.variable_order import two_chains
 from exacttensor.arithmetic import FLOAT64, Array
 from exacttensor.eigen.outcome import Outcome
-from exacttensor.eigen.settings import MAX_RANK, Settings
+from exacttensor.eigen.settings import MAX_RANK, SolveSettings
 from exacttensor.eigen.spectrum.barrier import Wall
 from exacttensor.eigen.spectrum.contraction import ChainContraction, RootOperator
 from exacttensor.eigen.spectrum.false_levels import false_levels
@@ -38,13 +38,13 @@ TASKS = 8
 """Into which the states are cut for an executor."""
 
 
-class SharedLevels(Approximation):
+class SharedLevels(Refinable):
     """States on shared bases, with some to spare. Errors are absolute, and those of the worst level."""
 
     def __init__(
         self,
         problem: Problem,
-        settings: Settings,
+        settings: SolveSettings,
         policy: Policy,
         wells: Sequence[Well],
         start: Start,
@@ -160,7 +160,7 @@ def _spread(workers: Workers, operator: RootOperator, rows: Array) -> Array:
 
 
 def solve_shared(
-    problem: Problem, settings: Settings, policy: Policy, wells: Sequence[Well], start: Start
+    problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well], start: Start
 ) -> Outcome:
     """Return many levels, or those of one well, in float64. Ctrl-C returns the states of the last whole sweep."""
     with choose_workers(None if settings.executor else 1, settings.executor) as workers:

@@ -12,7 +12,7 @@ from exacttensor.adapt.basis.projection import gaussian_coefficients
 from exacttensor.adapt.basis.survey import Well, quanta_of
 from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
-from exacttensor.eigen.settings import Settings, States
+from exacttensor.eigen.settings import SolveSettings, States
 from exacttensor.eigen.start.product_states import lowest_excitations, product_cores
 from exacttensor.eigen.start.soft_modes import Quanta
 from exacttensor.eigen.start.warm import Start
@@ -50,7 +50,7 @@ def first_states(
     contraction: Contraction,
     wells: Sequence[Well],
     start: Start,
-    settings: Settings,
+    settings: SolveSettings,
     arithmetic: Floating,
 ) -> tuple[list[Array], bool]:
     """Return cores of orthonormal states to start from, and whether a cluster of levels was too large for them.
@@ -86,7 +86,7 @@ def _hartree_states(
     contraction: Contraction,
     bases: Sequence[Basis],
     wells: Sequence[Well],
-    settings: Settings,
+    settings: SolveSettings,
     problem: Problem,
 ) -> tuple[list[TreeTensor], bool]:
     """Return the lowest `count` product states, a few spare ones, and some in each minimum.

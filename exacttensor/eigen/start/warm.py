@@ -13,7 +13,7 @@ from exacttensor.adapt.basis.survey import Well
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.hermite import Hermite
-from exacttensor.eigen.settings import Settings, States
+from exacttensor.eigen.settings import SolveSettings, States
 from exacttensor.eigen.start.product_states import lowest_excitations
 from exacttensor.functions.tree import TreeFunction
 
@@ -26,7 +26,7 @@ class Start(NamedTuple):
     suffices: bool
 
 
-def choose_start(settings: Settings, wells: Sequence[Well], depth: float, largest: int) -> Start:
+def choose_start(settings: SolveSettings, wells: Sequence[Well], depth: float, largest: int) -> Start:
     """Return the bases that suit the wells. Those of an earlier solve of this problem stay, if they hold them."""
     earlier = settings.start
 
