@@ -15,7 +15,7 @@ from exacttensor.eigen.descent.network_training import (
     random_network,
     train_network,
 )
-from exacttensor.eigen.result import NO_BOUND
+from exacttensor.eigen.report import NO_BOUND
 from exacttensor.eigen.solve import solve
 from exacttensor.experiments.hu_jin import RANK, PaperRun
 from exacttensor.experiments.report import Report, Settings
