@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from exacttensor.arithmetic.precision import isolated
-from exacttensor.bases.basis import Basis, ChangedBasis
+from exacttensor.bases.basis import Basis
 from exacttensor.bases.cell_basis import CellBasis, coefficients_in
 from exacttensor.bases.cells.products import can_multiply, on_common_cells
 from exacttensor.bases.exact.blocks import scattered
@@ -70,11 +70,7 @@ def _merged(left: Basis, right: Basis) -> Common | None:
         return None  # envelopes that differ have a common one only in a product
     frame = frame_of([max(pair, key=lambda cell: cell.count) for pair in pairs], left.domain)
     first, second = (coefficients_in(frame, list(cells)) for cells in zip(*pairs, strict=True))
-    return frame, _from_changed(first, left), _from_changed(second, right)
-
-
-def _from_changed(matrix: ExactMatrix, basis: Basis) -> ExactMatrix:
-    return matrix @ basis.change.T if isinstance(basis, ChangedBasis) else matrix
+    return frame, first @ left.change.T, second @ right.change.T
 
 
 @lru_cache(maxsize=128)

@@ -19,7 +19,7 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import RecurrenceSystem, polynomial_table
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.parameters import Exact
 from exacttensor.checks import one_of
 from exacttensor.errors import InputError, RangeError
@@ -126,9 +126,10 @@ def monomial_coefficients(basis: Basis, cell: Cell) -> ExactMatrix:
     """Return C with function i of the cell = Σₘ C[i, m] tᵐ times the envelope."""
     polynomials = polynomial_table(cell.system, cell.count)
     rows = [{m: value for m, value in enumerate(polynomial.coeffs()) if value} for polynomial in polynomials]
-    powers = ExactMatrix.of((cell.count,) * 2, [Term(sympy.S.One, rows, cell.system.squares(cell.count))])
-    coefficients = cell.coefficients @ powers
-    return coefficients if basis.raw is basis else basis.change @ coefficients  # type: ignore[attr-defined]
+    powers = ExactMatrix.of(
+        (cell.count,) * 2, [MatrixTerm(sympy.S.One, rows, cell.system.squares(cell.count))]
+    )
+    return basis.change @ (cell.coefficients @ powers)
 
 
 @lru_cache(maxsize=64)

@@ -100,9 +100,10 @@ class Basis(Described, BoundaryValues, PrintsInFull):
         """Store the fields of a frozen dataclass. The size and the domain are checked here."""
         if "domain" in values:
             values["domain"] = Interval.of(values["domain"], symbolic_end)
+        if "size" in values:
+            values["size"] = whole(values["size"], "the size of this basis", 1, self.max_size)
         for field, value in values.items():
             object.__setattr__(self, field, value)
-        object.__setattr__(self, "size", whole(self.size, "the size of this basis", 1, self.max_size))
 
     @property
     def title(self) -> str:
@@ -206,7 +207,19 @@ class Basis(Described, BoundaryValues, PrintsInFull):
 
     def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: "Basis") -> ExactMatrix | None:
         """Return the form ∫ p φᵢ′ψⱼ′ + q φᵢψⱼ dx if its two integrals may diverge apart, and otherwise None."""
+        if (matrix := self.raw._joint_energy(p, q, other.raw)) is None:
+            return None
+        if other == self and isinstance(self, ChangedBasis):
+            return self._factor.around(matrix)
+        return other._from_raw(self._from_raw(matrix).T).T
+
+    def _joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: "Basis") -> ExactMatrix | None:
+        """Return `joint_energy` between two raw bases."""
         return None
+
+    def _from_raw(self, matrix: ExactMatrix) -> ExactMatrix:
+        """Return the rows for these functions, given those for the raw ones."""
+        return matrix
 
     def gram(self) -> ExactMatrix:
         """Return ∫ φᵢ φⱼ dx."""
@@ -237,6 +250,11 @@ class Basis(Described, BoundaryValues, PrintsInFull):
     def raw(self) -> "Basis":
         """The family's own functions, before `normalised` or `orthonormal`."""
         return self
+
+    @property
+    def change(self) -> ExactMatrix:
+        """The lower triangular matrix whose row i holds function i's coefficients on those of `raw`."""
+        return ExactMatrix.identity(self.size)
 
     def normalised(self) -> "Basis":
         """Return the basis of the same functions, each divided by its L² norm."""
@@ -271,16 +289,12 @@ class Basis(Described, BoundaryValues, PrintsInFull):
 
 
 @dataclass(frozen=True, repr=False)
-class ChangedBasis(Basis):
-    """The functions ψ = change · φ, where φ is the `parent` basis."""
+class DerivedBasis(Basis):
+    """One function for each of those of `parent`, by default on its domain and as smooth."""
 
     parent: Basis
 
     is_composite = True
-
-    @property
-    @abstractmethod
-    def _factor(self) -> GramFactor: ...
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -291,16 +305,26 @@ class ChangedBasis(Basis):
         return self.parent.domain
 
     @property
+    def smoothness(self) -> float:
+        return self.parent.smoothness
+
+    def resized(self, size: int) -> Self:
+        return replace(self, parent=self.parent.resized(size))
+
+
+class ChangedBasis(DerivedBasis):
+    """The functions ψ = change · φ, where φ is the `parent` basis."""
+
+    @property
+    def _factor(self) -> GramFactor:
+        return gram_factor(self.parent, isinstance(self, Normalised))
+
+    @property
     def raw(self) -> Basis:
         return self.parent
 
     @property
-    def smoothness(self) -> float:
-        return self.parent.smoothness
-
-    @property
     def change(self) -> ExactMatrix:
-        """The lower triangular matrix whose row i holds ψᵢ's coefficients on the parent's functions."""
         return self._factor.change
 
     def _expression(self, i: int) -> sympy.Expr:
@@ -328,13 +352,8 @@ class ChangedBasis(Basis):
             return self._factor.around(derived(self.parent, weight, orders, self.parent))
         return self._factor.apply(derived(self.parent, weight, orders, other))
 
-    def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
-        if (matrix := self.parent.joint_energy(p, q, other.raw)) is None:
-            return None
-        if other == self:
-            return self._factor.around(matrix)
-        matrix = self._factor.apply(matrix)
-        return other._factor.apply(matrix.T).T if isinstance(other, ChangedBasis) else matrix
+    def _from_raw(self, matrix: ExactMatrix) -> ExactMatrix:
+        return self._factor.apply(matrix)
 
     def _products(self, order: int, weight: sympy.Expr, change: ExactMatrix | None) -> ExactTensor:
         return self.parent._products(order, weight, self.change)
@@ -358,9 +377,6 @@ class ChangedBasis(Basis):
     ) -> Array:
         return self.parent._evaluate(points, arithmetic, order, self.change)
 
-    def resized(self, size: int) -> Self:
-        return replace(self, parent=self.parent.resized(size))
-
     def normalised(self) -> Basis:
         return self
 
@@ -379,19 +395,11 @@ class Normalised(ChangedBasis):
 
     name = "normalised"
 
-    @property
-    def _factor(self) -> GramFactor:
-        return gram_factor(self.parent, True)
-
 
 class Orthonormal(ChangedBasis):
     """What Gram–Schmidt makes of the functions of `parent`, in order."""
 
     name = "orthonormal"
-
-    @property
-    def _factor(self) -> GramFactor:
-        return gram_factor(self.parent, False)
 
     def _matrix(self, weight: sympy.Expr, orders: Orders, other: Basis) -> ExactMatrix:
         if weight == 1 and orders == (0, 0) and other == self:

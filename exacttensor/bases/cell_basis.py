@@ -26,7 +26,7 @@ from exacttensor.bases.exact.blocks import scattered, stacked
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.exact.sparse import Series
 from exacttensor.bases.exact.symmetric import ExactTensor, ascending
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.integrals.breakpoints import derivative_of
 from exacttensor.bases.integrals.dispatch import cell_integrals
 from exacttensor.bases.parameters import PLAIN_X
@@ -216,7 +216,7 @@ class SingleCellBasis(CellBasis):
         return [shifted(self.stencil(fmpq(k)), k) for k in range(self.size)]
 
     def _cells(self) -> list[Cell]:
-        return [replace(self._place(), parts=(Term(sympy.S.One, self._rows()),))]
+        return [replace(self._place(), parts=(MatrixTerm(sympy.S.One, self._rows()),))]
 
     def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:
         return stencil_bands(self.cells[0], self.stencil, weight, orders)
@@ -267,7 +267,7 @@ class WeightedBasis(SingleCellBasis):
         ]
 
     def _evaluated_cells(self) -> list[Cell]:
-        functions = Term(sympy.S.One, [{k: factor} for k, factor in enumerate(self._factors())])
+        functions = MatrixTerm(sympy.S.One, [{k: factor} for k, factor in enumerate(self._factors())])
         return [replace(self._place(), system=cast(System, self._own_system), parts=(functions,))]
 
     def _bands(self, weight: sympy.Expr, orders: Orders) -> list[Band]:

@@ -13,7 +13,7 @@ from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.guard_bits import ROUNDS
 from exacttensor.bases.exact.matrix import ExactMatrix, Shares, repeatable, total
-from exacttensor.bases.exact.terms import Term, exact_root
+from exacttensor.bases.exact.terms import MatrixTerm, exact_root
 from exacttensor.bases.parameters import Symbols, Values
 from exacttensor.errors import LimitError, SingularError
 
@@ -55,12 +55,12 @@ class GramFactor:
         lower, pivots = sparse.ldl([sparse.accumulate({}, row, sign) for row in gram.rows], self._work)
         return 1 / exact_root(sign * gram.constant), lower, [1 / pivot for pivot in pivots]
 
-    def _terms(self, matrix: ExactMatrix) -> list[Term] | None:
+    def _terms(self, matrix: ExactMatrix) -> list[MatrixTerm] | None:
         if self._exact is None or matrix.terms is None or any(term.left for term in matrix.terms):
             return None
         constant, lower, squares = self._exact
         return [
-            Term(
+            MatrixTerm(
                 constant * term.constant, sparse.substitute(lower, term.rows, self._work), squares, term.right
             )
             for term in matrix.terms

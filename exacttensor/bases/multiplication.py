@@ -7,7 +7,7 @@ from itertools import product
 import sympy
 
 from exacttensor.arithmetic.precision import isolated
-from exacttensor.bases.basis import Basis, ChangedBasis
+from exacttensor.bases.basis import Basis
 from exacttensor.bases.cell_basis import CellBasis, changed_cells, coefficients_in
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.products import can_multiply, multiplied, on_common_cells
@@ -47,21 +47,15 @@ def multiplication(left: Basis, right: Basis) -> tuple[Basis, ExactMatrix]:
         return frame, coefficients_in(frame, cells)
     if not (lefts and rights) and (left.raw, right.raw) != (left, right):
         raw, matrix = multiplication(left.raw, right.raw)
-        return raw, matrix @ kronecker(_change(left), _change(right)).T
+        return raw, matrix @ kronecker(left.change, right.change).T
     if isinstance(left, Mapped) and isinstance(right, Mapped) and left.multiplies_with(right):
         inner, matrix = multiplication(left.parent, right.parent)
         return replace(left, parent=inner), matrix
-    if rights and all(
-        cell.system.is_polynomial for cell in rights
-    ):  # a polynomial weight keeps integrals exact
-        return Multiplied((right, left)), ExactMatrix.selection(
-            [j * left.size + i for i, j in pairs], len(pairs)
-        ).T
+    if rights and all(cell.system.is_polynomial for cell in rights):
+        # The first factor goes into the weight, where a polynomial keeps the integrals exact.
+        swapped = ExactMatrix.selection([j * left.size + i for i, j in pairs], len(pairs)).T
+        return Multiplied((right, left)), swapped
     return Multiplied((left, right)), ExactMatrix.identity(len(pairs))
-
-
-def _change(basis: Basis) -> ExactMatrix:
-    return basis.change if isinstance(basis, ChangedBasis) else ExactMatrix.identity(basis.size)
 
 
 def frame_of(cells: list[Cell], domain: Interval) -> CellBasis:

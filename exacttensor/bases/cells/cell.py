@@ -11,7 +11,7 @@ from flint import fmpq
 from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.exact.terms import Term, exact_root, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, exact_root, to_fmpq
 from exacttensor.bases.parameters import is_infinite
 from exacttensor.formulas.rationals import to_sympy
 
@@ -26,7 +26,7 @@ class Cell:
     system: System
     origin: sympy.Expr
     scale: sympy.Expr
-    parts: tuple[Term, ...]
+    parts: tuple[MatrixTerm, ...]
     mirrored: bool = False
 
     @property
@@ -54,7 +54,9 @@ class Cell:
         """The cell of only those functions."""
         kept = self.support
         parts = (
-            Term(part.constant, [part.rows[i] for i in kept], part.left and [part.left[i] for i in kept])
+            MatrixTerm(
+                part.constant, [part.rows[i] for i in kept], part.left and [part.left[i] for i in kept]
+            )
             for part in self.parts
         )
         return self if len(kept) == self.size else replace(self, parts=tuple(parts))
@@ -90,7 +92,7 @@ class Cell:
     @cached_property
     def _derivative(self) -> "Cell":
         parts = tuple(
-            Term(
+            MatrixTerm(
                 part.constant / self.scale,
                 [row and self.system.differentiate(row) for row in part.rows],
                 part.left,
@@ -108,7 +110,7 @@ class Cell:
 
     def unity(self) -> "Cell":
         """Return the same cell holding the one function 1."""
-        return replace(self, system=self.system.unity, parts=(Term(sympy.S.One, [{0: fmpq(1)}]),))
+        return replace(self, system=self.system.unity, parts=(MatrixTerm(sympy.S.One, [{0: fmpq(1)}]),))
 
     @cached_property
     def coefficients(self) -> ExactMatrix:

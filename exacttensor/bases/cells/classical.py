@@ -13,7 +13,7 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.recurrences import RecurrenceSystem
 from exacttensor.bases.cells.trigonometric import Waves
 from exacttensor.bases.exact import sparse
-from exacttensor.bases.exact.terms import Term, rational_parts, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, rational_parts, to_fmpq
 from exacttensor.bases.parameters import may_precede
 from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X, terms_of
@@ -47,7 +47,7 @@ def _expanded(polynomial: sympy.Expr) -> dict[sympy.Expr, fmpq_poly]:
     return parts
 
 
-def classical_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:
+def classical_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[MatrixTerm] | None:
     """Return the closed form of ∫ weight · leftᵢ · rightⱼ dx over a cell, or None for another kind of weight."""
     if weight.is_polynomial(X):
         return _polynomial(left, right, weight)
@@ -61,7 +61,7 @@ def classical_integrals(left: Cell, right: Cell, weight: sympy.Expr) -> list[Ter
     return [term for addend in filter(None, addends) for term in _with_end_powers(left, right, *addend)]
 
 
-def _polynomial(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:
+def _polynomial(left: Cell, right: Cell, weight: sympy.Expr) -> list[MatrixTerm] | None:
     terms = []
     for factor, polynomial in in_reference(weight, left.origin, left.scale).items():
         for a, b in product(left.parts, right.parts):
@@ -69,11 +69,11 @@ def _polynomial(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | Non
             if paired is None:
                 return None
             outside = factor * left.jacobian * a.constant * b.constant
-            terms += [Term(outside * constant, rows, a.left, b.left) for constant, rows in paired]
+            terms += [MatrixTerm(outside * constant, rows, a.left, b.left) for constant, rows in paired]
     return terms
 
 
-def _with_waves(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | None:
+def _with_waves(left: Cell, right: Cell, weight: sympy.Expr) -> list[MatrixTerm] | None:
     """Return the bands of a sum of products of the system's own sines and cosines, or None for another weight."""
     terms = []
     for addend in sympy.Add.make_args(weight):
@@ -98,7 +98,7 @@ def _with_waves(left: Cell, right: Cell, weight: sympy.Expr) -> list[Term] | Non
                 return None
             ((unit, paired),) = system.pairing(rows, system, b.rows, [fmpq(1)])
             terms.append(
-                Term(constant * unit * left.jacobian * a.constant * b.constant, paired, a.left, b.left)
+                MatrixTerm(constant * unit * left.jacobian * a.constant * b.constant, paired, a.left, b.left)
             )
     return terms
 
@@ -132,7 +132,7 @@ def _split(weight: sympy.Expr, cell: Cell) -> tuple[sympy.Expr, sympy.Expr, Expo
 
 def _with_end_powers(
     left: Cell, right: Cell, constant: sympy.Expr, polynomial: sympy.Expr, exponents: Exponents
-) -> list[Term]:
+) -> list[MatrixTerm]:
     system, terms = left.system, []
     assert isinstance(system, RecurrenceSystem)
     for factor, weight in in_reference(polynomial, left.origin, left.scale).items():
@@ -144,7 +144,7 @@ def _with_end_powers(
                 half = sparse.product(rows, table, shape[1])
                 whole = sparse.product(half, sparse.transpose(b.rows, shape[1]), right.size)
                 outside = constant * factor * unit * left.jacobian * a.constant * b.constant
-                terms.append(Term(outside, whole, a.left, b.left))
+                terms.append(MatrixTerm(outside, whole, a.left, b.left))
     return terms
 
 

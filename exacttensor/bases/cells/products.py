@@ -16,7 +16,7 @@ from exacttensor.bases.cells.system import System
 from exacttensor.bases.cells.trigonometric import Waves
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Rows, Series
-from exacttensor.bases.exact.terms import Term, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, to_fmpq
 from exacttensor.bases.parameters import parameters_of
 from exacttensor.formulas.signs import compare
 
@@ -75,7 +75,7 @@ def _moved(cell: Cell, origin: sympy.Expr, scale: sympy.Expr, factor: sympy.Expr
         return cell
     slope, offset = _ratio(scale, cell.scale), _ratio(origin - cell.origin, cell.scale)
     parts = [
-        Term(factor * part.constant * constant, rows, part.left)
+        MatrixTerm(factor * part.constant * constant, rows, part.left)
         for part in cell.parts
         for constant, rows in _expanded(system, _polynomials(system, part.rows), slope, offset)
     ]
@@ -137,7 +137,7 @@ def multiplied(left: Cell, right: Cell, pairs: Pairs) -> Cell:
         ones = [fmpq(1)] * max(left.size, right.size)
         squares = [(a.left or ones)[i] * (b.left or ones)[j] for i, j in pairs] if a.left or b.left else None
         for constant, rows in _products(system, a.rows, right.system, b.rows, pairs, 1 / narrowing):
-            parts.append(Term(a.constant * b.constant * constant, rows, squares))
+            parts.append(MatrixTerm(a.constant * b.constant * constant, rows, squares))
     target = system.holding_products(right.system) if isinstance(system, Waves) else system
     return replace(left, system=target, scale=left.scale / narrowing, parts=tuple(parts))
 

@@ -7,7 +7,7 @@ import numpy as np
 from flint import arb, arb_mat, fmpq
 
 from exacttensor.bases.exact.matrix import ExactMatrix, repeatable
-from exacttensor.bases.exact.terms import Squares, Term
+from exacttensor.bases.exact.terms import MatrixTerm, Squares
 from exacttensor.checks import whole
 
 MAX_KRONECKER = 1 << 24
@@ -21,7 +21,7 @@ def scattered(blocks: Sequence[Block], shape: tuple[int, int]) -> ExactMatrix:
     if len(blocks) == 1 and blocks[0][0].shape == shape:
         return blocks[0][0]
 
-    def derive() -> list[Term] | None:
+    def derive() -> list[MatrixTerm] | None:
         if any(block.terms is None for block, _, _ in blocks):
             return None
         return [
@@ -55,14 +55,16 @@ def kronecker(left: ExactMatrix, right: ExactMatrix) -> ExactMatrix:
         ones = [fmpq(1)] * left.shape[axis], [fmpq(1)] * right.shape[axis]
         return [a * b for a, b in product(first or ones[0], second or ones[1])] if first or second else None
 
-    def term(a: Term, b: Term) -> Term:
+    def term(a: MatrixTerm, b: MatrixTerm) -> MatrixTerm:
         rows = [
             {i * right.shape[1] + j: u * v for i, u in upper.items() for j, v in lower.items()}
             for upper, lower in product(a.rows, b.rows)
         ]
-        return Term(a.constant * b.constant, rows, squares(a.left, b.left, 0), squares(a.right, b.right, 1))
+        return MatrixTerm(
+            a.constant * b.constant, rows, squares(a.left, b.left, 0), squares(a.right, b.right, 1)
+        )
 
-    def derive() -> list[Term] | None:
+    def derive() -> list[MatrixTerm] | None:
         if left.terms is None or right.terms is None:
             return None
         return [term(a, b) for a, b in product(left.terms, right.terms)]

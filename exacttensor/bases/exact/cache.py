@@ -11,7 +11,7 @@ from typing import Any
 from flint import fmpq
 
 from exacttensor.bases.exact.matrix import ExactMatrix
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.errors import ExactTensorError
 from exacttensor.formulas.text import from_text, to_text
 from exacttensor.storage.atomic import replacing
@@ -25,7 +25,7 @@ IN_USE = ContextVar("IN_USE", default=True)
 
 MAX_BYTES = 256 << 20
 _LEAST_BYTES = 16384  # that an entry counts for, which limits the number of files
-_TRIM_EVERY = 16 << 20  # bytes written, on average: listing the folder costs far more than a matrix
+_TRIM_EVERY = MAX_BYTES // 16  # bytes written, on average: listing the folder costs far more than a matrix
 
 
 def cached(key: Any, build: Callable[[], ExactMatrix]) -> ExactMatrix:
@@ -88,7 +88,7 @@ def _encoded(matrix: ExactMatrix) -> dict[str, Any]:
 
 def _decoded(record: dict[str, Any]) -> ExactMatrix:
     terms = [
-        Term(
+        MatrixTerm(
             from_text(term["constant"]),
             [dict(zip(columns, _read(values), strict=True)) for columns, values in term["rows"]],
             _read(term["left"]) or None,

@@ -13,7 +13,7 @@ from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, Balls, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.matrix import ExactMatrix, Shares
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.parameters import parameters_of
 
 PAIRS = Balls(35)
@@ -30,7 +30,7 @@ class Combination(ExactMatrix):
         is_deferred = any(matrix.is_deferred for _, matrix in shares)
         super().__init__(shares[0][1].shape, self._terms, self._balls if is_deferred else None)
 
-    def _terms(self) -> list[Term] | None:
+    def _terms(self) -> list[MatrixTerm] | None:
         if any(matrix.terms is None for _, matrix in self.shares):
             return None
         return [term.scaled(c) for c, matrix in self.shares for term in matrix.closed_form()]

@@ -9,13 +9,12 @@ from flint import arb
 
 from exacttensor.arithmetic import RATIONALS, Array, Balls, text
 from exacttensor.arithmetic.choice import checked_digits
+from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.bases.exact.entries import ExactEntries
 from exacttensor.errors import LimitError, NotExactError
 
 CORNER = 8
 """The rows and columns that a summary shows."""
-
-BALL_DIGITS = 17
 
 MAX_TERMS = 100_000
 MAX_ROOTS = 3_000
@@ -40,7 +39,7 @@ def check_length(remedy: str, terms: int = 0, characters: int = 0, roots: int = 
 def written(value: Any, latex: bool = False) -> str:
     """Return a sympy expression, or a ball as its midpoint and radius."""
     if isinstance(value, arb):
-        ball = value.str(BALL_DIGITS)
+        ball = value.str(FLOAT_DIGITS)
         return (
             r" \pm ".join(text.latex(part.strip()) for part in ball.strip("[]").split("+/-"))
             if latex
@@ -77,7 +76,7 @@ def entries(
     if values is not None:
         return _each(str, values, rows, columns)
     if matrix.terms is None:
-        return _each(lambda ball: written(ball, latex), matrix.rounded(Balls(BALL_DIGITS)), rows, columns)
+        return _each(lambda ball: written(ball, latex), matrix.rounded(Balls(FLOAT_DIGITS)), rows, columns)
     places = [(i, j) for term in matrix.terms for i in rows for j in term.rows[i] if j in columns]
     remedy = "lower the size, or ask for decimals, one entry or the bands"
     check_length(remedy, terms=len(places))

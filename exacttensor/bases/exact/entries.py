@@ -15,18 +15,18 @@ from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.factored import FactoredEntries
 from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS, SPARE_BITS, missing_bits
-from exacttensor.bases.exact.terms import Term, merged, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, merged, to_fmpq
 from exacttensor.bases.parameters import Symbols, parameters_of, refuse_parameters
 from exacttensor.errors import DivergenceError, InputError, NotExactError
 
-Terms = tuple[Term, ...]
+Terms = tuple[MatrixTerm, ...]
 
 
 class ExactEntries(PrintsInFull):
     """Real numbers in rows and columns, which can be had to any precision.
 
-    They are a sum of `Term`s, or they are deferred: then `enclose` returns balls that tighten as flint's working
-    precision rises, and `derive` returns the terms when they are asked for, or None without a closed form.
+    They are a sum of `MatrixTerm`s, or they are deferred: then `enclose` returns balls that tighten as flint's
+    working precision rises, and `derive` returns the terms when they are asked for, or None without a closed form.
     """
 
     origin: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
@@ -35,7 +35,7 @@ class ExactEntries(PrintsInFull):
     def __init__(
         self,
         shape: tuple[int, int],
-        derive: Callable[[], Iterable[Term] | None],
+        derive: Callable[[], Iterable[MatrixTerm] | None],
         enclose: Callable[[], arb_mat] | None = None,
     ) -> None:
         self.shape = shape

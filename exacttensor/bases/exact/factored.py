@@ -9,7 +9,7 @@ from math import prod
 import sympy
 from flint import fmpq_mpoly, fmpq_mpoly_ctx
 
-from exacttensor.bases.exact.terms import Term, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, to_fmpq
 from exacttensor.bases.parameters import Symbols
 from exacttensor.formulas.rationals import to_sympy
 
@@ -17,7 +17,7 @@ from exacttensor.formulas.rationals import to_sympy
 class FactoredEntries:
     """The entries of a sum of terms. The constants are put over one denominator once, for all entries."""
 
-    def __init__(self, terms: Sequence[Term], parameters: Symbols) -> None:
+    def __init__(self, terms: Sequence[MatrixTerm], parameters: Symbols) -> None:
         # A factor's first variable gets the plus sign, so later letters go first: t − s, and not s − t.
         self._symbols = sorted(parameters, key=str, reverse=True)
         self._ring = fmpq_mpoly_ctx.get(("p", len(parameters)))
@@ -34,13 +34,7 @@ class FactoredEntries:
         rest, sides = sympy.S.One, [self._ring.constant(1)] * 2
         for factor in sympy.Mul.make_args(constant):
             base, exponent = factor.as_base_exp()
-            polynomial = (
-                base.as_poly(
-                    *self._symbols,
-                )
-                if exponent.is_Integer
-                else None
-            )
+            polynomial = base.as_poly(*self._symbols) if exponent.is_Integer else None
             if polynomial is None or not (polynomial.domain.is_ZZ or polynomial.domain.is_QQ):
                 rest *= factor
             else:

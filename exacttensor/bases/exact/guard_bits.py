@@ -1,7 +1,10 @@
 """Guard bits, and how many bits a matrix of balls still lacks."""
 
+import math
+
 from flint import arb
 
+from exacttensor.arithmetic import Balls
 from exacttensor.bases.exact.sparse import Rows
 
 GUARD_BITS = 64
@@ -32,3 +35,8 @@ def missing_bits(rows: Rows, bits: int) -> int:
     ]
     floor = max((largest for largest, _ in sizes), default=0) - bits
     return max((radius - max(largest, floor) + bits for largest, radius in sizes), default=0)
+
+
+def guarded(bits: int) -> Balls:
+    """Return balls with `GUARD_BITS` more than so many bits."""
+    return Balls(math.ceil((bits + GUARD_BITS) * math.log10(2)))

@@ -16,7 +16,7 @@ from exacttensor.arithmetic import (
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.display import corner, grid_latex, grid_text
 from exacttensor.bases.exact.entries import ExactEntries
-from exacttensor.bases.exact.terms import Term, enclosed, rational_parts
+from exacttensor.bases.exact.terms import MatrixTerm, enclosed, rational_parts
 from exacttensor.bases.parameters import (
     Exact,
     Values,
@@ -81,7 +81,7 @@ class ExactMatrix(ExactEntries):
         return self.shares or ((sympy.S.One, self),)
 
     @staticmethod
-    def of(shape: tuple[int, int], terms: Iterable[Term]) -> "ExactMatrix":
+    def of(shape: tuple[int, int], terms: Iterable[MatrixTerm]) -> "ExactMatrix":
         """Return the sum of the given terms."""
         held = tuple(terms)
         return ExactMatrix(shape, lambda: held)
@@ -93,20 +93,20 @@ class ExactMatrix(ExactEntries):
         for (i, j), entry in entries.items():
             for unit, value in rational_parts(entry).items():
                 parts[unit][i][j] = value
-        return ExactMatrix.of(shape, map(Term, parts, parts.values()))
+        return ExactMatrix.of(shape, map(MatrixTerm, parts, parts.values()))
 
     @staticmethod
     def identity(rows: int, columns: int | None = None) -> "ExactMatrix":
         """Return the matrix with ones on its diagonal."""
         shape = rows, columns or rows
         ones = [{i: fmpq(1)} if i < shape[1] else {} for i in range(rows)]
-        return ExactMatrix.of(shape, [Term(sympy.S.One, ones)])
+        return ExactMatrix.of(shape, [MatrixTerm(sympy.S.One, ones)])
 
     @staticmethod
     def selection(places: Iterable[int], columns: int) -> "ExactMatrix":
         """Return the matrix whose row i is the unit vector places[i]."""
         rows = [{place: fmpq(1)} for place in places]
-        return ExactMatrix.of((len(rows), columns), [Term(sympy.S.One, rows)])
+        return ExactMatrix.of((len(rows), columns), [MatrixTerm(sympy.S.One, rows)])
 
     def subs(self, *values: Values, **by_name: Exact) -> "ExactMatrix":
         """Return the matrix with values for parameters, as in `subs({s: 0, t: 1})` or `subs(s=0, t=1)`.
@@ -219,7 +219,7 @@ class ExactMatrix(ExactEntries):
             raise MismatchError(f"cannot multiply matrices of shapes {self.shape} and {other.shape}")
         shape = self.shape[0], other.shape[1]
 
-        def derive() -> list[Term] | None:
+        def derive() -> list[MatrixTerm] | None:
             if self.terms is None or other.terms is None:
                 return None
             products = [a.times(b, shape[1]) for a in self.terms for b in other.terms]
@@ -277,7 +277,7 @@ def total(summands: list[ExactMatrix], shape: tuple[int, int]) -> ExactMatrix:
     if len(matrices) == 1:
         return matrices[0]
 
-    def derive() -> list[Term] | None:
+    def derive() -> list[MatrixTerm] | None:
         if any(matrix.terms is None for matrix in matrices):
             return None
         return [term for matrix in matrices for term in matrix.terms or ()]

@@ -64,7 +64,7 @@ def _root(square: fmpq) -> fmpq | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class MatrixTerm:
     """The matrix with entries constant · rows[i][j] · √(left[i] · right[j]); absent squares are 1."""
 
     constant: sympy.Expr
@@ -119,15 +119,15 @@ class Term:
                     total, values, constant * arb(self.left[i]).sqrt() if self.left else constant
                 )
 
-    def scaled(self, factor: sympy.Expr) -> "Term":
+    def scaled(self, factor: sympy.Expr) -> "MatrixTerm":
         """Return the multiple by a constant."""
         return replace(self, constant=factor * self.constant)
 
-    def transposed(self, columns: int) -> "Term":
+    def transposed(self, columns: int) -> "MatrixTerm":
         """Return the transpose."""
-        return Term(self.constant, sparse.transpose(self.rows, columns), self.right, self.left)
+        return MatrixTerm(self.constant, sparse.transpose(self.rows, columns), self.right, self.left)
 
-    def placed(self, rows: Sequence[int], columns: Sequence[int], shape: tuple[int, int]) -> "Term":
+    def placed(self, rows: Sequence[int], columns: Sequence[int], shape: tuple[int, int]) -> "MatrixTerm":
         """Return the term on these rows and columns of a larger matrix."""
 
         def spread(values: Any, places: Sequence[int], size: int, filler: Any) -> Any:
@@ -135,14 +135,14 @@ class Term:
             return [given.get(place, filler) for place in range(size)]
 
         moved = [{columns[j]: value for j, value in row.items()} for row in self.rows]
-        return Term(
+        return MatrixTerm(
             self.constant,
             spread(moved, rows, shape[0], {}),
             self.left and spread(self.left, rows, shape[0], fmpq(1)),
             self.right and spread(self.right, columns, shape[1], fmpq(1)),
         )
 
-    def times(self, other: "Term", columns: int) -> "Term | None":
+    def times(self, other: "MatrixTerm", columns: int) -> "MatrixTerm | None":
         """Return the matrix product, or None where the square roots between the two do not pair off."""
         rows, left, right = other.rows, self.left, other.right
         if self.right or other.left:
@@ -157,7 +157,9 @@ class Term:
                 right = moved
             else:
                 return None
-        return Term(self.constant * other.constant, sparse.product(self.rows, rows, columns), left, right)
+        return MatrixTerm(
+            self.constant * other.constant, sparse.product(self.rows, rows, columns), left, right
+        )
 
 
 def _carried(inner: list[fmpq], rows: Rows, outer: Squares) -> Squares:
@@ -173,15 +175,15 @@ def _rational_and_rest(constant: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
     return (sympy.factor_terms(constant, clear=True) if constant.has(sympy.Add) else constant).as_coeff_Mul()
 
 
-def merged(terms: Iterable[Term]) -> tuple[Term, ...]:
+def merged(terms: Iterable[MatrixTerm]) -> tuple[MatrixTerm, ...]:
     """Return the same sum with rational factors moved into the rows, like terms added, and zeros dropped."""
-    groups: dict[Any, list[Term]] = {}
+    groups: dict[Any, list[MatrixTerm]] = {}
     for term in terms:
         rational, constant = _rational_and_rest(term.constant)
         group = groups.setdefault(constant, [])
         like = next((other for other in group if (other.left, other.right) == (term.left, term.right)), None)
         if like is None:
-            like = Term(constant, [{} for _ in term.rows], term.left, term.right)
+            like = MatrixTerm(constant, [{} for _ in term.rows], term.left, term.right)
             group.append(like)
         factor = to_fmpq(rational)
         for total, row in zip(like.rows, term.rows, strict=True):

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from flint import arb
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, precision
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
 from exacttensor.bases.basis import Basis, Orders, Points
@@ -22,10 +22,10 @@ from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.cells.recurrences import UNITY
 from exacttensor.bases.derivation import gram_factor
 from exacttensor.bases.exact.blocks import stacked
-from exacttensor.bases.exact.guard_bits import GUARD_BITS
+from exacttensor.bases.exact.guard_bits import guarded
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.exact.symmetric import ExactTensor
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles, derivative_of, segments
 from exacttensor.bases.integrals.dispatch import cell_integrals
 from exacttensor.bases.interval import Domain, Interval
@@ -33,7 +33,7 @@ from exacttensor.bases.legendre import LEGENDRE, Legendre
 from exacttensor.bases.parameters import Exact, is_infinite, names, parameters_of, symbolic_end
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, NonFiniteError
-from exacttensor.formulas.symbols import X
+from exacttensor.formulas.symbols import X, terms_of
 
 MAX_FUNCTIONS = 64
 _CHECKED_DERIVATIVES = 4
@@ -64,7 +64,7 @@ class _Polynomials(CellBasis):
         (place,) = Legendre(1, self.domain).cells
         parts = [in_reference(function, place.origin, place.scale) for function in self.functions]
         terms = [
-            Term(
+            MatrixTerm(
                 constant,
                 [LEGENDRE.from_polynomial(part[constant]) if constant in part else {} for part in parts],
             )
@@ -157,10 +157,8 @@ class CustomBasis(Basis):
         entries: dict[tuple[int, int], sympy.Expr] = {}
         places: dict[sympy.Expr, int] = {}
         for j, derivative in enumerate(self._derivatives(1)):
-            for addend in sympy.Add.make_args(sympy.expand_mul(derivative)) if derivative != 0 else ():
-                constant, function = addend.as_independent(X, as_Add=False)
-                place = places.setdefault(function, len(places)), j
-                entries[place] = entries.get(place, 0) + constant
+            for function, constant in terms_of(sympy.expand_mul(derivative)).items():
+                entries[places.setdefault(function, len(places)), j] = constant
         target = CustomBasis(list(places) or self.functions[:1], self.domain)
         return target, ExactMatrix.from_entries((target.size, self.size), entries)
 
@@ -197,7 +195,7 @@ class CustomBasis(Basis):
             with np.errstate(all="ignore"):
                 columns = np.broadcast_arrays(x, *_compiled(tuple(functions))(x))[1:]
             return FLOAT64.array(np.stack(columns, axis=1)) @ change.rounded().T
-        balls = Balls((arithmetic.bits + GUARD_BITS + int(np.log2(min(amplification, 1e300)))) // 3)
+        balls = guarded(arithmetic.bits + int(np.log2(min(amplification, 1e300))))
         with balls.context():
             table = [
                 [self._ball(function, point) for function in functions]

@@ -1,26 +1,24 @@
 """Another family's functions times powers of the distances to the ends, as solutions have at a singular end."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import comb
-from typing import Self
 
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
 from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.expressions import enclose, sign_of
 from exacttensor.arithmetic.rigorous.functions import as_exponent
 from exacttensor.bases.arguments import Orders, listed
-from exacttensor.bases.basis import Basis, ChangedBasis, Points
+from exacttensor.bases.basis import Basis, DerivedBasis, Points
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.evaluation import as_balls
-from exacttensor.bases.exact.guard_bits import GUARD_BITS
+from exacttensor.bases.exact.guard_bits import guarded
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.integrals.breakpoints import segments
-from exacttensor.bases.interval import Interval
 from exacttensor.bases.parameters import Exact, refuse_parameters
 from exacttensor.errors import InputError, NonFiniteError, NotExactError
 from exacttensor.formulas.numbers import exact_number
@@ -28,17 +26,16 @@ from exacttensor.formulas.symbols import X
 
 
 @dataclass(frozen=True, init=False)
-class EndPowers(Basis):
+class EndPowers(DerivedBasis):
     """The functions m · φₖ, where φ is `parent` and m = (x − start)ᵃ (end − x)ᵇ for `exponents` (a, b).
 
-    An infinite end takes the exponent 0. Integrals that diverge are refused, as for any family.
+    An infinite end takes the exponent 0. Integrals that diverge are refused, as for any family. `smoothness` is
+    that inside the domain; the ends are judged by `end_values`.
     """
 
-    parent: Basis
     exponents: tuple[sympy.Expr, sympy.Expr]
 
     name = "end-powers"
-    is_composite = True
 
     def __init__(self, parent: Basis, exponents: Iterable[Exact]) -> None:
         if not isinstance(parent, CellBasis):
@@ -50,21 +47,7 @@ class EndPowers(Basis):
         ends = parent.domain.start, parent.domain.end
         if any(power != 0 and not end.is_finite for power, end in zip(powers, ends, strict=True)):
             raise InputError("the exponent at an infinite end is 0")
-        object.__setattr__(self, "parent", parent)
-        object.__setattr__(self, "exponents", powers)
-
-    @property
-    def size(self) -> int:  # type: ignore[override]
-        return self.parent.size
-
-    @property
-    def domain(self) -> Interval:  # type: ignore[override]
-        return self.parent.domain
-
-    @property
-    def smoothness(self) -> float:
-        """Inside the domain; the ends are judged by `end_values`."""
-        return self.parent.smoothness
+        self._settle(parent=parent, exponents=powers)
 
     @cached_property
     def envelope(self) -> sympy.Expr:
@@ -81,9 +64,6 @@ class EndPowers(Basis):
         terms = [(comb(order, i) * self.envelope.diff(X, i), order - i) for i in range(order + 1)]
         return [term for term in terms if term[0] != 0]
 
-    def resized(self, size: int) -> Self:
-        return replace(self, parent=self.parent.resized(size))
-
     def _expression(self, i: int) -> sympy.Expr:
         return self.envelope * self.parent.expression(i, X)
 
@@ -95,7 +75,7 @@ class EndPowers(Basis):
     def _integrals(self, weight: sympy.Expr) -> ExactMatrix:
         return self.parent.integrals(weight * self.envelope)
 
-    def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
+    def _joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
         """Return the Friedrichs form ∫ p u′v′ + q u v between these functions and others with the same powers.
 
         At an end where p m m′ tends to some ℓ ≠ 0, as for −u″ − u/(4x²) with m = √x, the two integrals diverge
@@ -103,8 +83,6 @@ class EndPowers(Basis):
         form is ∫ p m² φ′² + (q m − (p m′)′) m φ². By parts, that is the joint integral plus ℓ φ² at the start,
         or minus ℓ φ² at the end.
         """
-        if isinstance(other, ChangedBasis):
-            return None if (matrix := other.joint_energy(p, q, self)) is None else matrix.T
         if not (isinstance(other, EndPowers) and other.envelope == self.envelope):
             return None
         m, slope, left, right = self.envelope, self.envelope.diff(X), self.parent, other.parent
@@ -153,14 +131,14 @@ class EndPowers(Basis):
             unit.matrix(sympy.expand_mul(factor / target.envelope, deep=False), (0, k), self.parent)
             for factor, k in self._leibniz(1)
         ]
-        return target, unit.change.T @ total(parts, (frame.size, self.size))  # type: ignore[attr-defined]
+        return target, unit.change.T @ total(parts, (frame.size, self.size))
 
     def _evaluate(
         self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
     ) -> Array:
         if arithmetic == RATIONALS:
             raise NotExactError("these basis functions take irrational values; use floats or balls")
-        balls, terms = Balls((arithmetic.bits + GUARD_BITS) // 3), []
+        balls, terms = guarded(arithmetic.bits), []
         for factor, k in self._leibniz(order):
             if arithmetic == FLOAT64:
                 x = np.clip(FLOAT64.array(points), float(self.domain.start), float(self.domain.end))

@@ -14,7 +14,7 @@ from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.recurrences import RADII, Index, RecurrenceSystem
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series
-from exacttensor.bases.exact.terms import Squares, Term, exact_root
+from exacttensor.bases.exact.terms import MatrixTerm, Squares, exact_root
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.parameters import Exact, constant
 
@@ -90,7 +90,7 @@ class Hermite(SingleCellBasis):
         return Cell(HERMITE, self.centre, self.scale, ())
 
     def _cells(self) -> list[Cell]:
-        functions = Term(
+        functions = MatrixTerm(
             1 / exact_root(self.scale * HERMITE.norm_constant), self._rows(), HERMITE.squares(self.size)
         )
         return [replace(self._place(), parts=(functions,))]

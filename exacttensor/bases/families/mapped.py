@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import RATIONALS, Arithmetic, Array, Balls
+from exacttensor.arithmetic import RATIONALS, Arithmetic, Array
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import MAX_DERIVATIVE, Orders, positive
-from exacttensor.bases.basis import Basis, ChangedBasis, Points
+from exacttensor.bases.basis import Basis, ChangedBasis, DerivedBasis, Points
+from exacttensor.bases.cell_basis import by_columns
 from exacttensor.bases.cells.evaluation import as_balls
-from exacttensor.bases.exact.blocks import stacked
-from exacttensor.bases.exact.guard_bits import GUARD_BITS
+from exacttensor.bases.exact.guard_bits import guarded
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.integrals.breakpoints import derivative_of
 from exacttensor.bases.interval import Interval
@@ -69,7 +69,7 @@ class ChangeOfVariable(NamedTuple):
 
 
 @dataclass(frozen=True, init=False)
-class Mapped(Basis):
+class Mapped(DerivedBasis):
     """The functions φₖ(t(x)) of a `parent` on (0, 1), (−1, 0) or (−1, 1), on a half-line or the line.
 
     With y = (x − centre)/scale, the "algebraic" map has y = t/(1 − |t|) on a half-line and t/(1 − t²) on the line.
@@ -77,14 +77,12 @@ class Mapped(Basis):
     that tend to their limits like powers of x, or of exp(−|y|). With an `order`, they are the derivatives in x.
     """
 
-    parent: Basis
     kind: str
     scale: sympy.Expr
     centre: sympy.Expr
     order: int
 
     name = "mapped"
-    is_composite = True
 
     def __init__(
         self, parent: Basis, kind: str = "algebraic", scale: Exact = 1, centre: Exact = 0, order: int = 0
@@ -93,10 +91,9 @@ class Mapped(Basis):
         is_raw = isinstance(parent, Basis) and parent.raw is parent
         if not is_raw or (parent.domain.start, parent.domain.end) not in _MAPS[kind]:
             raise InputError(f"a map takes raw functions on (0, 1), (-1, 0) or (-1, 1), not {parent!r}")
-        fields = parent, kind, positive(scale, "the scale of a basis"), exact_number(centre)
-        object.__setattr__(self, "order", whole(order, "a derivative order", 0, MAX_DERIVATIVE))
-        for name, value in zip(("parent", "kind", "scale", "centre"), fields, strict=True):
-            object.__setattr__(self, name, value)
+        scale = positive(scale, "the scale of a basis")
+        order = whole(order, "a derivative order", 0, MAX_DERIVATIVE)
+        self._settle(parent=parent, kind=kind, scale=scale, centre=exact_number(centre), order=order)
         refuse_parameters(self, "a mapped basis")
 
     @cached_property
@@ -105,10 +102,6 @@ class Mapped(Basis):
         ends = int(self.parent.domain.start), int(self.parent.domain.end)
         return ChangeOfVariable(self.kind, ends, self.scale, self.centre)
 
-    @property
-    def size(self) -> int:  # type: ignore[override]
-        return self.parent.size
-
     @cached_property
     def domain(self) -> Interval:  # type: ignore[override]
         return Interval(*(end * sympy.oo if end else self.centre for end in self.map.ends))
@@ -116,9 +109,6 @@ class Mapped(Basis):
     @property
     def smoothness(self) -> float:
         return max(self.parent.smoothness - self.order, -1)
-
-    def resized(self, size: int) -> Self:
-        return replace(self, parent=self.parent.resized(size))
 
     def multiplies_with(self, other: "Mapped") -> bool:
         """Return whether products of the two families' functions are the mapped products of their parents'."""
@@ -141,8 +131,7 @@ class Mapped(Basis):
         if isinstance(other, ChangedBasis):
             return other.matrix(weight, orders[::-1], self).T
         if not (isinstance(other, Mapped) and other.map == self.map):
-            functions = (derivative_of(f, self.domain, orders[1]) for f in other.expressions(X))
-            return stacked([self._integrals(weight * f, orders[0]).T for f in functions]).T
+            return by_columns(self._integrals, weight, orders, other)
         measure = self.map.pulled_back(weight, 1)
         parts = [
             self.parent.matrix(measure * a * b, (k, n), other.parent)
@@ -156,9 +145,7 @@ class Mapped(Basis):
         parts = [self.parent.matrix(measure * a, (k, 0), one) for a, k in self._chain_rule(order)]
         return total(parts, (self.size, 1))
 
-    def joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
-        if isinstance(other, ChangedBasis):
-            return None if (matrix := other.joint_energy(p, q, self)) is None else matrix.T
+    def _joint_energy(self, p: sympy.Expr, q: sympy.Expr, other: Basis) -> ExactMatrix | None:
         if not (isinstance(other, Mapped) and self.multiplies_with(other)):
             return None
         return self.parent.joint_energy(self.map.pulled_back(p, -1), self.map.pulled_back(q, 1), other.parent)
@@ -181,7 +168,7 @@ class Mapped(Basis):
     ) -> Array:
         if arithmetic == RATIONALS:
             raise NotExactError("these basis functions take irrational values; use floats or balls")
-        balls = Balls((arithmetic.bits + GUARD_BITS) // 3)
+        balls = guarded(arithmetic.bits)
         with balls.context():
             places = np.array([enclose(self.map.inverse, {X: x}) for x in as_balls(points, arithmetic)])
             terms = [(np.array([enclose(c, {X: t}) for t in places]), k) for c, k in self._chain_rule(order)]

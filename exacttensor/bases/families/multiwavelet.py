@@ -10,7 +10,7 @@ from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.sparse import Series
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.families.piecewise import MAX_BREAKPOINTS, PiecewiseLegendre
 from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import LEGENDRE
@@ -86,7 +86,7 @@ class Multiwavelet(CellBasis):
                         halves[half % 2], pieces, piece
                     )
             origin = self.domain.start + (2 * position + 1) * scale
-            cells.append(Cell(LEGENDRE, origin, scale, (Term(sympy.S.One, rows[: self.size]),)))
+            cells.append(Cell(LEGENDRE, origin, scale, (MatrixTerm(sympy.S.One, rows[: self.size]),)))
         return cells
 
     def _frame(self, count: int) -> CellBasis:

@@ -15,7 +15,7 @@ from exacttensor.bases.cell_basis import CellBasis, shifted
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.system import System
 from exacttensor.bases.exact.sparse import Series, accumulate
-from exacttensor.bases.exact.terms import Term, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, to_fmpq
 from exacttensor.bases.families.laguerre import LAGUERRE, half_line_cell
 from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import LEGENDRE
@@ -228,7 +228,7 @@ class PiecewiseBasis(CellBasis):
                     parts[position][rest] = self._empty()
                 accumulate(parts[position][rest][i], series, to_fmpq(rational))
         return [
-            replace(cell, parts=tuple(map(Term, part, part.values())))
+            replace(cell, parts=tuple(map(MatrixTerm, part, part.values())))
             for cell, part in zip(places, parts, strict=True)
         ]
 

@@ -12,7 +12,7 @@ from exacttensor.arithmetic.rigorous.functions import SWITCHES
 from exacttensor.arithmetic.rigorous.zeros import critical_parts
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact import sparse
-from exacttensor.bases.exact.terms import Term, rational_parts, to_fmpq
+from exacttensor.bases.exact.terms import MatrixTerm, rational_parts, to_fmpq
 from exacttensor.bases.integrals.breakpoints import Segment
 from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.signs import compare
@@ -27,7 +27,7 @@ class _NoClosedForm(Exception):
     pass
 
 
-def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[Term] | None:
+def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[MatrixTerm] | None:
     """Return ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells, or None without a closed form.
 
     A moment that diverges at a pole counts as 0: the functions that cancel the pole do not use it.
@@ -62,7 +62,7 @@ def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[Te
             parts[constant][k] = value
     squares = system.squares(shape[0]), right.system.squares(shape[1])
     return [
-        Term(
+        MatrixTerm(
             constant,
             sparse.from_dense(system.products(np.array(values, dtype=object), right.system, shape)),
             *squares,

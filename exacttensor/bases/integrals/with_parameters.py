@@ -5,7 +5,7 @@ from dataclasses import replace
 import sympy
 
 from exacttensor.bases.cells.cell import Cell
-from exacttensor.bases.exact.terms import Term
+from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.integrals.breakpoints import segments
 from exacttensor.bases.integrals.closed_forms import closed_products
 from exacttensor.bases.parameters import names, parameters_of, real_stand_ins
@@ -28,7 +28,7 @@ def in_reference_variable(weight: sympy.Expr, cell: Cell) -> sympy.Expr:
     return mapped.replace(lambda node: node.is_Pow or (node.is_Function and not node.is_Piecewise), cancelled)
 
 
-def reference_products(left: Cell, right: Cell, weight: sympy.Expr) -> tuple[list[Term], sympy.Expr]:
+def reference_products(left: Cell, right: Cell, weight: sympy.Expr) -> tuple[list[MatrixTerm], sympy.Expr]:
     """Return the terms of `closed_products` for a weight in t, and that weight at sample values of its parameters.
 
     The terms hold where the integrals converge, which the sample lets the caller check.
@@ -50,9 +50,8 @@ def reference_products(left: Cell, right: Cell, weight: sympy.Expr) -> tuple[lis
         )
     back = {stand_in: symbol for symbol, stand_in in real.items()}
     samples = {symbol: -2 if symbol.is_nonpositive else 2 for symbol in free}
-    return [replace(term, constant=_real(term.constant).xreplace(back)) for term in terms], weight.xreplace(
-        samples
-    )
+    restored = [replace(term, constant=_real(term.constant).xreplace(back)) for term in terms]
+    return restored, weight.xreplace(samples)
 
 
 def _real(constant: sympy.Expr) -> sympy.Expr:
