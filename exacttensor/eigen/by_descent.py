@@ -10,14 +10,11 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.eigen.by_sweeps import by_sweeps
 from exacttensor.eigen.outcome import Outcome
-from exacttensor.eigen.settings import SolveSettings, States
+from exacttensor.eigen.settings import DESCENT_RANK, DESCENT_STEPS, SolveSettings, States
 from exacttensor.eigen.start.warm import projected
 from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.problem.problem import Problem
-
-DESCENT_STEPS = 1000
-DESCENT_RANK = 10
 
 
 def by_descent(problem: Problem, settings: SolveSettings, policy: Policy, wells: Sequence[Well]) -> Outcome:
@@ -49,7 +46,7 @@ def by_descent(problem: Problem, settings: SolveSettings, policy: Policy, wells:
         from exacttensor.eigen.descent.tree import minimise_tree
 
         rank = settings.rank or max(core.shape[-1] for core in reference.function.tensor.arrays)
-        function, values, minimum = minimise_tree(problem, bases, rank, steps, settings.method, settings)
+        function, values, minimum = minimise_tree(problem, bases, rank, steps, settings)
         losses = tuple(settings.arithmetic.export(values).tolist())
         trail = [float(loss) / settings.states for loss in minimum.history]
         interrupted = minimum.interrupted

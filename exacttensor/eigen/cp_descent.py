@@ -10,6 +10,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.checks import one_of
 from exacttensor.eigen.cp_quotient import Copies, CPQuotient, cp_operator
 from exacttensor.eigen.descent.scaled_coordinates import descent_optimiser, in_scaled_coordinates
+from exacttensor.eigen.settings import DESCENT_STEPS
 from exacttensor.errors import MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.discrete import DiscreteOperator
@@ -17,7 +18,6 @@ from exacttensor.operators.problem.problem import Problem
 from exacttensor.optimize import Optimiser
 from exacttensor.optimize.descent import Descent
 from exacttensor.optimize.driver import real_floating, run
-from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.limits import check_entries
 
@@ -36,16 +36,8 @@ def descend(
     """Run an optimiser on the coefficients of `start` just as they are; `progress` labels a bar."""
     arithmetic = real_floating(operator.arithmetic, "a descent")
     quotient = CPQuotient(operator, start.rank, copies, steps)
-    with progress_bar(progress or "", steps, progress is not None) as advance:
-        found = run(
-            quotient,
-            quotient.parameters(start.tensor),
-            optimiser,
-            steps,
-            arithmetic,
-            lambda step, loss, parameters: advance(f"loss {float(loss):.12g}"),
-            interruptible,
-        )
+    first = quotient.parameters(start.tensor)
+    found = run(quotient, first, optimiser, steps, arithmetic, interruptible=interruptible, label=progress)
     history = map(arithmetic.export, [*found.history, quotient.value(found.parameters)])
     return Descent(
         CPFunction(quotient.tensor(found.parameters), start.bases), tuple(history), found.interrupted
@@ -56,7 +48,7 @@ def minimise_cp(
     problem: Problem,
     bases: Sequence[Basis],
     rank: int,
-    steps: int = 1000,
+    steps: int = DESCENT_STEPS,
     method: str = "adam",
     arithmetic: Floating | None = None,
     *,
@@ -85,7 +77,7 @@ def minimise_cp(
         first = _continued(start, bases, frames, first)
     resumes = start is not None
     optimiser = descent_optimiser(
-        method, steps, learning_rate, dimension, resumes, slope=min(gaps) / rank, step=0.2 * rank / max(gaps)
+        method, steps, learning_rate, gaps, resumes, slope=min(gaps) / rank, step=0.2 * rank / max(gaps)
     )
     label = method if progress else None
     found = descend(operator, CPFunction(first, bases), optimiser, steps, None, label, True)

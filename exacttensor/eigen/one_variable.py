@@ -36,7 +36,7 @@ DENSE_COST, BANDED_COST = 2000, 50
 """Multiplications, times size³, that a solve counts as if its matrix is of dense balls, or of exact bands."""
 
 
-class Spectrum(NamedTuple):
+class LevelsInBasis(NamedTuple):
     """Some levels of a 1-D operator in one basis, with one column and one tail for each."""
 
     basis: Basis
@@ -56,7 +56,7 @@ def spectrum(
     enough: float,
     arithmetic: Floating,
     quantum: float,
-) -> Spectrum:
+) -> LevelsInBasis:
     """Return the wanted levels: by LAPACK in float64, then refined until `enough` energy remains.
 
     With a `quantum`, the basis is that of an oscillator, and only the levels of its well count.
@@ -87,7 +87,7 @@ def spectrum(
     tails = estimate_tails(
         arithmetic.to_float(vectors[chosen])[..., None], *gauge, well.energy, _stride(basis, well)
     )
-    return Spectrum(basis, values[chosen], vectors[chosen].T, tails, remainder, span, levels[~own])
+    return LevelsInBasis(basis, values[chosen], vectors[chosen].T, tails, remainder, span, levels[~own])
 
 
 _shared_basis = lru_cache(maxsize=256)(choose_basis)

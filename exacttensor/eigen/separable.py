@@ -11,7 +11,7 @@ import numpy as np
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.loop import Estimate, Refinable, Step, refine
 from exacttensor.adapt.policy import SHARE, Policy
-from exacttensor.eigen.one_variable import MARGIN, SMALL_SIZE, OneVariable, Spectrum
+from exacttensor.eigen.one_variable import MARGIN, SMALL_SIZE, LevelsInBasis, OneVariable
 from exacttensor.eigen.outcome import Outcome
 from exacttensor.eigen.settings import SolveSettings
 from exacttensor.eigen.spectrum.false_levels import MOST_LEVELS
@@ -117,7 +117,7 @@ def _solve_together(due: Sequence[OneVariable], relative: float) -> float:
     return work
 
 
-def _basis_error(spectra: Sequence[Spectrum], excitations: Sequence[Excitation]) -> float:
+def _basis_error(spectra: Sequence[LevelsInBasis], excitations: Sequence[Excitation]) -> float:
     ground = sum(one.tails[0].error for one in spectra)
     return ground + max(sum(spectra[j].tails[level].error for j, level in state) for state in excitations)
 

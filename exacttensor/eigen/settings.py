@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias
+from typing import SupportsFloat, TypeAlias
 
 from exacttensor.adapt.policy import LEAST_TOLERANCE
 from exacttensor.arithmetic import Floating
@@ -19,8 +19,10 @@ from exacttensor.tensors.tree import DimensionTree
 
 MAX_STATES = 500
 MAX_RANK = 1000
-DESCENT_TOLERANCE = 1e-6
+DESCENT_TOLERANCE, DESCENT_STEPS, DESCENT_RANK = 1e-6, 1000, 10
+"""The defaults of a descent; the rank is that for a coupled problem."""
 
+Number: TypeAlias = float | str | SupportsFloat
 States: TypeAlias = TreeFunction | CPFunction
 
 
@@ -73,7 +75,7 @@ class SolveSettings:
         return DimensionTree.linear(dimension) if self.tree is None else self.tree
 
 
-def read_positive(value: Any, name: str) -> float | None:
+def read_positive(value: Number | None, name: str) -> float | None:
     """Return a positive number, given also as text, or None."""
     if value is None:
         return None
@@ -85,7 +87,7 @@ def read_positive(value: Any, name: str) -> float | None:
     return number
 
 
-def read_sizes(size: Any, dimension: int, states: int) -> tuple[int, ...] | None:
+def read_sizes(size: int | Iterable[int] | None, dimension: int, states: int) -> tuple[int, ...] | None:
     """Return one basis size for each variable, from one for all or from a list."""
     if size is None:
         return None

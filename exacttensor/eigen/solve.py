@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from os import PathLike
-from typing import SupportsFloat, TypeAlias
 
 from exacttensor.adapt.policy import MOST_DIGITS
 from exacttensor.arithmetic import FLOAT64, chosen
@@ -17,18 +16,13 @@ from exacttensor.eigen.result import EigenResult
 from exacttensor.eigen.settings import (
     MAX_RANK,
     MAX_STATES,
+    Number,
     SolveSettings,
     States,
     read_positive,
     read_sizes,
 )
-from exacttensor.errors import (
-    FileFormatError,
-    InputError,
-    LimitError,
-    MismatchError,
-    ToleranceWarning,
-)
+from exacttensor.errors import FileFormatError, InputError, LimitError, MismatchError, ToleranceWarning
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage import archive
 from exacttensor.tensors import arguments
@@ -37,8 +31,6 @@ MAX_FIRST = 1500
 """The number of the highest level, for which the largest basis leaves room."""
 
 METHODS = ("sweep", "adam", "lbfgs", "gd", "tnn")
-
-Number: TypeAlias = float | str | SupportsFloat
 
 
 @isolated

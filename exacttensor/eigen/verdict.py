@@ -9,9 +9,7 @@ from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import Balls
 from exacttensor.certify.certificate import Certificate
 from exacttensor.eigen.outcome import STOPS, Outcome
-from exacttensor.eigen.settings import (
-    SolveSettings,
-)
+from exacttensor.eigen.settings import SolveSettings
 from exacttensor.eigen.spectrum.barrier import escaped_levels
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tabulation import some

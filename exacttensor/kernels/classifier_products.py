@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from exacttensor.kernels.cache import compiled, entry_point
-from exacttensor.kernels.simd import BYTES, load, store, total, unfused_sum
+from exacttensor.kernels.cp_layout import BYTES
+from exacttensor.kernels.simd import load, store, total, unfused_sum
 
 _CACHE_BYTES = 30_000  # of the array that a kernel reads again and again
 

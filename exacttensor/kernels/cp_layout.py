@@ -6,8 +6,9 @@ import numpy as np
 
 from exacttensor.arithmetic import Array
 
-LANES = 8
-"""The float64 numbers in one vector of the compiled kernels, which pad the pairs to a multiple of it."""
+BYTES = 64
+LANES = BYTES // 8
+"""One vector of the compiled kernels, and the float64 numbers in it. They pad the pairs to a multiple of that."""
 
 
 def term_pairs(rank: int, multiple: int = 1) -> Array:

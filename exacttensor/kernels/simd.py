@@ -20,8 +20,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from exacttensor.arithmetic.interface import Array
+from exacttensor.kernels.cp_layout import BYTES
 
-BYTES = 64
 LONGEST_TILE = 8
 
 

@@ -14,6 +14,7 @@ from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar, requested
 from exacttensor.arithmetic.precision import unlocked
 from exacttensor.checks import whole
 from exacttensor.errors import DivergenceError, InputError, MismatchError, NonFiniteError
+from exacttensor.progress import progress_bar
 from exacttensor.tabulation import some
 
 Objective: TypeAlias = Callable[[list[Array]], tuple[Scalar, Sequence[Array]]]
@@ -42,7 +43,7 @@ class Minimum:
     interrupted: bool = False
 
 
-class _Checked:
+class _CheckedObjective:
     """An objective as an optimiser sees it: in working numbers, with gradients that are like the parameters."""
 
     def __init__(self, objective: Objective, arithmetic: Floating) -> None:
@@ -94,19 +95,25 @@ def run(
     asked: Floating,
     callback: Callable[[int, Scalar, list[Array]], object] | None = None,
     interruptible: bool = False,
+    label: str | None = None,
 ) -> Minimum:
-    """Return `minimise` with all numbers as `asked` holds them; in a working arithmetic, nothing is converted."""
-    work = asked.working
+    """Return `minimise` with all numbers as `asked` holds them; in a working arithmetic, nothing is converted.
+
+    With a `label`, a terminal shows the progress.
+    """
+    work, steps = asked.working, whole(steps, "steps", 0, sys.maxsize)
     current = [_start(array, work) for array in parameters]
     history: list[Scalar] = []
-    values = optimiser.iterate(_Checked(objective, asked), current, work)
+    values = optimiser.iterate(_CheckedObjective(objective, asked), current, work)
     interrupted = False
     try:
-        with work.context():
-            for value in islice(values, whole(steps, "steps", 0, sys.maxsize)):
+        with work.context(), progress_bar(label or "", steps, bool(label)) as advance:
+            for value in islice(values, steps):
                 if not is_finite(value):
                     raise DivergenceError(f"the loss is {value} at step {len(history)}; lower the step size")
                 history.append(asked.from_working(value))
+                if label:
+                    advance(f"loss {float(value):.12g}")
                 if callback is not None and _reported(callback, history, current, asked):
                     break
     except KeyboardInterrupt:

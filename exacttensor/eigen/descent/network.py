@@ -7,16 +7,16 @@ from time import perf_counter
 from exacttensor.adapt.basis.mean_field import hartree_wells
 from exacttensor.adapt.budget import Contribution, ErrorBudget
 from exacttensor.adapt.loop import Step
+from exacttensor.adapt.policy import FLOAT_TOLERANCE
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.eigen.descent.network_training import (
     LEARNING_RATE,
-    RANK,
     WIDTH,
     random_network,
     train_network,
 )
 from exacttensor.eigen.result import EigenResult
-from exacttensor.eigen.settings import DESCENT_TOLERANCE, SolveSettings
+from exacttensor.eigen.settings import DESCENT_RANK, DESCENT_TOLERANCE, SolveSettings
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.operators.problem.problem import Problem
 
@@ -43,7 +43,7 @@ def by_network(problem: Problem, settings: SolveSettings, solve: Callable[..., E
     with warnings.catch_warnings(action="ignore", category=ToleranceWarning):  # its miss becomes ours
         reference = solve(
             problem,
-            tol=max(tolerance / 10, 1e-14),
+            tol=max(tolerance / 10, FLOAT_TOLERANCE),
             atol=settings.atol and settings.atol / 10,
             lower=False,
             progress=settings.progress,
@@ -57,7 +57,7 @@ def by_network(problem: Problem, settings: SolveSettings, solve: Callable[..., E
     descent = train_network(
         problem,
         wells,
-        random_network(problem, wells, settings.rank or RANK, width, settings.seed),
+        random_network(problem, wells, settings.rank or DESCENT_RANK, width, settings.seed),
         settings.steps or STEPS,
         learning_rate=settings.learning_rate or LEARNING_RATE,
         target=level + allowed / 2,

@@ -12,12 +12,11 @@ from exacttensor.eigen.descent.network_quotient import GAUSS_POINTS, NetworkQuot
 from exacttensor.functions.network import NetworkFunction, Windows
 from exacttensor.functions.network_layers import random_layers
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.optimize import LBFGS, Adam, Optimiser, minimise
+from exacttensor.optimize import LBFGS, Adam, Optimiser
+from exacttensor.optimize.driver import run
 from exacttensor.optimize.schedules import one_cycle
-from exacttensor.progress import progress_bar
 from exacttensor.tensors.limits import check_entries
 
-RANK = 10
 WIDTH = 20
 PANELS = 6
 ADAM_STEPS = 300
@@ -80,14 +79,14 @@ def train_network(
         (LBFGS(), steps - adam_steps),
     ]
     parameters, history = list(start.parameters), []
-    with progress_bar("tnn", steps, progress) as advance, np.errstate(all="ignore"):
+    label = "tnn" if progress else None
 
-        def reached(step: int, loss: float, parameters: list[np.ndarray]) -> bool:
-            advance(f"loss {loss:.12g}")
-            return loss <= target
+    def reached(step: int, loss: float, parameters: list[np.ndarray]) -> bool:
+        return loss <= target
 
+    with np.errstate(all="ignore"):
         for optimiser, count in stages:
-            found = minimise(objective, parameters, optimiser, count, FLOAT64, reached, interruptible=True)
+            found = run(objective, parameters, optimiser, count, FLOAT64, reached, True, label)
             parameters = found.parameters
             history += found.history
             if found.interrupted:

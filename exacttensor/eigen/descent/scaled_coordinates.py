@@ -100,7 +100,7 @@ def descent_optimiser(
     method: str,
     steps: int,
     learning_rate: float | None,
-    dimension: int,
+    gaps: Sequence[float],
     resumes: bool,
     slope: float,
     step: float,
@@ -114,5 +114,5 @@ def descent_optimiser(
     if method == "gd":
         return GradientDescent(learning_rate or step)
     # A step of η in every coordinate changes the product of d factors by about η √d.
-    rate = learning_rate or (0.003 if resumes else 0.03) / math.sqrt(dimension)
+    rate = learning_rate or (0.003 if resumes else 0.03) / math.sqrt(len(gaps))
     return Adam(one_cycle(rate, steps), epsilon=1e-8 * slope)

@@ -17,7 +17,6 @@ from exacttensor.operators.problem.problem import Problem
 from exacttensor.operators.tree_contraction import Contraction
 from exacttensor.optimize import Minimum
 from exacttensor.optimize.driver import run
-from exacttensor.progress import progress_bar
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 
@@ -44,7 +43,7 @@ class TreeQuotient:
 
 
 def minimise_tree(
-    problem: Problem, bases: Sequence[Basis], rank: int, steps: int, method: str, settings: SolveSettings
+    problem: Problem, bases: Sequence[Basis], rank: int, steps: int, settings: SolveSettings
 ) -> tuple[TreeFunction, Array, Minimum]:
     """Return orthonormal Ritz states, their values, and the optimiser's record.
 
@@ -53,17 +52,11 @@ def minimise_tree(
     arithmetic, tree = settings.arithmetic, settings.tree_for(problem.dimension)
     plain = Contraction(discretise(problem.operator(tree), bases, arithmetic))
     matrices, frames, gaps = in_scaled_coordinates(problem, bases, plain.operator.matrices, arithmetic)
-    resumes = settings.start is not None
+    method, resumes = settings.method, settings.start is not None
     optimiser = descent_optimiser(
-        method,
-        steps,
-        settings.learning_rate,
-        problem.dimension,
-        resumes,
-        slope=min(gaps),
-        step=0.1 / sum(gaps),
+        method, steps, settings.learning_rate, gaps, resumes, min(gaps), 0.1 / sum(gaps)
     )
-    with arithmetic.context(), progress_bar(method, steps, settings.progress) as advance:
+    with arithmetic.context():
         if settings.start is None:
             first = _disturbed_products(problem, bases, gaps, rank, settings)
         else:
@@ -71,15 +64,10 @@ def minimise_tree(
             first = first.apply(
                 {j: arithmetic.solve(f, arithmetic.eye(len(f))) for j, f in enumerate(frames)}
             )
-        minimum = run(
-            TreeQuotient(plain.with_matrices(matrices)),
-            orthonormal_states(tree, first.arrays, arithmetic),
-            optimiser,
-            steps,
-            arithmetic,
-            lambda step, loss, parameters: advance(f"loss {float(loss):.12g}"),
-            interruptible=True,
-        )
+        quotient = TreeQuotient(plain.with_matrices(matrices))
+        cores = orthonormal_states(tree, first.arrays, arithmetic)
+        label = method if settings.progress else None
+        minimum = run(quotient, cores, optimiser, steps, arithmetic, interruptible=True, label=label)
         tensor = first.with_cores(minimum.parameters).apply(dict(enumerate(frames)))
         cores = orthonormal_states(tree, tensor.arrays, arithmetic)
         values, rotation = arithmetic.eigh(plain.upward(cores, rescale=False)[0][-1][1])

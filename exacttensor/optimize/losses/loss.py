@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -23,7 +24,6 @@ from exacttensor.optimize.losses.plan import LossPlan
 from exacttensor.optimize.losses.program import Program
 from exacttensor.optimize.losses.quantities import LossFormula, Quantity
 from exacttensor.optimize.losses.unknowns import Function, Unknown
-from exacttensor.progress import progress_bar
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 
@@ -44,7 +44,7 @@ class Loss:
     A loss is also an objective for `minimise` and `check_gradient`: `loss(loss.parameters)` is (value, gradients).
     """
 
-    def __init__(self, formula: Callable[..., Any], *starts: Function) -> None:
+    def __init__(self, formula: Callable[..., Quantity], *starts: Function) -> None:
         if not callable(formula) or not starts or not all(isinstance(start, Function) for start in starts):
             raise InputError(
                 "a loss takes a formula, and a CP or tree function to start from for each unknown"
@@ -201,20 +201,12 @@ class Loss:
         with precision(self._bits):  # so that the objective may reuse buffers, whatever else calls this loss
             own._prepare(repays_compiling(whole(steps, "steps", 0) * self._work, arithmetic))
 
-        def objective(parameters: list[Array]) -> tuple[Scalar, list[Array]]:
-            return own._evaluate(parameters)
-
+        objective = partial(own._evaluate)
         vars(objective)["is_compiled"] = own.is_compiled
-        with progress_bar("Minimising", steps, progress) as advance, np.errstate(all="ignore"):
-            found = run(
-                *(objective, self._arrays(self.starts), optimiser or LBFGS(), steps, arithmetic),
-                callback=lambda step, value, parameters: (
-                    advance(f"loss {float(value):.12g}") if progress else None
-                ),
-                interruptible=True,
-            )
+        start, label = self._arrays(self.starts), "Minimising" if progress else None
+        with np.errstate(all="ignore"):
+            found = run(objective, start, optimiser or LBFGS(), steps, arithmetic, None, True, label)
         value, slopes = own(found.parameters)
-        start = self._arrays(self.starts)
         growth = self._size(found.parameters) - max(self._size(start), 0)
         if growth > _RUNAWAY_BITS and self._size(slopes) >= self._size(own(start)[1]):
             raise DivergenceError(

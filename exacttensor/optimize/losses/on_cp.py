@@ -79,17 +79,17 @@ class CPProgram(Program):
         self.weights[product] = np.ones(function.tensor.arrays[0].shape[1], int)
         return self.arrays(function)
 
-    def multiplier(self, product: PlannedProduct) -> "_Multiplier":
-        multiplier = _Multiplier(self, product)
+    def multiplier(self, product: PlannedProduct) -> "_CPMultiplier":
+        multiplier = _CPMultiplier(self, product)
         self.weights[product] = multiplier.weights
         return multiplier
 
-    def pairing(self, form: PlannedForm) -> "_Pairing":
+    def pairing(self, form: PlannedForm) -> "_CPPairing":
         pairs = len(self.weights[form.bra]) * len(self.weights[form.ket])
         check_entries(pairs * sum(form.operator.bond), self.arithmetic, "the pairs of terms in an integral")
         if id(form) in self._squares:
             return _FourthPower(self, form, self._squares[id(form)])
-        return (_Symmetric if form.is_symmetric else _Pairing)(self, form)
+        return (_Symmetric if form.is_symmetric else _CPPairing)(self, form)
 
 
 def _times(stack: Array, matrices: Array, arithmetic: Arithmetic) -> Array:
@@ -102,7 +102,7 @@ def _times(stack: Array, matrices: Array, arithmetic: Arithmetic) -> Array:
     return product(stack.reshape(-1, stack.shape[-1]), matrices[0]).reshape(*stack.shape[:2], -1)
 
 
-class _Multiplier:
+class _CPMultiplier:
     """A product has a term for each pair of terms; a square has one for each unordered pair."""
 
     def __init__(self, program: CPProgram, product: PlannedProduct) -> None:
@@ -170,7 +170,7 @@ def _pair_adjoints(
     return summed(adjoint * right[:, columns], rows), summed(adjoint * left[:, rows], columns)
 
 
-class _Pairing:
+class _CPPairing:
     """A form between any two products."""
 
     def __init__(self, program: CPProgram, form: PlannedForm) -> None:
@@ -225,7 +225,7 @@ class _Pairing:
         return found
 
 
-class _Symmetric(_Pairing):
+class _Symmetric(_CPPairing):
     """A form of a product with itself, which needs half of the pairs."""
 
     def _contraction_of(self, program: CPProgram, inputs: list[int]) -> PairContraction:
@@ -255,7 +255,7 @@ def _is_fourth_power(form: PlannedForm) -> bool:
     return is_diagonal and all(rule.combine is None for rule in form.bra.rules)
 
 
-class _FourthPower(_Pairing):
+class _FourthPower(_CPPairing):
     """∫f⁴ by compiled kernels, over the unordered quadruples of terms: about a third of the pairs of pairs."""
 
     def __init__(self, program: CPProgram, form: PlannedForm, square: PlannedProduct) -> None:

@@ -55,14 +55,14 @@ class TreeProgram(Program):
             arrays[-1][tuple(np.arange(rank) % length for length in shape)] = self.arithmetic.scalar(1)
         return arrays
 
-    def multiplier(self, product: PlannedProduct) -> "_Multiplier":
-        return _Multiplier(product, self.arithmetic)
+    def multiplier(self, product: PlannedProduct) -> "_TreeMultiplier":
+        return _TreeMultiplier(product, self.arithmetic)
 
-    def pairing(self, form: PlannedForm) -> "_Pairing":
-        return _Pairing(self, form)
+    def pairing(self, form: PlannedForm) -> "_TreePairing":
+        return _TreePairing(self, form)
 
 
-class _Multiplier:
+class _TreeMultiplier:
     def __init__(self, product: PlannedProduct, arithmetic: Arithmetic) -> None:
         self._rules, self._arithmetic = product.rules, arithmetic
 
@@ -109,7 +109,7 @@ class _Forms(Contraction):
         return int(self.arithmetic.split(message)[1])
 
 
-class _Pairing:
+class _TreePairing:
     def __init__(self, program: TreeProgram, form: PlannedForm) -> None:
         self._program, self._form = program, form
         self._contraction: Contraction = _Forms(form.operator)

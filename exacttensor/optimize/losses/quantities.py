@@ -1,9 +1,10 @@
 """Numbers that depend on the unknown functions: a formula in their integrals, and its derivatives by them."""
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from fractions import Fraction
+from typing import Any, NoReturn, TypeAlias, Union
 
 import numpy as np
 import sympy
@@ -12,6 +13,8 @@ from exacttensor.arithmetic import RATIONALS, Arithmetic, Scalar
 from exacttensor.errors import InputError, NotExactError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.functions.traced import Traced
+
+Number: TypeAlias = Union["Quantity", float, Fraction, sympy.Expr]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,14 +31,14 @@ class Quantity:
     _op_priority = 100.0  # a sympy constant on the left defers to it
 
     @staticmethod
-    def of(value: Any) -> "Quantity":
+    def of(value: Number) -> "Quantity":
         if isinstance(value, Quantity):
             return value
         return Quantity(
             "constant", datum=value if getattr(value, "free_symbols", None) else exact_number(value)
         )
 
-    def _with(self, operation: str, other: Any, reflected: bool = False) -> "Quantity":
+    def _with(self, operation: str, other: Number, reflected: bool = False) -> "Quantity":
         if isinstance(other, Traced):
             return NotImplemented
         left, right = (Quantity.of(other), self) if reflected else (self, Quantity.of(other))
@@ -48,10 +51,10 @@ class Quantity:
             return right
         return Quantity(operation, (left, right))
 
-    def __add__(self, other: Any) -> "Quantity":
+    def __add__(self, other: Number) -> "Quantity":
         return self._with("+", other)
 
-    def __mul__(self, other: Any) -> "Quantity":
+    def __mul__(self, other: Number) -> "Quantity":
         return self._with("*", other)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -59,19 +62,19 @@ class Quantity:
     def __neg__(self) -> "Quantity":
         return self * -1
 
-    def __sub__(self, other: Any) -> "Quantity":
+    def __sub__(self, other: Number) -> "Quantity":
         return self + -other
 
-    def __rsub__(self, other: Any) -> "Quantity":
+    def __rsub__(self, other: Number) -> "Quantity":
         return -self + other
 
-    def __truediv__(self, other: Any) -> "Quantity":
+    def __truediv__(self, other: Number) -> "Quantity":
         return self._with("/", other)
 
-    def __rtruediv__(self, other: Any) -> "Quantity":
+    def __rtruediv__(self, other: Number) -> "Quantity":
         return self._with("/", other, reflected=True)
 
-    def __pow__(self, exponent: Any) -> "Quantity":
+    def __pow__(self, exponent: Number) -> "Quantity":
         if isinstance(exponent, Quantity):
             return (self.log() * exponent).exp()
         power = exact_number(exponent)
@@ -79,7 +82,7 @@ class Quantity:
             return self.operands[0]  # so a squared norm has a gradient at zero
         return Quantity.of(1) if power == 0 else Quantity("**", (self,), power)
 
-    def __rpow__(self, base: Any) -> "Quantity":
+    def __rpow__(self, base: Number) -> "Quantity":
         return Quantity.of(base) ** self
 
     def __abs__(self) -> "Quantity":
@@ -111,12 +114,13 @@ _ARITHMETIC: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
 
 
 class LossFormula:
-    """A quantity as a list of steps, each after its operands. `integrals` lists the distinct ones that it reads."""
+    """A quantity as steps, each after its operands. `integrals` lists the distinct ones that it reads."""
 
     def __init__(self, result: Quantity, arithmetic: Arithmetic) -> None:
-        self._arithmetic = arithmetic
-        self._steps: list[tuple[str, tuple[int, ...], Any]] = []
-        integrals: dict[Hashable, int] = {}
+        self._arithmetic, self._zero = arithmetic, arithmetic.scalar(0)
+        self._constants: list[Scalar] = []  # for each place, with zeros where a value is to come
+        self._steps: list[tuple[int, str, int, int, Scalar]] = []  # place, operation, operands, exponent
+        reads: dict[Any, int] = {}
         places: dict[Quantity, int] = {}
         pending = [result]
         while pending:
@@ -124,19 +128,19 @@ class LossFormula:
             if missing := [operand for operand in quantity.operands if operand not in places]:
                 pending += [quantity, *missing]
             elif quantity not in places:
-                datum = quantity.datum
-                if quantity.operation == "integral":
-                    datum = integrals.setdefault(datum, len(integrals))
-                elif datum is not None:
-                    is_whole_power = quantity.operation == "**" and datum.is_Integer
-                    datum = int(datum) if is_whole_power else self._constant(quantity)
-                places[quantity] = len(self._steps)
-                self._steps.append(
-                    (quantity.operation, tuple(map(places.__getitem__, quantity.operands)), datum)
+                place, operation = len(self._constants), quantity.operation
+                places[quantity] = (
+                    reads.setdefault(quantity.datum, place) if operation == "integral" else place
                 )
-        self.integrals: list[Any] = list(integrals)
+                self._constants.append(self._constant(quantity) if operation == "constant" else self._zero)
+                if operands := [places[operand] for operand in quantity.operands]:
+                    exponent = self._constant(quantity) if operation == "**" else None
+                    self._steps.append((place, operation, operands[0], operands[-1], exponent))
+        self.integrals, self._reads, self._result = list(reads), list(reads.values()), places[result]
 
     def _constant(self, quantity: Quantity) -> Scalar:
+        if quantity.operation == "**" and quantity.datum.is_Integer:
+            return int(quantity.datum)
         if quantity.operation == "**" and self._arithmetic == RATIONALS:
             raise NotExactError("a root of an integral is not rational; use float64 or N digits")
         value = self._arithmetic.scalar(quantity.datum)
@@ -151,38 +155,30 @@ class LossFormula:
 
     def __call__(self, integrals: Sequence[Scalar]) -> tuple[Scalar, list[Scalar]]:
         """Return the value and its derivative by each integral, within the arithmetic's context."""
-        values: list[Scalar] = []
-        slopes: list[tuple[Scalar, ...]] = []
-        for operation, operands, datum in self._steps:
-            value, slope = self._step(operation, [values[k] for k in operands], datum, integrals)
-            values.append(value)
-            slopes.append(slope)
-        zero = self._arithmetic.scalar(0)
-        adjoints, found = [zero] * (len(values) - 1) + [zero + 1], [zero] * len(integrals)
-        for place, (operation, operands, datum) in reversed(list(enumerate(self._steps))):
-            if operation == "integral":
-                found[datum] = found[datum] + adjoints[place]
-            for operand, slope in zip(operands, slopes[place], strict=True):
-                adjoints[operand] = adjoints[operand] + adjoints[place] * slope
-        return values[-1], found
+        values, slopes = self._constants.copy(), []
+        for place, integral in zip(self._reads, integrals, strict=True):
+            values[place] = integral
+        for place, operation, first, second, exponent in self._steps:
+            values[place], *by_operands = self._step(operation, values[first], values[second], exponent)
+            slopes += [(place, *pair) for pair in zip((first, second), by_operands, strict=False)]
+        adjoints = [self._zero] * len(values)
+        adjoints[self._result] = self._zero + 1
+        for place, operand, slope in reversed(slopes):
+            adjoints[operand] = adjoints[operand] + adjoints[place] * slope
+        return values[self._result], [adjoints[place] for place in self._reads]
 
-    def _step(
-        self, operation: str, operands: list[Scalar], datum: Any, integrals: Sequence[Scalar]
-    ) -> tuple[Scalar, tuple[Scalar, ...]]:
-        """Return a step's value, and its derivative by each operand."""
-        if not operands:
-            return (integrals[datum] if operation == "integral" else datum), ()
-        a, b = operands[0], operands[-1]
+    def _step(self, operation: str, a: Scalar, b: Scalar, exponent: Scalar) -> tuple[Scalar, ...]:
+        """Return a step's value, and then its derivative by each operand."""
         match operation:
             case "+":
-                return self._arithmetic.settle(a + b), (1, 1)
+                return self._arithmetic.settle(a + b), 1, 1
             case "*":
-                return a * b, (b, a)
+                return a * b, b, a
             case "/":
-                return (ratio := a / b), (1 / b, -ratio / b)
+                return (ratio := a / b), 1 / b, -ratio / b
             case "**":
-                return a**datum, (datum * a ** (datum - 1),)
+                return a**exponent, exponent * a ** (exponent - 1)
             case "abs":
-                return abs(a), (sympy.sign(a) if isinstance(a, sympy.Expr) else int(a > 0) - int(a < 0),)
+                return abs(a), sympy.sign(a) if isinstance(a, sympy.Expr) else int(a > 0) - int(a < 0)
         value = self._applied(operation, a)
-        return value, (value if operation == "exp" else 1 / a,)
+        return value, value if operation == "exp" else 1 / a

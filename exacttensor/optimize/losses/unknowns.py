@@ -4,20 +4,23 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import product
 from operator import add, mul
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import sympy
 
 from exacttensor.bases.arguments import MAX_DERIVATIVE
+from exacttensor.bases.parameters import Exact
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.traced import Traced
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.operator import Operator
-from exacttensor.optimize.losses.quantities import Quantity
+from exacttensor.optimize.losses.quantities import Number, Quantity
 
 Function: TypeAlias = CPFunction | TreeFunction
+Operand: TypeAlias = Traced | Function | Number
+Weights: TypeAlias = Exact | Sequence[Exact] | None
 
 
 class Atom(NamedTuple):
@@ -67,7 +70,7 @@ class Unknown(Traced):
     def dimension(self) -> int:
         return self._functions[0].dimension
 
-    def _operand(self, value: Any) -> "Unknown":
+    def _operand(self, value: Operand) -> "Unknown":
         if isinstance(value, Unknown):
             if value._functions is not self._functions:
                 raise MismatchError("an unknown belongs to the loss that made it, and to no other")
@@ -85,10 +88,10 @@ class Unknown(Traced):
             self._functions.append(value)
         return Unknown(self._functions, [((Atom(place),), Quantity.of(1))])
 
-    def __add__(self, other: Any) -> "Unknown":
+    def __add__(self, other: Operand) -> "Unknown":
         return Unknown(self._functions, [*self._terms.items(), *self._operand(other)._terms.items()])
 
-    def __mul__(self, other: Any) -> "Unknown":
+    def __mul__(self, other: Operand) -> "Unknown":
         pairs = product(self._terms.items(), self._operand(other)._terms.items())
         return Unknown(self._functions, ((tuple(sorted(m + n)), a * b) for (m, a), (n, b) in pairs))
 
@@ -97,13 +100,13 @@ class Unknown(Traced):
     def __neg__(self) -> "Unknown":
         return self * -1
 
-    def __sub__(self, other: Any) -> "Unknown":
+    def __sub__(self, other: Operand) -> "Unknown":
         return self + -self._operand(other)
 
-    def __rsub__(self, other: Any) -> "Unknown":
+    def __rsub__(self, other: Operand) -> "Unknown":
         return -self + other
 
-    def __truediv__(self, number: Any) -> "Unknown":
+    def __truediv__(self, number: Number) -> "Unknown":
         if isinstance(number, Traced | Function):
             raise InputError("a loss cannot divide by a function, since the quotient has no exact integral")
         return self * (1 / Quantity.of(number))
@@ -139,12 +142,12 @@ class Unknown(Traced):
 
     __call__ = __abs__ = _refuse
 
-    def integral(self, weights: Any = None) -> Quantity:
+    def integral(self, weights: Weights = None) -> Quantity:
         """Return the integral over the whole domain, under weights as for a function's `integral`."""
         factors = tuple(self._functions[0]._weights(weights))
         return _sum((c, LossIntegral(m[::2], m[1::2], factors)) for m, c in self._terms.items())
 
-    def inner(self, other: Any, weights: Any = None) -> Quantity:
+    def inner(self, other: Operand, weights: Weights = None) -> Quantity:
         """Return ∫ self · other. The other may be an unknown, a given function, or `A @ unknown`."""
         return other.inner(self, weights) if isinstance(other, Image) else (self * other).integral(weights)
 
@@ -152,7 +155,7 @@ class Unknown(Traced):
         """Return the L² norm."""
         return self.inner(self).sqrt()
 
-    def form(self, operator: Operator, left: Any, right: Any, weak: bool = False) -> Quantity:
+    def form(self, operator: Operator, left: Operand, right: Operand, weak: bool = False) -> Quantity:
         """Return `operator.form(left, right, weak)`, where one side or both are unknown."""
         if operator == 0:
             return Quantity.of(0)
@@ -170,13 +173,13 @@ class Image(Traced):
     def __rmatmul__(self, operator: Operator) -> "Image":
         return Image(operator @ self._operator, self._operand)
 
-    def inner(self, other: Any, weights: Any = None) -> Quantity:
+    def inner(self, other: Operand, weights: Weights = None) -> Quantity:
         """Return ⟨other, A u⟩."""
         if weights is not None:
             raise InputError("an inner product with A @ u takes no weights; multiply the operator by them")
         return self._operand.form(self._operator, other, self._operand)
 
-    def form(self, operator: Operator, left: Any, right: Any, weak: bool = False) -> Quantity:
+    def form(self, operator: Operator, left: Operand, right: Operand, weak: bool = False) -> Quantity:
         self.refuse()
 
     def refuse(self, *_: object) -> NoReturn:
