@@ -1,6 +1,5 @@
 """Operators as formulas, in which factors compose in the order written."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from itertools import groupby
@@ -21,10 +20,8 @@ from exacttensor.operators import algebra
 from exacttensor.operators.factors import ONE, SX, SZ, Derivative, Matrix, Word
 
 _LISTS = {"D": Word((ONE, ONE)), "sx": SX, "sz": SZ}
-_NOT_REAL = {
-    "I": "write a product of two momenta p = -I*D as -D[i]*D[j]",
-    "sy": "write sy[i]*sy[j] as -sx[i]*sz[i]*sx[j]*sz[j]",
-}
+_ROTATION = SX @ SZ
+"""A real matrix whose square is −1. On one variable past the last, it stands for the imaginary unit."""
 
 
 def _commutes(value: Value) -> bool:
@@ -51,9 +48,9 @@ class _OperatorFormula(Formula):
 def read_operator(
     text: str, dimension: int, constants: Mapping[str, Value], domains: Mapping[int, Domain] | None = None
 ) -> Expansion:
-    """Return the normal form of a formula in x[i], D[i], sx[i], sz[i], outer(i, a, b) and matrix(i, rows).
+    """Return the normal form of a formula in x[i], D[i], sx[i], sy[i], sz[i], outer(i, a, b) and matrix(i, rows).
 
-    It must have a value on the `domains` of its variables.
+    It must have a value on the `domains` of its variables, and be real once the factors `I` are multiplied out.
     """
 
     def index(value: Value, count: int, what: str) -> int:
@@ -72,24 +69,30 @@ def read_operator(
             raise FormulaError("matrix takes a variable's number and rows, as in matrix(0, [[0, 1], [1, 0]])")
         return algebra.matrix_term(index(arguments[0], dimension, "the variable"), read_matrix(arguments[1]))
 
+    def listed(name: str, factor: Factor, *after: tuple[int, Factor]) -> Value:
+        each = tuple({((variable, factor), *after): 1} for variable in range(dimension))
+        return each[0] if dimension == 1 and not formula.uses_list(name) else each
+
     with collector_paused():
         formula = _OperatorFormula(text)
         names: dict[str, Value] = {"outer": outer, "matrix": matrix}
-        for name, factor in _LISTS.items():
-            each = tuple({((variable, factor),): 1} for variable in range(dimension))
-            names[name] = each[0] if dimension == 1 and not formula.uses_list(name) else each
+        names |= {name: listed(name, factor) for name, factor in _LISTS.items()}
         for name in names.keys() & constants.keys():
             if formula.uses(name):
                 raise FormulaError(
                     f"the constant {name} clashes with the operator {name}; rename the constant"
                 )
-        for name in _NOT_REAL.keys() - constants.keys():
-            if re.search(rf"\b{name}\b", text) and formula.uses(name):
-                raise FormulaError(f"`{name}` is not real, and operators must be; {_NOT_REAL[name]}")
+        unit = (dimension, _ROTATION)
+        names |= {"I": {(unit,): 1}, "sy": listed("sy", _ROTATION, unit)}
         names |= {**constants, **formula.variables(dimension, constants)}
         terms = values.to_expansion(formula.evaluate(names))
         formula.check_defined(domains or {})
-        return algebra.normalised(terms)
+        terms = algebra.normalised(terms)
+    if imaginary := {m[:-1]: value for m, value in terms.items() if m and m[-1][0] == dimension}:
+        raise FormulaError(
+            f"an operator must be real, but `I` or `sy` leaves i times {quoted_term(imaginary)}"
+        )
+    return terms
 
 
 def read_matrix(rows: Value) -> Matrix:

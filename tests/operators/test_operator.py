@@ -147,7 +147,8 @@ def test_an_operator_prints_pickles_and_saves(tmp_path):
         (lambda: Operator("D[0]*sign(x)"), "may jump"),
         (lambda: Operator("D[0]^17"), "at most 16"),
         (lambda: Operator("2j*D[0]"), "`2j`: this is not a real number"),
-        (lambda: Operator("sy[0]*sy[1]", 2), "`sy` is not real"),
+        (lambda: Operator("sy[0]*sz[1]", 2), "must be real, but `I` or `sy` leaves i times"),
+        (lambda: Operator("(x - I*D)^2"), "must be real"),
         (lambda: Operator("D*D[0]", constants={"D": 2}), "the constant D clashes"),
         (lambda: Operator("D[0] + sx[0]"), r"x\[0\] is discrete"),
         (lambda: Operator("sx[0] + outer(0, 0, 2)"), "has 2 levels"),
@@ -184,3 +185,13 @@ def test_one_variable_needs_no_index():
 def test_a_natural_guess_is_shown_the_spelling(keys, hint):
     with pytest.raises(InputError, match=hint):
         et.Problem(1, (0, 1), **keys)
+
+
+def test_imaginary_factors_multiply_out():
+    assert Operator("(-I*D)^2/(2*I)", constants={"I": 3}) == Operator("3*D^2/2")  # a moment of inertia
+    assert Operator("(-I*D)^2") == Operator("-D^2")
+    assert Operator("sx*sy - sy*sx - 2*I*sz") == 0
+    assert Operator("(sx + I*sy)/2") == Operator("matrix(0, [[0, 1], [0, 0]])")
+    exchange = Operator("sx[0]*sx[1] + sy[0]*sy[1] + sz[0]*sz[1]", 2)
+    tensor = et.TreeTensor.random((2, 2), 2)
+    assert np.allclose((exchange @ tensor).to_dense(), 2 * tensor.to_dense().T - tensor.to_dense())
