@@ -30,7 +30,7 @@ def to_sympy(value: Value) -> sympy.Expr:
         return value
     if isinstance(value, tuple | range):
         raise FormulaError(
-            "a list stands where a number is needed; is an index missing, or a comma misplaced?"
+            "a list stands where a number is needed; is an index missing, as in x[0], or a comma misplaced?"
         )
     raise FormulaError("a condition stands where a number is needed; write `1 if condition else 0`")
 

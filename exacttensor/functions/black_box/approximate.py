@@ -231,7 +231,7 @@ class _Fit:
         )
 
     def _converge(self, level: float, checks: int) -> str:
-        self._is_coarse, self._last_error = False, math.inf
+        self._is_coarse, self._is_capped, self._last_error = False, False, math.inf
         self._share = max(
             level / 4 / math.sqrt(len(self.sizes)),
             3 * self.relative_noise,
@@ -248,6 +248,7 @@ class _Fit:
             self._is_coarse, self.sizes // 2, np.maximum(self.sizes // 4, 2) * (tails > self._share**2)
         )
         sizes, self._is_coarse = np.minimum(self.sizes + more, self.max_size), False
+        self._is_capped = bool((self.sizes + more > sizes).any())
         if (sizes == self.sizes).all():
             return False
         self.sizes = sizes
@@ -284,8 +285,6 @@ class _Fit:
         )
         self._is_coarse = (is_unseen or has_stalled) and self.sizes.min() < self.max_size
         obstacle = ""
-        if is_unseen and has_stalled and not self._is_coarse:
-            obstacle = (
-                f"degree {self.max_size - 1} is too low; the function may be not smooth, or have a rare event"
-            )
+        if (is_unseen or self._is_capped) and has_stalled and not self._is_coarse:
+            obstacle = f"max_degree={self.max_size - 1} is too low; the function may be not smooth, or have a rare event"
         return Check(error, suspects, obstacle, self._is_coarse)
