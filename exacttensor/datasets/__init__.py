@@ -1,5 +1,5 @@
 """Readers for CSV and IDX files."""
 
-from exacttensor.lazy import exports
+from lazy_loader import attach_stub
 
-__getattr__, __dir__, __all__ = exports(__name__, {"read_table": "table"})
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -1,14 +1,5 @@
 """Estimators that learn tensor models from samples."""
 
-from exacttensor.lazy import exports
+from lazy_loader import attach_stub
 
-__getattr__, __dir__, __all__ = exports(
-    __name__,
-    {
-        "LowRankClassifier": "estimators",
-        "KarhunenLoeve": "estimators",
-        "TreeDensity": "estimators",
-        "TreeRegressor": "estimators",
-        "approximate": "exacttensor.functions.black_box.approximate",
-    },
-)
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -286,5 +286,8 @@ class _Fit:
         self._is_coarse = (is_unseen or has_stalled) and self.sizes.min() < self.max_size
         obstacle = ""
         if (is_unseen or self._is_capped) and has_stalled and not self._is_coarse:
-            obstacle = f"max_degree={self.max_size - 1} is too low; the function may be not smooth, or have a rare event"
+            obstacle = (
+                f"max_degree={self.max_size - 1} is too low; "
+                "the function may be not smooth, or have a rare event"
+            )
         return Check(error, suspects, obstacle, self._is_coarse)
