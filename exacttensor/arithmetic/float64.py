@@ -112,7 +112,7 @@ class Float64(Floating):
         return lapack.svd(matrix)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        return np.linalg.eigh(matrix)
+        return lapack.eigh(matrix)
 
 
 FLOAT64 = Float64()

@@ -1,6 +1,7 @@
 """Entries of a tree of cores, and its contraction with one vector for each variable."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.arithmetic.wide_range import WIDE, Scaling, has_range, in_range
 from exacttensor.tensors.cores.modes import is_identity, mode_product, product
 from exacttensor.tensors.evaluate import ScaledSamples, Values, in_blocks
+from exacttensor.tensors.messages import MessagePass
 from exacttensor.tensors.tree import DimensionTree
 
 _FEW_SAMPLES, _FEW_PRODUCTS = 2**10, 2**18
@@ -129,35 +131,42 @@ def total(
     given = None if type(vectors[0]) is int else np.concatenate(vectors)
 
     def contract(scaling: Scaling) -> Values:
-        messages: list[Any] = list(cores)
-        exponent = 0
         scaling.check_product(given, given, given)  # so that they can multiply unchecked products
-        for node, vector in zip(tree.leaf, vectors, strict=True):
-            core = cores[node]
-            if node and is_identity(core):
-                messages[node] = vector if type(vector) is int else vector[None]
-                continue
-            row = (
-                core[vector][None]
-                if type(vector) is int
-                else product(vector[None], scaling.lift(core), arithmetic)
-            )
-            messages[node], shift = scaling.rescaled(row, vector, core)
-            exponent += shift
-        for node, children in tree.joints:
-            rows = [messages[child] for child in children]
-            message = core = cores[node]
-            if len(rows) == 2 and type(rows[1]) is int:
-                message = core = core[:, rows.pop()]
-            message = scaling.lift(message)
-            for child, row in zip(children, rows, strict=False):
-                if type(row) is int:
-                    message = message.reshape(len(cores[child]), -1)[row][None]
-                else:
-                    message = product(row, message.reshape(row.shape[1], -1), arithmetic)
-            messages[node], shift = scaling.rescaled(message, core, *rows)
-            exponent += shift
-        mantissas, own = scaling.parts(messages[-1])
-        return mantissas.copy(), own + exponent  # it may be a view of a core
+        contraction = _Total(tree, arithmetic, vectors, scaling)
+        mantissas, own = scaling.parts(contraction.at_root(cores))
+        return mantissas.copy(), own + contraction.shift  # it may be a view of a core
 
     return in_range(contract, arithmetic)
+
+
+@dataclass(eq=False)
+class _Total(MessagePass):
+    """The pass of one vector for each variable. A message is a row, or the index of a unit vector."""
+
+    tree: DimensionTree
+    arithmetic: Arithmetic
+    vectors: Sequence[Any]
+    scaling: Scaling
+    shift: int = 0
+    """The power of two taken out of all messages."""
+
+    def leaf(self, variable: int) -> Any:
+        vector = self.vectors[variable]
+        return vector if type(vector) is int else vector[None]
+
+    def top(self) -> None:
+        return None
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> Any:
+        *rows, _ = environments
+        if leg == 1 and node and is_identity(core):
+            return rows[0]
+        if leg == 2 and type(rows[1]) is int:
+            core = core[:, rows.pop()]
+        message = self.scaling.lift(core)
+        for length, row in zip(core.shape, rows, strict=False):
+            slices = message.reshape(length, -1)
+            message = slices[row][None] if type(row) is int else product(row, slices, self.arithmetic)
+        message, shift = self.scaling.rescaled(message, core, *rows)
+        self.shift += shift
+        return message

@@ -129,7 +129,8 @@ class Overlap(MessagePass):
         for other, environment in enumerate(environments):
             if environment is not None and other != leg:
                 ket = mode_product(ket, environment, other, self.arithmetic)
-        return product(self.arithmetic.adjoint(unfold(core, leg)), unfold(ket, leg), self.arithmetic)
+        rows = unfold(self.arithmetic.conjugate(core), leg).T
+        return product(rows, unfold(ket, leg), self.arithmetic)
 
 
 def _contract_columns(core: Array, factors: Sequence[Array], arithmetic: Arithmetic) -> Array:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Array, lapack
+from exacttensor.arithmetic.lapack import SMALL
 
 WELL_CONDITIONED = 1e-6
 """The least eigenvalue of a Gram matrix, over its trace, for which its factors serve as a basis."""
@@ -16,8 +17,6 @@ _LOSSLESS = 1e-4
 """The least such eigenvalue for which that basis spans the matrix about as closely as Householder's does."""
 DISTINCT = 1e-11
 """The least such eigenvalue that rounding cannot have made out of zero."""
-WORTH_TRYING = 2048
-"""On a matrix of fewer entries, LAPACK is done before the tests are."""
 _METRIC = 1e-7
 """The least eigenvalue of a Gram matrix with unit diagonal for which its factor serves as a norm."""
 _SMALL_PRODUCT = 10**6
@@ -27,7 +26,7 @@ _EPSILON = float(FLOAT64.epsilon)
 
 def of_columns(matrix: Array) -> Array:
     """Return matrixᵀ matrix. At middling sizes a copy is faster, since it steers numpy from `syrk` to `gemm`."""
-    if matrix.size < WORTH_TRYING:
+    if matrix.size < SMALL:
         return matrix.T.dot(matrix)
     return matrix.T @ (matrix.copy("K") if matrix.size * matrix.shape[1] <= _SMALL_PRODUCT else matrix)
 
@@ -89,7 +88,7 @@ def orthonormal_columns(matrix: Array, gram: Array) -> Array:
 
 def quick_factors(matrix: Array) -> tuple[Array, Array] | None:
     """Return orthonormal columns and their weights for a large, tall and very well conditioned matrix."""
-    if matrix.size < 4 * WORTH_TRYING or len(matrix) < 4 * matrix.shape[1]:
+    if matrix.size < 4 * SMALL or len(matrix) < 4 * matrix.shape[1]:
         return None
     gram = of_columns(matrix)
     if not has_margin(gram, _LOSSLESS):

@@ -7,10 +7,9 @@ from weakref import finalize
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
+from exacttensor.arithmetic.lapack import SMALL
 from exacttensor.tensors.limits import check_entries
 
-_SMALL = 2048
-"""Up to this many entries in two factors, the call of a product matters more than its work."""
 _SHARED: set[int] = set()
 """The ids of the living results of `identity`."""
 
@@ -75,7 +74,7 @@ def product(left: Array, right: Array, arithmetic: Arithmetic) -> Array:
     """Return the product of matrices or vectors; in float64 the factors may be `WideArray`s."""
     if arithmetic.dtype is object:
         return arithmetic.matmul(left, right)
-    if type(left) is type(right) is np.ndarray and left.size + right.size <= _SMALL:
+    if type(left) is type(right) is np.ndarray and left.size + right.size <= SMALL:
         return left.dot(right)
     return left @ right
 

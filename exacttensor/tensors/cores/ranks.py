@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array
+from exacttensor.arithmetic.lapack import SMALL
 from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.tensors.cores import gram_shortcuts as gram
@@ -114,7 +115,7 @@ class Budget:
 
     def _range_by_gram(self, matrix: Array, max_rank: int | None) -> Array | None:
         """Return what `range` does if the Gram matrix shows that nothing is dropped, or is well conditioned."""
-        tall, small = matrix.shape[0] > matrix.shape[1], matrix.size < gram.WORTH_TRYING
+        tall, small = matrix.shape[0] > matrix.shape[1], matrix.size < SMALL
         if tall and small and self._dropped:
             return None
         square = gram.of_columns(self.floated(matrix if tall else matrix.T))

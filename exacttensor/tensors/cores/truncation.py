@@ -10,6 +10,7 @@ import numpy as np
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.arithmetic.digits.fixed_point import CancellationError, FixedPoint
 from exacttensor.arithmetic.digits.limb_arrays import LimbArray
+from exacttensor.arithmetic.lapack import SMALL
 from exacttensor.arithmetic.wide_range import UNBOUNDED, Scaling, rescaled
 from exacttensor.tensors.cores import gram_shortcuts as gram
 from exacttensor.tensors.cores.gauge import (
@@ -196,7 +197,7 @@ class _Projection:
             return False
         weighted = self.budget.floated(weighted)
         slices = -(-2 * weighted.shape[axis] // weighted.shape[-1])
-        if axis and (slices == 1 or weighted.size >= gram.WORTH_TRYING):
+        if axis and (slices == 1 or weighted.size >= SMALL):
             part = weighted[0].T if slices == 1 and weighted.ndim == 3 else unfold(weighted[:slices], axis)
             if self.budget.keeps_all(
                 gram.of_columns(part), self.limits[leaf], float(np.vdot(weighted, weighted))
@@ -207,7 +208,7 @@ class _Projection:
     def _factor(self, matrix: Array, node: int) -> Array:
         """Return a short matrix that gives each vector the length that a node's `matrix` does, up to one scale."""
         quick = None
-        if self.floats and matrix.size >= gram.WORTH_TRYING and len(matrix) > matrix.shape[1]:
+        if self.floats and matrix.size >= SMALL and len(matrix) > matrix.shape[1]:
             quick = gram.metric(matrix)
         factor = triangle(matrix, self.arithmetic) if quick is None else quick
         return self._rescaled(factor, node)[0]
