@@ -1,10 +1,10 @@
 """Checks of the plain arguments that every layer takes: counts, names, lists and seeds."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, SupportsFloat, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from exacttensor.errors import InputError, LimitError, MismatchError
 MAX_RANGE = 10_000_000
 
 Item = TypeVar("Item")
+Seed: TypeAlias = "int | Sequence[int] | np.random.Generator | np.random.RandomState | None"
+Tolerance: TypeAlias = SupportsFloat | str | None
+"""A relative error, in any number type or as text, since it may lie below the range of float64."""
 
 
 def whole(value: Any, name: str, least: int, most: int | None = None) -> int:
@@ -84,7 +87,7 @@ def for_each(value: Any, dimension: int, read: Callable[[Any], Item], noun: str 
     return results
 
 
-def generator(seed: Any) -> np.random.Generator:
+def generator(seed: Seed) -> np.random.Generator:
     """Return a generator from whatever numpy takes as a seed, or from scikit-learn's `RandomState`."""
     if isinstance(seed, np.random.RandomState):
         seed = seed.randint(2**31)

@@ -10,6 +10,7 @@ from exacttensor.arithmetic import Arithmetic, Array, chosen
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.joined import Joined
+from exacttensor.checks import Tolerance
 from exacttensor.errors import MismatchError
 from exacttensor.functions.points import basis_values
 from exacttensor.functions.tensor_function import TensorFunction
@@ -64,12 +65,12 @@ class CPFunction(TensorFunction[CPTensor]):
             square = Scaled(square.working.diagonal(), square.exponent.diagonal(), self.arithmetic).sum()
         return norm_from_square(square)
 
-    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> TreeFunction:
+    def to_tree(self, tree: TreeLike = None, tol: Tolerance = None) -> TreeFunction:
         """Return the same function as a tree function; with `tol`, truncated to that relative L² error."""
         function = TreeFunction(self.tensor.to_tree(tree), self.bases)
         return function if tol is None else function.truncate(tol)
 
-    def truncate(self, tol: Any = None, rank: int | None = None) -> Self:
+    def truncate(self, tol: Tolerance = None, rank: int | None = None) -> Self:
         """Return the function truncated as by `CPTensor.truncate`, with the error relative in L²."""
         start = self.orthonormal()
         return start._on(start.tensor.truncate(tol, rank)).with_bases(self.bases)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,15 @@ _FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
     "weibull": ("shape, scale", lambda stats, shape, scale: stats.weibull_min(shape, scale=scale)),
 }
 _TAILS = 2.0 ** -np.arange(6, 44)
+
+
+class FrozenDistribution(Protocol):
+    """A distribution of `scipy.stats` with its parameters set."""
+
+    dist: Any
+
+
+Law: TypeAlias = str | FrozenDistribution
 
 
 def _distribution(text: str) -> Any:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 import sympy
@@ -18,10 +18,11 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.interval import Levels
 from exacttensor.bases.multiplication import multiplication
-from exacttensor.checks import whole
+from exacttensor.bases.parameters import Exact
+from exacttensor.checks import Tolerance, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.functions.extrema import FunctionExtremum, highest_point
-from exacttensor.functions.laws import is_law
+from exacttensor.functions.laws import Law, is_law
 from exacttensor.functions.points import by_runs, read_points
 from exacttensor.functions.statistics import Moments, basis_moments, law_moments
 from exacttensor.functions.traced import Traced
@@ -34,6 +35,9 @@ from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 Tensor = TypeVar("Tensor", TreeTensor, CPTensor)
+Weight: TypeAlias = Exact | Law
+Weights: TypeAlias = Weight | Sequence[Weight] | Mapping[int, Weight] | None
+"""A density in x or a law, for all variables or for each."""
 
 
 def one_each(bases: Basis | Iterable[Basis], dimension: int) -> tuple[Basis, ...]:
@@ -105,7 +109,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         """Return the L² norm, as a mantissa and an exponent."""
 
     @abstractmethod
-    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Any:
+    def to_tree(self, tree: TreeLike = None, tol: Tolerance = None) -> Any:
         """Return the function as a `TreeFunction` on `tree`, within the relative L² error `tol`."""
 
     def __init__(self, tensor: Tensor, bases: Basis | Iterable[Basis]) -> None:
@@ -151,7 +155,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
     def _read(self, points: ArrayLike, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:
         return read_points(points, [basis.domain for basis in self.bases], self.arithmetic.real, extrapolate)
 
-    def __call__(self, points: ArrayLike, extrapolate: bool = False) -> Any:
+    def __call__(self, points: ArrayLike, extrapolate: bool = False) -> Array | Scalar:
         """Return the values at points of shape (…, d). Points outside the domain are refused by default."""
         return self.scaled(points, extrapolate).value()
 
@@ -192,7 +196,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         bases = [basis for variable, basis in enumerate(self.bases) if variable not in vectors]
         return type(self)(rest, bases) if bases else rest
 
-    def fix(self, values: Mapping[int, Any]) -> Any:
+    def fix(self, values: Mapping[int, Any]) -> Self | Scalar:
         """Return the function of the other variables, in order, with some set to {variable: value}."""
         vectors = {}
         for variable in self._variables(values):
@@ -203,13 +207,13 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
             vectors[variable] = basis.evaluate_in(point[0], self.arithmetic.real)[0]
         return self._without(vectors)
 
-    def integrate(self, variables: int | Iterable[int], weights: Any = None) -> Any:
+    def integrate(self, variables: int | Iterable[int], weights: Weights = None) -> Self | Scalar:
         """Return the function of the other variables, in order; with none left, a number."""
         chosen, each = self._variables(variables), self._weights(weights)
         columns = self._integrals((self.bases[variable], each[variable]) for variable in chosen)
         return self._without(dict(zip(chosen, columns, strict=True)))
 
-    def marginal(self, variables: int | Iterable[int], weights: Any = None) -> Any:
+    def marginal(self, variables: int | Iterable[int], weights: Weights = None) -> Self | Scalar:
         """Return the function of `variables`, in ascending order, with all the others integrated out."""
         return self.integrate(set(range(self.dimension)) - set(self._variables(variables)), weights)
 
@@ -220,20 +224,20 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
             lambda pair: (law_moments if is_law(pair[1]) else basis_moments)(pair[0], pair[1], real), pairs
         )
 
-    def mean(self, weights: Any = None) -> Any:
+    def mean(self, weights: Weights = None) -> Scalar:
         """Return the mean for independent variables whose laws or unscaled densities are `weights` (uniform)."""
         return self.tensor.weighted_total([one.mean[0] for one in self._moments(weights)]).value()
 
     def _integrals(self, pairs: Iterable[tuple[Basis, sympy.Expr]]) -> list[Array]:
         return by_runs(lambda pair: _integrals(*pair, self.arithmetic.real), pairs)
 
-    def scaled_integral(self, weights: Any = None) -> Scaled:
+    def scaled_integral(self, weights: Weights = None) -> Scaled:
         """Return the integral over the whole domain, as a mantissa and an exponent."""
         return self.tensor.weighted_total(
             self._integrals(zip(self.bases, self._weights(weights), strict=True))
         )
 
-    def integral(self, weights: Any = None) -> Any:
+    def integral(self, weights: Weights = None) -> Scalar:
         """Return the value of `scaled_integral`."""
         return self.scaled_integral(weights).value()
 
@@ -248,7 +252,7 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         """Return the same function on orthonormal bases, where the coefficients' norm is the L² norm."""
         return self.with_bases(by_runs(cache(lambda basis: basis.orthonormal()), self.bases))
 
-    def scaled_inner(self, other: "TensorFunction[Any]", weights: Any = None) -> Scaled:
+    def scaled_inner(self, other: "TensorFunction[Any]", weights: Weights = None) -> Scaled:
         """Return ∫ conj(f) g. The bases and trees may differ, but not the domains."""
         if not isinstance(other, TensorFunction) or other.dimension != self.dimension:
             raise MismatchError(f"expected a function of {self.dimension} variables, got {other!r}")
@@ -257,13 +261,13 @@ class TensorFunction(Saveable, ABC, Generic[Tensor]):
         matrices = by_runs(gram, zip(self.bases, self._weights(weights), other.bases, strict=True))
         return mine.tensor.scaled_inner(other.tensor.apply(dict(enumerate(matrices))))
 
-    def inner(self, other: "TensorFunction[Any]", weights: Any = None) -> Any:
+    def inner(self, other: "TensorFunction[Any]", weights: Weights = None) -> Scalar:
         """Return the value of `scaled_inner`."""
         if isinstance(other, Traced):
             return other.inner(self, weights)
         return self.scaled_inner(other, weights).value()
 
-    def norm(self) -> Any:
+    def norm(self) -> Scalar:
         """Return the value of `scaled_norm`."""
         return self.scaled_norm().value()
 

@@ -8,18 +8,19 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating, chosen
+from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Floating, Scalar, chosen
 from exacttensor.arithmetic.digits.fixed_point import FixedPoint
 from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.arithmetic.wide_range import Scaling
 from exacttensor.bases.basis import Basis
+from exacttensor.bases.interval import Domain
 from exacttensor.bases.joined import CompositeBasis
-from exacttensor.checks import one_of
+from exacttensor.checks import Tolerance, one_of
 from exacttensor.errors import InputError
 from exacttensor.functions.points import basis_values, by_runs
 from exacttensor.functions.statistics import Analysis, SobolIndices
-from exacttensor.functions.tensor_function import TensorFunction, one_each
+from exacttensor.functions.tensor_function import TensorFunction, Weights, one_each
 from exacttensor.tensors import evaluate as samples
 from exacttensor.tensors.arguments import Ranks, TreeLike
 from exacttensor.tensors.cores.modes import is_identity, product
@@ -68,11 +69,11 @@ class TreeFunction(TensorFunction[TreeTensor]):
     @classmethod
     def from_sympy(
         cls,
-        expression: Any,
+        expression: sympy.Expr,
         symbols: Sequence[sympy.Symbol],
         bases: Basis | Iterable[Basis] | None = None,
         *,
-        domain: Any = None,
+        domain: Domain | Sequence[Domain] | None = None,
         tree: TreeLike = None,
         arithmetic: Arithmetic | None = None,
         digits: int | None = None,
@@ -85,7 +86,7 @@ class TreeFunction(TensorFunction[TreeTensor]):
             *coefficients(expression, symbols, given, domain, tree, chosen(arithmetic, digits, RATIONALS))
         )
 
-    def to_sympy(self, symbols: Sequence[sympy.Symbol] | None = None) -> Any:
+    def to_sympy(self, symbols: Sequence[sympy.Symbol] | None = None) -> sympy.Expr | list[sympy.Expr]:
         """Return the function as a sympy expression, or a list of them for several outputs."""
         from exacttensor.functions.to_expression import expressions
 
@@ -160,15 +161,17 @@ class TreeFunction(TensorFunction[TreeTensor]):
         found = [result(Analysis(self.tensor.output(k), moments)) for k in range(self.outputs)]
         return found[0] if self.outputs == 1 else np.stack(found, axis=-1)
 
-    def variance(self, weights: Any = None) -> Any:
+    def variance(self, weights: Weights = None) -> Scalar:
         """Return the variance, for the distribution of `mean`."""
         return self._per_output(weights, lambda analysis: analysis.variance().value())
 
-    def sobol_indices(self, weights: Any = None) -> SobolIndices:
+    def sobol_indices(self, weights: Weights = None) -> SobolIndices:
         """Return each variable's first-order and total index, for the distribution of `mean`."""
         return SobolIndices(*self._per_output(weights, Analysis.indices))
 
-    def sobol_index(self, variables: int | Iterable[int], kind: str = "closed", weights: Any = None) -> Any:
+    def sobol_index(
+        self, variables: int | Iterable[int], kind: str = "closed", weights: Weights = None
+    ) -> Scalar:
         """Return a group's share of the variance: of its variables alone, "total", or their "interaction"."""
         group = set(self._variables(variables))
         if not group:
@@ -215,19 +218,19 @@ class TreeFunction(TensorFunction[TreeTensor]):
             self.truncate() if isinstance(self.arithmetic, Floating) or self.arithmetic == RATIONALS else self
         )
 
-    def truncate(self, tol: Any = None, ranks: Ranks = None) -> Self:
+    def truncate(self, tol: Tolerance = None, ranks: Ranks = None) -> Self:
         """Return the function truncated as by `TreeTensor.truncate`, with the error relative in L²."""
         return self._in_l2(lambda tensor: tensor.truncate(tol, ranks))
 
-    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Self:
+    def to_tree(self, tree: TreeLike = None, tol: Tolerance = None) -> Self:
         """Return the function on another tree, within the relative L² error `tol`."""
         return self._in_l2(lambda tensor: tensor.to_tree(tree, tol))
 
-    def search_tree(self, tol: Any = None, max_moves: int = 20_000) -> Self:
+    def search_tree(self, tol: Tolerance = None, max_moves: int = 20_000) -> Self:
         """Return the function on the cheapest tree found, within the relative L² error `tol`."""
         return self._in_l2(lambda tensor: tensor.search_tree(tol, max_moves))
 
-    def plot(self, variables: int | Iterable[int] = 0, at: Any = None, **options: Any) -> "Axes":
+    def plot(self, variables: int | Iterable[int] = 0, at: ArrayLike | None = None, **options: Any) -> "Axes":
         """Draw the slice along one or two variables through the point `at`; see `plots.plot_slice`."""
         from exacttensor.functions.plots import plot_slice
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import Array, Floating
-from exacttensor.checks import as_list, generator, whole
+from exacttensor.checks import Seed, as_list, generator, whole
 from exacttensor.errors import InputError, LimitError
 from exacttensor.tensors import arguments
 from exacttensor.tensors.cross.calls import MAX_CALLS, BlackBox, Checkpoint, calling
@@ -56,7 +56,7 @@ def cross(
     vectorised: bool = True,
     executor: Executor | None = None,
     checkpoint: Checkpoint = None,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> Cross:
     """Return a tree tensor within the relative error `tol` of the entries that `function` gives.
 

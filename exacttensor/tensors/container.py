@@ -12,7 +12,7 @@ from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, chosen, from_spec
 from exacttensor.arithmetic.digits.flint import LIMBS_FROM
 from exacttensor.arithmetic.interface import once_per_content
 from exacttensor.arithmetic.wide_range import has_range
-from exacttensor.checks import generator
+from exacttensor.checks import Tolerance, generator
 from exacttensor.storage.archive import Record
 from exacttensor.tensors import arguments, convert
 from exacttensor.tensors.arguments import Ranks, TreeLike
@@ -99,7 +99,7 @@ class CoreContainer(LowRankTensor):
         cls,
         array: ArrayLike,
         tree: TreeLike = None,
-        tol: Any = None,
+        tol: Tolerance = None,
         ranks: Ranks = None,
         *,
         arithmetic: Arithmetic | None = None,

@@ -21,7 +21,7 @@ from exacttensor.arithmetic.wide_range import (
     in_range,
     shifted,
 )
-from exacttensor.checks import generator, whole
+from exacttensor.checks import Tolerance, generator, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Record
 from exacttensor.tensors import arguments, cp_least_squares
@@ -189,7 +189,7 @@ class CPTensor(LowRankTensor):
         weights = factors[-1] if self._weights else None
         return type(self)(factors[: self.dimension], target, self.exponent + shift, weights=weights)
 
-    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> TreeTensor:
+    def to_tree(self, tree: TreeLike = None, tol: Tolerance = None) -> TreeTensor:
         """Return the tensor on a tree, with no rank above the CP rank; with `tol`, truncated to it."""
         result = TreeTensor.from_factors(self.arrays, self._weight_rows, tree, self.arithmetic)
         result = result.with_cores(result.arrays, self.exponent)
@@ -366,7 +366,7 @@ class CPTensor(LowRankTensor):
 
         return self._in_range(build, self.exponent, self.dimension - len(variables))
 
-    def truncate(self, tol: Any = None, rank: int | None = None) -> Self:
+    def truncate(self, tol: Tolerance = None, rank: int | None = None) -> Self:
         """Return a tensor of few terms within the relative error `tol`, or the best found of `rank` terms.
 
         The terms are fitted by alternating least squares, so they need not be the fewest possible.

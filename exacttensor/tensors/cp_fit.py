@@ -2,12 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import Scalar
+from exacttensor.checks import Tolerance
 from exacttensor.errors import ToleranceWarning
 from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.cp_least_squares import fitted
@@ -32,7 +32,7 @@ class CPFit:
 def fit_cp(
     target: LowRankTensor | ArrayLike,
     rank: int,
-    tol: Any = None,
+    tol: Tolerance = None,
     *,
     max_sweeps: int = 1000,
     starts: int = 3,

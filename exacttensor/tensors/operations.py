@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, SYMBOLIC, Arithmetic, Array, Scalar
 from exacttensor.arithmetic.scaled import Scaled, plain
-from exacttensor.checks import whole
+from exacttensor.checks import Seed, Tolerance, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Saveable
 from exacttensor.tensors import arguments, extrema
@@ -45,7 +45,7 @@ class LowRankTensor(Saveable, ABC):
         """Return the tensor in another arithmetic."""
 
     @abstractmethod
-    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Any:
+    def to_tree(self, tree: TreeLike = None, tol: Tolerance = None) -> Any:
         """Return the tensor as a `TreeTensor` on `tree`, within the relative error `tol`."""
 
     @abstractmethod
@@ -258,7 +258,7 @@ class LowRankTensor(Saveable, ABC):
         *others: "LowRankTensor",
         tol: float | None = None,
         max_rank: int = 100,
-        seed: Any = 0,
+        seed: Seed = 0,
     ) -> Any:
         """Return the tree tensor of `function(entry, entries of others…)`, by cross approximation.
 

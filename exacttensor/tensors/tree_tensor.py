@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from exacttensor.arithmetic import RATIONALS, Array, Scalar
 from exacttensor.arithmetic.scaled import Scaled, plain
 from exacttensor.arithmetic.wide_range import Scaling
-from exacttensor.checks import whole
+from exacttensor.checks import Tolerance, whole
 from exacttensor.errors import MismatchError
 from exacttensor.tensors import arguments, entries, evaluate, norms
 from exacttensor.tensors.arguments import Ranks, TreeLike
@@ -196,7 +196,7 @@ class TreeTensor(CoreContainer):
         spectra = truncation.singular_values(self.tree, centred.arrays, self.arithmetic)
         return [evaluate.plain_array(values, centred.exponent, self.arithmetic.real) for values in spectra]
 
-    def hosvd(self, tol: Any = None, ranks: Ranks = None) -> Truncation:
+    def hosvd(self, tol: Tolerance = None, ranks: Ranks = None) -> Truncation:
         """Truncate to the relative error `tol` and to at most `ranks`: one, one per node, or {node: rank}.
 
         Without `tol`, rounding noise is dropped too; `tol=0` keeps it. The result is centred at the root.
@@ -207,7 +207,7 @@ class TreeTensor(CoreContainer):
             budget.warn_if_missed()
         return Truncation(self.with_cores(cores, shift), self.arithmetic.real.export(budget.error))
 
-    def truncate(self, tol: Any = None, ranks: Ranks = None) -> Self:
+    def truncate(self, tol: Tolerance = None, ranks: Ranks = None) -> Self:
         """Return the tensor of `hosvd`. Over the rationals, with no argument, reduce to the exact ranks."""
         if self.arithmetic == RATIONALS and not tol and ranks is None:
             return self.with_cores(truncation.reduce_exactly(self.tree, self.arrays, RATIONALS))
@@ -219,11 +219,11 @@ class TreeTensor(CoreContainer):
         output_rank = len(RATIONALS.rank_factorisation(unfold(reduced.arrays[-1], -1))[1])
         return (*reduced.ranks[:-1], output_rank) if output_rank else (0,) * len(self.tree)
 
-    def to_tree(self, tree: TreeLike = None, tol: Any = None) -> Self:
+    def to_tree(self, tree: TreeLike = None, tol: Tolerance = None) -> Self:
         """Return the tensor on another tree, within the relative error `tol`; exactly, over the rationals."""
         return search.moved_to(self, arguments.tree(tree, self.dimension), tol)
 
-    def search_tree(self, tol: Any = None, max_moves: int = 20_000) -> Self:
+    def search_tree(self, tol: Tolerance = None, max_moves: int = 20_000) -> Self:
         """Return the tensor, within `tol`, on the cheapest tree that `max_moves` local moves find."""
         return search.search_tree(self, tol, whole(max_moves, "max_moves", 0))
 

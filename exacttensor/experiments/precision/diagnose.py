@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, SupportsFloat
 
 from flint import arb, fmpq
+from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Balls, Floating, floating
 from exacttensor.arithmetic.bounds import upper_bound
@@ -20,7 +21,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.certify.check.domains import require_form_domain
 from exacttensor.certify.check.forms import States
 from exacttensor.checks import one_of, whole
-from exacttensor.eigen.result import EigenResult
+from exacttensor.eigen.result import Eigenfunctions, EigenResult
 from exacttensor.errors import InputError
 from exacttensor.experiments.assemblies import ASSEMBLIES, Assembled, Matrices, effective_bits
 from exacttensor.experiments.precision import reference, user_arrays
@@ -60,11 +61,11 @@ _UNEXPLAINED = (
 @isolated
 def diagnose(
     problem: Problem | EigenResult,
-    state: Any = None,
-    loss: Any = None,
+    state: Eigenfunctions | ArrayLike | None = None,
+    loss: SupportsFloat | str | None = None,
     *,
     bases: Basis | Sequence[Basis] | None = None,
-    matrices: Mapping[str, Any] | None = None,
+    matrices: Mapping[str, ArrayLike] | None = None,
     assembly: str | None = None,
     digits: int | None = None,
     whole_space: bool = False,
@@ -114,7 +115,7 @@ def diagnose(
 def digits_needed(
     problem: Problem,
     size: int,
-    accuracy: Any = DEFAULT_ACCURACY,
+    accuracy: SupportsFloat | str = DEFAULT_ACCURACY,
     assembly: str = "exact",
     absolute: bool = False,
 ) -> int:

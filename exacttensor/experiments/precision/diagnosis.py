@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 from exacttensor.arithmetic.interface import FLOAT_DIGITS
 from exacttensor.arithmetic.text import decimal, to_decimal
@@ -74,7 +74,7 @@ class Diagnosis(Printable):
     def reference(self) -> Fraction:
         return (self.true_eigenvalue or self.galerkin_minimum).value
 
-    def digits_needed(self, accuracy: Any = DEFAULT_ACCURACY, absolute: bool = False) -> int:
+    def digits_needed(self, accuracy: SupportsFloat | str = DEFAULT_ACCURACY, absolute: bool = False) -> int:
         """Estimate the digits at which matrices and rounding err by at most `accuracy`, relative by default."""
         return self.forecast.digits(accuracy, absolute)
 

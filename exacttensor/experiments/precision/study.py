@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice, product, starmap
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 from exacttensor.checks import one_of, whole
 from exacttensor.eigen.settings import read_positive
@@ -38,15 +38,15 @@ SIZES = (10, 14, 18, 22, 26, 30)
 
 def study(
     problem: Problem | PathLike | None = None,
-    sizes: int | Iterable[Any] = SIZES,
-    digits: Any = None,
+    sizes: int | Iterable[int | str] = SIZES,
+    digits: int | str | Iterable[int | str | None] | None = None,
     assemblies: str | Iterable[str] = "exact",
-    dimensions: int | Iterable[Any] | None = None,
+    dimensions: int | Iterable[int | str] | None = None,
     *,
     rank: int | None = None,
     steps: int | None = None,
     seed: int = 0,
-    accuracy: Any = DEFAULT_ACCURACY,
+    accuracy: SupportsFloat | str = DEFAULT_ACCURACY,
     whole_space: bool | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -74,7 +74,7 @@ def study(
     ]
     assemblies = [one_of(name, "assembly", ASSEMBLIES) for name in _distinct(assemblies, "assembly")]
     rank = whole((1 if problem.is_separable else COUPLED_RANK) if rank is None else rank, "rank", 1, MAX_RANK)
-    axes = sizes, list(dict.fromkeys(precisions)), assemblies
+    axes: tuple[list[Any], ...] = sizes, list(dict.fromkeys(precisions)), assemblies
     if (total := len(counts) * prod(map(len, axes))) > MAX_CELLS:
         raise LimitError(f"a sweep has at most {MAX_CELLS:,} cells, not {total:,}")
     check_work(max(counts), rank, max(sizes), any(precisions) and assemblies != ["exact"])

@@ -11,9 +11,9 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import FLOAT64, Array, Floating
-from exacttensor.bases.interval import Interval
+from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import Legendre
-from exacttensor.checks import generator, whole
+from exacttensor.checks import Seed, generator, whole
 from exacttensor.errors import InputError
 from exacttensor.functions.black_box.error_estimate import FEWEST_TESTS, RandomTests
 from exacttensor.functions.black_box.grid import (
@@ -50,7 +50,7 @@ class Approximation(BlackBoxResult):
 
 def approximate(
     function: BlackBox | str | sympy.Expr,
-    domain: Any,
+    domain: Domain | Sequence[Domain],
     dimension: int | None = None,
     *,
     tol: float = 1e-6,
@@ -65,7 +65,7 @@ def approximate(
     vectorised: bool = True,
     executor: Executor | None = None,
     checkpoint: Checkpoint = None,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     verbose: bool = False,
 ) -> Approximation:
     """Return a polynomial tree function within the relative L² error `tol` of `function` on a box.

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from exacttensor.arithmetic import FLOAT64, Array, Floating, Scalar
 from exacttensor.arithmetic.scaled import plain
 from exacttensor.arithmetic.text import decimal
-from exacttensor.bases.interval import Interval
-from exacttensor.checks import generator, positive, whole
+from exacttensor.bases.interval import Domain, Interval
+from exacttensor.checks import Seed, generator, positive, whole
 from exacttensor.functions.black_box.grid import (
     NodeGrid,
     as_text,
@@ -63,7 +63,7 @@ class Integral(BlackBoxResult):
 
 def integrate(
     function: BlackBox | str | sympy.Expr,
-    domain: Any,
+    domain: Domain | Sequence[Domain],
     dimension: int | None = None,
     *,
     tol: float | None = None,
@@ -77,7 +77,7 @@ def integrate(
     vectorised: bool = True,
     executor: Executor | None = None,
     checkpoint: Checkpoint = None,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> Integral:
     """Return the integral of `function` over a product of intervals, to the relative error `tol` or to `atol`.
 
