@@ -21,7 +21,8 @@ from exacttensor.bases.basis import Basis
 from exacttensor.certify.check.domains import require_form_domain
 from exacttensor.certify.check.forms import States
 from exacttensor.checks import one_of, whole
-from exacttensor.eigen.result import Eigenfunctions, EigenResult
+from exacttensor.eigen.report import Eigenfunctions
+from exacttensor.eigen.result import EigenResult
 from exacttensor.errors import InputError
 from exacttensor.experiments.assemblies import ASSEMBLIES, Assembled, Matrices, effective_bits
 from exacttensor.experiments.precision import reference, user_arrays
