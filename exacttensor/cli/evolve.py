@@ -58,7 +58,7 @@ def evolve(
     from exacttensor.checks import whole
     from exacttensor.evolution.evolve import MAX_TIMES
     from exacttensor.evolution.evolve import evolve as run
-    from exacttensor.evolution.motion import INTERRUPTED
+    from exacttensor.evolution.run import INTERRUPTED
     from exacttensor.formulas.numbers import exact_number
     from exacttensor.loading import load
 

@@ -1,6 +1,7 @@
 """The basis of one variable as it follows a moving state: its family, placement, size and estimated error."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -11,7 +12,7 @@ import numpy as np
 
 from exacttensor.adapt.basis.choose import LARGEST_SIZE
 from exacttensor.adapt.basis.potential_1d import Profile, simple
-from exacttensor.arithmetic import Array
+from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.fourier import Cosine, Fourier, Sine
 from exacttensor.bases.families.hermite import Hermite
@@ -48,9 +49,6 @@ class PacketExtent(NamedTuple):
         spread = max(math.sqrt(abs(energy / mass - drift**2)), 1 / (2 * width))
         return cls(mean - DEVIATIONS * width, mean + DEVIATIONS * width, drift + DEVIATIONS * spread)
 
-    def hull(self, other: "PacketExtent") -> "PacketExtent":
-        return PacketExtent(min(self.left, other.left), max(self.right, other.right), max(self[2], other[2]))
-
 
 @lru_cache(maxsize=256)
 def _moments(basis: Basis) -> list[Array]:
@@ -58,9 +56,15 @@ def _moments(basis: Basis) -> list[Array]:
     return [basis.matrix(*form).rounded() for form in forms]
 
 
+@lru_cache(maxsize=512)
+def local_matrix(operator: LocalOperator, basis: Basis, arithmetic: Floating) -> Array:
+    """Return the rounded matrix of an operator in one variable. It is shared, so it must not be written to."""
+    return operator.rounded(basis, arithmetic)
+
+
 @lru_cache(maxsize=256)
 def _energies(operator: LocalOperator, basis: Basis) -> Array:
-    levels = np.linalg.eigvalsh(operator.matrix(basis).rounded())
+    levels = np.linalg.eigvalsh(local_matrix(operator, basis, FLOAT64))
     return levels - levels[0]
 
 
@@ -137,11 +141,15 @@ class AxisFamily:
 
 @dataclass(frozen=True)
 class MovingAxis:
-    """A variable's present basis, and the extent that its state has covered."""
+    """A variable's present basis, and the extent that its state has covered.
+
+    It `is_hopeless` if the start is so rough that no basis within the limit of size would hold it.
+    """
 
     family: AxisFamily
     basis: Basis
     extent: PacketExtent
+    is_hopeless: bool = False
 
     @classmethod
     def first(cls, family: AxisFamily, state: tuple[Basis, Array] | None = None) -> Self:
@@ -154,14 +162,15 @@ class MovingAxis:
 
     @property
     def can_grow(self) -> bool:
-        return not self.family.levels and self.basis.size < LARGEST_SIZE
+        return not (self.family.levels or self.is_hopeless) and self.basis.size < LARGEST_SIZE
 
-    def seen(self, density: Array, remember: bool) -> Self:
-        """Return the axis after its state has had this reduced density."""
+    def seen(self, densities: Sequence[Array], remember: bool) -> Self:
+        """Return the axis after its state has had these reduced densities."""
         if not isinstance(self.basis.raw, Hermite):
             return self
-        extent = PacketExtent.of(self.basis, density)
-        return replace(self, extent=self.extent.hull(extent) if remember else extent)
+        extents = [PacketExtent.of(self.basis, density) for density in densities] + [self.extent] * remember
+        lefts, rights, wavenumbers = zip(*extents, strict=True)
+        return replace(self, extent=PacketExtent(min(lefts), max(rights), max(wavenumbers)))
 
     def tail(self, weights: Array, duration: float) -> tuple[float, float]:
         """Return the estimated error of a state with these squared coefficients, and its factor per function.
@@ -176,7 +185,9 @@ class MovingAxis:
         last, before = weights[-run:].sum(), weights[-2 * run : -run].sum()
         ratio = min(max(math.sqrt(last / before), 0.01), 0.9) if before else 0.9
         error = 2 * math.sqrt(last * ratio / (1 - ratio))
-        return min(error + error**2 * 2 * float(np.median(self.energies)) * duration, 1.0), ratio ** (1 / run)
+        return min(error + error**2 * 2 * float(self.energies[len(weights) // 2]) * duration, 1.0), ratio ** (
+            1 / run
+        )
 
     @property
     def energies(self) -> Array:

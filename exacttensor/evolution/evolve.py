@@ -4,7 +4,6 @@ import json
 import time as clock
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from os import PathLike
@@ -16,16 +15,18 @@ from numpy.typing import ArrayLike
 from exacttensor.arithmetic import RATIONALS, Floating, chosen
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.checks import as_list, positive, whole
-from exacttensor.errors import InputError, LimitError, MismatchError, ToleranceWarning
-from exacttensor.evolution.motion import INTERRUPTED, EvolutionSettings, Motion
+from exacttensor.errors import InputError, MismatchError, ToleranceWarning
+from exacttensor.evolution.motion import Motion
+from exacttensor.evolution.position import EvolutionSettings, least_tolerance
 from exacttensor.evolution.projection import StartSurvey
+from exacttensor.evolution.run import Run
+from exacttensor.evolution.space import has_exact_steps
 from exacttensor.evolution.start import StartLike, constants_of, read_start
-from exacttensor.evolution.stepping import Run, TooSlow
 from exacttensor.formulas.numbers import exact_number
+from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators import parameters
 from exacttensor.operators.operator import Operator
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.progress import progress_bar
 from exacttensor.storage import archive
 from exacttensor.storage.atomic import check_writable
 from exacttensor.tensors import arguments
@@ -64,7 +65,8 @@ def evolve(
     times exp(i momentum · x); in real time it is normalised.
     `times` ascend from 0 or later. Steps, ranks and bases adapt so that the estimated L² error of the state stays
     within `tol` times its norm; a miss warns. `observables` are operators or their formulas, and `states` keeps
-    the state at every time. `rank` limits the ranks.
+    the state at every time. `rank` limits the ranks. With neither observables nor `states`, a real start in
+    three or more coupled variables goes only halfway, since ⟨u(0), u(t)⟩ = ∫ u(t/2)², until its `state` is read.
 
     The run is saved to the file `checkpoint` as it goes, and the same call resumes from there, also with later
     times added. Ctrl-C, or ranks that outgrow the memory, end it with what it has reached.
@@ -76,65 +78,54 @@ def evolve(
     wanted = _read_times(times, arithmetic)
     operators, names = _read_observables(observables, problem)
     limit = None if rank is None else whole(rank, "rank", 1)
-    settings = EvolutionSettings(
-        _read_tolerance(tol, arithmetic), bool(imaginary), limit, bool(states), operators, names
-    )
-    layout = arguments.tree(tree, problem.dimension)
-    function = read_start(start, momentum, problem, layout, arithmetic, settings.tolerance / 20)
+    tolerance, layout = _read_tolerance(tol, arithmetic), arguments.tree(tree, problem.dimension)
+    function = read_start(start, momentum, problem, layout, arithmetic, tolerance / 20)
     if not imaginary:
         function = function / StartSurvey(function, problem.weights).norm
-    with arithmetic.context():
-        run = Run(problem, function, settings, wanted, None)
-    motion = Motion(problem, function, settings, wanted, (), run.position)
-    if checkpoint is not None:
-        check_writable(Path(checkpoint))
-        if Path(checkpoint).exists():
-            motion = _saved(checkpoint, motion)
-            with arithmetic.context():
-                run = Run(problem, function, settings, wanted, motion.position, motion.readings)
-    return _finish(run, motion, checkpoint, progress)
+    is_complex = any(
+        arithmetic.real.sign(arithmetic.imaginary_part(one)).any() for one in function.tensor.arrays
+    )
+    halfway = not (is_complex or imaginary or states or operators or has_exact_steps(problem))
+    settings = EvolutionSettings(tolerance, bool(imaginary), limit, bool(states), operators, names, halfway)
+    saved = None if checkpoint is None else _saved(Path(checkpoint), problem, function, settings, wanted)
+    if saved is None:
+        run = Run(problem, function, settings, wanted)
+    else:
+        run = Run(problem, function, saved.settings, wanted, saved.position, saved.readings)
 
-
-def _finish(run: Run, motion: Motion, checkpoint: File | None, progress: bool) -> Motion:
     def reached(stop: str) -> Motion:
-        result = replace(motion, readings=tuple(run.readings), position=run.position, stop=stop)
+        motion = Motion(problem, function, run.settings, wanted, tuple(run.readings), run.position, stop)
         if checkpoint is not None:
-            result.save(checkpoint)
-        return result
+            motion.save(checkpoint)
+        return motion
 
-    stop, saved, shown = "", clock.monotonic(), 0
-    try:
-        with progress_bar("Evolving", 100, progress) as advance:
-            while not run.is_done:
-                with motion.arithmetic.context():
-                    run.advance()
-                position = run.position
-                percent = int(100 * position.time / (run.times[-1] or 1))
-                rank = max(position.state.tensor.ranks)
-                advance(
-                    f"t = {float(position.time):.6g}, error about {sum(position.errors):.1e}, rank {rank}",
-                    percent - shown,
-                )
-                shown = percent
-                if checkpoint is not None and clock.monotonic() - saved > SAVE_EVERY:
-                    reached("the run had not yet ended")
-                    saved = clock.monotonic()
-    except KeyboardInterrupt:
-        stop = INTERRUPTED
-    except (LimitError, MemoryError) as error:
-        stop = f"the run outgrew its limits or the memory ({error}); loosen `tol` or give a `rank`"
-    except TooSlow:
-        stop = "the steps became too short to reach the last time; loosen `tol`"
-    result = reached("" if run.is_done else stop)
-    if not result.converged:
+    last_save = clock.monotonic()
+
+    def save_if_due() -> None:
+        nonlocal last_save
+        if clock.monotonic() - last_save > SAVE_EVERY:
+            reached("the run had not yet ended")
+            last_save = clock.monotonic()
+
+    motion = reached(run.finish(progress, save_if_due))
+    if not motion.converged:
         warnings.warn(
-            f"tolerance {result.tolerance:.2g} was not met: {result.reason}", ToleranceWarning, stacklevel=4
+            f"tolerance {tolerance:.2g} was not met: {motion.reason}", ToleranceWarning, stacklevel=3
         )
-    return result
+    return motion
 
 
-def _saved(path: File, fresh: Motion) -> Motion:
-    """Return the run in a checkpoint, with the times of `fresh`. It must be the same run."""
+def _saved(
+    path: Path,
+    problem: Problem,
+    start: TreeFunction,
+    settings: EvolutionSettings,
+    times: tuple[Fraction, ...],
+) -> Motion | None:
+    """Return the run in a checkpoint, if the file exists. It must be the same run, but for later times."""
+    check_writable(path)
+    if not path.exists():
+        return None
     kind, record = archive.read(path)
     with archive.reading(path):
         saved = Motion.from_record(record) if kind == Motion.kind else None
@@ -142,15 +133,15 @@ def _saved(path: File, fresh: Motion) -> Motion:
         raise MismatchError(f"the checkpoint {path} holds a {kind}, not a motion; give another file")
     done = len(saved.readings)
     same = {
-        "problem": saved.problem == fresh.problem,
-        "settings": saved.settings == fresh.settings,
-        "start, tree or digits": _contents(saved.start.to_record()) == _contents(fresh.start.to_record()),
-        "times": saved.wanted[:done] == fresh.wanted[:done]
-        and all(t > saved.position.time for t in fresh.wanted[done:] if t),
+        "problem": saved.problem == problem,
+        "settings": saved.settings == settings,
+        "start, tree or digits": _contents(saved.start.to_record()) == _contents(start.to_record()),
+        "times": saved.wanted[:done] == times[:done]
+        and all(t > saved.settings.factor * saved.position.time for t in times[done:] if t),
     }
     for what in (what for what, holds in same.items() if not holds):
         raise MismatchError(f"the checkpoint {path} is of another run: its {what} differ; give another file")
-    return replace(saved, wanted=fresh.wanted)
+    return saved
 
 
 def _contents(record: Any) -> str:
@@ -158,7 +149,7 @@ def _contents(record: Any) -> str:
 
 
 def _read_tolerance(tol: float | None, arithmetic: Floating) -> float:
-    least = 10.0 ** (3 - (arithmetic.digits or 16))
+    least = least_tolerance(arithmetic)
     if tol is None:
         return min(100 * least, 1e-2) if arithmetic.digits else DEFAULT_TOLERANCE
     if (tolerance := positive(tol, "tol", below=1)) < least * 0.99:

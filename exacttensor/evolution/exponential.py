@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -11,23 +10,23 @@ from exacttensor.arithmetic import Array, Floating, Scalar
 from exacttensor.arithmetic.wide_range import has_range
 
 MOST_VECTORS = 48
-"""In one Krylov space. A longer time is covered by several spaces in turn."""
+"""In one Krylov space in float64, and samples of one path. A longer time is covered by several spaces in turn."""
 
 LARGEST_DENSE = 2500
 """The largest operator that is ever diagonalised; a tenth of that at N digits."""
 
-MOST_SAMPLES = 64
-_DECAY_SAMPLES = [Fraction(share, 256) for share in (1, 4, 12, 32, 64, 128, 192, 256)]
+_DECAY_SAMPLES = 2.0 ** np.arange(-7, 1)
 
 
 class Path(NamedTuple):
     """The vector at several times, as rows of which the last is the result, over exp(`growth`).
 
-    In imaginary time each row has the norm 1. `growth` is 0 in real time.
+    In imaginary time each row has the norm 1. `growth` is 0 in real time. `error` is relative, and estimated.
     """
 
     rows: Array
     growth: Scalar
+    error: float
 
 
 class _Modes(NamedTuple):
@@ -37,6 +36,7 @@ class _Modes(NamedTuple):
     amplitudes: Array
     mixing: Array | None
     vectors: Array
+    error: float = 0.0
 
 
 class Exponential:
@@ -57,63 +57,56 @@ class Exponential:
     ) -> None:
         self.apply, self.size, self.arithmetic, self.imaginary = apply, size, arithmetic, imaginary
         self._rate = arithmetic.scalar(-1 if imaginary else -1j)
+        self._is_machine = has_range(arithmetic)
         self._eigenpairs: tuple[Array, Array] | None = None
-        weight = size if has_range(arithmetic) else 10 * size
+        weight = size if self._is_machine else 10 * size
         self._allowance = (
             0 if dense else math.inf if weight > LARGEST_DENSE else size * (1 + weight / 100) / 4 - 8
         )
 
-    def __call__(self, vector: Array, duration: Fraction, tolerance: float, sampled: bool = False) -> Path:
+    def __call__(self, vector: Array, duration: Scalar, tolerance: float, sampled: bool = False) -> Path:
         """Return the path of a vector to about the relative `tolerance`; if `sampled`, with earlier times too."""
-        rows: list[Array] = []
-        growth, done = self.arithmetic.real.scalar(0), Fraction(0)
-        wanted: list[Fraction] = []
+        real = self.arithmetic.real
+        rows, growth, error, done, wanted = [], 0, 0.0, 0.0, [1.0]
         while done < 1:
-            modes, reach = self._modes(vector, abs(float(duration * (1 - done))), tolerance)
-            wanted = wanted or (self._samples(modes, duration) if sampled else [Fraction(1)])
-            end = done + (1 - done) * reach
+            modes, reach = self._modes(vector, abs(float(duration)) * (1 - done), tolerance)
+            wanted = self._samples(modes, float(duration)) if sampled and not done else wanted
+            end = 1 - (1 - done) * (1 - reach)
             shares = [share for share in wanted if done < share < end]
-            found, gained = self._at(modes, [(share - done) * duration for share in (*shares, end)])
-            rows += [*found[: len(shares) + (end in wanted)]]
-            vector, growth, done = found[-1], growth + gained, end
-        return Path(np.stack(rows), growth)
+            found, gained = self._at(modes, (real.array([*shares, end]) - real.scalar(done)) * duration)
+            rows.append(found if end in wanted else found[:-1])
+            vector, growth, error, done = found[-1], growth + gained, error + modes.error, end
+        return Path(np.concatenate(rows) if rows[1:] else rows[0], growth, error)
 
-    def _samples(self, modes: _Modes, duration: Fraction) -> list[Fraction]:
+    def _samples(self, modes: _Modes, duration: float) -> list[float]:
         """Return shares of the duration between which the vector moves by little more than its own length."""
         if self.imaginary:
-            return _DECAY_SAMPLES
+            return _DECAY_SAMPLES.tolist()
         levels = self.arithmetic.real.to_float(modes.levels)
-        weights = (
-            (np.abs(self.arithmetic.to_float(modes.amplitudes)) ** 2).reshape(-1, len(levels)).sum(axis=0)
-        )
-        spread = math.sqrt(np.average((levels - np.average(levels, weights=weights)) ** 2, weights=weights))
-        count = min(math.ceil(spread * abs(duration)), MOST_SAMPLES) or 1
-        return [Fraction(k + 1, count) for k in range(count)]
+        weights = (abs(self.arithmetic.to_float(modes.amplitudes)) ** 2).reshape(-1, len(levels)).sum(axis=0)
+        weights /= weights.sum()
+        spread = math.sqrt(weights @ (levels - weights @ levels) ** 2)
+        count = min(math.ceil(spread * duration), MOST_VECTORS) or 1
+        return [(k + 1) / count for k in range(count)]
 
-    def _at(self, modes: _Modes, times: list[Fraction]) -> tuple[Array, Scalar]:
+    def _at(self, modes: _Modes, times: Array) -> tuple[Array, Scalar]:
         """Return the vector at some times, and the logarithm of what the last has been divided by."""
-        arithmetic, real = self.arithmetic, self.arithmetic.real
-        moments, growth = real.array([float(time) for time in times] if has_range(real) else times), 0
+        arithmetic, real, growth = self.arithmetic, self.arithmetic.real, 0
         lowest = modes.levels[0] if self.imaginary else 0
-        phases = arithmetic.exp(np.multiply.outer(moments, modes.levels - lowest) * self._rate)
+        phases = arithmetic.exp(np.multiply.outer(times * self._rate, modes.levels - lowest))
         coefficients = arithmetic.settle(phases[:, None] * modes.amplitudes).reshape(len(times), -1)
         if self.imaginary:
             coefficients, exponents = arithmetic.split(coefficients, axis=1)
-            norms = real.sqrt(
-                arithmetic.real_part((arithmetic.conjugate(coefficients) * coefficients).sum(1))
-            )
+            norms = real.sqrt(real.array([self._dot(row, row) for row in coefficients]))
             coefficients = arithmetic.settle(coefficients / norms[:, None])
-            growth = (
-                real.log(norms[-1]) + int(exponents[-1]) * real.log(real.scalar(2)) - lowest * moments[-1]
-            )
+            growth = real.log(norms[-1]) + int(exponents[-1]) * real.log(real.scalar(2)) - lowest * times[-1]
         coefficients = coefficients.reshape(-1, len(modes.levels))
         if modes.mixing is not None:
             coefficients = arithmetic.matmul(coefficients, modes.mixing)
-        return arithmetic.matmul(coefficients, modes.vectors).reshape(
-            len(times), *modes.amplitudes.shape[:-1], -1
-        ), growth
+        rows = arithmetic.matmul(coefficients, modes.vectors)
+        return rows.reshape(len(times), *modes.amplitudes.shape[:-1], -1), growth
 
-    def _modes(self, vector: Array, duration: float, tolerance: float) -> tuple[_Modes, Fraction]:
+    def _modes(self, vector: Array, duration: float, tolerance: float) -> tuple[_Modes, float]:
         """Return modes that hold a vector's motion, and the share of the duration for which they do."""
         arithmetic = self.arithmetic
         if self._eigenpairs is None and self._allowance > 0:
@@ -130,49 +123,53 @@ class Exponential:
             self._eigenpairs = levels, np.ascontiguousarray(columns.T, arithmetic.dtype)
         levels, vectors = self._eigenpairs
         amplitudes = arithmetic.conjugate(arithmetic.matmul(arithmetic.conjugate(vector), vectors.T))
-        return _Modes(levels, amplitudes, None, vectors), Fraction(1)
+        return _Modes(levels, amplitudes, None, vectors), 1.0
 
-    def _lanczos(self, vector: Array, duration: float, tolerance: float) -> tuple[_Modes, Fraction]:
+    def _lanczos(self, vector: Array, duration: float, tolerance: float) -> tuple[_Modes, float]:
         """Return Ritz modes and their reach. Lost orthogonality does not harm a function of an operator.
 
         After m steps the error is at most β₁ ⋯ βₘ τᵐ / m! (Jawecki, Auzinger and Koch, BIT 60, 2020, theorem 1).
         The last coefficient of the result gives a sharper estimate, which costs an eigendecomposition.
         """
-        arithmetic, real = self.arithmetic, self.arithmetic.real
-        most = MOST_VECTORS * (4 if self.imaginary else 1 if has_range(real) else 2)
-        length = real.sqrt(self._dot(vector, vector))
+        arithmetic, real, dot = self.arithmetic, self.arithmetic.real, self._dot
+        most = MOST_VECTORS * (4 if self.imaginary else 1 if self._is_machine else 2)
+        length = real.sqrt(dot(vector, vector))
         vectors = [arithmetic.settle(vector * (1 / length))]
         diagonal: list[Scalar] = []
         beside: list[Scalar] = []
-        bound, trial = 0.0, MOST_VECTORS // 4 if has_range(real) else MOST_VECTORS
+        excess, trial = -math.log(tolerance), MOST_VECTORS // 4 if self._is_machine else MOST_VECTORS
         while True:
             image = self.apply(vectors[-1][None])[0]
             if beside:
-                image = image - beside[-1] * vectors[-2]
-            diagonal.append(self._dot(vectors[-1], image))
-            image = image - diagonal[-1] * vectors[-1]
-            beside.append(real.sqrt(self._dot(image, image)))
+                image -= beside[-1] * vectors[-2]
+            diagonal.append(dot(vectors[-1], image))
+            image -= diagonal[-1] * vectors[-1]
+            beside.append(real.sqrt(dot(image, image)))
             count, last = len(diagonal), float(beside[-1])
-            bound += math.log(max(last * duration / count, 1e-300))
-            if (is_enough := bound < math.log(tolerance)) or count in (trial, most):
-                levels, columns = real.eigh(_tridiagonal(diagonal, beside[:-1], real))
-                reach = Fraction(1)
+            excess += math.log(max(last * duration / count, 1e-300))  # of that bound over the tolerance
+            if excess < 0 or count in (trial, most):
+                matrix = real.zeros((count, count))
+                matrix.flat[:: count + 1] = diagonal
+                matrix.flat[1 :: count + 1] = matrix.flat[count :: count + 1] = beside[:-1]
+                levels, columns = real.eigh(matrix)
+                reach = 1.0
                 while (
-                    not is_enough and self._error(levels, columns, last, duration * reach) > tolerance * reach
+                    excess + (count - 1) * math.log(reach) >= 0
+                    and (reach == 1 or count == most)
+                    and self._error(levels, columns, last, duration * reach) > tolerance * reach
                 ):
-                    reach *= Fraction(3, 4)
-                    if count < most or bound + (count - 1) * math.log(reach) < math.log(tolerance):
-                        break
+                    reach *= 0.75
                 if reach == 1 or count == most:
-                    return _Modes(levels, columns[0] * length, columns.T, np.stack(vectors)), reach
+                    error = tolerance * reach * math.exp(min(excess, 0))
+                    return _Modes(levels, columns[0] * length, columns.T, np.array(vectors), error), reach
                 trial += 1 + trial // 3
             vectors.append(arithmetic.settle(image * (1 / beside[-1])))
 
     def _error(self, levels: Array, columns: Array, last: float, duration: float) -> float:
         """Estimate the error from what has reached the last Lanczos vector, at the end and a little earlier."""
         arithmetic, real = self.arithmetic, self.arithmetic.real
-        moments = real.array([0.8 * duration, duration])
-        phases = arithmetic.exp(np.multiply.outer(moments, levels - levels[0]) * self._rate) * columns[0]
+        times = real.array([0.8 * duration, duration])
+        phases = arithmetic.exp(np.multiply.outer(times * self._rate, levels - levels[0])) * columns[0]
         reached = np.abs(arithmetic.to_float(arithmetic.matmul(phases, columns[-1])))
         sizes = np.abs(arithmetic.to_float(phases)).max(axis=1) if self.imaginary else 1
         noise = len(levels) * float(real.epsilon)
@@ -180,13 +177,6 @@ class Exponential:
 
     def _dot(self, left: Array, right: Array) -> Scalar:
         """Return the real part of ⟨left, right⟩."""
-        if has_range(self.arithmetic):
+        if self._is_machine:
             return np.vdot(left, right).real
         return self.arithmetic.real_part(self.arithmetic.matmul(self.arithmetic.conjugate(left), right))
-
-
-def _tridiagonal(diagonal: list[Scalar], beside: list[Scalar], arithmetic: Floating) -> Array:
-    matrix, places = arithmetic.zeros((len(diagonal),) * 2), np.arange(len(diagonal))
-    matrix[places, places] = diagonal
-    matrix[places[1:], places[:-1]] = matrix[places[:-1], places[1:]] = beside
-    return matrix

@@ -1,20 +1,22 @@
-"""The result of `evolve`: what was measured along the way, and the position from which a run can go on."""
+"""The result of `evolve`: what was measured along the way."""
 
-import math
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.adapt.budget import Contribution, error_table
 from exacttensor.arithmetic import Array, Floating, Scalar
-from exacttensor.arithmetic.scaled import Scaled
+from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.text import decimal
-from exacttensor.errors import InputError
+from exacttensor.errors import InputError, LimitError, ToleranceWarning
+from exacttensor.evolution.position import Errors, EvolutionSettings, Position, Reading, least_tolerance
+from exacttensor.evolution.run import INTERRUPTED, Run
 from exacttensor.evolution.spectrum import Spectrum, spectrum
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.operator import Operator
@@ -26,64 +28,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SHOWN_TIMES = 12
-INTERRUPTED = "the run was interrupted"
 _ADVICE = {
     "basis": "no basis resolves the state; a start must be smooth and meet the boundary conditions",
     "rank": "the rank is too small",
     "step": "the steps lost too much",
     "rounding": "rounding is too coarse; give `digits`",
 }
-
-
-class Errors(NamedTuple):
-    """The estimated L² error of a state, by source."""
-
-    basis: float = 0.0
-    rank: float = 0.0
-    step: float = 0.0
-    rounding: float = 0.0
-
-
-@dataclass(frozen=True)
-class EvolutionSettings:
-    """What a run was asked for. `names` label the `observables`, and `states` says whether all are kept."""
-
-    tolerance: float
-    imaginary: bool
-    rank: int | None
-    states: bool
-    observables: tuple[Operator, ...]
-    names: tuple[str, ...]
-
-
-class Reading(NamedTuple):
-    """What is known at one time.
-
-    `values` holds the cosine between u(0) and u, the logarithms of their norms, the energy and the expectations.
-    """
-
-    values: Array
-    error: float
-    rank: int
-    state: TreeFunction | None
-
-
-@dataclass(frozen=True, eq=False)
-class Position:
-    """The state exp(growth) · state at a time, and what the control of the run has learnt so far.
-
-    `step` is the next length to try. For each variable, `extents` holds the part of phase space that it has
-    covered, and `tails` the largest error of its present basis.
-    """
-
-    time: Fraction
-    state: TreeFunction
-    growth: Scalar
-    errors: Errors = field(default_factory=Errors)
-    step: float = 0.0
-    steps: int = 0
-    extents: tuple[tuple[float, float, float], ...] = ()
-    tails: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,14 +122,26 @@ class Motion(Printable, Saveable):
 
     @property
     def time(self) -> Scalar:
-        """The time that the run has reached."""
-        return self.arithmetic.real.export(self.arithmetic.real.scalar(self.position.time))
+        """The time of `state`: the last that was wanted, unless the run has stopped short."""
+        time = self.position.time if self.stop else self.wanted[-1]
+        return self.arithmetic.real.export(self.arithmetic.real.scalar(time))
 
-    @property
+    @cached_property
+    @isolated
     def state(self) -> TreeFunction:
-        """The state at `time`."""
-        with self.arithmetic.context():
-            return self.position.state * exponential(self.position.growth, self.arithmetic.real)
+        """The state at `time`. A run that has needed to go only halfway takes the other half now."""
+        if self.stop or self.position.time == self.wanted[-1]:
+            return self.position.function()
+        tolerance = min(max(self.error, least_tolerance(self.arithmetic)), self.tolerance)
+        settings = replace(self.settings, tolerance=tolerance, halfway=False)
+        run = Run(self.problem, self.start, settings, self.wanted[-1:], self.position)
+        if stop := run.finish(progress=True):
+            if stop == INTERRUPTED:
+                raise KeyboardInterrupt
+            raise LimitError(f"the last state is out of reach: {stop}")
+        if (error := sum(run.position.errors)) > max(self.tolerance, self.error):
+            warnings.warn(f"the error of the last state is about {error:.2g}", ToleranceWarning, stacklevel=4)
+        return run.position.function()
 
     @property
     def steps(self) -> int:
@@ -191,8 +153,8 @@ class Motion(Printable, Saveable):
 
     @property
     def budget(self) -> Errors:
-        """The estimated error at `time`, by source."""
-        return self.position.errors
+        """The estimated error at the last time reached, by source."""
+        return Errors(*(self.settings.factor * error for error in self.position.errors))
 
     @property
     def error(self) -> float:
@@ -206,7 +168,7 @@ class Motion(Printable, Saveable):
     def reason(self) -> str:
         """Why the run has not converged, or an empty text."""
         if self.stop:
-            return f"at t = {float(self.position.time):.6g}, {self.stop}"
+            return f"at t = {float(self.settings.factor * self.position.time):.6g}, {self.stop}"
         source = max(Errors._fields, key=self.budget._asdict().__getitem__)
         return (
             "" if self.error <= self.tolerance else f"the error is about {self.error:.2g}: {_ADVICE[source]}"
@@ -368,14 +330,6 @@ class Motion(Printable, Saveable):
         )
         check_presentable(motion)
         return motion
-
-
-def exponential(growth: Scalar, arithmetic: Floating) -> Scaled:
-    """Return exp(growth), which float64 need not hold."""
-    exponent = math.floor(float(growth) / math.log(2))
-    return Scaled(
-        arithmetic.exp(growth - exponent * arithmetic.log(arithmetic.scalar(2))), exponent, arithmetic
-    )
 
 
 def _hexadecimal(time: Fraction) -> list[str]:

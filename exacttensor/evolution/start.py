@@ -174,7 +174,9 @@ def _sampled(
         if not any(growing):
             break
         parts = zip(axes, densities, growing, strict=True)
-        axes = [axis.seen(one, False).grown(axis.basis.size) if grows else axis for axis, one, grows in parts]
+        axes = [
+            axis.seen([one], False).grown(axis.basis.size) if grows else axis for axis, one, grows in parts
+        ]
     raise InputError(
         f"it cannot be fitted to {tol:.1g}; is it smooth, and square integrable? A sum of products needs no fit"
     )

@@ -12,7 +12,8 @@ import scipy.linalg
 import exacttensor as et
 from exacttensor import errors
 from exacttensor.cli.app import run
-from exacttensor.evolution import integrators, stepping
+from exacttensor.evolution import integrators
+from exacttensor.evolution.run import Run
 from tests.evolution.oracles import distance, gaussian_at, gaussian_formula, quadratic_formula, random_case
 
 OSCILLATOR = et.Problem(1, "line", kinetic=0.5, potential="x^2/2")
@@ -140,7 +141,7 @@ def test_imaginary_time_leads_to_the_ground_state_which_then_stands_still(proble
 
 
 def test_a_run_is_saved_as_it_goes_and_resumes(tmp_path, monkeypatch):
-    path, times, advance = tmp_path / "run.npz", np.arange(9), stepping.Run.advance
+    path, times, advance = tmp_path / "run.npz", np.arange(9), Run.advance
     options = {"observables": "x", "states": True, "checkpoint": path}
 
     def killed(run):
@@ -149,7 +150,7 @@ def test_a_run_is_saved_as_it_goes_and_resumes(tmp_path, monkeypatch):
         advance(run)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(stepping.Run, "advance", killed)
+        patch.setattr(Run, "advance", killed)
         patch.setattr("exacttensor.evolution.evolve.SAVE_EVERY", 0)
         et.evolve(OSCILLATOR, PACKET, times[:7], **options)
     early = et.load(path)
@@ -174,9 +175,31 @@ def test_ranks_that_outgrow_their_limit_end_the_run_or_are_counted(monkeypatch):
     assert capped.budget.rank > 1e-3 and capped.ranks.max() <= 2 + integrators.EXTRA
     monkeypatch.setattr(integrators, "MAX_ENTRIES", 300)
     with pytest.warns(errors.ToleranceWarning, match="memory"):
-        motion = et.evolve(*arguments, tol=1e-3)
+        motion = et.evolve(*arguments, tol=1e-3, states=True)
     assert motion.times.tolist() == [0, 0.05] and 0.05 <= motion.time < 2
     assert not motion.converged and motion.state.norm() == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(("seed", "tree"), [(0, "linear"), (1, "balanced"), (2, "tucker")])
+def test_a_real_start_goes_halfway_until_its_state_is_read(seed, tree, tmp_path):
+    """The spins are coupled at random, and one of them is in no term."""
+    count, rng, times = 7, np.random.default_rng(seed), [0, 0.3, 0.6]
+    pauli = {"sx": np.array([[0, 1], [1, 0]]), "sz": np.diag([1, -1]), None: np.eye(2)}
+    sites = np.delete(np.arange(count), 3 * seed)
+    terms = [{}, *({i: "sx"} for i in sites)]
+    terms += [{i: rng.choice(["sx", "sz"]) for i in rng.choice(sites, 2, replace=False)} for _ in range(8)]
+    pairs = list(zip(rng.normal(size=len(terms)).round(2), terms, strict=True))
+    formula = " + ".join(f"({c})" + "".join(f"*{name}[{i}]" for i, name in term.items()) for c, term in pairs)
+    matrix = sum(c * reduce(np.kron, [pauli[term.get(i)] for i in range(count)]) for c, term in pairs)
+    exact = np.array([scipy.linalg.expm(-1j * t * matrix)[:, -1] for t in times])
+
+    arguments = et.Problem(count, "levels(2)", operator=formula), "prod(x[i] for i in range(d))"
+    options = {"tol": 1e-3, "tree": tree, "checkpoint": tmp_path / "run.npz"}
+    et.evolve(*arguments, times[:2], **options)
+    motion = et.evolve(*arguments, times, **options)
+    assert motion.converged and (float(motion.position.time), motion.time) == (0.3, 0.6)
+    assert (abs(motion.autocorrelation - exact[:, -1]) <= 2 * motion.errors + 1e-14).all()
+    assert np.linalg.norm(motion.state.tensor.to_dense().ravel() - exact[-1]) <= 2 * motion.error
 
 
 @pytest.mark.parametrize(
