@@ -1,4 +1,4 @@
-"""A run as an `Approximation`, which each stretch of time improves, in bases that grow with the state."""
+"""A run as a `Refinable`, which each stretch of time improves, in bases that grow with the state."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exacttensor.adapt.loop import Approximation, Estimate, Step, refine
+from exacttensor.adapt.loop import Estimate, Refinable, Step, refine
 from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import Floating
 from exacttensor.errors import LimitError
@@ -43,7 +43,7 @@ def _are_small(tails: Sequence[_Tail]) -> bool:
     return sum(tail.excess**2 for tail in tails) <= len(tails)
 
 
-class Run(Approximation):
+class Run(Refinable):
     """Takes a state on through the `times`, from the start or from a `position`, and appends a reading for each."""
 
     def __init__(
