@@ -53,6 +53,33 @@ def test_entries_too_large_for_exact_products_are_refused():
         large @ large
 
 
+@pytest.mark.parametrize("dtype", [float, object])
+def test_an_entry_of_any_size_is_enclosed_or_refused(dtype):
+    values = np.array([1, 2.0**17 - 2.0**-30, -(2.0**17) + 2.0**-30], dtype)
+    assert contains(Limbs.of(values, 4), RATIONALS.array(values))
+    for value in (2.0**18 - 0.25, 1e30, np.nan):
+        with pytest.raises(OverflowError):
+            Limbs.of(np.array([1, value], dtype), 4)
+
+
+@given(st.integers(0, 999), st.integers(1, 12), st.sampled_from([1, 7, 300]), st.integers(0, 25))
+def test_limbs_at_their_extremes_carry_and_multiply_within_the_radius(seed, count, inner, top):
+    rng = np.random.default_rng(seed)
+    factors = []
+    for shape in (2, rng.integers(1, 3), inner), (2, inner, 2):
+        limbs = rng.choice(
+            [2.0 ** (WIDTH - 1), 2.0 ** (WIDTH - 1) - 1, -(2.0 ** (WIDTH - 1))], (count, *shape)
+        )
+        limbs[0] = rng.integers(2**top // 2, 2**top + 1, shape)
+        factors.append(np.abs(limbs) if seed % 2 else limbs)
+    left, right = (
+        sum(RATIONALS.array(limb) / 2 ** (WIDTH * (k + 1)) for k, limb in enumerate(one)) for one in factors
+    )
+    product = Limbs(factors[0]) @ Limbs(factors[1])
+    assert contains(product, left @ right)
+    assert (np.abs(product.limbs[1:]) <= 2 ** (WIDTH - 1)).all() and (product.limbs % 1 == 0).all()
+
+
 @pytest.mark.parametrize("count", [2, 4, 7])
 def test_the_rounded_part_of_a_product_stays_within_the_radius(count):
     # Full limbs of one sign, given exactly: nothing cancels, and no input radius hides the product's own.

@@ -38,7 +38,7 @@ def of_floats(values: Array, count: int, shifts: Any = 0) -> Array:
 
 
 def of_midpoints(balls: Array, count: int, shift: int = 0) -> Array:
-    """Return the limbs (count, n) of a vector's midpoints times 2^shift, within half a unit. They lie below 2¹⁸.
+    """Return the limbs (count, n) of a vector's midpoints times 2^shift, within half a unit. They lie below 2¹⁷.
 
     Adding a bias cuts each entry off at the last limb and makes its digits positive. A product with powers of two
     then joins many entries into one integer, since a long integer leaves flint almost as quickly as a short one.

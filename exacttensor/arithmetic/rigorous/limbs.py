@@ -31,16 +31,16 @@ class Limbs:
 
     @staticmethod
     def of(values: Array, count: int, shifts: Any = 0) -> "Limbs":
-        """Enclose values·2^shifts, for float64 values or balls. The scaled values must lie below 2¹⁸."""
+        """Enclose values·2^shifts, for float64 values or balls. The scaled values must lie below 2¹⁷."""
         if values.dtype == np.float64 and count * WIDTH < 1000:  # beyond that, underflow would matter
+            _check_size(np.ldexp(values, shifts))
             return Limbs(kernels.of_floats(values, count, shifts), 1.0)
         numbers, places = distinct_objects(values.ravel())  # few, in a banded matrix or a squared operator
         scales = np.broadcast_to(shifts, values.shape).ravel().astype(np.int64)
         keys, places = np.unique(scales * len(numbers) + places, return_inverse=True)
         with precision(WIDTH * (count + 2)):
             balls = numbers[keys % len(numbers)].astype(object) * _powers_of_two(keys // len(numbers))
-            if not (np.abs(balls.astype(float)) < 2.0**18).all():
-                raise OverflowError("an entry is too large for fixed point")
+            _check_size(balls.astype(float))
             radius = float(max(map(arb.rad, balls.tolist()), default=0) * arb((1, WIDTH * count)))
         limbs = kernels.of_midpoints(balls, count).take(places, 1)
         return Limbs(limbs.reshape(count, *values.shape), (radius + 1) * SLACK)
@@ -106,6 +106,11 @@ class Limbs:
         with precision(WIDTH * (len(self.limbs) + 2)):
             balls = elementwise(arb, wholes) + arb(0, math.ceil(self.radius))
             return (balls * _powers_of_two(scales)).reshape(self.shape)
+
+
+def _check_size(values: Array) -> None:
+    if not (np.abs(values) < 2.0**17).all():
+        raise OverflowError("an entry is too large for fixed point")
 
 
 def _powers_of_two(exponents: Array) -> Array:
