@@ -5,8 +5,7 @@ In small or thin products, flint's own loop takes 60% of our time and conversion
 a Cholesky loop on Python objects. Graded eigenvectors are refined one cluster at a time.
 
 Trains are timed on repeated calls, which find their cores already in limbs; converting them costs about 0.4 µs an
-entry, once. Rounding does not run in limbs, and its time is in flint's products and in small SVDs. Half of the time
-of values at rank 11 goes to the basis functions.
+entry, once. A product of ten limbs is 55 products in float64, which sets the ratio at large ranks.
 """
 
 import mpmath
@@ -65,6 +64,7 @@ def beside_float64(*sizes):
 def rows():
     yield from beside_float64(20, 9, 11)
     yield from beside_float64(12, 16, 32)
+    yield from beside_float64(30, 2, 12)
     generator = np.random.default_rng(0)
     with FIFTY.context():
         for shape in ((20, 20), (64, 64), (256, 16)):

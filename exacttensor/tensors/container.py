@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array, chosen, from_spec
-from exacttensor.arithmetic.digits.flint import LIMBS_FROM
 from exacttensor.arithmetic.interface import once_per_content
 from exacttensor.arithmetic.wide_range import has_range
 from exacttensor.checks import Tolerance, generator
@@ -24,21 +23,15 @@ from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree import DimensionTree
 
 
-def _repay_limbs(cores: Iterable[Any]) -> bool:
-    """Say whether some core is so large that contractions gain by limbs, although its messages are smaller."""
-    return any(getattr(core, "size", 0) >= 3 * LIMBS_FROM for core in cores)
-
-
 def _is_bare(core: Any) -> bool:
     return type(core) is np.ndarray and core.ndim == 2 and core.size > 0 and is_identity(core)
 
 
 def _taken(cores: Iterable[ArrayLike], arithmetic: Arithmetic) -> list[Array]:
     """Return a user's cores in an arithmetic. Identities, which contractions skip, stay out of limbs."""
-    given = list(cores)
-    if not (arithmetic.has_limbs and _repay_limbs(given)):
-        return list(map(arithmetic.array, given))
-    return [arithmetic.array(core) if _is_bare(core) else arithmetic.held(core) for core in given]
+    if not arithmetic.has_limbs:
+        return list(map(arithmetic.array, cores))
+    return [arithmetic.array(core) if _is_bare(core) else arithmetic.held(core) for core in cores]
 
 
 class CoreContainer(LowRankTensor):
@@ -77,8 +70,6 @@ class CoreContainer(LowRankTensor):
     @cached_property
     def lifted(self) -> tuple[Array, ...]:
         """The cores in the form that is quickest to contract: at N digits, large ones in limbs."""
-        if not _repay_limbs(self.held):
-            return self.arrays
         return tuple(core if _is_bare(core) else self.arithmetic.lifted(core) for core in self.held)
 
     def __getstate__(self) -> dict[str, Any]:

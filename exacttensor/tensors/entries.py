@@ -111,8 +111,8 @@ def _by_groups(message: Array, core: Array, indices: Array, arithmetic: Arithmet
 
 def _by_blocks(message: Array, core: Array, indices: Array, arithmetic: Arithmetic) -> Array:
     """Return `_by_groups` as one batched product, of equal blocks of rows that share an index."""
-    length = -(-len(indices) // (2 * core.shape[1]))
     order, counts = np.argsort(indices, kind="stable"), np.bincount(indices)
+    length = min(counts.max(), 2 * len(indices) // np.count_nonzero(counts))  # one block an index, if even
     blocks = -(-counts // length)
     padding = np.cumsum(blocks * length - counts) - (blocks * length - counts)
     places = np.empty_like(order)

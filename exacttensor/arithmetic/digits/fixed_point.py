@@ -75,6 +75,7 @@ class FixedPoint(FastDigits):
         """Return R with RᵀR = AᵀA. If A is ill-conditioned, R is pivoted, and has no rows of rounding noise."""
         if type(matrix) is not LimbArray:
             return super().triangle(matrix)
+        matrix = matrix.normalised()
         unit, count = LimbArray(matrix.limbs, 0), _limbs_for_gram(matrix)
         noise = None if count else self._power_of_two(8 - 2 * WIDTH * len(unit.limbs)) * len(unit)
         upper = _gram_factor(unit, count or 2 * len(unit.limbs) + 1, count is None, noise)
@@ -85,6 +86,7 @@ class FixedPoint(FastDigits):
     def qr(self, matrix: Any) -> tuple[Any, Any]:
         if type(matrix) is not LimbArray:
             return super().qr(matrix)
+        matrix = matrix.normalised()
         if len(matrix) < matrix.shape[1]:
             orthonormal = self.qr(matrix[:, : len(matrix)])[0]
             return orthonormal, orthonormal.T @ matrix
@@ -97,6 +99,7 @@ class FixedPoint(FastDigits):
         if len(matrix) < matrix.shape[1]:
             left, values, right = self.svd(matrix.T)
             return right.T, values, left.T
+        matrix = matrix.normalised()
         left, values, right = _separated_svd(matrix) or self._graded_svd(matrix)
         return left, self.settle(self.ldexp(values, matrix.exponent)), right.T
 

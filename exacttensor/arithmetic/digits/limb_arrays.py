@@ -67,7 +67,8 @@ class LimbArray:
             for sign, whole, power, _ in raws
         ]
         limbs = _sticky(kernels.of_integers(units, count | 1)[:count], values.ravel())
-        return LimbArray(limbs.reshape(count, *values.shape), exponent, source)
+        is_exact = min([raw[2] for raw in raws if raw[1]], default=exponent) >= exponent - WIDTH * count
+        return LimbArray(limbs.reshape(count, *values.shape), exponent, None if is_exact else source)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -93,7 +94,7 @@ class LimbArray:
         return LimbArray(limbs, self.exponent, None if source is None else lambda: move(source()))
 
     def __getitem__(self, index: Any) -> "LimbArray":
-        """Index by numbers, slices, None and at most one array."""
+        """Index by slices and None, with numbers or with one array."""
         return self._moved(self.limbs[(slice(None), *np.index_exp[index])], lambda source: source[index])
 
     def reshape(self, *shape: Any) -> "LimbArray":
@@ -113,7 +114,9 @@ class LimbArray:
         return self.transpose(*axes)
 
     def take(self, indices: Array, axis: int) -> "LimbArray":
-        return self._moved(self.limbs.take(indices, axis + 1), lambda source: source.take(indices, axis))
+        return self._moved(
+            self.limbs.take(indices, axis % self.ndim + 1), lambda source: source.take(indices, axis)
+        )
 
     def diagonal(self, offset: int, first: int, second: int) -> "LimbArray":
         return LimbArray(self.limbs.diagonal(offset, first + 1, second + 1), self.exponent)
@@ -124,6 +127,10 @@ class LimbArray:
             return LimbArray(self.limbs[:count], self.exponent)
         padding = np.zeros((count - len(self.limbs), *self.shape))
         return LimbArray(np.concatenate([self.limbs, padding]), self.exponent)
+
+    def normalised(self) -> "LimbArray":
+        """Return the array with its largest entry in the first limb. That of a slice may lie far lower."""
+        return _normalised(self.limbs, self.exponent)
 
     def rounded(self, bits: int, count: int) -> "LimbArray":
         """Return the array in `count` limbs, cut `bits` bits below its largest entry: a mantissa of that length."""
@@ -164,7 +171,7 @@ class LimbArray:
         return LimbArray(-self.limbs, self.exponent)
 
     def __add__(self, other: Any) -> "LimbArray":
-        terms = [self, LimbArray.of(other, len(self.limbs))]
+        terms = _with_equal_axes(self, LimbArray.of(other, len(self.limbs)))
         exponent = _common_exponent(terms)
         return _normalised(_sum(terms, exponent, len(self.limbs)), exponent)
 

@@ -24,6 +24,9 @@ from exacttensor.tensors.cores.modes import fold, is_identity, mode_product, pro
 from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.tree import DimensionTree
 
+_ROUNDED_IN_LIMBS = 600
+"""The entries of a core from which factorisations gain by limbs, although its square factors are smaller."""
+
 
 def _environments(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic) -> list[Array]:
     """Return, for cores centred at the root, a matrix per node with the row space of its unfolding."""
@@ -94,13 +97,12 @@ def truncate(
         return result, exponent + shift, budget
 
     digits: Any = require_floating(arithmetic, "truncation").digits
-    if arithmetic.has_limbs and LimbArray in map(type, cores):
+    if any(type(core) is LimbArray and core.size >= _ROUNDED_IN_LIMBS for core in cores):
         with arithmetic.context(), suppress(CancellationError):
             result, exponent, budget = sweep(cores, 0, UNBOUNDED, FixedPoint(digits))
             kept = [arithmetic.held(core) if type(core) is LimbArray else core for core in result]
             return kept, exponent, budget
-        cores = list(map(np.asarray, cores))
-    return in_safe_gauge(sweep, tree, cores, arithmetic)
+    return in_safe_gauge(sweep, tree, list(map(np.asarray, cores)), arithmetic)
 
 
 @lru_cache(maxsize=16)

@@ -52,6 +52,18 @@ def test_factors_are_accurate_in_norm(digits, kind):
         assert kind != "repeated" or len(short) == 3
 
 
+@pytest.mark.parametrize("gap", [30, 120])
+def test_a_part_far_below_the_largest_entry_is_factorised_at_its_own_scale(gap):
+    fixed, allowed = FixedPoint(50), RATIONALS.scalar(10) ** -54
+    matrix = fixed.ldexp(hard_matrix("wide", floating(50).working), -gap * (np.arange(9) < 5))
+    lifted = LimbArray.of(matrix, fixed.limb_count)
+    part = LimbArray(lifted.limbs, lifted.exponent)[:, :4]
+    for factor in map(exact, (fixed.qr(lifted)[0], fixed.qr(part)[0], fixed.svd(part)[0])):
+        assert np.abs(factor.T @ factor - np.eye(factor.shape[1], dtype=int)).max() < allowed
+    short, gram = exact(fixed.triangle(part)), exact(part).T @ exact(part)
+    assert np.abs(short.T @ short - gram).max() < allowed * gram.max()
+
+
 def train(seed, growth=1):
     rng = np.random.default_rng(seed)
     shapes = (1, 5, 6), (6, 5, 6), (6, 3, 1)

@@ -49,11 +49,25 @@ def test_graded_sums_of_products_are_accurate_in_norm(gap):
     assert np.abs(error).max() * 10**44 < 1
 
 
+@pytest.mark.parametrize("gap", [0, 19, 20, 150, 10_000])
+def test_sums_and_selections_follow_numpy_at_any_scale(gap):
+    arithmetic = floating(40).working
+    count = arithmetic.limb_count  # an axis of this length could be mistaken for that of the limbs
+    matrix = arithmetic.ldexp(scattered(arithmetic, (count, 3), 2, 0), gap - 5000)
+    row = arithmetic.ldexp(scattered(arithmetic, (3,), 2, 1), -5000)
+    left, right = LimbArray.of(matrix, count), LimbArray.of(row, count)
+    expected = (exact(matrix) - exact(row))[:, [2, 0]]
+    for found in (left - right, -right + left):
+        error = exact(np.asarray(found.take(np.array([2, 0]), -1))) - expected
+        assert np.abs(error).max() * 10**44 < np.abs(expected).max()
+
+
 @pytest.mark.parametrize("digits", [20, 44, 50])
 @pytest.mark.parametrize("given", ["floats", "reals"])
-def test_cores_held_in_limbs_keep_every_bit_and_are_copies(digits, given):
+@pytest.mark.parametrize("span", [0, 200])
+def test_cores_held_in_limbs_keep_every_bit_and_are_copies(digits, given, span):
     arithmetic = floating(digits).working
-    values = scattered(arithmetic, (1, 30, 20), 200, 0, zeros=0.2)
+    values = scattered(arithmetic, (1, 30, 20), span, 0, zeros=0.2)
     first = arithmetic.to_float(values) if given == "floats" else arithmetic.export(values)
     expected, tensor = exact(first[0]), et.TreeTensor.from_train([first, np.ones((20, 2, 1))], arithmetic)
     first[...] = 0
