@@ -74,5 +74,10 @@ def test_the_mean_value_form_does_not_cross_a_jump_that_the_slope_hides():
     assert low[0] <= -np.pi and high[0] >= 0
 
 
+def test_the_mean_value_form_does_not_cross_the_jump_of_a_bounded_function():
+    low, high = ranges(sympy.acot(X) + X / 10, np.array([-0.1]), np.array([0.3]))
+    assert low[0] <= -np.pi / 2 and high[0] >= np.pi / 2
+
+
 def test_a_branch_need_not_be_real_where_it_is_not_taken():
     assert 0.9 < extent(from_text("max(log(-x), 1) if x < 0 else 1 + x"), LINE)[0] <= 1

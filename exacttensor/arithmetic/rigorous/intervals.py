@@ -178,9 +178,9 @@ def _slope_and_poles(expression: sympy.Expr) -> tuple[sympy.Expr, list[sympy.Exp
     if expression.has(*SWITCHES) or expression.count(X) < 2 or polynomial_form(expression):
         return None
     poles = [f for f in expression.atoms(sympy.Function) if not TABLE.get(type(f).__name__, Row()).regular]
-    return expression.diff(X), poles + [
-        part for part in expression.atoms(sympy.Pow) if not part.exp.is_positive
-    ]
+    poles += [1 / f.args[0] for f in expression.atoms(sympy.acot)]  # which is bounded, and jumps at 0
+    poles += [part for part in expression.atoms(sympy.Pow) if not part.exp.is_positive]
+    return expression.diff(X), poles
 
 
 def _singular_points(expression: sympy.Expr, cells: Range, found: Range) -> list[sympy.Expr]:

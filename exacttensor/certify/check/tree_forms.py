@@ -15,6 +15,7 @@ from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.limbs import SLACK, WIDTH, Limbs, distinct_objects
+from exacttensor.certify.check.witness import require
 from exacttensor.operators.discrete import DiscreteOperator, Transfers
 
 _ONE_PRODUCT = 10**6  # below this many multiplications, zeros cost less than a loop that skips them
@@ -104,6 +105,7 @@ def _interior(core: Limbs, gain: float, children: list[_Message], transfers: Tra
     sizes = np.array(list(map(_log_size, numbers)))[places] + scales
     sizes += np.log2(np.fmax(np.fmin(norm, 4), 1))
     starts = np.flatnonzero(np.diff(channels, prepend=-1))
+    require(np.array_equal(channels[starts], range(len(starts))), "the transfers are not sorted by channel")
     exponents = np.ceil(np.logaddexp2.reduceat(sizes, starts) - 0.01).astype(np.int64)
     weights = Limbs.of(transfers.coefficients, len(core.limbs), scales - exponents[channels])
     inherited = np.add.reduceat(weights.reshape(-1, 1, 1).spectral_norms() * error, starts) * gain
@@ -178,7 +180,8 @@ def _mixers(
     total, outputs = prefixes.max() + 1, channels[-1] + 1
     pairs, rows = np.unique(channels * total + prefixes, return_inverse=True)
     table = np.zeros((count, len(pairs), matrices.shape[0]))
-    table[:, rows, picks] = weights.limbs  # no two transfers have the same channel and children
+    require(np.bincount(rows * matrices.shape[0] + picks).max() == 1, "a transfer occurs twice")
+    table[:, rows, picks] = weights.limbs
     blocks = (Limbs(table, weights.radius) @ matrices.reshape(-1, rank * rank)).reshape(-1, rank, rank)
 
     def gathered(first: int, stop: int) -> tuple[Limbs, Array]:

@@ -75,6 +75,15 @@ def test_the_errors_of_all_children_grow_with_the_core():
     assert np.ldexp(message.errors[0], message.exponents[0]) >= 2.25 * 3e9
 
 
+@pytest.mark.parametrize("channels", [[0, 0], [1, 0]])
+def test_transfers_that_are_repeated_or_out_of_order_are_not_dropped_in_silence(channels):
+    ones = Limbs.of(np.ones((1, 1, 1)), 3)
+    child = tree_forms._Message(ones, np.zeros(1, int), np.zeros(1), np.ones(1))
+    transfers = Transfers(np.array(channels), np.zeros((2, 2), int), BALLS.array([1, 2]))
+    with BALLS.context(), pytest.raises(UnprovedError, match="transfer"):
+        tree_forms._interior(ones, 1.0, [child, child], transfers)
+
+
 def test_the_norm_of_a_message_covers_its_error():
     message = tree_forms._rescaled(Limbs.of(np.zeros((1, 1)), 2), np.zeros(1, int), np.array([2.0**38]))
     assert message.norms[0] >= message.errors[0] * message.matrices.unit
