@@ -139,7 +139,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.set_int_max_str_digits(200_000)  # exact numbers are printed in full
     gc.freeze()  # this also restarts the counts, or an older generation may fall due among the imports
-    gc.set_threshold(100_000)  # imports make mostly objects that stay, which the default rescans many times
+    gc.set_threshold(500_000)  # imports make mostly objects that stay, which the default rescans many times
     code = run(sys.argv[1:])
     gc.freeze()  # nor is it worth scanning them at exit
     with suppress(OSError, AttributeError):  # what could not be written is not tried again at exit

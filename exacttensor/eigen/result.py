@@ -15,7 +15,6 @@ from exacttensor.certify.certificate import Certificate
 from exacttensor.checks import as_list, whole
 from exacttensor.eigen import infrared, observables
 from exacttensor.eigen.assignments import Assignment, assign, oscillator_lengths
-from exacttensor.eigen.polish import polished
 from exacttensor.eigen.report import EigenReport, arithmetic_of
 from exacttensor.errors import InputError
 from exacttensor.functions.cp import CPFunction
@@ -91,6 +90,8 @@ class EigenResult(EigenReport, Saveable):
             and not (self.metastable or self.problem.surface)
         )
         if is_free and not self.digits and self.tolerance < 1e-12 and not self.problem.is_separable:
+            from exacttensor.eigen.polish import polished  # loading a result imports no solver
+
             return polished(self.problem, states, self.energy_scale, error)
         return states, error
 

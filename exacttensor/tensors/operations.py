@@ -14,7 +14,6 @@ from exacttensor.errors import InputError, MismatchError
 from exacttensor.storage.archive import Saveable
 from exacttensor.tensors import arguments, extrema
 from exacttensor.tensors.arguments import Pairs, TreeLike, Variables
-from exacttensor.tensors.cross.on_grid import elementwise
 
 MAX_POWER = 1024
 
@@ -269,6 +268,8 @@ class LowRankTensor(Saveable, ABC):
             if not isinstance(other, LowRankTensor):
                 raise InputError(f"map takes more tensors after the function, not {other!r}; name tol=")
             self._check_alike(other)
+        from exacttensor.tensors.cross.on_grid import elementwise
+
         return elementwise(function, [one._searchable("map") for one in (self, *others)], tol, max_rank, seed)
 
     def _searchable(self, what: str) -> Any:

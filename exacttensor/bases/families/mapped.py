@@ -1,7 +1,7 @@
 """Functions on an unbounded domain that are another family's on a bounded one, by a change of variable."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,19 +24,22 @@ from exacttensor.errors import InputError, NotExactError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X
 
-# By kind and by the ends of t: (x − centre)/scale in t, and its inverse.
-_MAPS = {
-    "algebraic": {
-        (0, 1): (X / (1 - X), X / (1 + X)),
-        (-1, 0): (X / (1 + X), X / (1 - X)),
-        (-1, 1): (X / ((1 - X) * (1 + X)), 2 * X / (1 + sympy.sqrt(1 + 4 * X**2))),
-    },
-    "exponential": {
-        (0, 1): (-sympy.log(1 - X), 1 - sympy.exp(-X)),
-        (-1, 0): (sympy.log(1 + X), sympy.exp(X) - 1),
-        (-1, 1): (sympy.log(1 + X) / 2 - sympy.log(1 - X) / 2, sympy.tanh(X)),
-    },
-}
+
+@cache
+def _maps() -> dict[str, dict[tuple[int, int], tuple[sympy.Expr, sympy.Expr]]]:
+    """Return (x − centre)/scale in t, and its inverse, by the kind of map and the ends of t."""
+    return {
+        "algebraic": {
+            (0, 1): (X / (1 - X), X / (1 + X)),
+            (-1, 0): (X / (1 + X), X / (1 - X)),
+            (-1, 1): (X / ((1 - X) * (1 + X)), 2 * X / (1 + sympy.sqrt(1 + 4 * X**2))),
+        },
+        "exponential": {
+            (0, 1): (-sympy.log(1 - X), 1 - sympy.exp(-X)),
+            (-1, 0): (sympy.log(1 + X), sympy.exp(X) - 1),
+            (-1, 1): (sympy.log(1 + X) / 2 - sympy.log(1 - X) / 2, sympy.tanh(X)),
+        },
+    }
 
 
 class ChangeOfVariable(NamedTuple):
@@ -50,12 +53,12 @@ class ChangeOfVariable(NamedTuple):
     @property
     def forward(self) -> sympy.Expr:
         """g, with `X` for t."""
-        return self.centre + self.scale * _MAPS[self.kind][self.ends][0]
+        return self.centre + self.scale * _maps()[self.kind][self.ends][0]
 
     @property
     def inverse(self) -> sympy.Expr:
         """t as an expression in `X`."""
-        return _MAPS[self.kind][self.ends][1].xreplace({X: (X - self.centre) / self.scale})
+        return _maps()[self.kind][self.ends][1].xreplace({X: (X - self.centre) / self.scale})
 
     @property
     def slope(self) -> sympy.Expr:
@@ -87,9 +90,9 @@ class Mapped(DerivedBasis):
     def __init__(
         self, parent: Basis, kind: str = "algebraic", scale: Exact = 1, centre: Exact = 0, order: int = 0
     ) -> None:
-        kind = one_of(kind, "map", _MAPS)
+        kind = one_of(kind, "map", _maps())
         is_raw = isinstance(parent, Basis) and parent.raw is parent
-        if not is_raw or (parent.domain.start, parent.domain.end) not in _MAPS[kind]:
+        if not is_raw or (parent.domain.start, parent.domain.end) not in _maps()[kind]:
             raise InputError(f"a map takes raw functions on (0, 1), (-1, 0) or (-1, 1), not {parent!r}")
         scale = positive(scale, "the scale of a basis")
         order = whole(order, "a derivative order", 0, MAX_DERIVATIVE)
