@@ -28,7 +28,7 @@ def test_monomial_assembly_breaks_down_and_more_digits_cure_it():
 
 
 def test_exact_assembly_stays_within_the_rounding_bound():
-    rows = et.study(sizes=[22, 30], dimensions=[2, 512], workers=1).rows
+    rows = et.study(sizes=[22, 24, 26, 28, 30], dimensions=[2, 512], workers=1).rows
     assert rows[0]["galerkin_minimum"].startswith("2.00000008067809985132")
     for row in rows:
         assert abs(error(row)) <= Fraction(row["rounding_bound"])
