@@ -43,9 +43,11 @@ def hull(constant: sympy.Expr) -> tuple[float, float]:
 
 
 def _outward(ball: arb) -> tuple[float, float]:
+    nearest = float(ball)
+    if 60 < ball.rel_accuracy_bits() < 2 * BITS:  # the radius is far below half a unit in the last place
+        return nextafter(nearest, -inf), nextafter(nearest, inf)
     if not ball.is_finite():
         return -inf, inf
-    nearest = float(ball.mid())
     if ball == nearest:
         return nearest, nearest
     return nextafter(float(ball.lower()), -inf), nextafter(float(ball.upper()), inf)
@@ -70,6 +72,9 @@ def plus(first: Range, second: Range | Hull) -> Range:
 
 def times(first: Range, second: Range) -> Range:
     """Return the range of a product; zero times an unbounded factor is zero."""
+    products = np.array([a * b for a in first for b in second])
+    if (np.abs(products) > 0).all():  # no zero and no NaN, whose signs need care
+        return np.nextafter(products.min(axis=0), -inf), np.nextafter(products.max(axis=0), inf)
     left, right = np.array(first)[:, None], np.array(second)[None]
     zero = (left == 0) | (right == 0)
     products, positive = np.where(zero, 0.0, left * right), (left > 0) == (right > 0)
@@ -169,6 +174,12 @@ class Intervals(Evaluation[Range]):
         if node not in self._known:
             self._known[node] = self.evaluated(node)
         return self._known[node]
+
+    def plain(self) -> "Intervals":
+        """Return plain interval arithmetic on the same cells, which starts from the ranges found so far."""
+        other = Intervals(self.symbols)
+        other._known = dict(self._known)
+        return other
 
     def evaluated(self, node: Any) -> Range:
         """Return the range of a part that has not occurred before."""

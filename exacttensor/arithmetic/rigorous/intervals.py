@@ -158,17 +158,20 @@ class _WithSlopes(Intervals):
     def evaluated(self, node: sympy.Expr) -> Range:
         value = super().evaluated(node)
         if node.is_Add and (found := _slope_and_poles(node)):
-            return meet(value, _mean_value(node, *found, self.symbols[X]))
+            return meet(value, _mean_value(node, *found, self.plain()))
         return value
 
 
-def _mean_value(expression: sympy.Expr, slope: sympy.Expr, poles: list[sympy.Expr], cells: Range) -> Range:
+def _mean_value(
+    expression: sympy.Expr, slope: sympy.Expr, poles: list[sympy.Expr], plain: Intervals
+) -> Range:
     """Return the value at the middle plus the slope times the distance, where the expression is continuous."""
+    cells = plain.symbols[X]
     middle = np.clip(np.nan_to_num((cells[0] + cells[1]) / 2, posinf=0, neginf=0), *cells)
-    change = times(_plain(slope, cells), plus(cells, (-middle, -middle)))
+    change = times(plain.of(slope), plus(cells, (-middle, -middle)))
     low, high = plus(_plain(expression, (middle, middle)), change)
     # A pole can cancel in the slope and leave a jump in the values, as in atan(tan x).
-    smooth = np.isfinite([*change, *(end for pole in poles for end in _plain(pole, cells))]).all(axis=0)
+    smooth = np.isfinite([*change, *(end for pole in poles for end in plain.of(pole))]).all(axis=0)
     return np.where(smooth, low, -inf), np.where(smooth, high, inf)
 
 

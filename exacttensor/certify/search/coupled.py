@@ -87,18 +87,22 @@ def candidates(
             yield sharing.witness()
         else:
             spare.append((sharing.plan.ground, sharing.witness))
+    floors: Sequence[arb] = [arb.neg_inf()] * 2
     with suppress(*FAILURES):
         if grids := GRIDS.get(len(operator)):
             for box in box_witnesses(diagonal, state_reaches(states), grids, values[-1], count):
-                yield Splitting(first, box)
+                yield (witness := Splitting(first, box))
+                floors = proved(witness, operator, count, digits).lower
+    if floors[1] > values[0]:
+        return  # the remaining theorems reach no further than the gap above the ground state
     with suppress(*FAILURES):
         if len(operator) > 2:
             yield Splitting(first, pairs_witness(diagonal, bases, count))
     with suppress(*FAILURES):
         yield chain_witness(operator, states, values[0], solver)
     for _, rough in sorted(spare, key=lambda pair: -pair[0]):
-        if proved(witness := rough(), operator, count).lower[0].is_finite():
-            yield witness
+        if proved(last := rough(), operator, count).lower[0].is_finite():
+            yield last
             return
 
 

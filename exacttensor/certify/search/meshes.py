@@ -51,10 +51,7 @@ class Refinement:
             inner = anchor + np.concatenate([-steps[::-1], [0.0], steps])
         self.nodes = np.concatenate([[start], inner[(inner > start) & (inner < end)], [end]])
         self.ranges = self._ranges(self.nodes[:-1], self.nodes[1:])
-
-    @property
-    def mesh(self) -> Mesh:
-        return Mesh(self.nodes[1:-1])
+        self.mesh = Mesh(self.nodes[1:-1])
 
     def refine(self, cells: int) -> None:
         """Split the cells that cost most accuracy, until there are about `cells` of them."""
@@ -78,10 +75,11 @@ class Refinement:
             self.ranges[..., chosen] = first
             self.ranges = np.insert(self.ranges, chosen + 1, second, axis=-1)
             self.nodes = np.insert(self.nodes, chosen + 1, cuts)
+            self.mesh = Mesh(self.nodes[1:-1])
 
-    def lower_bound(self, index: int, least: float) -> StepPotential | None:
+    def lower_bound(self, index: int, least: float, level: float) -> StepPotential | None:
         """Return a witness that level `index` lies above `least`, within twice the best distance to `level`."""
-        candidates = (self.level - (self.level - least) * np.append(0.875, 2.0 ** -np.arange(1, 16))).tolist()
+        candidates = (level - (level - least) * np.append(0.875, 2.0 ** -np.arange(1, 16))).tolist()
         mesh, proved, refuted = self.mesh, -1, len(candidates)
         while refuted - proved > 1 and len(mesh.nodes) > 2:
             trial = (proved + refuted) // 2

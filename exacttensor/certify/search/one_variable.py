@@ -7,7 +7,7 @@ means a value of the min-max principle: an eigenvalue, or the start of the conti
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from flint import arb
@@ -87,7 +87,7 @@ def find_witness(
             best = witness if width <= previous else best
             if width < arb(10) ** -digits or not width < previous / 2:
                 break
-    return _completed(operator, best, values, count, digits, _CELLS[2 + (enlargements > 1)])
+    return _completed(operator, best, values, count, digits, enlargements)
 
 
 def _growing(operator: SturmLiouville, basis: Basis, count: int, enlargements: int) -> Iterator[Basis]:
@@ -131,7 +131,7 @@ def _gap(operator: SturmLiouville, values: Array, count: int) -> tuple[int, Step
         refinement = Refinement(operator, float(level), spread_of(operator, values[max(0, index - 2) :]))
         for cells in _CELLS:
             refinement.refine(max(cells, index * cells // 128))
-            if (step := refinement.lower_bound(index, float(values[index - 1]))) is not None:
+            if (step := refinement.lower_bound(index, float(values[index - 1]), float(level))) is not None:
                 return index, step
     return None
 
@@ -150,22 +150,29 @@ def _completed(
     values: Array,
     count: int,
     digits: int,
-    cells: int,
+    enlargements: int,
 ) -> Witness[SturmLiouville]:
-    """Add the bounds of the potential's infimum and of step potentials, where those of a witness are poor."""
+    """Add the bounds of the potential's infimum and of step potentials, where those of a witness are poor.
+
+    Without enlargements the bounds serve only a gap, and all share the mesh of the highest level.
+    """
     if not len(values):
         return Best((INFIMUM,))
     spread, top = spread_of(operator, values), lowest_tail(operator)[1]
     witnesses, lower = [witness], proved(witness, operator, count, digits).lower
-    for index in range(count):
-        level = float(min(values[min(index, len(values) - 1)], top - spread / 1024))
+    levels = np.minimum(values.take(range(count), mode="clip"), top - spread / 1024).tolist()
+
+    @cache
+    def refined(level: float) -> Refinement:
+        refinement = Refinement(operator, level, spread)
+        refinement.refine(_CELLS[2 + (enlargements > 1)])
+        return refinement
+
+    for index, level in enumerate(levels):
         if lower[index] < level - spread / 64:
-            refinement = Refinement(operator, level, spread)
-            refinement.refine(cells)
-            step = refinement.lower_bound(index, level - 4096 * (spread + abs(level)))
-            finer = step and refinement.lower_bound(
-                index, step.level
-            )  # within what the first search has left
+            refinement = refined(level if enlargements else levels[-1])
+            step = refinement.lower_bound(index, level - 4096 * (spread + abs(level)), level)
+            finer = step and refinement.lower_bound(index, step.level, level)  # within what that has left
             witnesses += [*[INFIMUM] * (INFIMUM not in witnesses), *filter(None, [finer or step])]
             lower = proved(Best(tuple(witnesses)), operator, count, digits).lower
     if not lower[0].is_finite() and INFIMUM not in witnesses:
