@@ -1,11 +1,12 @@
 """A solve in bases, from the survey of its wells to its bounds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
+from typing import NamedTuple
 
-from exacttensor.adapt.basis.centring import centred, shifted
+from exacttensor.adapt.basis.centring import Offsets, centred, shifted
 from exacttensor.adapt.basis.survey import Well
 from exacttensor.adapt.policy import Policy
 from exacttensor.arithmetic import FLOAT64
@@ -34,51 +35,63 @@ from exacttensor.operators.problem.problem import Problem
 from exacttensor.progress import progress_bar
 
 
+class _Search(NamedTuple):
+    """The states of a problem, which is the fitted one if the potential is no formula, and how they were sought."""
+
+    problem: Problem
+    wells: list[Well]
+    outcome: Outcome
+
+
 def solve_on_bases(problem: Problem, settings: SolveSettings, lower: bool) -> EigenResult:
     """Return the result of a method that works in bases, with its bounds and its verdict.
 
     Where the search for lower bounds leaves room for a lower state, a second solve looks there.
     """
-    result = _attempt(problem, settings, lower, ())
-    if not lower or not result.certificate or result.interrupted or result.metastable or settings.first:
-        return result
-    began = perf_counter()
-    with suppress(KeyboardInterrupt):
-        if places := room_for_lower_states(problem, result.on_bases, result.certificate):
-            second = _attempt(problem, settings, lower, places)
-            falls = (
-                float(old - new) for old, new in zip(result.eigenvalues, second.eigenvalues, strict=True)
-            )
-            seconds = {"solve": result.seconds["solve"] + perf_counter() - began}
-            result = replace(
-                second if max(falls) > result.error else result, seconds={**result.seconds, **seconds}
-            )
-    return result
-
-
-def _attempt(
-    problem: Problem, settings: SolveSettings, lower: bool, places: Sequence[Mapping[int, float]]
-) -> EigenResult:
-    began, count = perf_counter(), settings.states
-    is_asked = settings.metastable
+    began, is_asked, levels = perf_counter(), settings.metastable, settings.first + settings.states
     settings = replace(settings, metastable=_is_unbounded(problem, settings) or is_asked)
     if problem.surface:
-        problem, wells, outcome = solve_fitted(problem, settings, _policy)
-        policy = _policy(settings, wells)
+        search = _Search(*solve_fitted(problem, settings, _policy))
     else:
         with progress_bar("Finding the wells", show=settings.progress):
-            moved, wells, offsets = centred(problem, settings.first + count, settings.metastable, places)
-        policy = _policy(settings, wells)
-        method = by_sweeps if settings.method == "sweep" else by_descent
-        outcome = method(
-            moved,
-            replace(settings, start=settings.start and shifted(settings.start, offsets, -1)),
-            policy,
-            wells,
-        )
-        outcome = replace(outcome, function=shifted(outcome.function, offsets, 1))
-    solved = perf_counter()
+            survey = centred(problem, levels, settings.metastable)
+        search = _searched(problem, settings, *survey)
+    result = _judged(search, settings, lower, is_asked, began)
+    if not lower or not result.certificate or result.interrupted or result.metastable or settings.first:
+        return result
+    began, best = perf_counter(), result
+    with suppress(KeyboardInterrupt):
+        if problem.surface or not (
+            places := room_for_lower_states(problem, result.on_bases, result.certificate)
+        ):
+            return result
+        moved, wells, offsets = centred(problem, levels, False, places)
+        if offsets != survey[2] or not all(map(Well.covers, search.wells, wells)):
+            second = _searched(problem, settings, moved, wells, offsets)
+            pairs = zip(result.losses, second.outcome.losses, strict=True)
+            if max(float(old - new) for old, new in pairs) > result.error:
+                best = _judged(second, settings, lower, is_asked, began)
+    return replace(
+        best, seconds={**result.seconds, "solve": result.seconds["solve"] + perf_counter() - began}
+    )
 
+
+def _searched(
+    problem: Problem, settings: SolveSettings, moved: Problem, wells: list[Well], offsets: Offsets
+) -> _Search:
+    """Return the states of a problem, found in the variables that are `moved` by the offsets."""
+    method = by_sweeps if settings.method == "sweep" else by_descent
+    start = settings.start and shifted(settings.start, offsets, -1)
+    outcome = method(moved, replace(settings, start=start), _policy(settings, wells), wells)
+    return _Search(problem, wells, replace(outcome, function=shifted(outcome.function, offsets, 1)))
+
+
+def _judged(
+    search: _Search, settings: SolveSettings, lower: bool, is_asked: bool, began: float
+) -> EigenResult:
+    """Return a search with its bounds and its verdict. `is_asked` says that the caller wants one well's levels."""
+    (problem, wells, outcome), solved, count = search, perf_counter(), settings.states
+    policy = _policy(settings, wells)
     interrupted = outcome.stop == "interrupted"
     try:
         certificate = _proved(problem, outcome, settings, lower and not (interrupted or is_asked))
@@ -169,6 +182,5 @@ def _proved(problem: Problem, outcome: Outcome, settings: SolveSettings, lower: 
 def _ground_state(problem: Problem, error: float) -> tuple[States, float]:
     """Return the ground state of a part of a long chain, and its energy."""
     settings = SolveSettings("sweep", FLOAT64, atol=error)
-    moved, wells, offsets = centred(problem, 1, False, ())
-    outcome = by_sweeps(moved, settings, _policy(settings, wells), wells)
-    return shifted(outcome.function, offsets, 1), float(outcome.losses[0])
+    outcome = _searched(problem, settings, *centred(problem, 1, False)).outcome
+    return outcome.function, float(outcome.losses[0])

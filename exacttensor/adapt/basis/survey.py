@@ -82,6 +82,11 @@ class Well:
         """Whether another well has nearly this mean and width."""
         return max(abs(self.mean - other.mean), abs(self.width - other.width)) <= 0.02 * self.width
 
+    def covers(self, other: "Well") -> bool:
+        """Whether another survey of this variable has found no more minima, and no states further out."""
+        (left, right, _), (start, end, _) = self.extent(1), other.extent(1)
+        return len(other.others) <= len(self.others) and max(left - start, end - right) < self.width / 2
+
     def extent(self, depth: float) -> Extent:
         """Return where the amplitude has fallen by exp(−depth), here and in every other minimum."""
         lefts, rights, momenta = zip(*(well._extent(depth) for well in (self, *self.others)), strict=True)
