@@ -58,7 +58,8 @@ def _slopes(terms: Iterable[Term], moving: Collection[int]) -> list[Slope]:
     for coefficient, factors in terms:
         for place, (j, factor) in enumerate(factors):
             for constant, part in _derivative(factor) if j in moving else ():
-                slope = products[*factors[:place], *[(j, part)] * (part != 1), *factors[place + 1 :]]
+                own = [] if part is sympy.S.One else [(j, part)]
+                slope = products[*factors[:place], *own, *factors[place + 1 :]]
                 value = coefficient if constant is sympy.S.One else coefficient * constant
                 slope[j] = slope[j] + value if j in slope else value
     return list(products.values())
@@ -74,16 +75,18 @@ def _derivative(factor: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
 def _null_vector(slopes: Sequence[Slope], moving: Sequence[int]) -> dict[int, sympy.Expr]:
     """Return an exact direction in which the slopes cancel, with 1 as its largest step; {} if none is found."""
     column = {j: place for place, j in enumerate(moving)}
-    rows = [{column[j]: value for j, value in slope.items() if value != 0} for slope in slopes]
-    rows = list({tuple(row.items()): row for row in rows if row}.values())
-    gram, rounded = np.zeros((len(moving), len(moving))), cache(float)
+    rows = [{column[j]: value for j, value in slope.items() if value is not sympy.S.Zero} for slope in slopes]
+    rows, gram = list(filter(None, rows)), np.zeros((len(moving), len(moving)))
     for row in rows:
-        values = np.array([*map(rounded, row.values())])
+        values = np.array(
+            [value.p / value.q if value.is_Rational else float(value) for value in row.values()]
+        )
         values /= np.abs(values).max() or 1
         gram[np.ix_(list(row), list(row))] += values[:, None] * values
     levels = np.linalg.eigvalsh(gram)
     if levels[0] > 1e-13 * levels[-1]:  # most problems are spared the exact elimination
         return {}
+    rows = list({tuple(row.items()): row for row in rows}.values())
     matrix = DomainMatrix.from_dict_sympy(len(rows), len(moving), dict(enumerate(rows)))
     for steps in matrix.to_field().nullspace().to_Matrix().tolist():
         largest = max(steps, key=lambda step: abs(float(step)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exacttensor.arithmetic import Array, Floating
+from exacttensor.arithmetic import FLOAT64, Array, Floating
 from exacttensor.operators.tree_contraction import Contraction
 
 
@@ -22,7 +22,7 @@ def eigenbasis(
     """
     size, first = message.shape[1], int(not is_outer)
     field = weights[first:] @ message[first:].reshape(-1, size * size)
-    levels, vectors = np.linalg.eigh(field.reshape(size, size))
+    levels, vectors = FLOAT64.eigh(field.reshape(size, size))
     return levels, arithmetic.orthonormalised(vectors)
 
 
