@@ -68,6 +68,32 @@ def test_an_integral_has_its_closed_form(domain, weight, exact):
     assert agrees(CustomBasis([1], domain).integrals(weight).rounded(Balls(25))[0, 0], exact)
 
 
+@pytest.mark.parametrize(
+    ("weight", "exact"),
+    [
+        ("(1 - exp(-x))/x", "log(2)"),
+        ("sinh(x/2)/x", "log(3)/2"),
+        ("(1 - exp(-3*x))/x^(3/2)", "2*sqrt(pi)"),
+        ("(exp(-x) - 1 + x)/x^2", "2*log(2) - 1"),
+        ("(1 - exp(-x))^3/x^3", "22*log(2) - 27*log(3)/2"),
+    ],
+)
+def test_addends_that_cancel_a_pole_have_the_right_closed_form(weight, exact):
+    """Frullani's integrals: each addend diverges alone."""
+    matrix = Laguerre(3).matrix(weight)
+    assert sympy.expand(matrix[0, 0] - sympy.sympify(exact)) == 0
+    assert agrees(matrix.rounded(Balls(30))[2, 1], matrix[2, 1])
+
+
+def test_parameters_do_not_cancel_a_pole_by_chance():
+    x, a, b = sympy.Symbol("x"), *sympy.symbols("a b", positive=True)
+    difference = sympy.exp(-a * x) - sympy.exp(-b * x)
+    entry = Laguerre(1).matrix(difference / x)[0, 0]
+    assert sympy.simplify(entry - sympy.log(1 + b) + sympy.log(1 + a)) == 0
+    with pytest.raises(InputError, match="too singular"):
+        Laguerre(1).matrix(difference / x**2)
+
+
 def test_the_functions_cancel_a_pole_with_a_decimal_exponent():
     """The first function is −6x(1 − x), so the entry is 36 ∫ x^−0.99 (1 − x)² exp(−x)."""
     exact = "36*(lowergamma(1/100, 1) - 2*lowergamma(101/100, 1) + lowergamma(201/100, 1))"

@@ -157,11 +157,11 @@ def _moments(left: Cell, right: Cell, exponents: Exponents, count: int) -> dict[
     (a, b), bounded = exponents, left.system.upper.is_finite
     rate = to_sympy(left.system.envelope[1] + right.system.envelope[1])
     if not bounded:
-        moment = _gamma(a + 1) / rate ** (a + 1)
+        moment = reduced_gamma(a + 1) / rate ** (a + 1)
     elif whole := [exponent for exponent in exponents if exponent.is_Integer]:
         moment = 2 * sympy.factorial(whole[0]) / sympy.prod(a + b + 1 - k for k in range(whole[0] + 1))
     else:
-        moment = 2 * _gamma(a + 1) * _gamma(b + 1) / _gamma(a + b + 2)
+        moment = 2 * reduced_gamma(a + 1) * reduced_gamma(b + 1) / reduced_gamma(a + b + 2)
     parts: dict[sympy.Expr, list[fmpq]] = defaultdict(lambda: [fmpq(0)] * count)
     for k in range(count):
         rational, unit = moment.as_coeff_Mul()
@@ -175,7 +175,7 @@ def _moments(left: Cell, right: Cell, exponents: Exponents, count: int) -> dict[
     return parts
 
 
-def _gamma(z: sympy.Expr) -> sympy.Expr:
+def reduced_gamma(z: sympy.Expr) -> sympy.Expr:
     """Return Γ(z), for a rational z as a rational multiple of Γ on (0, 1], so that like terms are seen."""
     steps = sympy.ceiling(z) - 1 if z.is_Rational else 0
     return sympy.gamma(z - steps) * sympy.rf(z - steps, steps)

@@ -11,6 +11,7 @@ from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.rigorous.functions import SWITCHES
 from exacttensor.arithmetic.rigorous.zeros import critical_parts
 from exacttensor.bases.cells.cell import Cell
+from exacttensor.bases.cells.classical import reduced_gamma
 from exacttensor.bases.exact import sparse
 from exacttensor.bases.exact.terms import MatrixTerm, rational_parts, to_fmpq
 from exacttensor.bases.integrals.breakpoints import Segment
@@ -30,7 +31,8 @@ class _NoClosedForm(Exception):
 def closed_products(left: Cell, right: Cell, segments: list[Segment]) -> list[MatrixTerm] | None:
     """Return ∫ weight · f̂ᵢ · ĝⱼ dt for the reference functions of two cells, or None without a closed form.
 
-    A moment that diverges at a pole counts as 0: the functions that cancel the pole do not use it.
+    A moment that diverges at a pole is Hadamard's finite part, always in the distance of t from the pole. That is
+    linear, so it gives the integral wherever the functions, or the addends of the weight, cancel the pole.
     """
     shape, system = (left.count, right.count), left.system
     quadratic, linear = (to_sympy(a + b) for a, b in zip(system.envelope, right.system.envelope, strict=True))
@@ -113,14 +115,27 @@ def _partial_fractions(weight: sympy.Expr) -> sympy.Expr:
 
 
 def _antiderivative(order: sympy.Expr, logarithms: int, y: sympy.Expr) -> sympy.Expr:
-    """Return ∫ y^(order − 1) · logᵐ y dy, which at y = 0 counts as 0 even where it diverges."""
+    """Return ∫ y^(order − 1) · logᵐ y dy, whose finite part at y = 0 is 0."""
     if y == 0:
         return sympy.S.Zero
-    logarithm = sympy.expand_log(sympy.log(y), factor=True)
     if order == 0:
-        return logarithm ** (logarithms + 1) / (logarithms + 1)
-    below = logarithms * _antiderivative(order, logarithms - 1, y) if logarithms else 0
-    return (y**order * logarithm**logarithms - below) / order
+        return _logarithm(y) ** (logarithms + 1) / (logarithms + 1)
+    if not logarithms:
+        return y**order / order
+    below = logarithms * _antiderivative(order, logarithms - 1, y)
+    return (y**order * _logarithm(y) ** logarithms - below) / order
+
+
+def _logarithm(y: sympy.Expr) -> sympy.Expr:
+    """Return log y in the logarithms of primes, so that like terms are seen."""
+    return sympy.expand_log(sympy.log(y), factor=True)
+
+
+def _gamma_integral(order: sympy.Expr, rate: sympy.Expr) -> sympy.Expr:
+    """Return the finite part of ∫ t^(order − 1) · exp(−rate · t) dt over the half-line."""
+    if order.is_Integer and order <= 0:
+        return (-rate) ** -order / sympy.factorial(-order) * (sympy.digamma(1 - order) - _logarithm(rate))
+    return reduced_gamma(order) / rate**order
 
 
 def _atoms(weight: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr, sympy.Expr]]:
@@ -149,13 +164,10 @@ def _moments(
     """Return ∫ t^(power + k) · exp(−a t² + b t) from low to high for k < count, integrating by parts."""
     natural = power.is_Integer and power >= 0
     orders = [power + k + 1 for k in range(count)]
-    if a == b == 0 and low.is_finite and high.is_finite and (natural or (low.is_nonnegative and power != -1)):
-        if low == 0:
-            return [high**order / order if order > 0 else sympy.S.Zero for order in orders]
-        if 0 not in orders:
-            return [(high**order - low**order) / order for order in orders]
+    if a == b == 0 and low.is_finite and high.is_finite and (natural or low.is_nonnegative):
+        return [_antiderivative(order, 0, high) - _antiderivative(order, 0, low) for order in orders]
     if (a, low, high) == (0, 0, sympy.oo) and b.is_negative:
-        return [sympy.gamma(order) / (-b) ** order if order > 0 else sympy.S.Zero for order in orders]
+        return [_gamma_integral(order, -b) for order in orders]
     infinite = [end for end in (low, high) if not end.is_finite]
     linear = a == 0 and b != 0 and all((sympy.re(b) * end).is_extended_negative for end in infinite)
     if not (natural and (linear or (a.is_positive and (b.is_real or len(infinite) == 2)))):

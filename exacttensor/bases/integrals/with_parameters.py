@@ -49,7 +49,11 @@ def reference_products(left: Cell, right: Cell, weight: sympy.Expr) -> tuple[lis
             "or state the signs that convergence needs, as in Symbol('a', positive=True)"
         )
     back = {stand_in: symbol for symbol, stand_in in real.items()}
-    samples = {symbol: -2 if symbol.is_nonpositive else 2 for symbol in free}
+    # Equal or round values could cancel a pole that is there for all others.
+    values = (2 + sympy.Rational(1, prime) for prime in sympy.primerange(100, 10**6))
+    samples = {
+        symbol: next(values) * (-1 if symbol.is_nonpositive else 1) for symbol in sorted(free, key=str)
+    }
     restored = [replace(term, constant=_real(term.constant).xreplace(back)) for term in terms]
     return restored, weight.xreplace(samples)
 
