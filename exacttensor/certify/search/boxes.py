@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from exacttensor.certify.search.coercive import coercive_pieces
 from exacttensor.certify.search.extra_states import orthonormal_tree
 from exacttensor.formulas.symbols import X, power_of
 from exacttensor.functions.tree import TreeFunction
+from exacttensor.tensors.cores.gauge import move_centre
 
 Reach: TypeAlias = tuple[float, float]
 
@@ -85,28 +87,30 @@ def _boxes(
 
 def state_reaches(states: States) -> list[Reach]:
     """Return for each variable the range outside which the states are small."""
-    function = orthonormal_tree(states).astype(FLOAT64)
-    return [
-        reach(basis, _amplitudes(function, j), function.dimension) for j, basis in enumerate(function.bases)
-    ]
+    function = orthonormal_tree(states)
+    pairs = zip(function.bases, _amplitudes(function), strict=True)
+    return [reach(basis, columns, function.dimension) for basis, columns in pairs]
 
 
 def leading_bases(states: States, digits: int) -> list[Basis]:
     """Return the bases, with the large ones cut to the functions that hold the states to so many digits."""
     if states.dimension > max(GRIDS) or all(basis.size <= _SMALL_SIZE for basis in states.bases):
         return list(states.bases)
-    function, bases = orthonormal_tree(states).astype(FLOAT64), []
-    for j, basis in enumerate(states.bases):
-        tails = np.square(_amplitudes(function, j)).sum(axis=1)[::-1].cumsum()
+    bases = []
+    for basis, columns in zip(states.bases, _amplitudes(orthonormal_tree(states)), strict=True):
+        tails = np.square(columns).sum(axis=1)[::-1].cumsum()
         needed = max(int((tails > tails[-1] * 10.0**-digits).sum()), _SMALL_SIZE)
         bases.append(basis.resized(min(needed, basis.size)))
     return bases
 
 
-def _amplitudes(function: TreeFunction, variable: int) -> Array:
-    """Return F such that F·Fᵀ is a variable's reduced density."""
-    leaf = function.tree.leaf[variable]
-    return function.tensor.orthogonalised(leaf).cores[leaf]
+def _amplitudes(function: TreeFunction) -> list[Array]:
+    """Return for each variable F such that F·Fᵀ is a multiple of its reduced density, in one walk of the tree."""
+    tree, cores, found = function.tree, list(function.tensor.astype(FLOAT64).orthogonalised().arrays), {}
+    for centre, leaf in pairwise([tree.root, *sorted(tree.leaf)]):
+        move_centre(tree, cores, centre, leaf)
+        found[leaf] = cores[leaf]
+    return [found[leaf] for leaf in tree.leaf]
 
 
 def reach(basis: Basis, columns: Array, dimension: int) -> Reach:
