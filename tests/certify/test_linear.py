@@ -54,6 +54,12 @@ def test_any_frame_gives_a_true_bound(solution):
             assert lower < INTEGRAL < upper
 
 
+def test_any_count_of_times_gives_a_true_bound(solution):
+    heat = solution.certificate.witness.inverses[0].heat
+    uppers = [bounds_with(solution, solution.trials[0], replace(heat, count=n))[1] for n in (0, 1, 2, None)]
+    assert all(upper > INTEGRAL for upper in uppers) and uppers[-1] < uppers[0]
+
+
 def test_false_hypotheses_are_refused(solution):
     heat = solution.certificate.witness.inverses[0].heat
     outside = [

@@ -79,15 +79,13 @@ def squared(
         pairs = product(channels, repeat=2) if len(tree) > 1 else zip(channels, channels, strict=True)
         return np.stack([assemble(left, right, basis) for left, right in pairs])
 
-    return paired(
-        with_matrices(operator, list(map(stacked, operator.leaves, bases)), arithmetic), mixed=False
-    )
+    return paired(with_matrices(operator, list(map(stacked, operator.leaves, bases)), arithmetic))
 
 
-def paired(operator: DiscreteOperator, mixed: bool) -> DiscreteOperator:
+def paired(operator: DiscreteOperator) -> DiscreteOperator:
     """Return the operator with a channel for each pair of channels, given matrices that are already such.
 
-    Unless they are `mixed`, the root pairs each channel only with itself.
+    The root pairs each channel only with itself.
     """
     tree, bond, found = operator.tree, operator.bond, list(operator.transfers)
     for node, transfers in enumerate(operator.transfers):
@@ -96,7 +94,7 @@ def paired(operator: DiscreteOperator, mixed: bool) -> DiscreteOperator:
         left, right = np.indices((len(transfers), len(transfers))).reshape(2, -1)
         channels = transfers.channels[left] * bond[node] + transfers.channels[right]
         order = np.argsort(channels, kind="stable")
-        if node == tree.root and not mixed:
+        if node == tree.root:
             order, channels = order[channels[order] % (bond[node] + 1) == 0], transfers.channels[left]
         left, right, sizes = left[order], right[order], [bond[child] for child in tree.children[node]]
         children = transfers.children[left] * sizes + transfers.children[right]
@@ -104,7 +102,7 @@ def paired(operator: DiscreteOperator, mixed: bool) -> DiscreteOperator:
         with operator.arithmetic.context():
             coefficients = np.outer(numbers, numbers)[places[left], places[right]]
         found[node] = Transfers(channels[order], children, coefficients)
-    bonds = (*(size**2 for size in bond[:-1]), bond[-1] ** (1 + mixed))
+    bonds = (*(size**2 for size in bond[:-1]), bond[-1])
     return replace(operator, transfers=tuple(found), bond=bonds)
 
 

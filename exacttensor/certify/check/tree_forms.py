@@ -3,7 +3,8 @@
 A node's message in channel c is Qᵀ(Σ coefficient · ⊗ₖ Mₖ)Q, for its core Q and its children's messages Mₖ.
 If each Mₖ is off by at most eₖ and, true or computed, has norm at most nₖ, then the message is off by at most
 ‖Q‖² Σ |coefficient| Σₖ eₖ Πⱼ≠ₖ nⱼ, plus the error of the node's own products. For isometric cores ‖Q‖ = 1,
-so errors add along a chain, where entrywise balls would multiply.
+so errors add along a chain, where entrywise balls would multiply. Between two tensors, the bra's core P takes the
+place of the first Q, and ‖P‖‖Q‖ that of ‖Q‖².
 """
 
 import math
@@ -33,12 +34,16 @@ class _Message:
 
 
 def tree_forms(
-    operator: DiscreteOperator, cores: Sequence[Array], count: int, known: dict[int, tuple] | None = None
+    operator: DiscreteOperator,
+    cores: Sequence[Array],
+    count: int,
+    known: dict[int, tuple] | None = None,
+    bras: Sequence[Array] | None = None,
 ) -> Array:
-    """Return balls of shape (root channels, K, K).
+    """Return balls of shape (root channels, K, K), whose rows belong to the cores `bras` if those are given.
 
     `operator` is in balls, the cores are float64 or balls, and `count` is the number of limbs. Calls with the
-    same cores and count may share `known`, in which the cores are kept as limbs.
+    same count may share `known`, in which the cores are kept as limbs.
     """
     balls = operator.arithmetic
     assert isinstance(balls, Balls)
@@ -46,25 +51,30 @@ def tree_forms(
     leaves: dict[int, _Message] = {}
     messages: dict[int, _Message] = {}
     scale = 0
+
+    def normalised(array: Array) -> tuple[Limbs, int, float]:
+        if known is None:
+            return _normalised_core(array, count, balls)
+        if id(array) not in known:  # the array is kept too, so that no other takes its address
+            known[id(array)] = array, _normalised_core(array, count, balls)
+        return known[id(array)][1]
+
     with balls.context(), np.errstate(over="ignore", invalid="ignore"):
         for node, variable in enumerate(tree.variable):
-            core, exponent, gain = found = (known or {}).get(node) or _normalised_core(
-                cores[node], count, balls
-            )
-            if known is not None:
-                known[node] = found
-            scale += 2 * exponent
+            core, exponent, gain = found = normalised(cores[node])
+            bra, bra_exponent, bra_gain = found if bras is None else normalised(bras[node])
+            scale, gain = scale + exponent + bra_exponent, math.sqrt(gain * bra_gain) * SLACK
             if variable is None:
                 children = [messages.pop(child) for child in tree.children[node]]
-                messages[node] = _interior(core, gain, children, operator.transfers[node])
+                messages[node] = _interior(core, gain, children, operator.transfers[node], bra)
                 continue
             matrices = operator.matrices[variable]
             if id(matrices) not in leaves:
                 leaves[id(matrices)] = _local_matrices(matrices, count)
             local = leaves[id(matrices)]
             images = local.matrices.reshape(-1, core.shape[0]) @ core
-            images = images.reshape(len(matrices), *core.shape).transposed()
-            product = images.reshape(-1, core.shape[0]) @ core
+            images = images.reshape(len(matrices), -1, core.shape[1]).transposed()
+            product = images.reshape(-1, bra.shape[0]) @ bra
             messages[node] = _rescaled(product, local.exponents, gain * local.errors)
         root = messages[tree.root]
         sizes = np.where(np.isnan(root.errors), np.inf, root.errors).tolist()
@@ -89,11 +99,13 @@ def _normalised_core(core: Array, count: int, balls: Balls) -> tuple[Limbs, int,
 
 def _local_matrices(matrices: Array, count: int) -> _Message:
     enclosed, exponents = Limbs.normalised(matrices, count)
-    errors = np.full(len(matrices), enclosed.radius * matrices.shape[-1])
+    errors = np.full(len(matrices), enclosed.radius * max(matrices.shape[1:]))
     return _Message(Limbs(enclosed.limbs), exponents, errors, np.ones(len(matrices)))
 
 
-def _interior(core: Limbs, gain: float, children: list[_Message], transfers: Transfers) -> _Message:
+def _interior(
+    core: Limbs, gain: float, children: list[_Message], transfers: Transfers, bra: Limbs | None = None
+) -> _Message:
     channels, picks = transfers.channels, transfers.children
     norm, error = np.ones(len(channels)), np.zeros(len(channels))
     for child, pick in zip(children, picks.T, strict=True):
@@ -111,23 +123,26 @@ def _interior(core: Limbs, gain: float, children: list[_Message], transfers: Tra
     inherited = np.add.reduceat(weights.reshape(-1, 1, 1).spectral_norms() * error, starts) * gain
 
     order = _order(core.shape, [child.matrices.shape[0] for child in children], len(starts), len(channels))
-    core = core.rearranged(
-        lambda limbs: np.ascontiguousarray(limbs.transpose(0, *(a + 1 for a in order), -1))
-    )
+
+    def in_order(limbs: Array) -> Array:
+        return np.ascontiguousarray(limbs.transpose(0, *(axis + 1 for axis in order), -1))
+
+    is_own_bra, core = bra is core, core.rearranged(in_order)
+    bra = core if bra is None or is_own_bra else bra.rearranged(in_order)
     prefixes, steps = np.zeros(len(channels), dtype=np.int64), []
     for axis in order[:-1]:  # a prefix numbers a distinct choice of channels of the children so far
         size = children[axis].matrices.shape[0]
         pairs, prefixes = np.unique(prefixes * size + picks[:, axis], return_inverse=True)
         steps.append((_taken(children[axis].matrices, pairs % size), pairs // size))
     mixers = _mixers(children[order[-1]].matrices, picks[:, order[-1]], prefixes, weights, channels, core)
-    columns, rank = core.reshape(-1, core.shape[-1]), core.shape[-1]
+    columns, rank = bra.reshape(-1, bra.shape[-1]), bra.shape[-1]
     width = max(_BLOCK // (columns.shape[0] * (len(starts) + prefixes.max())), 4)
     blocks = []
-    for first in range(0, rank, width):
+    for first in range(0, core.shape[-1], width):
         images = Limbs(core.limbs[..., first : first + width], core.radius).reshape(1, -1)
         for matrices, sources in steps:
             images = _applied(matrices, images if images.shape[0] == 1 else _taken(images, sources))
-        images = _joined([_mixed(matrix, _taken(images, used), core.shape[-2]) for matrix, used in mixers], 0)
+        images = _joined([_mixed(matrix, _taken(images, used), bra.shape[-2]) for matrix, used in mixers], 0)
         blocks.append((images.reshape(-1, columns.shape[0]) @ columns).reshape(len(starts), -1, rank))
     return _rescaled(_joined(blocks, 1), exponents, inherited)
 
@@ -174,20 +189,20 @@ def _mixers(
 ) -> list[tuple[Limbs, Array]]:
     """Return Σ weight · matrices[pick] as a block for each channel and prefix, for some channels at a time.
 
-    Each array comes with the prefixes that it uses, and has the shape (channels · rank, prefixes · rank).
+    Each array comes with the prefixes that it uses, and has the shape (channels · bra's rank, prefixes · rank).
     """
-    count, rank = len(core.limbs), matrices.shape[-1]
+    count, (_, height, rank) = len(core.limbs), matrices.shape
     total, outputs = prefixes.max() + 1, channels[-1] + 1
     pairs, rows = np.unique(channels * total + prefixes, return_inverse=True)
     table = np.zeros((count, len(pairs), matrices.shape[0]))
     require(np.bincount(rows * matrices.shape[0] + picks).max() == 1, "a transfer occurs twice")
     table[:, rows, picks] = weights.limbs
-    blocks = (Limbs(table, weights.radius) @ matrices.reshape(-1, rank * rank)).reshape(-1, rank, rank)
+    blocks = (Limbs(table, weights.radius) @ matrices.reshape(-1, height * rank)).reshape(-1, height, rank)
 
     def gathered(first: int, stop: int) -> tuple[Limbs, Array]:
         chosen = slice(*np.searchsorted(pairs, [first * total, stop * total]))
         used, columns = np.unique(pairs[chosen] % total, return_inverse=True)
-        dense = np.zeros((count, stop - first, len(used), rank, rank))
+        dense = np.zeros((count, stop - first, len(used), height, rank))
         dense[:, pairs[chosen] // total - first, columns] = blocks.limbs[:, chosen]
         return Limbs(dense.swapaxes(2, 3), blocks.radius).reshape(-1, len(used) * rank), used
 
@@ -205,9 +220,8 @@ def _mixed(blocks: Limbs, images: Limbs, rank: int) -> Limbs:
 
 def _rescaled(product: Limbs, exponents: Array, inherited: Array) -> _Message:
     """Return the message, with norms near 1, from its transposed matrices one below the other."""
-    rank = product.shape[-1]
-    product = product.reshape(-1, rank, rank).transposed()
-    errors = (inherited + rank * product.radius) * SLACK
+    product = product.reshape(len(exponents), -1, product.shape[-1]).transposed()
+    errors = (inherited + max(product.shape[1:]) * product.radius) * SLACK
     norms = (product.spectral_norms() + errors * product.unit) * SLACK
     shifts = np.clip(-np.frexp(0.99 * norms)[1], 0, 30)
     matrices = product.midpoints_scaled(shifts[:, None, None])

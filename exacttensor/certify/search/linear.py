@@ -28,7 +28,9 @@ from exacttensor.certify.check.linear.enclosure import (
     enclose_form,
     enclose_without_trial,
     enclosure,
+    least,
     lowest_level,
+    partial_sums,
 )
 from exacttensor.certify.check.linear.forms import Forms, forms_of
 from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel, shifted_operator
@@ -150,15 +152,24 @@ def _inverse_bound(
         with forms.balls.context():
             lower, upper = enclose_form(forms, positivity.level, None)
             allowed = abs(lower.mid()) * goal
-            radius = max(bound.rad() for bound in (lower, upper) if bound.is_finite())
-            if radius <= allowed / 16 or not allowed > 0:
+            # Damping the residual also damps most of the upper bound's radius.
+            radius = max(16 * lower.rad(), 2 * upper.rad() if upper.is_finite() else 0)
+            if radius <= allowed or not allowed > 0:
                 break
             limbs += math.ceil(float((radius / allowed).log()) / math.log(2) / WIDTH) + 1
     is_small = max(basis.size for basis in trial.bases) <= MAX_FRAME
     with forms.balls.context(), suppress(*FAILURES):
         if upper.is_finite() and upper - lower > 2 * allowed > 0 and positivity.separable and is_small:
             heat = _heat_kernel(forms, positivity, float(allowed * positivity.level / forms.square), goal)
-            return InverseBound(forms.limbs, heat), enclose_form(forms, positivity.level, heat)
+            bounds = []
+            for total, rest in partial_sums(forms, heat):
+                bounds.append(total + rest)
+                if rest < total - lower:  # later times could not halve the width
+                    break
+            return InverseBound(forms.limbs, replace(heat, count=len(bounds))), (
+                lower,
+                least([upper, *bounds]),
+            )
     return InverseBound(forms.limbs), (lower, upper)
 
 

@@ -128,3 +128,14 @@ def test_a_core_that_is_taken_a_block_of_columns_at_a_time_gives_the_same_forms(
     forms = tree_forms.tree_forms(discretise(BOX.operator(), BASES, Balls(30)), tensor.cores, 4)
     exact = np.stack(exact_pencil(BOX, TreeFunction(tensor, BASES)))
     assert all(map(holds, forms.flat, exact.flat))
+
+
+@pytest.mark.parametrize("tree", TREES)
+@pytest.mark.parametrize(("ranks", "count"), [((1, 3), 2), ((3, 2), 4)])
+def test_tree_forms_enclose_the_forms_between_two_tensors(tree, ranks, count):
+    bra, ket = (TreeTensor.random([3, 2, 3, 3], rank, tree, seed=rank) for rank in ranks)
+    operator = discretise(BOX.operator(tree), BASES, Balls(30))
+    forms = tree_forms.tree_forms(operator, ket.cores, count, bras=bra.cores)
+    both, first, second = (np.stack(exact_pencil(BOX, TreeFunction(u, BASES))) for u in (bra + ket, bra, ket))
+    assert all(map(holds, forms.flat, ((both - first - second) / 2).flat))
+    assert count < 4 or all(form.rad() < 1e-12 * abs(form) for form in forms.flat)

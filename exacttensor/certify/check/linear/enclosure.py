@@ -6,10 +6,11 @@ of H⁻¹, applied to the residual of v or to that of 0, gives an upper bound.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import sympy
@@ -142,15 +143,28 @@ def enclose_form(forms: Forms, level: arb, heat: HeatKernel | None) -> tuple[arb
     load, energy = forms.load_and_energy
     lower, upper = 2 * load - energy, arb.pos_inf()
     with suppress(*FAILURES):
-        start, square = lower if forms.is_corrected else arb(0), forms.square
-        upper = start + square / level
+        upper = forms.known_part + forms.square / level
         if heat is not None:
-            modes, ((_, first), *terms) = heat.expansion(forms.problem, below(forms.problem), forms.balls)
-            finer = (
-                start + first * square + sum(weight * forms.residual(modes, time) for time, weight in terms)
-            )
-            upper = min(upper, finer, key=lambda bound: bound.upper() if bound.is_finite() else math.inf)
+            upper = least([upper, *map(sum, islice(partial_sums(forms, heat), heat.count))])
     return lower, upper
+
+
+def partial_sums(forms: Forms, heat: HeatKernel) -> Iterator[tuple[arb, arb]]:
+    """Yield for each time two parts of an upper bound of ⟨f, H⁻¹f⟩: the terms so far, and a bound of the rest.
+
+    Each Bⱼ is non-negative, so the damped norm of the residual at one time bounds those at all later times.
+    """
+    modes, ((_, first), *terms) = heat.expansion(forms.problem, below(forms.problem), forms.balls)
+    total, rest = forms.known_part + first * forms.square, sum(weight for _, weight in terms)
+    for time, weight in terms:
+        damped = forms.residual(modes, time)
+        total, rest = total + weight * damped, rest - weight
+        yield total, rest * damped
+
+
+def least(bounds: Iterable[arb]) -> arb:
+    """Return the best of some upper bounds."""
+    return min(bounds, key=lambda bound: bound.upper() if bound.is_finite() else math.inf)
 
 
 def enclose_without_trial(problem: Problem, source: Source, level: arb, balls: Balls) -> tuple[arb, arb]:

@@ -5,10 +5,10 @@ With a weight w, the norms of sources and residuals are taken under 1/w.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from itertools import product
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import sympy
@@ -25,13 +25,15 @@ from exacttensor.certify.check.squared_operator import ITSELF, image, image_prod
 from exacttensor.certify.check.tree_forms import tree_forms
 from exacttensor.certify.check.witness import FAILURES, UnprovedError, require
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.operators.discrete import DiscreteOperator, discretise, with_matrices
+from exacttensor.operators.discrete import DiscreteOperator, Transfers, discretise
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tensors.cores.modes import mode_product
 from exacttensor.tensors.tree import DimensionTree
 
 MAX_PRODUCTS = 16
+
+Leaf = TypeVar("Leaf")
 
 
 def source_tree(source: Source, trial: States | None = None) -> DimensionTree:
@@ -66,6 +68,12 @@ class Forms(ABC):
     @abstractmethod
     def is_corrected(self) -> bool:
         """Whether the residual is f − Hv. If not, it is f."""
+
+    @property
+    def known_part(self) -> arb:
+        """⟨f, H⁻¹f⟩ − ⟨r, H⁻¹r⟩."""
+        load, energy = self.load_and_energy
+        return 2 * load - energy if self.is_corrected else arb(0)
 
     @cached_property
     def square(self) -> arb:
@@ -154,29 +162,23 @@ def _hadamard(keys: Sequence[object], array: Callable[[int], Array]) -> Array:
     return result
 
 
+class _Tensor(NamedTuple):
+    """A tree tensor as cores that are nearly isometries, times a `scale`."""
+
+    cores: Sequence[Array]
+    scale: arb
+
+
 class TreeForms(Forms):
-    """For a tree function v. It and f are the two outputs of one tensor, whose leaves list both their bases."""
+    """For a tree function v. A form with f is contracted on the same tree."""
 
     @cached_property
-    def _stacked(self) -> tuple[list[Array], Array]:
-        """The cores, and the factors by which the outputs v and f are to be multiplied."""
-        balls = self.balls
-        sources, size = self._isometric_source()
-        *others, (root, exponent) = *self.arrays[:-1], balls.split(balls.array(self.arrays[-1]))
-        cores = []
-        for first, second in zip((*others, root), sources, strict=True):
-            core = balls.zeros(np.add(first.shape, second.shape).tolist())
-            core[tuple(slice(n) for n in first.shape)] = balls.array(first)
-            core[tuple(slice(n, None) for n in first.shape)] = second
-            cores.append(core)
-        scales = (
-            arb((1, int(exponent) + self.trial.tensor.exponent)),
-            size * arb((1, self.source.tensor.exponent)),
-        )
-        return cores, np.array(scales)
+    def _trial(self) -> _Tensor:
+        return _Tensor(self.arrays, arb((1, self.trial.tensor.exponent)))
 
-    def _isometric_source(self) -> tuple[list[Array], arb]:
-        """Return the source's cores in a nearly orthonormal gauge, in which errors only add, and its scale."""
+    @cached_property
+    def _source(self) -> _Tensor:
+        """The source in a nearly orthonormal gauge, in which errors only add."""
         balls, rough, tree = self.balls, chosen(digits=30), self.source.tree
         cores: list[Array] = []
         factors: list[Array] = []
@@ -194,17 +196,19 @@ class TreeForms(Forms):
                 factor = rough.settle(lower * rough.sqrt(pivots))
             factors.append(balls.array(factor).T)
             cores.append(balls.solve(factors[-1].T, rows.T).T.reshape(core.shape))
-        return cores, factors[-1][0, 0]
+        return _Tensor(cores, factors[-1][0, 0] * arb((1, self.source.tensor.exponent)))
 
     @cached_property
     def _in_limbs(self) -> dict[int, tuple]:
         return {}
 
-    def _contracted(self, operator: DiscreteOperator) -> Array:
-        cores, scales = self._stacked
-        return tree_forms(operator, cores, self.limbs, self._in_limbs) * np.outer(scales, scales)
+    def _form(self, operator: DiscreteOperator, matrices: Iterable[Array], bra: _Tensor, ket: _Tensor) -> arb:
+        """Return the last channel at the root of an operator that has these matrices at its leaves."""
+        operator = replace(operator, matrices=tuple(matrices))
+        forms = tree_forms(operator, ket.cores, self.limbs, self._in_limbs, bra.cores)
+        return forms[-1, 0, 0] * bra.scale * ket.scale
 
-    def _leaves(self, leaf: Callable[..., Array], *more: Sequence[object]) -> list[Array]:
+    def _leaves(self, leaf: Callable[..., Leaf], *more: Sequence[object]) -> list[Leaf]:
         """Return leaf(channels, trial basis, source basis, weight, …) for each variable."""
         channels = self.problem.operator(self.source.tree).leaves
         return list(
@@ -213,22 +217,23 @@ class TreeForms(Forms):
 
     @cached_property
     def _weak(self) -> DiscreteOperator:
-        def leaf(channels: tuple[LocalOperator, ...], basis: Basis, sources: Basis, _: sympy.Expr) -> Array:
-            n = basis.size
-            matrices = self.balls.zeros((len(channels), *(n + sources.size,) * 2))
-            matrices[:, :n, :n] = [local.matrix(basis).rounded(self.balls) for local in channels]
-            matrices[0, :n, n:] = basis.matrix(other=sources).rounded(self.balls)
-            matrices[0, n:, :n] = matrices[0, :n, n:].T
-            # ⟨f, f⟩ is not used, but it keeps the messages near isometries.
-            matrices[0, n:, n:] = sources.gram().rounded(self.balls)
-            return matrices
+        return discretise(self.problem.operator(self.source.tree), self.trial.bases, self.balls)
 
-        return with_matrices(self.problem.operator(self.source.tree), self._leaves(leaf), self.balls)
+    @cached_property
+    def _product(self) -> DiscreteOperator:
+        """The product of one matrix for each variable, without those matrices."""
+        tree, one = self.source.tree, self.balls.ones(1)
+        transfers = (
+            Transfers(np.zeros(1, int), np.zeros((1, len(below)), int), one) for below in tree.children
+        )
+        return DiscreteOperator(tree, (), tuple(transfers), (1,) * len(tree), self.balls)
 
     @cached_property
     def load_and_energy(self) -> tuple[arb, arb]:
-        overlap, energy = self._contracted(self._weak)
-        return overlap[0, 1], energy[0, 0]
+        overlap = cache(lambda basis, sources: basis.matrix(other=sources).rounded(self.balls).T[None])
+        overlaps = map(overlap, self.trial.bases, self.source.bases)
+        load = self._form(self._product, overlaps, self._source, self._trial)
+        return load, self._form(self._weak, self._weak.matrices, self._trial, self._trial)
 
     @cached_property
     def is_corrected(self) -> bool:
@@ -272,7 +277,7 @@ class TreeForms(Forms):
     @cached_property
     def _pairs(self) -> DiscreteOperator:
         """The operator whose channels are the pairs of those of H, without its matrices."""
-        return paired(self._weak, mixed=True)
+        return paired(self._weak)
 
     def residual(self, modes: Sequence[Modes] | None = None, time: arb | None = None) -> arb:
         if not self.is_corrected and self.products:
@@ -284,21 +289,30 @@ class TreeForms(Forms):
             sources: Basis,
             weight: sympy.Expr,
             own: Modes | None,
-        ) -> Array:
-            n, m, used = basis.size, sources.size, channels if self.is_corrected else ()
+        ) -> tuple[Array, Array, Array]:
+            """Return the matrices of ⟨f, f⟩, of ⟨f, Hv⟩ by channel, and of ⟨Hv, Hv⟩ by pair of channels."""
+            used = channels if self.is_corrected else ()
             gram = self._gram(used, basis, sources, weight)
             if own is not None:
                 gram = own.damped(gram, self._components(used, basis, sources, own), time)
-            # Where each function of the leaf is in the Gram matrix, by channel. Only channel 0 passes the source.
-            places = np.full((len(channels), n + m), len(gram))
-            places[: len(used), :n] = np.arange(len(used) * n).reshape(-1, n)
-            places[0, n:] = range(len(used) * n, len(gram))
-            padded = np.pad(gram, (0, 1), constant_values=arb(0))
-            return np.stack([padded[np.ix_(a, b)] for a, b in product(places, repeat=2)])
+            count, n = len(used), basis.size
+            images, source = slice(count * n), slice(count * n, None)
+            mixed = gram[source, images].reshape(sources.size, count, n).swapaxes(0, 1)
+            squares = gram[images, images].reshape(count, n, count, n).swapaxes(1, 2).reshape(-1, n, n)
+            return gram[None, source, source], mixed, squares
 
-        matrices = self._leaves(leaf, modes or [None] * self.problem.dimension)
-        plain, mixed, _, square = self._contracted(replace(self._pairs, matrices=tuple(matrices)))
-        return plain[1, 1] - 2 * mixed[1, 0] + square[0, 0]
+        plain, mixed, squares = zip(
+            *self._leaves(leaf, modes or [None] * self.problem.dimension), strict=True
+        )
+        source, trial = self._source, self._trial
+        value = self._form(self._product, plain, source, source)
+        if not self.is_corrected:
+            return value
+        return (
+            value
+            - 2 * self._form(self._weak, mixed, source, trial)
+            + self._form(self._pairs, squares, trial, trial)
+        )
 
 
 def forms_of(problem: Problem, source: Source, trial: States, limbs: int) -> Forms:

@@ -113,7 +113,7 @@ class HeatKernel:
     """Pieces whose removal leaves a separable operator below H; its lowest levels; a frame for each variable.
 
     Variable j gives up `shifts[j]`, which is proved to lie below its lowest level, to x₀. The times are
-    exp(k · step)/x₀ for k from `first` to `last`.
+    exp(k · step)/x₀ for k from `first` to `last`. The residual is damped for the first `count` of them, or all.
     """
 
     pieces: tuple[Piece, ...]
@@ -123,6 +123,7 @@ class HeatKernel:
     step: float
     first: int
     last: int
+    count: int | None = None
 
     def expansion(
         self, problem: Problem, operator: Hamiltonian, balls: Balls
