@@ -4,7 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from exacttensor.errors import FormulaError
 from exacttensor.formulas import conditions, elementary, values
 from exacttensor.formulas.reader import RELATIONS, Formula
 from exacttensor.formulas.symbols import X
+from exacttensor.formulas.syntax import Parsed, parse
 from exacttensor.formulas.values import Value
 
 
@@ -36,10 +37,14 @@ class PointwiseFormula:
     def __post_init__(self) -> None:
         self(np.zeros((0, self.dimension)))
 
+    @cached_property
+    def _parsed(self) -> Parsed:
+        return parse(self.text)
+
     def __call__(self, points: Array) -> Array:
         columns = list(self.arithmetic.array(points).T.copy())
         return np.broadcast_to(
-            self.evaluate(OnArrays(self.text, self.arithmetic), columns), len(points)
+            self.evaluate(OnArrays(self._parsed, self.arithmetic), columns), len(points)
         ).copy()
 
     def evaluate(self, formula: "OnArrays", coordinates: Sequence[Value]) -> Any:
@@ -75,7 +80,7 @@ def _on_array(function: Callable[..., sympy.Expr], arithmetic: Floating) -> Call
 class OnArrays(Formula):
     """A value that depends on x is an array over the points. All others stay exact, as in `Formula`."""
 
-    def __init__(self, text: str, arithmetic: Floating) -> None:
+    def __init__(self, text: str | Parsed, arithmetic: Floating) -> None:
         super().__init__(text)
         self.arithmetic = arithmetic
 

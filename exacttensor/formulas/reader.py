@@ -18,7 +18,7 @@ from exacttensor.formulas import conditions, rationals, restrictions, values
 from exacttensor.formulas.elementary import FUNCTIONS
 from exacttensor.formulas.limits import MAX_FUNCTIONS, MAX_FUNCTIONS_PER_VARIABLE, MAX_STEPS
 from exacttensor.formulas.sum_of_products import too_many_steps
-from exacttensor.formulas.syntax import parse
+from exacttensor.formulas.syntax import Parsed, parse
 from exacttensor.formulas.values import Value
 
 BUILT_IN = {"pi": sympy.pi, "π": sympy.pi, "E": sympy.E}
@@ -55,8 +55,8 @@ class Formula:
     multiply = staticmethod(values.multiply)
     power = staticmethod(values.power)
 
-    def __init__(self, text: str) -> None:
-        self._parsed = parse(text)
+    def __init__(self, text: str | Parsed) -> None:
+        self._parsed = parse(text) if isinstance(text, str) else text
         self._names: dict[str, Value] = {}
         self._steps = 0
         self._functions: set[sympy.Expr] = set()
@@ -68,12 +68,11 @@ class Formula:
 
     def uses(self, name: str) -> bool:
         """Return whether a name occurs."""
-        return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(self._parsed.tree))
+        return name in self._parsed.names
 
     def uses_list(self, name: str) -> bool:
         """Return whether a name is indexed, summed or looped over."""
-        lists = (listed for node in ast.walk(self._parsed.tree) for listed in _used_as_lists(node))
-        return any(isinstance(node, ast.Name) and node.id == name for node in lists)
+        return name in self._parsed.lists
 
     def lettered_dimension(self) -> int | None:
         """Return the number of variables up to the last of x, y and z that occurs, if the formula is in those."""
@@ -390,14 +389,6 @@ class Formula:
         ast.GeneratorExp: _comprehension,
         ast.ListComp: _comprehension,
     }
-
-
-def _used_as_lists(node: ast.AST) -> Sequence[ast.expr]:
-    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("sum", "prod", "len"):
-        return node.args
-    if isinstance(node, ast.comprehension):
-        return [node.iter]
-    return [node.value] if isinstance(node, ast.Subscript) else []
 
 
 def _range(arguments: Sequence[Value]) -> range:

@@ -3,9 +3,10 @@
 import ast
 import gc
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from math import isqrt
 from unicodedata import normalize
@@ -45,6 +46,17 @@ class Parsed:
     tree: ast.expr
     lines: list[bytes]
 
+    @cached_property
+    def names(self) -> set[str]:
+        """The names that occur."""
+        return {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+
+    @cached_property
+    def lists(self) -> set[str]:
+        """The names that are indexed, summed or looped over."""
+        listed = (one for node in ast.walk(self.tree) for one in _used_as_lists(node))
+        return {node.id for node in listed if isinstance(node, ast.Name)}
+
     def literal(self, node: ast.Constant) -> str:
         """Return a number as it was typed."""
         return self.lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
@@ -54,6 +66,14 @@ class Parsed:
         text = self.lines[node.lineno - 1]
         end = node.end_col_offset if node.end_lineno == node.lineno else None
         return _place(text[node.col_offset : end].decode(), node.lineno, len(self.lines))
+
+
+def _used_as_lists(node: ast.AST) -> Sequence[ast.expr]:
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("sum", "prod", "len"):
+        return node.args
+    if isinstance(node, ast.comprehension):
+        return [node.iter]
+    return [node.value] if isinstance(node, ast.Subscript) else []
 
 
 @contextmanager
