@@ -1,8 +1,9 @@
 """Multiplication by a function of one variable that is given by its coefficients in piecewise polynomials."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cmp_to_key, lru_cache
+from functools import cmp_to_key, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -68,23 +69,27 @@ def enclosed_between(
 ) -> Array:
     """Enclose Vᵀ M V for the matrix M of each channel, and a few columns V of coefficients."""
     working = Balls(balls.digits + _GUARD_DIGITS)
-
-    @cache
-    def tables(series: Basis) -> tuple[Array, Array]:
-        weighted, values = _tables(series, basis, working)
-        return weighted, working.matmul(values, vectors)
-
-    def enclosed(channel: LocalOperator | Series) -> Array:
-        if not (isinstance(channel, Series) and is_piecewise_polynomial(basis)):
-            return channel.matrix(basis).in_frame(vectors, balls)
-        weighted, values = tables(channel.basis)
-        matrix = working.matmul(
-            values.T * working.matmul(weighted, working.array(channel.coefficients)), values
-        )
-        return matrix + enclosed(channel.rest) if channel.rest else matrix
-
+    count, on_nodes = vectors.shape[1], defaultdict(list)
+    matrices, (rows, columns) = working.zeros((len(channels), count, count)), np.triu_indices(count)
+    for index, channel in enumerate(channels):
+        if isinstance(channel, Series) and is_piecewise_polynomial(basis):
+            on_nodes[channel.basis].append((index, channel.coefficients))
+            if not channel.rest:
+                continue
+            channel = channel.rest
+        matrices[index] = channel.matrix(basis).in_frame(vectors, balls)
     with working.context():
-        return np.stack(list(map(enclosed, channels)))
+        for series, pairs in on_nodes.items():
+            indices, coefficients = zip(*pairs, strict=True)
+            weighted, values = _tables(series, basis, working)
+            heights = working.matmul(working.array(np.stack(coefficients)), weighted.T)
+            values = working.matmul(values, vectors)
+            integrals = working.zeros((len(indices), count, count))
+            integrals[:, rows, columns] = integrals[:, columns, rows] = working.matmul(
+                heights, values[:, rows] * values[:, columns]
+            )
+            matrices[list(indices)] += integrals
+    return matrices
 
 
 @lru_cache(maxsize=32)

@@ -71,7 +71,9 @@ class TreeOperator:
                 places = (np.indices(channels.shape).reshape(core.ndim, -1).T + first).tolist()
                 added = zip(places, channels.ravel().tolist(), strict=True)
                 transfers[node] += tuple(
-                    Transfer(place[0], tuple(place[1:]), value) for place, value in added
+                    Transfer(place[0], tuple(place[1:]), value)
+                    for place, value in added
+                    if value != 0 or place is places[-1]  # the last one tells the number of channels
                 )
             elif node == self.tree.root:
                 leaves[0] = leaves[0][0], Series(function.bases[0], core[:, 0], leaves[0][1])

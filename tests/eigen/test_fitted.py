@@ -6,6 +6,8 @@ import pickle
 import numpy as np
 import pytest
 import sympy
+from scipy.fft import dstn, idstn
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 import exacttensor as et
 from exacttensor.arithmetic import RATIONALS, Balls
@@ -149,3 +151,19 @@ def test_scattered_points_carry_their_error():
 def test_a_faulty_potential_gets_one_line(potential, cause):
     with pytest.raises(InputError, match=cause):
         solve(et.Problem(2, "line", potential=potential))
+
+
+def test_a_fit_in_two_variables_takes_the_rank_that_it_needs():
+    softened = "-2/sqrt(1 + x^2) - 2/sqrt(1 + y^2) + 1/sqrt(1 + (x - y)^2)"
+    result = et.solve(et.Problem(2, (-10, 10), kinetic=0.5, potential=softened), tol=1e-8)
+    # Sines on a grid, in which the kinetic energy is diagonal after a sine transform.
+    x, waves = np.linspace(-10, 10, 121)[1:-1], (np.arange(1, 120) * np.pi / 20) ** 2 / 2
+    own = -2 / np.sqrt(1 + x**2)
+    heights = own[:, None] + own + 1 / np.sqrt(1 + (x[:, None] - x) ** 2)
+
+    def apply(vector):
+        u = vector.reshape(heights.shape)
+        return (idstn(np.add.outer(waves, waves) * dstn(u, 1), 1) + heights * u).ravel()
+
+    (lowest,), _ = eigsh(LinearOperator((heights.size,) * 2, apply), 1, which="SA", v0=np.ones(heights.size))
+    assert result.converged and abs(result.eigenvalues[0] - lowest) < 3e-8

@@ -22,7 +22,8 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 WHOLE_NODES, CELL_NODES = 48, 20
 """The most on a variable with one cell, and on each of several."""
 
-MAX_CELLS, MAX_RANK = 16, 48
+MAX_CELLS, MAX_CORE = 16, 48**3
+"""The most cells of a variable, and the most entries of a core, which set the cost of a solve."""
 
 POWERS = (0.5, 0.25, 0)
 """Of the amplitudes, which are tried in turn as the weights of the error."""
@@ -84,7 +85,16 @@ def fit_tree(
         if (values.scaled_entries(everywhere).unscaled() >= floor - 100 * error).all():
             break
     projections = (basis.evaluate(points).T * length for basis, points, length in meshes)
-    return TreeFunction(values.apply(dict(enumerate(projections))), bases)
+    return TreeFunction(_with_diagonal_root(values.apply(dict(enumerate(projections)))), bases)
+
+
+def _with_diagonal_root(tensor: TreeTensor) -> TreeTensor:
+    """Move a root that is a matrix into a child, so that as an operator it has r products, not r²."""
+    tree, cores = tensor.tree, list(tensor.cores)
+    if len(children := tree.children[tree.root]) == 2:
+        matrix = cores[tree.root][..., 0]
+        cores[children[1]], cores[tree.root] = cores[children[1]] @ matrix.T, np.eye(len(matrix))[..., None]
+    return tensor.with_cores(cores)
 
 
 def _interpolated(
@@ -99,7 +109,8 @@ def _interpolated(
 
     Each round lowers the threshold for a pivot, and shows the cross the random entries that it misses most.
     """
-    cross = GreedyCross(entries, tree, list(map(np.log, roots)), starts, FLOAT64, rng, MAX_RANK)
+    max_rank = round(MAX_CORE ** (1 / min(len(roots), 3)))
+    cross = GreedyCross(entries, tree, list(map(np.log, roots)), starts, FLOAT64, rng, max_rank)
     tests = np.column_stack([rng.choice(len(root), CHECKS, p=root**2) for root in roots])
     values = entries(tests)
     last = min(error / 3 / (np.linalg.norm(values) / math.sqrt(CHECKS) or 1), 1e-3)
@@ -107,7 +118,7 @@ def _interpolated(
         cross.grow(threshold)
         tensor = TreeTensor(tree, cross.cores())
         misses = np.abs(tensor.scaled_entries(tests).unscaled() - values)
-        if np.linalg.norm(misses) < error * math.sqrt(CHECKS) or cross.rank >= MAX_RANK:
+        if np.linalg.norm(misses) < error * math.sqrt(CHECKS) or cross.rank >= max_rank:
             break
         cross.include(tests[np.argsort(-misses)[:2]])
     return tensor
