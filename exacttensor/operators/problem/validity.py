@@ -90,7 +90,10 @@ def check_elliptic(operator: Expansion, domains: Sequence[Interval]) -> None:
     continuous = [j for j, domain in enumerate(domains) if not isinstance(domain, Levels)]
     for j in continuous:
         if j not in leading:
-            raise ProblemError(f"it is not elliptic: no term holds D[{j}] twice")
+            raise ProblemError(
+                f"it is not elliptic: no term holds D[{j}] twice. If x[{j}] is a parameter of an equation, "
+                f"add -1e-20*D[{j}]^2, with Neumann conditions"
+            )
     rng = np.random.default_rng(0)
     used = {v for monomial in second for v, f in monomial if v >= 0 and algebra.coefficient_of(f).has(X)}
     matrices = {v for monomial in second for v, factor in monomial if isinstance(factor, Matrix)}
