@@ -105,12 +105,11 @@ def test_a_removable_singularity_and_a_far_second_well_get_sharp_bounds(potentia
 
 
 @pytest.mark.parametrize("strength", [1, 5])
-def test_a_chain_is_cut_until_its_gap_is_proved(strength, monkeypatch):
+def test_a_chain_is_cut_until_its_gap_is_proved(strength):
     def solver(part, _):
         states = galerkin_states(part, [Hermite(8, "1/2").orthonormal()] * part.dimension, 1)
         return states, float(certify(part, states, lower=False).upper_bounds[0])
 
-    monkeypatch.setattr(chains, "_LONGEST_UNCUT", 0)
     bonds = f"{strength}*((x - y)^2 + (y - z)^2)/2"
     problem = Problem(3, "line", kinetic=0.5, potential=f"(x^2 + 2*y^2 + 3*z^2)/2 + {bonds}")
     stiffness = np.diag([1, 2, 3]) + strength * np.array([[1, -1, 0], [-1, 2, -1], [0, -1, 1]])

@@ -31,7 +31,6 @@ from exacttensor.operators.problem.problem import Problem
 Solver: TypeAlias = Callable[[Problem, float], tuple[States, float]]
 """Returns a ground state and its energy, to about an absolute error."""
 
-_LONGEST_UNCUT = 64
 _MOST_CUT = 4  # pairs of variables between two halves
 _MOST_STEPS = 16
 _USED = 0.9  # of the gap, by the loss of a bound
@@ -60,7 +59,7 @@ def chain_witness(
     def with_gap(part: Hamiltonian, states: States, value: float) -> Witness[Hamiltonian]:
         bonds = _bonds(part)
         needed = value - _USED * float(convex_gap(part, bonds))
-        sharing = Sharing.of(part, states.bases, needed, True) if len(part) <= _LONGEST_UNCUT else None
+        sharing = Sharing.of(part, states.bases)
         witness = sharing.witness() if sharing is not None and sharing.plan.ground > needed else Best()
         if proved(witness, part, 1).lower[0] > needed:
             return ConvexGap(bonds, witness)

@@ -76,7 +76,8 @@ def candidates(
     def separable(pieces: Pieces, below: Hamiltonian) -> Witness[Hamiltonian]:
         return Splitting(first, Splitting(pieces, separable_witness(below, bases, count, GAP_DIGITS, 0)))
 
-    for pieces, below in comparisons(diagonal, bases):
+    anharmonic = sum(not all(map(is_quadratic, summands(part.potential, 0))) for part in set(diagonal.parts))
+    for pieces, below in comparisons(diagonal, bases) if anharmonic <= _MOST_PARTS else ():
         if ceilings := _ceilings(below, bases, len(values) + 1):
             if any(ceiling > value for ceiling, value in zip(ceilings[1:], values, strict=True)):
                 yield separable(pieces, below)
@@ -107,10 +108,8 @@ def candidates(
 
 
 def _ceilings(below: Hamiltonian, bases: Sequence[Basis], count: int) -> list[arb]:
-    """Return an operator's own Ritz values, which lie above its levels; none if those are not worth enclosing."""
+    """Return an operator's own Ritz values, which lie above its levels; none if it seems unbounded below."""
     parts, times, spectra = distinct(below.parts, bases), Counter(below.parts), []
-    if sum(not all(map(is_quadratic, summands(part.potential, 0))) for part in parts) > _MOST_PARTS:
-        return []
     for part, basis in parts.items():
         if limits_at_infinity(part)[0] == -np.inf:
             return []

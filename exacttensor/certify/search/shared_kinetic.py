@@ -26,7 +26,8 @@ from exacttensor.certify.search.young import Pieces, replacements
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Term
 
-_SHARES = (0.4, 0.7, 0.15, 0.9)  # a large share loses less energy, a small one leaves the modes a wider gap
+_SHARES = (0.4, 0.7)  # of the kinetic energy: a small one leaves the modes a wider gap
+_NEARLY_ALL = 0.99  # which leaves no gap, and loses the least energy
 _MOST_RIDGES = 1000
 
 
@@ -41,10 +42,8 @@ class Sharing:
     plan: Plan
 
     @staticmethod
-    def of(
-        operator: Hamiltonian, bases: Sequence[Basis], value: float, ground: bool = False
-    ) -> "Sharing | None":
-        """Return the sharing that is likeliest to put level 1, or with `ground` level 0, above `value`; or None."""
+    def of(operator: Hamiltonian, bases: Sequence[Basis], value: float | None = None) -> "Sharing | None":
+        """Return a sharing that seems to put level 1 above `value`, or else the best one for level 0; or None."""
         if not operator.extends_by_zero or len(operator) > MAX_DIMENSION:
             return None
         try:
@@ -57,7 +56,7 @@ class Sharing:
                 planner = Planner(
                     kinetic, matrix.astype(float), vector.astype(float), float(constant), ridges, bases
                 )
-                plan = planner.plan(max(_SHARES)) if ground else _best_plan(planner, value)
+                plan = _best_plan(planner, value)
         except (ValueError, ArithmeticError, *FAILURES):  # the fit has run away, or a matrix is refused
             return None
         return Sharing(operator, pieces, ridges, planner.bases, plan) if plan.ground > -np.inf else None
@@ -95,14 +94,16 @@ def _ridge_form(operator: Hamiltonian, bases: Sequence[Basis]) -> tuple[Pieces, 
     return pieces, terms, ridges + bonds
 
 
-def _best_plan(planner: Planner, value: float) -> Plan:
+def _best_plan(planner: Planner, value: float | None) -> Plan:
     """Return the first plan that leaves a fair gap, or else the widest gap, or else the highest ground level."""
     plans = []
-    for share in _SHARES:
-        plans.append(plan := planner.plan(share))
+    for plan in map(planner.plan, _SHARES) if value is not None else ():
         if plan.excited - value > (plan.excited - plan.ground) / 8:
-            break
-    return max(plans, key=lambda plan: (max(plan.excited, value), plan.ground))
+            return plan
+        plans.append(plan)
+    if value is not None and (widest := max(plans, key=lambda plan: plan.excited)).excited > value:
+        return widest
+    return max([*plans, planner.plan(_NEARLY_ALL)], key=lambda plan: plan.ground)
 
 
 def _traded(function: sympy.Expr, trade: Trade) -> tuple[sympy.Expr, sympy.Expr]:
