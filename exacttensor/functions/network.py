@@ -12,7 +12,7 @@ from exacttensor.bases.interval import Interval
 from exacttensor.functions.network_layers import Signal, backward, forward
 from exacttensor.functions.points import read_points
 from exacttensor.storage.archive import Record, Saveable
-from exacttensor.tensors.cp import long_product
+from exacttensor.tensors.cores.terms import long_product
 
 EVALUATED_ENTRIES = 2**16
 

@@ -19,7 +19,6 @@ from exacttensor.arithmetic.wide_range import (
     WideArray,
     has_range,
     in_range,
-    shifted,
 )
 from exacttensor.checks import Tolerance, generator, whole
 from exacttensor.errors import InputError, MismatchError
@@ -28,40 +27,12 @@ from exacttensor.tensors import arguments, cp_least_squares
 from exacttensor.tensors.arguments import TreeLike
 from exacttensor.tensors.cores.algebra import exported, with_exponent
 from exacttensor.tensors.cores.modes import product
+from exacttensor.tensors.cores.terms import khatri_rao, levelled, long_product
 from exacttensor.tensors.evaluate import plain_array
 from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.norms import norm_from_square
 from exacttensor.tensors.operations import LowRankTensor
 from exacttensor.tensors.tree_tensor import TreeTensor
-
-
-def long_product(factors: Iterable[Array], arithmetic: Arithmetic) -> Scaled:
-    """Return the entrywise product of any number of arrays, each entry with its own exponent."""
-    mantissa, exponent = arithmetic.scalar(1), np.int64(0)
-    with arithmetic.context():
-        for factor in factors:
-            if isinstance(factor, WideArray):
-                factor, shift = factor.parts()
-                exponent = exponent + shift
-            mantissa = mantissa * factor
-            if has_range(arithmetic):
-                mantissa, shift = (
-                    WideArray.of(mantissa).parts() if arithmetic.is_complex else np.frexp(mantissa)
-                )
-                exponent = exponent + shift
-    return Scaled(mantissa, exponent, arithmetic)
-
-
-def _levelled(factors: Sequence[Array]) -> tuple[list[Array], int]:
-    """Return plain factors for any, `WideArray`s too, and the power of two that brings the top term near 1.
-
-    Each other term's lag is spread over the variables, so that it underflows only if it is negligible.
-    """
-    values, shifts = zip(*(WideArray.of(factor).split(0) for factor in factors), strict=True)
-    exponents, alive = np.sum(shifts, axis=0)[0], np.all([one.any(axis=0) for one in values], axis=0)
-    top = int(exponents[alive].max()) if alive.any() else 0
-    lags = (exponents - top) * alive
-    return [shifted(one, (lags + k) // len(values)) for k, one in enumerate(values)], top
 
 
 class CPTensor(LowRankTensor):
@@ -152,7 +123,7 @@ class CPTensor(LowRankTensor):
     ) -> Self:
         """Return `_like` of the factors that `build` gives with no overflow or underflow."""
         factors, shift = in_range(
-            lambda scaling: (build(scaling), 0), self.arithmetic, lambda: _levelled(build(WIDE))
+            lambda scaling: (build(scaling), 0), self.arithmetic, lambda: levelled(build(WIDE))
         )
         return self._like(factors, exponent + shift, dimension)
 
@@ -185,7 +156,7 @@ class CPTensor(LowRankTensor):
             split: Any = partial(self.arithmetic.split, axis=0)
             parts = once_each(split, factors)
             if max(np.abs(shifts).max() for _, shifts in parts) > REACH:
-                factors, shift = _levelled([WideArray.of(target.array(one), shifts) for one, shifts in parts])
+                factors, shift = levelled([WideArray.of(target.array(one), shifts) for one, shifts in parts])
         weights = factors[-1] if self._weights else None
         return type(self)(factors[: self.dimension], target, self.exponent + shift, weights=weights)
 
@@ -299,7 +270,7 @@ class CPTensor(LowRankTensor):
 
         def lagging() -> tuple[list[Array], int]:
             leading, *others = joined(term.arrays for term in terms)
-            return _levelled([WideArray.of(leading, np.repeat(lags, ranks)), *others])
+            return levelled([WideArray.of(leading, np.repeat(lags, ranks)), *others])
 
         factors, shift = in_range(level, arithmetic, lagging)
         return first._like(factors, first.exponent + shift)
@@ -380,7 +351,9 @@ class CPTensor(LowRankTensor):
         factors = self._all
         shape, half = [len(factor) for factor in factors], len(factors) // 2
         check_entries(math.prod(shape), self.arithmetic, "the dense array")
-        (left, rows), (right, columns) = map(self._unfolded, (factors[:half], factors[half:]))
+        (left, rows), (right, columns) = (
+            khatri_rao(part, self.rank, self.arithmetic) for part in (factors[:half], factors[half:])
+        )
         exponents = rows + columns
         vanishes = (left == 0).all(axis=0) | (right == 0).all(axis=0)
         top = int(exponents[~vanishes].max(initial=exponents.min()))
@@ -398,16 +371,7 @@ class CPTensor(LowRankTensor):
             return exported([one.copy() for one in factors], self.exponent + shift, self.arithmetic, scaling)
 
         plain = partial(export, self._all, 0)
-        return in_range(plain, self.arithmetic, lambda: export(*_levelled(self._all), RESCALING))
-
-    def _unfolded(self, factors: Sequence[Array]) -> tuple[Array, Array]:
-        """Return the Khatri–Rao product of some factors, with one exponent for each term."""
-        terms, exponents = self.arithmetic.ones((1, self.rank)), np.zeros(self.rank, np.int64)
-        with self.arithmetic.context():
-            for factor in factors:
-                terms, shift = self.arithmetic.split((terms[:, None] * factor).reshape(-1, self.rank), 0)
-                exponents += shift
-        return terms, exponents
+        return in_range(plain, self.arithmetic, lambda: export(*levelled(self._all), RESCALING))
 
     def to_record(self) -> Record:
         factors = [self.arithmetic.pack(factor) for factor in self.arrays]

@@ -1,6 +1,7 @@
 """Fitting CP factors to a tree tensor, by alternating least squares with extrapolation."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,8 @@ from exacttensor.errors import InputError, ToleranceWarning
 from exacttensor.tensors.cores.gauge import require_floating
 from exacttensor.tensors.cores.ranks import Budget
 from exacttensor.tensors.limits import check_entries
-from exacttensor.tensors.messages import contract_samples
+from exacttensor.tensors.messages import MessagePass, contract_samples
+from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _STALL = 1e-7
@@ -84,6 +86,29 @@ def fewest_terms(target: TreeTensor, tol: Any, rank: int | None, known: int) -> 
     return None
 
 
+@dataclass(eq=False)
+class _Terms(MessagePass):
+    """A message holds each term of `factors` contracted with one side of an edge, and their Gram matrix there."""
+
+    tree: DimensionTree
+    arithmetic: Floating
+    factors: list[Array]
+
+    def leaf(self, variable: int) -> Array:
+        return self.factors[variable]
+
+    def top(self) -> tuple[Array, Array]:
+        terms = self.factors[0].shape[1]
+        return self.arithmetic.ones((terms, 1)), self.arithmetic.ones((terms, terms))
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> tuple[Array, Array]:
+        if not self.tree.children[node]:
+            factor = environments[0]
+            return self.arithmetic.matmul(factor.T, core), self.arithmetic.matmul(factor.T, factor)
+        rows, grams = zip(*environments[:leg], *environments[leg + 1 :], strict=True)
+        return contract_samples(np.moveaxis(core, leg, -1), rows, self.arithmetic), np.multiply.reduce(grams)
+
+
 class _Fitter:
     """Sweeps on a target of norm 1. Its cores are isometries and columns are unit, so nothing overflows."""
 
@@ -143,46 +168,17 @@ class _Fitter:
         return arithmetic.settle(factor / arithmetic.sqrt((factor * factor).sum(axis=0)))
 
     def _sweep(self, start: list[Array]) -> tuple[list[Array], Any]:
-        """Solve for each factor in turn, from left to right; return the factors and their error.
-
-        A message holds each term contracted with one side of an edge, and the terms' Gram matrix there.
-        """
+        """Solve for each factor in turn, from left to right; return the factors and their error."""
         self.sweeps += 1
         arithmetic, tree, cores = self.arithmetic, self.tree, self.target.arrays
         factors = [self._unit(factor, arithmetic.ones(factor.shape)) for factor in start]
-        terms = factors[0].shape[1]
-
-        def joined(core: Array, messages: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-            rows, grams = zip(*messages, strict=True)
-            return contract_samples(core, rows, arithmetic), np.multiply.reduce(grams)
-
-        def upward(node: int) -> tuple[Array, Array]:
-            if tree.children[node]:
-                return joined(cores[node], [below[child] for child in tree.children[node]])
-            factor = factors[tree.variable[node] or 0]
-            return arithmetic.matmul(factor.T, cores[node]), arithmetic.matmul(factor.T, factor)
-
-        below: dict[int, tuple[Array, Array]] = {}
-        for node in range(tree.root):
-            below[node] = upward(node)
-        above = {tree.root: (arithmetic.ones((terms, 1)), arithmetic.ones((terms, terms)))}
+        rule, terms = _Terms(tree, arithmetic, factors), factors[0].shape[1]
         ridge = arithmetic.eye(terms) * (16 * terms * arithmetic.epsilon)
-        for node, variable in enumerate(tree.variable):
-            descent = [node]
-            while descent[-1] not in above:
-                descent.append(tree.parent[descent[-1]])
-            for lower in reversed(descent[:-1]):
-                upper = tree.parent[lower]
-                others = [below[child] for child in tree.children[upper] if child != lower]
-                core = np.moveaxis(cores[upper], tree.children[upper].index(lower), -1)
-                above[lower] = joined(core, [*others, above[upper]])
-            if variable is not None:
-                rows, gram = above[node]
-                overlaps = arithmetic.matmul(rows, cores[node].T)
-                solved = arithmetic.solve(gram + ridge, overlaps)
-                solved = solved + arithmetic.solve(gram + ridge, overlaps - arithmetic.matmul(gram, solved))
-                factors[variable] = self._unit(solved.T, factors[variable])
-            below[node] = upward(node)
+        for variable, (rows, gram) in rule.at_leaves(cores, rule.upward(cores[:-1], rescale=False)[0]):
+            overlaps = arithmetic.matmul(rows, cores[tree.leaf[variable]].T)
+            solved = arithmetic.solve(gram + ridge, overlaps)
+            solved = solved + arithmetic.solve(gram + ridge, overlaps - arithmetic.matmul(gram, solved))
+            factors[variable] = self._unit(solved.T, factors[variable])
         factors[self.last] = arithmetic.settle(solved.T)
         square = arithmetic.settle(1 - (solved * (2 * overlaps - arithmetic.matmul(gram, solved))).sum())
         # The difference above loses half the digits of a small error, and more where terms cancel.

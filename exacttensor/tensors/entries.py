@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,20 +14,17 @@ from exacttensor.tensors.evaluate import ScaledSamples, Values, in_blocks
 from exacttensor.tensors.messages import MessagePass
 from exacttensor.tensors.tree import DimensionTree
 
-_FEW_SAMPLES, _FEW_PRODUCTS = 2**10, 2**18
-"""Up to this many samples and multiplications, forming every slice's product is quicker than sorting samples."""
-_KEPT_STARTS = 2**12
+_FEW_PRODUCTS = 2**18
+"""Up to this many multiplications, forming every slice's product is quicker than sorting samples."""
 _SAMPLE_COST, _GROUP_COST = 100, 4000
 """The overhead of a product for one sample, and for one group of samples, in entries copied."""
 
 
-def entries(
-    tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic, rows: Array, shape: tuple[int, ...]
-) -> Values:
-    """Return the (n, outputs) entries at the multi-indices `rows`, which are within `shape` and not negative."""
+def entries(tree: DimensionTree, cores: Sequence[Array], arithmetic: Arithmetic, rows: Array) -> Values:
+    """Return the (n, outputs) entries at the multi-indices `rows`, which are within the shape and not negative."""
 
     def contract(block: slice, scaling: Scaling) -> Values:
-        return _Entries(tree, cores, arithmetic, rows[block], shape, scaling).values(cores)
+        return _Entries(tree, cores, arithmetic, rows[block], scaling).values(cores)
 
     return in_blocks(contract, (len(rows), cores[-1].shape[-1]), arithmetic, cores=cores)
 
@@ -42,20 +38,15 @@ class _Entries(ScaledSamples):
         cores: Sequence[Array],
         arithmetic: Arithmetic,
         indices: Array,
-        shape: tuple[int, ...],
         scaling: Scaling,
     ) -> None:
         variables: Any = tree.variable
-        count = len(indices)
 
         def rows(node: int, *_: object) -> Array:
             return cores[node].take(indices[:, variables[node]], 0)
 
-        super().__init__(tree, arithmetic, rows, slice(0, count), scaling)
-        self.cores, self.indices, self.few = cores, indices, 0
-        if has_range(arithmetic) and count <= _FEW_SAMPLES:
-            starts = _kept_starts if indices.size <= _KEPT_STARTS else _starts
-            self.places, self.few = indices + starts(count, shape), _FEW_PRODUCTS // count
+        super().__init__(tree, arithmetic, rows, slice(0, len(indices)), scaling)
+        self.cores, self.indices = cores, indices
 
     def message(self, node: int, leg: int, core: Array, environments: Sequence[Any]) -> Values | None:
         tree, scaling = self.tree, self.scaling
@@ -76,22 +67,14 @@ class _Entries(ScaledSamples):
         """Return each row of `message` times the slice of `core` that its sample picks."""
         (rank, size, outputs), indices = core.shape, self.indices[:, variable]
         count = len(indices)
-        if core.size <= self.few and size <= count:
+        if has_range(self.arithmetic) and size <= count <= _FEW_PRODUCTS // core.size:
             products = message.dot(core.reshape(rank, -1)).reshape(-1, outputs)
-            return products.take(self.places[:, variable], 0)
+            return products.take(np.arange(0, count * size, size) + indices.astype(np.intp), 0)
         if LimbArray in (type(core), type(message)):
             return _by_blocks(self.scaling.lift(message), core, indices, self.arithmetic)
         if count > size and count * (rank * outputs + _SAMPLE_COST) > size * _GROUP_COST:
             return _by_groups(message, core, indices, self.arithmetic)
         return self.arithmetic.matmul(message[:, None], core.take(indices, 1).swapaxes(0, 1))[:, 0]
-
-
-def _starts(count: int, shape: tuple[int, ...]) -> Array:
-    """Return, per sample and variable, where the sample's run begins in a list of all slices' products."""
-    return np.multiply.outer(np.arange(count), shape)
-
-
-_kept_starts = lru_cache(maxsize=16)(_starts)
 
 
 def _by_groups(message: Array, core: Array, indices: Array, arithmetic: Arithmetic) -> Array:
@@ -163,7 +146,7 @@ class _Total(MessagePass):
             return rows[0]
         if leg == 2 and type(rows[1]) is int:
             core = core[:, rows.pop()]
-        message = self.scaling.lift(core)
+        message = self.scaling.lift(np.asarray(core))
         for length, row in zip(core.shape, rows, strict=False):
             slices = message.reshape(length, -1)
             message = slices[row][None] if type(row) is int else product(row, slices, self.arithmetic)

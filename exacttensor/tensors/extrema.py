@@ -5,14 +5,17 @@ mean and the spread of the entries that they leave open. Coordinate ascent then 
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from exacttensor.arithmetic import Array, Scalar
+from exacttensor.arithmetic import FLOAT64, Array, Scalar
+from exacttensor.arithmetic.wide_range import WideArray
 from exacttensor.tensors.cores.modes import mode_product
+from exacttensor.tensors.entries import entries
 from exacttensor.tensors.messages import Overlap, Samples
 from exacttensor.tensors.tree import DimensionTree
 
@@ -30,8 +33,11 @@ class Extremum:
 
 
 def largest_entries(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
-    """Return a few multi-indices (n, d) of large entries, best first, for float64 cores that are orthogonal."""
-    return _ascend(tree, cores, beam(tree, cores, width))[:8]
+    """Return a few distinct local maxima as multi-indices (n, d), best first, for orthogonal float64 cores."""
+    peaks = np.array(list(dict.fromkeys(map(tuple, _ascend(tree, cores, beam(tree, cores, width)).tolist()))))
+    mantissas, exponents = entries(tree, cores, FLOAT64, peaks)
+    heights = WideArray.of(mantissas, exponents).split()[0][:, 0]
+    return peaks[np.argsort(-heights, kind="stable")[:8]]
 
 
 def beam(tree: DimensionTree, cores: Sequence[Array], width: int) -> Array:
@@ -72,34 +78,37 @@ def _promising(mean: Array, spread: Array, width: int) -> Array:
 
 def _ascend(tree: DimensionTree, cores: Sequence[Array], indices: Array) -> Array:
     """Move each coordinate in turn to the best place, for all rows at once, until none moves."""
-
-    def selected(variable: int) -> Array:
-        return 1.0 * (indices[:, variable, None] == np.arange(len(cores[tree.leaf[variable]])))
-
-    features = list(map(selected, range(tree.dimension)))
-    samples = Samples(tree, features)
-    up, down, is_moving = samples.upward(cores)[0], {tree.root: samples.top()}, True
-
-    def send(node: int, leg: int) -> Array:
-        """Return a message whose rows are scaled apart, which changes no row's best place."""
-        message = samples.message(node, leg, cores[node], samples.environments(node, up, down[node]))
-        return message / np.abs(message).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-
+    samples, moving = _Slices(tree, indices), np.arange(len(indices))
+    up = samples.upward(cores[:-1], rescale=False)[0]
     for _ in range(MAX_SWEEPS):
-        if not is_moving:
+        rows = samples.indices = indices[moving]
+        for variable, above in samples.at_leaves(cores, up):
+            fibres, every = above @ cores[tree.leaf[variable]].T, np.arange(len(rows))
+            held, best = fibres[every, rows[:, variable]], fibres.argmax(axis=1)
+            np.putmask(rows[:, variable], fibres[every, best] > held + 1e-13 * np.abs(held), best)
+        moved = (rows != indices[moving]).any(axis=1)
+        if not moved.any():
             break
-        path, is_moving = [(tree.root, 0)], False
-        while path:
-            node, leg = path.pop()
-            if (variable := tree.variable[node]) is not None:
-                fibres = down[node] @ cores[node].T
-                held = np.take_along_axis(fibres, indices[:, variable, None], 1)[:, 0]
-                if (gains := fibres.max(axis=1) > held + 1e-13 * np.abs(held)).any():
-                    indices[gains, variable], is_moving = fibres.argmax(axis=1)[gains], True
-                    features[variable] = selected(variable)
-            if leg < len(tree.children[node]):
-                down[tree.children[node][leg]] = send(node, leg)
-                path += [(node, leg + 1), (tree.children[node][leg], 0)]
-            else:
-                up[node] = send(node, cores[node].ndim - 1)
-    return indices[np.argsort(-samples.upward(cores)[0][-1][:, 0])]
+        indices[moving] = rows
+        moving, up = moving[moved], [message[moved] for message in up]
+    return indices
+
+
+class _Slices(Samples):
+    """The pass of multi-indices. The rows of a message are scaled apart, which changes no row's best place."""
+
+    def __init__(self, tree: DimensionTree, indices: Array) -> None:
+        super().__init__(tree, [])
+        self.indices = indices
+
+    def leaf(self, variable: int) -> Array:
+        return self.indices[:, variable]
+
+    def top(self) -> Array:
+        return np.ones((len(self.indices), 1))
+
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Array]) -> Array:
+        if not self.tree.children[node]:
+            return core.T.take(environments[0], 1).T
+        message = super().message(node, leg, core, environments)
+        return message / (np.abs(message).max(axis=1, keepdims=True) + sys.float_info.min)

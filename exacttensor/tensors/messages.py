@@ -10,7 +10,7 @@ alternating sweep in `sweep.py`. Call them inside the context of the arithmetic.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,23 @@ class MessagePass(ABC):
             for leg, child in enumerate(self.tree.children[node]):
                 down[child] = self.message(node, leg, cores[node], environments)
         return down
+
+    def at_leaves(self, cores: Sequence[Array], up: list[Any]) -> Iterator[tuple[int, Any]]:
+        """Yield each variable from left to right, and the message that comes down to its leaf.
+
+        The caller may then change what `leaf` gives for it. `up` is renewed on the way, but for the root's.
+        """
+        path = [(self.tree.root, 0, self.top())]
+        while path:
+            node, leg, above = path.pop()
+            core, children = cores[node], self.tree.children[node]
+            if (variable := self.tree.variable[node]) is not None:
+                yield variable, above
+            if leg < len(children):
+                down = self.message(node, leg, core, self.environments(node, up, above))
+                path += [(node, leg + 1, above), (children[leg], 0, down)]
+            elif path:
+                up[node] = self.message(node, core.ndim - 1, core, self.environments(node, up, above))
 
 
 class Overlap(MessagePass):

@@ -279,7 +279,7 @@ class LowRankTensor(Saveable, ABC):
         return self if hasattr(self, "tree") else self.to_tree()
 
     def large_entries(self, width: int = extrema.WIDTH) -> Array:
-        """Return the indices (n, d) of the few largest entries that a beam search of some `width` finds."""
+        """Return the indices (n, d) of the few highest local maxima that a beam search of some `width` finds."""
         rough = self._searchable("a search").astype(FLOAT64).orthogonalised()
         return extrema.largest_entries(rough.tree, rough.arrays, whole(width, "width", 1, extrema.MAX_WIDTH))
 

@@ -43,6 +43,7 @@ class TreeTensor(CoreContainer):
     """
 
     kind: ClassVar[str] = "tree-tensor"
+    _was_read = False
 
     def to_train(self) -> list[Array]:
         """Return the (left rank, size, right rank) cores of teneva and TensorLy, changing tree if need be."""
@@ -54,12 +55,17 @@ class TreeTensor(CoreContainer):
 
         return gauge.in_safe_gauge(export, linear.tree, linear.arrays, self.arithmetic)
 
+    def _entry(self, index: Sequence[int]) -> evaluate.Values:
+        # The first entry takes only its own slices out of limbs. A second is a sign that many will follow.
+        cores, self._was_read = self.arrays if self._was_read else self.held, True
+        return entries.total(self.tree, cores, self.arithmetic, index)
+
     def _entries(self, rows: Array) -> evaluate.Values:
+        if len(rows) == 1:
+            return self._entry(rows[0].tolist())
         # Converting a core to limbs costs as much as reading each of its slices a dozen times.
         cores = self.lifted if len(rows) > 12 * max(self.shape) else self.held
-        if len(rows) == 1:
-            return entries.total(self.tree, self.arrays, self.arithmetic, rows[0].tolist())
-        return entries.entries(self.tree, cores, self.arithmetic, rows, self.shape)
+        return entries.entries(self.tree, cores, self.arithmetic, rows)
 
     def scaled_entries(self, indices: ArrayLike) -> Scaled:
         rows, batch = arguments.indices(indices, self.shape)
@@ -75,8 +81,7 @@ class TreeTensor(CoreContainer):
     def __getitem__(self, index: Any) -> Any:
         if type(index) is tuple and len(index) == self.dimension and set(map(type, index)) == {int}:
             with suppress(IndexError):  # named below
-                values = entries.total(self.tree, self.arrays, self.arithmetic, index)
-                return plain(*evaluate.in_batch(values, self.exponent, ()), self.arithmetic)
+                return plain(*evaluate.in_batch(self._entry(index), self.exponent, ()), self.arithmetic)
         return super().__getitem__(index)
 
     def picked(self, positions: Mapping[int, Array]) -> Self:

@@ -18,6 +18,17 @@ def test_extrema_agree_with_dense_arrays(tree, offset):
             assert found.value == pytest.approx(array.flat[place])
 
 
+def test_large_entries_are_distinct_local_maxima_in_descending_order():
+    tensor = et.TreeTensor.random([10] * 5, 4, seed=6)
+    array, found = tensor.to_dense(), list(map(tuple, tensor.large_entries().tolist()))
+    assert len(set(found)) == len(found) > 1
+    assert (np.diff([array[index] for index in found]) <= 0).all()
+    for axis in range(5):
+        assert all(
+            array[index] == array[(*index[:axis], slice(None), *index[axis + 1 :])].max() for index in found
+        )
+
+
 def test_a_sum_of_many_variables_peaks_where_each_does():
     tables = np.random.default_rng(0).normal(size=(100, 5))
     tensor = et.cross(lambda i: tables[np.arange(100), i].sum(axis=1), [5] * 100, checks=10).tensor

@@ -18,7 +18,7 @@ from exacttensor.operators.cp.contraction import CPContraction
 from exacttensor.operators.discrete import discretise
 from exacttensor.operators.local import LocalOperator
 from exacttensor.operators.problem.problem import Problem
-from exacttensor.tensors.cp import long_product
+from exacttensor.tensors.cores.terms import long_product
 from exacttensor.tensors.tree import DimensionTree
 
 GAUSS_POINTS = 12

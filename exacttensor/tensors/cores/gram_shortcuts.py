@@ -19,16 +19,12 @@ DISTINCT = 1e-11
 """The least such eigenvalue that rounding cannot have made out of zero."""
 _METRIC = 1e-7
 """The least eigenvalue of a Gram matrix with unit diagonal for which its factor serves as a norm."""
-_SMALL_PRODUCT = 10**6
-"""The multiplications up to which OpenBLAS has `gemm` kernels that pack nothing."""
 _EPSILON = float(FLOAT64.epsilon)
 
 
 def of_columns(matrix: Array) -> Array:
-    """Return matrixᵀ matrix. At middling sizes a copy is faster, since it steers numpy from `syrk` to `gemm`."""
-    if matrix.size < SMALL:
-        return matrix.T.dot(matrix)
-    return matrix.T @ (matrix.copy("K") if matrix.size * matrix.shape[1] <= _SMALL_PRODUCT else matrix)
+    """Return matrixᵀ matrix."""
+    return matrix.T.dot(matrix)
 
 
 def _factor(gram: Array, shift: float | Array) -> Array | None:
@@ -44,10 +40,9 @@ def exceeds(gram: Array, least: float | Array) -> bool:
     return _factor(gram, -least) is not None
 
 
-def has_margin(gram: Array, share: float, total: float | None = None) -> bool:
-    """Say whether every eigenvalue of a Gram matrix is above `share` times `total`, by default their sum."""
-    if total is None:
-        total = sum(gram.diagonal().tolist())
+def has_margin(gram: Array, share: float) -> bool:
+    """Say whether every eigenvalue of a Gram matrix is above `share` times their sum."""
+    total = sum(gram.diagonal().tolist())
     return 1e-200 < total < 1e200 and _factor(gram, -share * total) is not None
 
 

@@ -42,8 +42,6 @@ class Budget:
         self._allowed = self._zero if tolerance is None else arithmetic.real.scalar(tolerance)
         if self._allowed < 0:
             raise InputError(f"the tolerance must not be negative, got {tolerance}")
-        self._dropped = False
-        """Whether the last choice lowered a rank, which makes it likely that the next does."""
         self._conditioned = False
         """Whether the last Gram matrix was well conditioned; if so the next is not tested before it is used."""
         self.exact = arithmetic == RATIONALS and self._allowed == 0
@@ -85,7 +83,6 @@ class Budget:
         squares = list(map(mul, relative, relative))
         total = sum(squares)
         rank = choose_rank(relative, self.threshold * self._sqrt(total), max_rank)
-        self._dropped = rank < len(listed)
         self.spend(sum(squares[rank:]) / total)
         return rank
 
@@ -102,22 +99,17 @@ class Budget:
         """Return a multiple of `array` in float64, which is precise enough for `keeps_all` at any digits."""
         return array if self.floats else self.arithmetic.to_float(self.arithmetic.split(array)[0])
 
-    def keeps_all(self, square: Array, max_rank: int | None, total: float | None = None) -> bool:
-        """Say whether a float64 Gram matrix shows that nothing can be dropped; if so, that is a step made.
-
-        It may be that of only some rows of a matrix, whose squared norm is then `total`.
-        """
+    def keeps_all(self, square: Array, max_rank: int | None) -> bool:
+        """Say whether a float64 Gram matrix shows that nothing can be dropped; if so, that is a step made."""
         if max_rank is not None and len(square) > max_rank:
             return False
-        full = gram.has_margin(square, max(gram.DISTINCT, 2 * float(self.threshold) ** 2), total)
+        full = gram.has_margin(square, max(gram.DISTINCT, 2 * float(self.threshold) ** 2))
         self.steps -= full
         return full
 
     def _range_by_gram(self, matrix: Array, max_rank: int | None) -> Array | None:
         """Return what `range` does if the Gram matrix shows that nothing is dropped, or is well conditioned."""
         tall, small = matrix.shape[0] > matrix.shape[1], matrix.size < SMALL
-        if tall and small and self._dropped:
-            return None
         square = gram.of_columns(self.floated(matrix if tall else matrix.T))
         if self.keeps_all(square, max_rank):
             if not tall:

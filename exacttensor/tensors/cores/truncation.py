@@ -194,18 +194,10 @@ class _Projection:
         return core if outside is None else mode_product(core, outside, -1, self.arithmetic)
 
     def _keeps_leaf(self, leaf: int, weighted: Array, axis: int) -> bool:
-        """Say whether an identity leaf stays whole. A few slices of its parent's core mostly show that it does."""
-        if self.arithmetic.is_complex:
-            return False
-        weighted = self.budget.floated(weighted)
-        slices = -(-2 * weighted.shape[axis] // weighted.shape[-1])
-        if axis and (slices == 1 or weighted.size >= SMALL):
-            part = weighted[0].T if slices == 1 and weighted.ndim == 3 else unfold(weighted[:slices], axis)
-            if self.budget.keeps_all(
-                gram.of_columns(part), self.limits[leaf], float(np.vdot(weighted, weighted))
-            ):
-                return True
-        return self.budget.keeps_all(gram.of_columns(unfold(weighted, axis)), self.limits[leaf])
+        """Say whether the Gram matrix of its parent's core shows that an identity leaf stays whole."""
+        return not self.arithmetic.is_complex and self.budget.keeps_all(
+            gram.of_columns(unfold(self.budget.floated(weighted), axis)), self.limits[leaf]
+        )
 
     def _factor(self, matrix: Array, node: int) -> Array:
         """Return a short matrix that gives each vector the length that a node's `matrix` does, up to one scale."""

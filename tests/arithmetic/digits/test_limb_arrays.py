@@ -95,6 +95,14 @@ def test_contractions_of_large_trains_match_exact_ones(span):
         assert abs(found / expected - 1) < 1e-51
 
 
+@pytest.mark.parametrize("tree", ["linear", "balanced", "tucker"])
+@pytest.mark.parametrize("size", [8, 40])
+def test_an_entry_is_the_same_from_limbs_and_from_flint(tree, size):
+    tensor = et.TreeTensor.random([size] * 4, 6, tree, digits=50)
+    first, second = tensor[1, -1, 0, 5], tensor[1, -1, 0, 5]
+    assert first == second and abs(first / tensor.astype(RATIONALS)[1, -1, 0, 5] - 1) < 1e-50
+
+
 @pytest.mark.parametrize("digits", [5, 44, 50, 130])
 @pytest.mark.parametrize("length", [1, 16, 37])
 def test_conversion_rounds_each_entry_to_the_last_limb(digits, length):
