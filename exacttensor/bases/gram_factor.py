@@ -11,7 +11,7 @@ from flint import arb, arb_mat, ctx
 from exacttensor.arithmetic import Array, precision
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.exact import sparse
-from exacttensor.bases.exact.guard_bits import ROUNDS
+from exacttensor.bases.exact.guard_bits import GUARD_BITS, ROUNDS
 from exacttensor.bases.exact.matrix import ExactMatrix, Shares, repeatable, total
 from exacttensor.bases.exact.terms import MatrixTerm, exact_root
 from exacttensor.bases.parameters import Symbols, Values
@@ -73,14 +73,16 @@ class GramFactor:
                 f"this basis is made orthonormal in balls, at a cost of size³, so its size is at most "
                 f"{MAX_BALL_SIZE:,}, not {size:,}; lower the size"
             )
-        extra = 128
-        for _ in range(ROUNDS):
+        extra = 2 * GUARD_BITS
+        for attempt in range(ROUNDS):
             with precision(wanted + extra):
                 try:
                     factor = inverse_cholesky(from_matrix(self.gram.enclosure()))
-                except SingularError:
-                    if extra > 64 * size:
-                        raise
+                except _NoPivot as error:
+                    # The pivots of an ill-conditioned basis fall gradually; a dependent function's falls at once.
+                    is_dependent = attempt and error.fall < arb(2) ** (-2 * GUARD_BITS - wanted)
+                    if is_dependent or extra > GUARD_BITS * size or attempt == ROUNDS - 1:
+                        raise SingularError(*error.args) from None
                     extra *= 3
                     continue
                 accuracy = min(map(_accuracy, factor[-2:]))
@@ -148,19 +150,30 @@ def _shared(factor: GramFactor, identities: tuple[int, ...], inner: Shares) -> E
     return _Congruent(factor, inner)
 
 
-def inverse_cholesky(gram: Array, first: int = 0) -> Array:
-    """Return T for the balls of a Gram matrix whose rows count from `first`, by halves, in flint's products."""
+class _NoPivot(SingularError):
+    """A pivot is not proved positive. It is at most `fall` times the one before."""
+
+    def __init__(self, index: int, fall: arb) -> None:
+        super().__init__(f"function {index} of the basis is a combination of those before it")
+        self.fall = fall
+
+
+def inverse_cholesky(gram: Array, first: int = 0, before: arb | int = 1) -> Array:
+    """Return T for the balls of a Gram matrix, by halves, in flint's products.
+
+    The rows count from `first`, and `before` is the diagonal entry of T in the row above.
+    """
     half = len(gram) // 2
     if not half:
         if not gram[0, 0] > 0:
-            raise SingularError(f"function {first} of the basis is a combination of those before it")
+            raise _NoPivot(first, gram[0, 0].abs_upper() * before**2)
         return np.array([[gram[0, 0].rsqrt()]])
     factor = np.full(gram.shape, arb(0))
-    factor[:half, :half] = inverse_cholesky(gram[:half, :half], first)
+    factor[:half, :half] = inverse_cholesky(gram[:half, :half], first, before)
     upper = arb_mat(factor[:half, :half].tolist())
     overlaps = arb_mat(gram[half:, :half].tolist()) * upper.transpose()
     rest = arb_mat(gram[half:, half:].tolist()) - overlaps * overlaps.transpose()
-    factor[half:, half:] = inverse_cholesky(from_matrix(rest), first + half)
+    factor[half:, half:] = inverse_cholesky(from_matrix(rest), first + half, factor[half - 1, half - 1])
     factor[half:, :half] = from_matrix(-arb_mat(factor[half:, half:].tolist()) * (overlaps * upper))
     return factor
 

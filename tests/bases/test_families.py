@@ -172,7 +172,7 @@ def test_custom_bases():
     assert target.evaluate(points) @ matrix.rounded() == pytest.approx(
         Hermite(3).evaluate(points, derivative=1)
     )
-    for dependent in (["x", "2*x"], ["sin(x)^2", "cos(x)^2", "1"]):
+    for dependent in ([0], ["x", "2*x"], ["sin(x)^2", "cos(x)^2", "1"]):
         with pytest.raises(errors.SingularError):
             CustomBasis(dependent).orthonormal()
 

@@ -5,7 +5,7 @@ import pytest
 import sympy
 
 from exacttensor.arithmetic import Balls
-from exacttensor.bases import PiecewiseC1, gram_factor
+from exacttensor.bases import CustomBasis, Legendre, PiecewiseC1, gram_factor
 from exacttensor.bases.integrals.breakpoints import segments
 from exacttensor.errors import LimitError
 from exacttensor.formulas.symbols import X
@@ -43,3 +43,9 @@ def test_a_costly_closed_form_is_refused_but_numbers_are_not(monkeypatch):
         matrix.entry(0, 0)
     levels = np.linalg.eigvalsh(matrix.rounded())
     assert 0 < levels[0] < levels[-1] < 7
+
+
+def test_close_functions_are_not_taken_for_dependent_ones():
+    """Each pivot is about 10⁻³⁰ of the one before, so the first two precisions fail."""
+    close = CustomBasis([f"exp({k}e-15*x)" for k in range(1, 8)], (0, 1)).orthonormal()
+    assert close.moment(1).rounded() == pytest.approx(Legendre(7, (0, 1)).orthonormal().moment(1).rounded())

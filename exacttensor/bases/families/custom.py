@@ -12,6 +12,7 @@ import sympy
 from flint import arb
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, precision
+from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
 from exacttensor.bases.basis import Basis, Orders, Points
@@ -68,7 +69,7 @@ class _Polynomials(CellBasis):
                 constant,
                 [LEGENDRE.from_polynomial(part[constant]) if constant in part else {} for part in parts],
             )
-            for constant in dict.fromkeys(constant for part in parts for constant in part)
+            for constant in dict.fromkeys(constant for part in parts for constant in part) or [sympy.S.One]
         ]
         return [Cell(LEGENDRE, place.origin, place.scale, tuple(terms))]
 
@@ -134,13 +135,13 @@ class CustomBasis(Basis):
         joints = [pair for parts in self._parts for pair in pairwise(parts)]
         for order in range(_CHECKED_DERIVATIVES + 1):
             for before, after in joints:
-                left = _limit(before.weight.diff(X, order), before.end, "-")
-                if left is None or left != _limit(after.weight.diff(X, order), after.start, "+"):
+                left = _limit(before.weight.diff(X, order), before.end, -1)
+                if left is None or left != _limit(after.weight.diff(X, order), after.start, 1):
                     return order - 1
         return _CHECKED_DERIVATIVES if joints else inf
 
     def end_values(self, derivative: int = 0) -> tuple[ExactMatrix, ExactMatrix]:
-        def column(position: int, point: sympy.Expr, side: str) -> ExactMatrix:
+        def column(position: int, point: sympy.Expr, side: int) -> ExactMatrix:
             values = [
                 _limit(parts[position].weight.diff(X, derivative), point, side) for parts in self._parts
             ]
@@ -148,7 +149,7 @@ class CustomBasis(Basis):
                 raise NonFiniteError(f"no finite limit at {point} is found for derivative {derivative}")
             return ExactMatrix.from_entries((self.size, 1), {(i, 0): value for i, value in enumerate(values)})
 
-        return column(0, self.domain.start, "+"), column(-1, self.domain.end, "-")
+        return column(0, self.domain.start, 1), column(-1, self.domain.end, -1)
 
     def differentiation(self) -> tuple[Basis, ExactMatrix]:
         if self._polynomials:
@@ -224,10 +225,13 @@ def _compiled(functions: tuple[sympy.Expr, ...]) -> Any:
     return sympy.lambdify(X, list(functions), ["scipy", "numpy"])
 
 
-def _limit(function: sympy.Expr, point: sympy.Expr, side: str) -> sympy.Expr | None:
+def _limit(function: sympy.Expr, point: sympy.Expr, side: int) -> sympy.Expr | None:
     """Return a one-sided limit if it is found to be a finite real number."""
     try:
-        value = sympy.simplify(sympy.limit(function, X, point, side))
+        if not parameters_of(function, point) and (leading := leading_power(function, point, side)):
+            power, value = leading
+            return None if power < 0 else sympy.S.Zero if power > 0 else sympy.simplify(value)
+        value = sympy.simplify(sympy.limit(function, X, point, "+" if side > 0 else "-"))
     except (AttributeError, NotImplementedError, TypeError, ValueError, sympy.PoleError):
         return None  # sympy has no one error for a limit that it cannot take
     is_real = (value.is_real or parameters_of(value)) and not value.has(
