@@ -36,7 +36,7 @@ from exacttensor.arithmetic.rigorous.zeros import critical_parts, likely_zeros
 
 __all__ = [
     *("Domain", "Range", "at_infinity", "covering_cells", "extent", "growth", "hull"),
-    *("plus", "power", "range_beside", "ranges", "times"),
+    *("plus", "power", "range_beside", "ranges", "tail_sizes", "times"),
 ]
 
 NEAR = 0.25
@@ -113,9 +113,16 @@ def growth(
         size, rate = np.maximum(-low, high), bound(lambda form: form.rate(exponent is None))[1]
         if exponent is not None or np.isfinite([size, rate]).all():
             return size, rate
-        low, high = _Real({X: _place(point, side, near)}).of(expression)
-        is_found = (size < inf) & (rate < inf)
-        return np.where(is_found, size, np.maximum(-low, high)), np.where(is_found, rate, 0.0)
+        is_found, plain = (size < inf) & (rate < inf), tail_sizes(expression, 1 if point > 0 else -1, starts)
+        return np.where(is_found, size, plain), np.where(is_found, rate, 0.0)
+
+
+def tail_sizes(expression: sympy.Expr, direction: int, starts: Array) -> Array:
+    """Return bounds on |expression| for direction · x ≥ starts[i], by plain interval arithmetic."""
+    far = np.full(len(starts), inf)
+    with _evaluating():
+        low, high = _Real({X: (starts, far) if direction > 0 else (-far, -starts)}).of(expression)
+    return np.maximum(-low, high)
 
 
 def covering_cells(domain: Domain) -> Range:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf
+from itertools import count as counting
 
 import sympy
 from flint import fmpq
@@ -137,11 +137,12 @@ class Cell:
         terms = [replace(part, rows=sparse.product(part.rows, values, 1)) for part in self.parts]
         return ExactMatrix.of((self.size, 1), terms)
 
-    def vanishing_order(self, side: int) -> float:
-        """Return the order of the zero that every function has at a side of the reference interval."""
-        if self.is_empty:
-            return inf
-        cell, order = self, 0
-        while not cell.end_values(side).terms:
-            cell, order = cell.derivative(1), order + 1
-        return order
+    @cached_property
+    def vanishing_orders(self) -> dict[sympy.Expr, int]:
+        """For each finite end of the reference interval, the order of the zero that every function has there."""
+        ends = enumerate((self.system.lower, self.system.upper))
+        return {
+            t: next(order for order in counting() if self.derivative(order).end_values(side).terms)
+            for side, t in ends
+            if t.is_finite and not self.is_empty
+        }

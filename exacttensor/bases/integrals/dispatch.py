@@ -18,8 +18,9 @@ def _check_powers(weight: sympy.Expr, cell: Cell, ends: list[sympy.Expr]) -> Non
     """Refuse a power such as 2^(10⁹x), whose values sympy would write out in full."""
     for node in weight.atoms(sympy.Pow, sympy.exp):
         base, exponent = node.as_base_exp()
-        logarithm = exponent * sympy.log(base)
-        if base.is_number and exponent.is_polynomial(X) and logarithm.has(X) and logarithm.has(sympy.log):
+        if not (base.is_number and exponent.has(X) and exponent.is_polynomial(X)):
+            continue
+        if (logarithm := exponent * sympy.log(base)).has(sympy.log):
             for point in (*ends, cell.origin, cell.origin + cell.scale):
                 if abs(logarithm.subs(X, point).n()) > MAX_DIGITS * log(10):
                     raise LimitError(f"{node} has more than {MAX_DIGITS:,} digits at x = {point}")

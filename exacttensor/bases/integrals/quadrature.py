@@ -23,11 +23,10 @@ from flint import acb, arb, arb_mat, ctx, fmpq
 
 from exacttensor.arithmetic import Array, precision
 from exacttensor.arithmetic.object_arrays import from_matrix
-from exacttensor.arithmetic.rigorous.analytic import Analytic, analytic, supremum
-from exacttensor.arithmetic.rigorous.asymptotics import U
+from exacttensor.arithmetic.rigorous.analytic import Analytic, supremum
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.arithmetic.rigorous.functions import SWITCHES, Deflated
-from exacttensor.arithmetic.rigorous.intervals import growth, hull
+from exacttensor.arithmetic.rigorous.intervals import growth, hull, tail_sizes
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact.guard_bits import magnitude
 from exacttensor.bases.integrals.breakpoints import Segment, cut_at_poles, segments
@@ -82,8 +81,8 @@ class Quadrature:
         whole(max(left.count, right.count), "the size for a weight that is no polynomial", 1, MAX_FUNCTIONS)
         self.left, self.right, self.name = left, right, name
         self.factors = [(left.system, left.count), (right.system, right.count)]
-        ends = enumerate((left.system.lower, left.system.upper))
-        self.zeros = {t: left.vanishing_order(k) + right.vanishing_order(k) for k, t in ends if t.is_finite}
+        self.zeros = {t: k + right.vanishing_orders.get(t, 0) for t, k in left.vanishing_orders.items()}
+        self.is_damped = any(left.system.envelope + right.system.envelope)
         in_reference = {X: left.origin + left.scale * X}
         self.segments = [
             Segment(*left.reference_ends(start, end), weight.xreplace(in_reference))
@@ -190,7 +189,7 @@ class Quadrature:
 
         for stretch in bounded:
             low, high = enclose(stretch.low), enclose(stretch.high)
-            push(stretch, analytic(stretch.weight, U), ((low + high) / 2).mid(), ((high - low) / 2).mid())
+            push(stretch, stretch.function(), ((low + high) / 2).mid(), ((high - low) / 2).mid())
         for _ in range(_MAX_DEPTH):
             height, _, stretch, weight, centre, half = heapq.heappop(pending)
             if best > 0 and -height < magnitude(best) + _SPARE_BITS:
@@ -226,7 +225,7 @@ class Quadrature:
         self, weight: sympy.Expr, direction: int, least: float, tolerance: arb
     ) -> tuple[sympy.Expr, arb | Stretch]:
         """Return a distance from 0 with a bound on the integral beyond; or, if it decays slowly, its stretch."""
-        for reach, size, rate in _growth(weight, direction, ceil(least)):
+        for reach, size, rate in _growth(weight, direction, ceil(least), self.is_damped):
             if size < np.inf and rate < np.inf:
                 size, rate = arb(size) * (arb(rate) * reach).exp(), arb(rate)
                 decays = {factor: factor[0].decay(factor[1], arb(reach)) for factor in set(self.factors)}
@@ -234,7 +233,7 @@ class Quadrature:
                     size, rate = size * bound, rate - decay
                 if size == 0 or (rate < 0 and size / -rate < tolerance):
                     return sympy.Integer(int(reach)), size if size == 0 else size / -rate
-        if weight.has(*SWITCHES) or any(any(system.envelope) or count > 1 for system, count in self.factors):
+        if weight.has(*SWITCHES) or self.is_damped or any(count > 1 for _, count in self.factors):
             raise Singular("makes the integral diverge, or cannot be bounded,", direction * sympy.oo)
         poles = [part.end for part in cut_at_poles(Segment(-sympy.oo, sympy.oo, weight))[:-1]]
         reach = sympy.Integer(
@@ -292,7 +291,7 @@ class Quadrature:
         most = 32 + (bits + self.left.count + self.right.count) // 2
         pending, used = [(fmpq(1, 2), fmpq(1, 2), 0)], 0
         with precision(_PLANNING_BITS + _MAX_DEPTH):
-            weight, low = analytic(stretch.weight, U), enclose(stretch.low)
+            weight, low = stretch.function(), enclose(stretch.low)
             span = enclose(stretch.high) - low
         while pending:
             centre, half, depth = pending.pop()
@@ -317,7 +316,7 @@ class Quadrature:
         """Return a bound on the integral over a panel from the integrand's size there, with no rule."""
         ball = centre + half * arb(0, 1)
         size = abs(weight(acb(ball)))
-        size = size if size.is_finite() else abs(enclose(stretch.weight, {U: ball}))
+        size = size if size.is_finite() else abs(enclose(stretch.weight, {stretch.variable: ball}))
         factor = (ball.abs_upper() if stretch.power >= 0 else ball.abs_lower()) ** stretch.power
         return (size.upper() * factor * self._majorant(stretch, acb(ball)) * 2 * half).upper()
 
@@ -370,10 +369,15 @@ def _stretches(segment: Segment, zeros: tuple[tuple[sympy.Expr, int], ...]) -> l
 
 
 @lru_cache(maxsize=256)
-def _growth(weight: sympy.Expr, direction: int, least: int) -> list[tuple[float, float, float]]:
+def _growth(
+    weight: sympy.Expr, direction: int, least: int, is_damped: bool
+) -> list[tuple[float, float, float]]:
     """Return distances past `least`, each with the (C, β) that bound a weight from there on."""
     reaches = _REACHES + least
-    return list(zip(reaches, *growth(weight, direction * sympy.oo, 1, reaches), strict=True))
+    sizes, rates = tail_sizes(weight, direction, reaches), np.zeros(len(reaches))
+    if not (is_damped and np.isfinite(sizes).all()):  # where the functions decay, a bounded weight need not
+        sizes, rates = growth(weight, direction * sympy.oo, 1, reaches)
+    return list(zip(reaches, sizes, rates, strict=True))
 
 
 def _cancelled_bits(stretch: Stretch, bits: int) -> int:
@@ -386,11 +390,11 @@ def _cancelled_bits(stretch: Stretch, bits: int) -> int:
 
 def _rule(stretch: Stretch, panels: list[Panel]) -> Rule:
     """Return the Gauss rules of the panels, with the weight function multiplied in."""
-    function, low = analytic(stretch.weight, U), enclose(stretch.low)
+    function, low = stretch.function(), enclose(stretch.low)
     span, rule = enclose(stretch.high) - low, []
     for centre, half, count in panels:
         middle, radius = low + span * centre, span * half
-        for node, weight in _gauss(count, -(-ctx.prec // 256) * 256):
+        for node, weight in _gauss(count, ctx.prec):
             offset, share = radius * node, radius * weight
             for v in (middle - offset, middle + offset):
                 rule.append((stretch.distance(v), share * function(acb(v)).real * v**stretch.power))

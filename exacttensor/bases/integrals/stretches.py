@@ -11,7 +11,7 @@ import sympy
 from flint import acb, arb
 
 from exacttensor.arithmetic import precision
-from exacttensor.arithmetic.rigorous.analytic import analytic
+from exacttensor.arithmetic.rigorous.analytic import Analytic, analytic
 from exacttensor.arithmetic.rigorous.asymptotics import S, U, dominant
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.arithmetic.rigorous.intervals import NEAR, growth
@@ -34,7 +34,7 @@ class Singular(InputError):
 
 @dataclass(frozen=True)
 class Stretch:
-    """∫ vᵖᵒʷᵉʳ · weight(v) · F dv over low < v < high, where u = vʳᵒᵒᵗ. The weight is an expression in `U`."""
+    """∫ vᵖᵒʷᵉʳ · weight(v) · F dv over low < v < high, where u = vʳᵒᵒᵗ. The weight is an expression in v."""
 
     start: sympy.Expr
     direction: int
@@ -43,6 +43,11 @@ class Stretch:
     weight: sympy.Expr
     root: int = 1
     power: int = 0
+    variable: sympy.Symbol = U
+
+    def function(self) -> Analytic:
+        """Return the weight as a function of a complex ball, at the working precision."""
+        return analytic(self.weight, self.variable)
 
     def distance(self, v: arb | acb) -> arb | acb:
         """Return u."""
@@ -77,6 +82,8 @@ def stretches(segment: Segment, zeros: dict[sympy.Expr, int]) -> list[Stretch]:
     if not is_finite and weight.xreplace({X: inside}).is_real is False:
         raise Singular("is not real", inside)
     if _is_analytic_at(high, weight, X):
+        if _is_analytic_at(low, weight, X):  # then v is t itself, which spares sympy a substitution
+            return [Stretch(sympy.S.Zero, 1, low, high, weight, variable=X)]
         return _from_end(weight, low, 1, high - low, zeros)
     return [
         stretch
@@ -139,7 +146,7 @@ def _from_end(
     for used in range(zeros + 1):  # each zero that is divided out costs precision
         in_logarithm = form.times_power(used + 1).in_logarithm().xreplace({S: U})
         first = -sympy.log(near if beyond else length)
-        stretch = LogarithmicStretch(start, direction, first, sympy.oo, in_logarithm, -1, 0, used, weight)
+        stretch = LogarithmicStretch(start, direction, first, sympy.oo, in_logarithm, -1, 0, U, used, weight)
         size, rate = stretch.growth(np.array([1e9]))
         if size[0] < np.inf and rate[0] < 0:
             return [stretch, *beyond]
