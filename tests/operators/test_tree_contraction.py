@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -5,6 +6,8 @@ import pytest
 
 import exacttensor as et
 from exacttensor.arithmetic import FLOAT64, RATIONALS, floating
+from exacttensor.arithmetic.digits.fixed_point import FixedPoint
+from exacttensor.arithmetic.digits.limb_arrays import LimbArray
 from exacttensor.bases import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
 from exacttensor.operators.discrete import discretise
@@ -78,10 +81,14 @@ def test_a_bra_and_a_ket_may_differ_around_matrices_that_are_not_square(tree):
 def test_a_graded_core_is_applied_in_limbs_to_the_accuracy_of_its_norm():
     forty, tree = floating(40).working, DimensionTree.linear(2)
     problem = Problem(2, "line", potential="x[0]^4 + x[1]^2 + x[0]*x[1]")
-    contraction = Contraction(discretise(problem.operator(tree), [Hermite(30).orthonormal()] * 2, forty))
-    local = contraction.local(tree.root, [contraction.leaf(0), contraction.leaf(1), contraction.top()])
+    operator = discretise(problem.operator(tree), [Hermite(30).orthonormal()] * 2, forty)
+    local, in_limbs = (
+        one.local(tree.root, [one.leaf(0), one.leaf(1), one.top()])
+        for one in (Contraction(operator), Contraction(replace(operator, arithmetic=FixedPoint(40))))
+    )
     core = np.random.default_rng(0).standard_normal((30, 30, 1)) * 0.1 ** np.indices((30, 30, 1)).sum(0)
     with forty.context():
         block = forty.settle(forty.array(core.transpose(local.wiring.order)[None]) / 7)
-        found, expected = local.apply_in_norm(block, 3000), local.apply(block)
-        assert 0 < np.abs(forty.to_float(found - expected)).max() < 1e-44
+        found, expected = in_limbs.apply(block), local.apply(block)
+        assert isinstance(found, LimbArray)
+        assert 0 < np.abs(forty.to_float(np.asarray(found) - expected)).max() < 1e-44
