@@ -1,7 +1,6 @@
-"""The minima and the scale of a profile, a grid that resolves them, and its levels by finite volumes."""
+"""The minima and the scale of a profile, and a grid that resolves them."""
 
 import math
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +9,6 @@ from exacttensor.adapt.basis.potential_1d import Profile
 from exacttensor.arithmetic import Array
 
 _DISTANCES = 10.0 ** np.arange(-110, 110, 0.05)
-FEW_LEVELS = 40
 _BESIDE = np.sinh(np.linspace(-5, 5, 61))
 _TROUGH_CELLS = 10_000
 """The short cells, to each side of the well, within which the troughs of a wave are followed."""
@@ -106,31 +104,6 @@ def _graded(length: float, scale: float, step: float) -> Array:
     """Return offsets from 0 to `length`, each about `step` times its distance from −`scale` past the last."""
     span = np.arcsinh(length / scale)
     return scale * np.sinh(np.linspace(0, span, math.ceil(span / step) + 1))
-
-
-def grid_levels(
-    profile: Profile, cells: Array, points: Array, potential: Array, unit: float, levels: int
-) -> tuple[Array, Array] | None:
-    """Return the lowest `levels` values by finite volumes, at least four, and the vectors of the first few.
-
-    Past those few, only the last value is computed, and the others are interpolated. None means that float64
-    cannot hold them.
-    """
-    from scipy.linalg import eigh_tridiagonal
-
-    fluxes = profile.kinetic / np.diff(points)
-    walls = 2 * profile.kinetic / cells[[0, -1]] * (profile.boundary == "dirichlet")
-    diagonal = (np.r_[walls[0], fluxes] + np.r_[fluxes, walls[1]]) / cells + np.minimum(potential, 1e9 * unit)
-    beside = -fluxes / np.sqrt(cells[1:] * cells[:-1])
-    if not (np.isfinite(diagonal / unit).all() and np.isfinite(beside / unit).all()):
-        return None
-    last = min(max(levels, 4), len(cells)) - 1
-    solve = partial(eigh_tridiagonal, diagonal / unit, beside / unit, select="i", tol=1e-20)
-    values, vectors = solve(select_range=(0, min(last, FEW_LEVELS)))
-    if last > FEW_LEVELS:
-        top = solve(eigvals_only=True, select_range=(last, last))[0]
-        values = np.r_[values[:-1], np.linspace(values[-1], top, last - FEW_LEVELS + 1)]
-    return values * unit, vectors
 
 
 def through_troughs(profile: Profile, edges: Array, centre: float, step: float, top: float) -> Array | None:

@@ -4,18 +4,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from exacttensor.adapt.basis.grids import (
-    feature_width,
-    first_edges,
-    grid_levels,
-    local_minima,
-    through_troughs,
-)
+from exacttensor.adapt.basis.finite_volumes import FiniteVolumes, within
+from exacttensor.adapt.basis.grids import feature_width, first_edges, local_minima, through_troughs
 from exacttensor.adapt.basis.potential_1d import Profile
 from exacttensor.arithmetic import Array
 from exacttensor.errors import ProblemError
@@ -103,13 +97,13 @@ class Well:
 
 @dataclass(frozen=True, eq=False)
 class SurveyedWell(Well):
-    """A well known on a grid of `cells` about the `points`.
+    """A well known on cells about the `points`, with the `depths` of decay at their edges.
 
     Of the wanted levels, `levels` are confined, and `level` is the highest of those. `feature` is the size of the
     potential's deepest dip. `like` is the well of the similar profile that was surveyed in its stead.
     """
 
-    cells: Array
+    depths: Array
     potential: Array
     level: float
     count: float
@@ -126,14 +120,8 @@ class SurveyedWell(Well):
     def confined(self) -> float:
         return self.count
 
-    @cached_property
-    def _depths(self) -> tuple[Array, Array]:
-        return _depths(self.profile, self.cells, self.potential, self.level)
-
     def _extent(self, depth: float) -> Extent:
-        leftwards, rightwards = self._depths
-        first = max(0, int(np.searchsorted(-leftwards, -depth)) - 1)
-        last = min(len(self.points) - 1, int(np.searchsorted(rightwards, depth)))
+        first, last = within(self.depths, depth)
         left, right = self.points[first], self.points[last]
         if not self.count:
             left, right = max(left, self.mean - 30 * self.width), min(right, self.mean + 30 * self.width)
@@ -212,10 +200,10 @@ def _survey(profile: Profile, levels: int, reach: float) -> SurveyedWell:
     waves = profile.wavenumber(minima[0] - width, minima[0] + width)
     step = min(0.3 / waves, width / 2) if waves else 0.0
     while True:
-        cells, points = np.diff(edges), (edges[1:] + edges[:-1]) / 2
-        heights = profile(points)
-        potential = np.minimum(heights - heights.min(), 1e40 * unit)
-        found = grid_levels(profile, cells, points, potential, unit, levels) if width > 1e-100 else None
+        heights = profile(points := (edges[1:] + edges[:-1]) / 2)
+        grid = FiniteVolumes(edges, np.minimum(heights - heights.min(), 1e40 * unit), profile.kinetic)
+        walls = [profile.boundary == "dirichlet"] * 2
+        found = grid.levels(max(levels, 4), walls, unit) if width > 1e-100 else None
         if found is None:
             if profile.domain.bounded and profile.terms:  # a bottomless dip has no scale, but its box has
                 return replace(_survey(replace(profile, terms=()), levels, reach), profile=profile)
@@ -231,8 +219,7 @@ def _survey(profile: Profile, levels: int, reach: float) -> SurveyedWell:
     threshold = profile(far).min(initial=math.inf) - heights.min() if step else math.inf
 
     def escapes(value: float) -> bool:
-        leftwards, rightwards = _depths(profile, cells, potential, value)
-        return bool(value >= threshold or (infinite & (np.array([leftwards[0], rightwards[-1]]) < 10)).any())
+        return bool(value >= threshold or (infinite & (grid.depths(value)[[0, -1]] < 10)).any())
 
     confined = bisect_left(values[:levels].tolist(), True, key=escapes)
     if confined:
@@ -242,16 +229,10 @@ def _survey(profile: Profile, levels: int, reach: float) -> SurveyedWell:
         mean = float(weights @ points)
         width = math.sqrt(weights @ (points - mean) ** 2)
     else:
-        mean, weights = minima[0], cells * np.exp(-(((points - minima[0]) / width) ** 2) / 2)
+        mean, weights = minima[0], grid.cells * np.exp(-(((points - minima[0]) / width) ** 2) / 2)
     level = values[max(confined, 1) - 1]
     known = math.inf if confined == min(levels, count) else confined
     density = profile, points, weights / weights.sum(), mean, width
-    return SurveyedWell(*density, cells, potential, level, known, tuple(minima), feature, confined)
-
-
-def _depths(profile: Profile, cells: Array, potential: Array, level: float) -> tuple[Array, Array]:
-    """Return Agmon's distance ∫ √((V − level)/kinetic) from the allowed region, to its left and to its right."""
-    allowed = np.flatnonzero(potential <= max(level, potential.min()))
-    steps = cells * np.sqrt(np.maximum(potential - level, 0) / profile.kinetic)
-    index = np.arange(len(cells))
-    return np.cumsum((steps * (index < allowed[0]))[::-1])[::-1], np.cumsum(steps * (index > allowed[-1]))
+    return SurveyedWell(
+        *density, grid.depths(level), grid.potential, level, known, tuple(minima), feature, confined
+    )

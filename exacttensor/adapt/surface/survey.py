@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from exacttensor.adapt.basis.finite_volumes import FiniteVolumes, within
 from exacttensor.adapt.basis.potential_1d import sampler
 from exacttensor.arithmetic import Array
 from exacttensor.errors import NonFiniteError, ProblemError, UnboundedError
@@ -49,8 +50,8 @@ class Marginal:
 
     def extent(self, depth: float) -> tuple[float, float]:
         """Return where the amplitude has fallen by exp(−depth), or else the outermost points."""
-        first, last = np.flatnonzero(self.log_amplitudes > -depth)[[0, -1]]
-        return self.points[max(first - 1, 0)], self.points[min(last + 1, len(self.points) - 1)]
+        first, last = within(-self.log_amplitudes, depth)
+        return self.points[first], self.points[last + 1]
 
     def stretched(self, side: int, factor: float) -> "Marginal":
         """Return the marginal with its tail on one side (0 or 1) so many times as long."""
@@ -214,7 +215,7 @@ class Survey:
             if factor * before == 1 or width > FARTHEST:
                 break
             width, before = width * factor, factor
-        start, end = (self.part.ends[variable][side].kind for side in (0, 1))
+        ends = [end.kind for end in self.part.ends[variable]]
         for reach in REACHES:
             span = np.arcsinh(np.clip([low - centre, high - centre], -reach * width, reach * width) / width)
             count = math.ceil((span[1] - span[0]) * (10 + self.states ** (1 / len(self.limits)) * 2)) + 10
@@ -222,7 +223,7 @@ class Survey:
             heights = field((edges[1:] + edges[:-1]) / 2)
             if self.metastable:
                 edges, heights = _within_barriers(edges, heights, centre)
-            found = _solved(edges, heights, kinetic, (start, end), self.states, rise)
+            found = _marginal(edges, heights, kinetic, width, ends, self.states, rise)
             is_open = (found.log_amplitudes[[0, -1]] > -self.depth) & (np.abs(span) >= np.arcsinh(reach))
             if not is_open.any():
                 break
@@ -236,27 +237,18 @@ def _within_barriers(edges: Array, heights: Array, centre: float) -> tuple[Array
     return edges[first : last + 2], heights[first : last + 1]
 
 
-def _solved(
-    edges: Array, heights: Array, kinetic: float, ends: tuple[str, str], states: int, rise: float
+def _marginal(
+    edges: Array, heights: Array, kinetic: float, width: float, ends: Sequence[str], states: int, rise: float
 ) -> Marginal:
-    """Return the marginal of a potential on cells, by finite volumes and Agmon's distance."""
-    from scipy.linalg import eigh_tridiagonal
-
-    cells, points = np.diff(edges), (edges[1:] + edges[:-1]) / 2
-    if not np.isfinite(floor := heights.min()):
+    """Return the marginal of a potential on cells, whose well is about so wide."""
+    floor, walls = heights.min(), [end in ("dirichlet", "infinite") for end in ends]
+    grid = FiniteVolumes(edges, heights - floor, kinetic) if np.isfinite(floor) else None
+    if not (grid and (found := grid.levels(states + 1, walls, kinetic / width**2))):
         raise NonFiniteError(
-            f"the potential has no finite value near its minimum, at {points[heights.argmin()]:g}"
+            f"the potential has no finite value near its minimum, at {edges[heights.argmin()]:g}"
         )
-    heights = np.minimum(heights - floor, 1e6 * kinetic / cells**2)
-    fluxes = kinetic / np.diff(points)
-    walls = 2 * kinetic / cells[[0, -1]] * np.isin(ends, ("dirichlet", "infinite"))
-    diagonal = (np.r_[walls[0], fluxes] + np.r_[fluxes, walls[1]]) / cells + heights
-    beside, last = -fluxes / np.sqrt(cells[1:] * cells[:-1]), min(states, len(cells) - 1)
-    levels, vectors = eigh_tridiagonal(diagonal, beside, select="i", select_range=(0, last))
-    steps = cells * np.sqrt(np.maximum(heights - levels[0] - rise, 0) / kinetic)
-    distances = np.cumsum(np.r_[0, steps])
-    depths = np.abs(distances[:, None] - distances[np.r_[steps == 0, False]]).min(axis=1, initial=np.inf)
-    density = np.r_[0, vectors[:, 0] ** 2] / 2 + np.r_[vectors[:, 0] ** 2, 0] / 2
+    levels, vectors = found
+    depths, density = grid.depths(levels[0] + rise), np.convolve(vectors[:, 0] ** 2, [0.5, 0.5])
     return Marginal(edges, -depths * (ends[0] != "periodic"), density, floor + levels, kinetic)
 
 
