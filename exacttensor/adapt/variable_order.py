@@ -13,7 +13,7 @@ from exacttensor.operators.problem.problem import Problem, Term
 from exacttensor.tensors.tree import DimensionTree
 
 LARGEST_DIMENSION = 2000
-"""Beyond it the given order stays, since the spectral order costs d³."""
+"""Beyond it no d × d matrix of couplings is diagonalised, for an order or for soft modes."""
 
 WORTHWHILE = 0.5
 """The given order stays unless another shortens the couplings to this share."""

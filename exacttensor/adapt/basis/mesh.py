@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
+from exacttensor.adapt.basis.elements import MODES
 from exacttensor.adapt.basis.features import Feature
 from exacttensor.adapt.basis.potential_1d import simple
 from exacttensor.adapt.basis.survey import SurveyedWell, Well, unresolved
@@ -23,14 +24,8 @@ WALL_DEPTH = 300
 FINE = 200
 """A dip this many times narrower than the states' extent could slip between the points of one cell."""
 
-_MODES = 48
-"""The bubbles of a cell that has not been measured yet."""
-
 _FEW_MODES = 16
-"""The same, if a potential has very many pieces."""
-
-_SHORTEST = 1e-6
-"""The length, relative to the well, below which a cell's stiffness would drown the levels."""
+"""The bubbles of a cell that has not been measured yet, if a potential has very many pieces."""
 
 _MOST_CELLS = 40
 _MOST_UNKNOWNS = 900
@@ -55,24 +50,19 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> AdaptedCells:
     """Return a mesh on which the states have an energy error near exp(−2·depth), relative to the well's."""
     seen = min(depth, FLOAT_DEPTH)
     nodes = _first_nodes(well, depth)
-    modes = [min(_MODES, max(_FEW_MODES, _MOST_UNKNOWNS // len(nodes)))] * (len(nodes) - 1)
+    modes = [min(MODES, max(_FEW_MODES, _MOST_UNKNOWNS // len(nodes)))] * (len(nodes) - 1)
     while True:
         edges = np.array(nodes, dtype=float)
         solved = [_solve(one, edges, modes, well.levels, well.feature) for one in (well, *well.others)]
         coefficients = list(map(np.hstack, zip(*(cells for cells, _ in solved), strict=True)))
         tails = [np.max(parts, axis=0) for parts in zip(*(tail for _, tail in solved), strict=True)]
-        is_tiny = np.diff(edges) < _SHORTEST * well.feature
-        # What a cell that is too short to cut leaves over, the others need not beat.
-        enough = max(
-            math.exp(-2 * seen), *(tail[7] * tiny for tail, tiny in zip(tails, is_tiny, strict=True))
-        )
-        needs = [int((tail > enough).sum()) for tail in tails]
+        needs = [int((tail > math.exp(-2 * seen)).sum()) for tail in tails]
         has_room = len(modes) < _MOST_CELLS and sum(modes) <= _MOST_UNKNOWNS
         cuts = [
-            _cut(need, tail, cell) if count == _MODES and has_room and not tiny else None
-            for count, tiny, need, tail, cell in zip(modes, is_tiny, needs, tails, coefficients, strict=True)
+            _cut(need, tail, cell) if count == MODES and has_room else None
+            for count, need, tail, cell in zip(modes, needs, tails, coefficients, strict=True)
         ]
-        short = [count < _MODES and need > count - 3 for count, need in zip(modes, needs, strict=True)]
+        short = [count < MODES and need > count - 3 for count, need in zip(modes, needs, strict=True)]
         if not any(cuts + short):
             break
         # Cells are trimmed only in a round that cuts another, and a trimmed cell that falls short gets all back.
@@ -81,8 +71,8 @@ def adapted_mesh(well: SurveyedWell, depth: float) -> AdaptedCells:
             pairwise(nodes), modes, cuts, needs, short, strict=True
         ):
             finer += [_between(low, high, cut), high] if cut else [high]
-            trimmed = min(need + 8, _MODES) if any(cuts) else count
-            kept += [_MODES] * 2 if cut else [_MODES if again else trimmed]
+            trimmed = min(need + 8, MODES) if any(cuts) else count
+            kept += [MODES] * 2 if cut else [MODES if again else trimmed]
         nodes, modes = finer, kept
 
     left, right, _ = well.extent(0.8 * depth)
@@ -194,11 +184,11 @@ def _between(low: Any, high: Any, share: float) -> Any:
 
 def _cut(need: int, tail: Array, coefficients: Array) -> float | None:
     """Return where to cut a cell, as a share of its length, or None if a polynomial serves it well."""
-    highest = coefficients[-12:] * np.sqrt(np.arange(_MODES - 12, _MODES) + 1.5)[:, None]
+    highest = coefficients[-12:] * np.sqrt(np.arange(MODES - 12, MODES) + 1.5)[:, None]
     left, right = (np.abs(side ** np.arange(12) @ highest).max() for side in (-1.0, 1.0))
     is_lopsided = max(left, right) > 8 * min(left, right)
     is_singular = is_lopsided and need > 10 and tail[30] > 1e-4 * tail[15]
-    if need < _MODES - 6 and not is_singular:
+    if need < MODES - 6 and not is_singular:
         return None
     return (0.18 if left > right else 0.82) if is_lopsided else 0.5
 
@@ -210,7 +200,7 @@ def _shapes(count: int) -> tuple[Array, Array, Array, Array]:
     The slopes of the bubbles are the orthonormal Legendre polynomials.
     """
     points, weights = legendre.leggauss(count)
-    table, degrees = legendre.legvander(points, _MODES + 1), np.arange(2, _MODES + 2)
+    table, degrees = legendre.legvander(points, MODES + 1), np.arange(2, MODES + 2)
     bubbles = (table[:, 2:] - table[:, :-2]) / np.sqrt(4 * degrees - 2)
     values = np.column_stack([(1 - points) / 2, (1 + points) / 2, bubbles])
     slopes = np.column_stack([table[:, :1] * [-0.5, 0.5], table[:, 1:-1] * np.sqrt(degrees - 0.5)])
@@ -227,7 +217,7 @@ def _solve(
     from scipy.linalg import eigh
 
     profile, cells = well.profile, len(modes)
-    points, weights, shapes, _ = _shapes(_MODES + 16)
+    points, weights, shapes, _ = _shapes(MODES + 16)
     firsts = np.cumsum([cells + 1, *modes])
     last = 0 if profile.boundary == "periodic" else cells
     places = [np.r_[k, k + 1 if k + 1 < cells else last, firsts[k] : firsts[k + 1]] for k in range(cells)]

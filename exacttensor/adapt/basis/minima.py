@@ -27,7 +27,7 @@ SPARE = 3
 """Minima kept beyond one and a half for each level, and the deepest that are kept whatever their levels."""
 
 FEW = 12
-"""With at most so many coupled variables, random starts and hops also go far."""
+"""With at most so many coupled variables, hops also land anywhere."""
 
 HOPS = 24
 """That are tried together. The search ends when they find nothing new."""
@@ -89,8 +89,7 @@ def low_minima(
     coupled = np.array([bool(factors) for factors in couplings.factors])
     starts, accuracy = [np.zeros(len(alone))], 1e-6
     if not landscape.is_quadratic:
-        reaches = np.array([1, 1, 1, *(3, 5, 8, 12, 20) * int(coupled.sum() <= FEW)])
-        jitters = [np.ones(len(alone)), *reaches[:, None] * rng.normal(size=(len(reaches), len(alone)))]
+        jitters = [np.ones(len(alone)), *rng.normal(size=(3, len(alone)))]
         starts = [
             *map(landscape.shifts, _arrangements(couplings, alone, lowest.most, rng)),
             *_crossings(landscape, alone)[: 8 * lowest.most],

@@ -27,9 +27,6 @@ MAX_ENTRIES = 30_000_000
 GRADIENTS = 3
 """Steps at each node."""
 
-CHEAP_ROOT = 3e7
-"""Multiplications that Davidson's method may spend on steps past its first two."""
-
 
 class SharedBases(LocalUpdate):
     """Orthonormal states with their `values`, on `cores` that are isometries towards the root.
@@ -108,7 +105,7 @@ class SharedBases(LocalUpdate):
             FLOAT64,
             enough=enough,
             reduction=0,
-            iterations=1 + int(min(CHEAP_ROOT / (len(start) * (each + 10 * start.size)), 8)),
+            iterations=1,
             guesses=guesses if self.explores and enough < math.inf else (),
         )
         self.values, engine.core = found.values, found.vectors.T.reshape(*operator.shape, -1)

@@ -11,10 +11,8 @@ import numpy as np
 from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.potential_1d import sampler
 from exacttensor.adapt.basis.survey import Well
+from exacttensor.adapt.variable_order import LARGEST_DIMENSION
 from exacttensor.operators.problem.problem import Problem
-
-MOST_MODES = 2000
-"""The most variables whose normal modes are found."""
 
 
 class Quanta:
@@ -51,7 +49,7 @@ class Quanta:
 
     def softest(self, count: int) -> list[int]:
         """Return different variables that move most in the `count` lowest normal modes."""
-        if len(self.hops) > MOST_MODES or not any(self.hops):
+        if len(self.hops) > LARGEST_DIMENSION or not any(self.hops):
             return []
         gaps = self.gaps / self.gaps.max()
         squares = np.diag(gaps**2)

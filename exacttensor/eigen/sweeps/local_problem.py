@@ -185,14 +185,8 @@ class Sweeper(LocalUpdate):
         if self.whole.issuperset(self.tree.children[node]):
             effort = replace(effort, reduction=effort.reduction**2)
         environments = sweep.environments(contraction)
-        last = len(environments) - 1
         local = contraction.local(node, environments, leg)
         self._leaving = local, diagonal = local, local.diagonal()
-        # Towards a leaf or the root's output a node can have far more products than along the tree's spine.
-        cheaper = 0 if leg in (None, last) else last
-        if len(contraction.wiring(node, cheaper).products) * 1.5 < len(local.wiring.products):
-            local = contraction.local(node, environments, cheaper)
-            diagonal = local.diagonal()
         block = self._solve(node, self._orthonormal(sweep.core), local, environments, diagonal, effort)
         self._amplitudes[node] = block
         return block
@@ -226,7 +220,7 @@ class Sweeper(LocalUpdate):
             return lambda rows: operator.apply(rows.reshape(shape)).reshape(len(rows), -1)
 
         precondition: Preconditioner = preconditioners.diagonal(diagonal.ravel(), self.spacing / 4)
-        iterations = min(max(12, 1_000_000 // block.size), 80 // len(block) + 12)
+        iterations = 80 // len(block) + 12
         if self.arithmetic is not FLOAT64:
             iterations = 3
             floats = list(map(self.arithmetic.to_float, environments))
