@@ -44,7 +44,6 @@ def test_a_cluster_of_parities_is_compared_whole_or_reported(monkeypatch):
 
 
 def test_the_first_basis_of_a_soft_variable_holds_all_the_levels_that_it_supplies():
-    form = np.array([[1 / 3000, 0, 0], [0, 1, 0.25], [0, 0.25, 2]])
-    ground = np.sqrt(np.linalg.eigvalsh(form)).sum()
+    form = np.array([[0.0003, 0, 0], [0, 1, 0.25], [0, 0.25, 2]])
     result = et.solve(quadratic(form), states=24, tol=1e-7, lower=False, tree="linear")
-    assert result.eigenvalues == pytest.approx(ground + 2 * np.arange(24) / 3000**0.5, rel=1e-7)
+    assert result.eigenvalues == pytest.approx(normal_modes(form, count=24), rel=1e-7)
