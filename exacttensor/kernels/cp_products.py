@@ -1,4 +1,4 @@
-"""Products of two and of four terms, value by value, and their adjoints. Importing this loads numba.
+"""Products of four terms, value by value, and the adjoints of those and of pairs. Importing this loads numba.
 
 The arrays have the shape (variables, terms, values). Pair p takes the terms `rows[p]` and `columns[p]`.
 """
@@ -11,17 +11,6 @@ from exacttensor.arithmetic import Array
 from exacttensor.kernels.cache import entry_point
 from exacttensor.kernels.cp_layout import LANES
 from exacttensor.kernels.simd import full, load, store, total
-
-
-@entry_point()
-def pair_products(left: Array, right: Array, rows: Array, columns: Array) -> Array:
-    products = np.empty((len(left), len(rows), left.shape[2]))
-    for n in range(len(left)):
-        for p in range(len(rows)):
-            i, k = np.uint64(rows[p]), np.uint64(columns[p])
-            for m in range(left.shape[2]):
-                products[n, p, m] = left[n, i, m] * right[n, k, m]
-    return products
 
 
 @entry_point(fastmath={"contract"})

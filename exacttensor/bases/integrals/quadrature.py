@@ -47,7 +47,7 @@ MAX_DIGITS = 1000
 _MAX_DEPTH = 160
 _REACHES = np.unique(np.ceil(4 * 1.25 ** np.arange(120)))
 """The distances at which an unbounded stretch may be cut off."""
-_ELLIPSES = (2, 3, 5, 10, 40)
+_ELLIPSES = (2, 4, 16)
 _PLANNING_BITS = 96
 _SPARE_BITS = 32
 _FEW_TERMS = 4

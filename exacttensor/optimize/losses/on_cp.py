@@ -128,19 +128,18 @@ class _CPMultiplier:
         self._combines = [
             stack if is_exact else None for stack, is_exact in zip(combines, exact, strict=True)
         ]
-        self._pairs: Callable[..., Array] = _pair_products
         self._unpair: Callable[..., tuple[Array, Array]] = _pair_adjoints
         if program.compiled:
-            from exacttensor.kernels.cp_products import pair_adjoints, pair_products
+            from exacttensor.kernels.cp_products import pair_adjoints
 
-            self._pairs, self._unpair = pair_products, pair_adjoints
+            self._unpair = pair_adjoints
 
     def forward(self, left: list[Array], right: list[Array]) -> list[Array]:
         self._values = [
             [_times(stack, matrices.mT, self._arithmetic) for stack, matrices in zip(*side, strict=True)]
             for side in zip((left, right), self._sides, strict=True)
         ]
-        products = (self._pairs(a, b, self._rows, self._columns) for a, b in zip(*self._values, strict=True))
+        products = (a[:, self._rows] * b[:, self._columns] for a, b in zip(*self._values, strict=True))
         return [
             stack if combine is None else _times(stack, combine.mT, self._arithmetic)
             for stack, combine in zip(products, self._combines, strict=True)
@@ -154,10 +153,6 @@ class _CPMultiplier:
             for side, part in enumerate(parts):
                 found[side].append(_times(part, self._sides[side][g], self._arithmetic))
         return found
-
-
-def _pair_products(left: Array, right: Array, rows: Array, columns: Array) -> Array:
-    return left[:, rows] * right[:, columns]
 
 
 def _pair_adjoints(
