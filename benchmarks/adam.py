@@ -3,8 +3,8 @@ terms with no symmetry shortcut, rounds interleaved, after checking that all rea
 faster of two jitted forms; PyTorch uses its fused Adam. `reproduce` is timed as a whole command, start-up and
 proofs included, and PyTorch's four runs without its import.
 
-The steps are under a tenth of the whole `solve`. The rest is spent variable by variable: on lower bounds, wells,
-levels and the upper bound.
+The steps are about a quarter of the whole `solve`. The rest is spent variable by variable: on the bounds, the
+levels and the descent's coordinates.
 """
 
 import subprocess

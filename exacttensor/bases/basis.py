@@ -3,13 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from math import comb, prod
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sympy
-from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import SYMBOLIC, Arithmetic, Array, chosen
+from exacttensor.arithmetic import Arithmetic, Array
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.printing import PrintsInFull
 from exacttensor.bases.arguments import (
@@ -28,25 +27,22 @@ from exacttensor.bases.exact.symmetric import ExactTensor, ascending
 from exacttensor.bases.gram_factor import GramFactor
 from exacttensor.bases.interval import Interval, Levels
 from exacttensor.bases.parameters import (
-    PLAIN_X,
     Exact,
-    refuse_parameters,
     symbolic_end,
 )
 from exacttensor.bases.records import Described
+from exacttensor.bases.values import Points, PointValues
 from exacttensor.bases.views import Functions, Integrals
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError, MismatchError, NotExactError
 from exacttensor.formulas.symbols import X
 from exacttensor.formulas.text import check_defined, to_text
 
-Points: TypeAlias = ArrayLike
-
 MAX_PRODUCTS = 5_000_000
 """The most entries of the unfolding in which triple or quadruple products are derived."""
 
 
-class Basis(Described, BoundaryValues, PrintsInFull):
+class Basis(Described, PointValues, BoundaryValues, PrintsInFull):
     """Functions φ₀ … φ_{size−1} of x on `domain`. Frozen and hashable; a smaller size is a leading part.
 
     A family is a frozen dataclass of its arguments, which `_settle` stores. Its private methods work in `X`.
@@ -56,9 +52,6 @@ class Basis(Described, BoundaryValues, PrintsInFull):
     is_composite: ClassVar[bool] = False
     """Whether the functions are made of those of other bases, to which their integrals are then passed on."""
     size: int
-
-    @abstractmethod
-    def _expression(self, i: int) -> sympy.Expr: ...
 
     @abstractmethod
     def differentiation(self) -> tuple["Basis", ExactMatrix]:
@@ -72,12 +65,6 @@ class Basis(Described, BoundaryValues, PrintsInFull):
 
     @abstractmethod
     def _integrals(self, weight: sympy.Expr) -> ExactMatrix: ...
-
-    @abstractmethod
-    def _evaluate(
-        self, points: Points, arithmetic: Arithmetic, order: int, change: ExactMatrix | None
-    ) -> Array:
-        """Return the values of a derivative of change · φ at a flat array of points."""
 
     def _products(self, order: int, weight: sympy.Expr, change: ExactMatrix | None) -> ExactTensor:
         """Return the products of change · φ, here by taking all factors but one into the weight."""
@@ -110,52 +97,6 @@ class Basis(Described, BoundaryValues, PrintsInFull):
         """The form, the family, the size and the domain, in words."""
         form = "" if self.raw is self else f"{self.name} "
         return f"{form}{self.raw.name} basis of size {self.size} on {self.domain}"
-
-    def expression(self, i: int, x: sympy.Expr = PLAIN_X) -> sympy.Expr:
-        """Return φᵢ as a sympy expression in `Symbol("x")`, or in another symbol `x`."""
-        function = self._expression(whole(i, "the index of a function", 0, self.size - 1))
-        return function if x == X else function.xreplace({X: x})
-
-    def _combination(self, weights: dict[int, sympy.Expr]) -> sympy.Expr:
-        """Return Σ weights[i] · φᵢ."""
-        return sympy.Add(*(weight * self._expression(i) for i, weight in weights.items()))
-
-    def expressions(self, x: sympy.Expr = PLAIN_X) -> tuple[sympy.Expr, ...]:
-        """Return the functions as sympy expressions in `Symbol("x")`, or in another symbol `x`."""
-        return tuple(self.expression(i, x) for i in range(self.size))
-
-    def evaluate(
-        self,
-        points: Points,
-        arithmetic: Arithmetic | None = None,
-        derivative: int = 0,
-        *,
-        digits: int | None = None,
-    ) -> Array:
-        """Return φᵢ⁽ᵈᵉʳⁱᵛᵃᵗⁱᵛᵉ⁾ at n points, with shape (n, size); by default in float64.
-
-        Outside the domain the nearest cell's formula goes on; at a breakpoint the cell to the right counts.
-        """
-        arithmetic = chosen(arithmetic, digits)
-        return arithmetic.export(self.evaluate_in(points, arithmetic, derivative))
-
-    def evaluate_in(self, points: Points, arithmetic: Arithmetic, derivative: int = 0) -> Array:
-        """Return `evaluate` in the numbers that an arithmetic itself works in."""
-        order = whole(derivative, "a derivative order", 0, MAX_DERIVATIVE)
-        if np.ndim(points) > 1:
-            raise MismatchError(f"a basis takes a flat array of points, not one of shape {np.shape(points)}")
-        points = points if np.ndim(points) else np.reshape(points, 1)
-        if arithmetic == SYMBOLIC:
-            functions = [function.diff(X, order) for function in self.expressions(X)]
-            table = [
-                [sympy.factor(function.xreplace({X: point})) for function in functions]
-                for point in SYMBOLIC.array(points)
-            ]
-            return SYMBOLIC.array(table).reshape(-1, self.size)
-        if arithmetic.is_complex:
-            return arithmetic.array(self.evaluate_in(points, arithmetic.real, order))
-        refuse_parameters(self, "this basis")
-        return arithmetic.from_working(self._evaluate(points, arithmetic.working, order, None))
 
     def _weight_of(self, weight: Exact) -> sympy.Expr:
         if isinstance(weight, str) and not (self.parameters or isinstance(self.domain, Levels)):

@@ -13,7 +13,7 @@ import sympy
 from flint import fmpq
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.bases.basis import Basis, ChangedBasis, Orders, Points
+from exacttensor.bases.basis import Basis, ChangedBasis, Orders
 from exacttensor.bases.cells.bands import Band, stencil_bands
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.evaluation import Evaluator
@@ -30,6 +30,7 @@ from exacttensor.bases.exact.terms import MatrixTerm
 from exacttensor.bases.integrals.breakpoints import derivative_of
 from exacttensor.bases.integrals.dispatch import cell_integrals
 from exacttensor.bases.parameters import PLAIN_X
+from exacttensor.bases.values import Points
 from exacttensor.errors import InputError
 from exacttensor.formulas.symbols import X
 

@@ -12,10 +12,11 @@ import numpy as np
 import sympy
 
 from exacttensor.arithmetic import Arithmetic, Array
-from exacttensor.bases.basis import Basis, Orders, Points
+from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.exact.blocks import kronecker, scattered, stacked
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.integrals.breakpoints import derivative_of
+from exacttensor.bases.values import Points
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.formulas.symbols import X
 

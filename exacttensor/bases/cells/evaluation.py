@@ -17,9 +17,8 @@ from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.errors import RangeError
 
 _BLOCK_ENTRIES = 1 << 17  # a block of reference values stays in the processor's cache
-_MOST_POWERS = (
-    64  # each power of x costs limbs more than a bit, and each needs a point to repay its coefficients
-)
+_MOST_POWERS = 64
+"""Each power of x costs limbs more than a bit, and each needs a point to repay its coefficients."""
 
 
 class Evaluator:

@@ -15,7 +15,7 @@ from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, precis
 from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import listed, x_expression
-from exacttensor.bases.basis import Basis, Orders, Points
+from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.cell_basis import CellBasis, by_columns
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.cells.classical import in_reference
@@ -32,6 +32,7 @@ from exacttensor.bases.integrals.dispatch import cell_integrals
 from exacttensor.bases.interval import Domain, Interval
 from exacttensor.bases.legendre import LEGENDRE, Legendre
 from exacttensor.bases.parameters import Exact, is_infinite, names, parameters_of, symbolic_end
+from exacttensor.bases.values import Points
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, NonFiniteError
 from exacttensor.formulas.symbols import X, terms_of

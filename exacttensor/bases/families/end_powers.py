@@ -13,13 +13,14 @@ from exacttensor.arithmetic.rigorous.asymptotics import leading_power
 from exacttensor.arithmetic.rigorous.expressions import enclose, sign_of
 from exacttensor.arithmetic.rigorous.functions import as_exponent
 from exacttensor.bases.arguments import Orders, listed
-from exacttensor.bases.basis import Basis, DerivedBasis, Points
+from exacttensor.bases.basis import Basis, DerivedBasis
 from exacttensor.bases.cell_basis import CellBasis
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.exact.guard_bits import guarded
 from exacttensor.bases.exact.matrix import ExactMatrix, total
 from exacttensor.bases.integrals.breakpoints import segments
 from exacttensor.bases.parameters import Exact, refuse_parameters
+from exacttensor.bases.values import Points
 from exacttensor.errors import InputError, NonFiniteError, NotExactError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X

@@ -8,10 +8,11 @@ import sympy
 
 from exacttensor.arithmetic import FLOAT64, Arithmetic, Array
 from exacttensor.bases.arguments import MAX_SIZE, listed
-from exacttensor.bases.basis import Basis, Orders, Points
+from exacttensor.bases.basis import Basis, Orders
 from exacttensor.bases.exact.matrix import ExactMatrix
 from exacttensor.bases.interval import Domain, Interval, Levels
 from exacttensor.bases.parameters import Exact, parameters_of
+from exacttensor.bases.values import Points
 from exacttensor.errors import InputError, MismatchError, NonFiniteError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.formulas.symbols import X

@@ -10,7 +10,7 @@ import sympy
 from exacttensor.arithmetic import RATIONALS, Arithmetic, Array
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.arguments import MAX_DERIVATIVE, Orders, positive
-from exacttensor.bases.basis import Basis, ChangedBasis, DerivedBasis, Points
+from exacttensor.bases.basis import Basis, ChangedBasis, DerivedBasis
 from exacttensor.bases.cell_basis import by_columns
 from exacttensor.bases.cells.evaluation import as_balls
 from exacttensor.bases.exact.guard_bits import guarded
@@ -19,6 +19,7 @@ from exacttensor.bases.integrals.breakpoints import derivative_of
 from exacttensor.bases.interval import Interval
 from exacttensor.bases.legendre import Legendre
 from exacttensor.bases.parameters import Exact, refuse_parameters
+from exacttensor.bases.values import Points
 from exacttensor.checks import one_of, whole
 from exacttensor.errors import InputError, NotExactError
 from exacttensor.formulas.numbers import exact_number
