@@ -79,8 +79,8 @@ class Basis(Described, PointValues, BoundaryValues, PrintsInFull):
         """Return the closed forms of a matrix in its indices."""
         raise InputError(f"no closed form in the indices is derived for a {self.name} basis")
 
-    def _placement(self) -> Placement | None:
-        """Return the standard basis that is moved and stretched to give `orthonormal()`, if there is one."""
+    def _placement(self, form: "Basis") -> Placement | None:
+        """Return the standard basis that is moved and stretched to give an orthonormal form of this, or None."""
         return None
 
     def _settle(self, **values: Any) -> None:

@@ -206,8 +206,8 @@ class SingleCellBasis(CellBasis):
         """Return the same family in one fixed place, if there is one."""
         return None
 
-    def _placement(self) -> Placement | None:
-        if (standard := self._standard()) is None:
+    def _placement(self, form: Basis) -> Placement | None:
+        if form != form.orthonormal() or (standard := self._standard()) is None:
             return None
         here, there = self._place(), standard._place()
         scale = here.scale / there.scale
