@@ -18,6 +18,7 @@ from flint import arb, fmpq_mat
 from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.bounds import lower_bound, upper_bound
 from exacttensor.arithmetic.rigorous.intervals import extent, hull, range_beside, ranges
+from exacttensor.arithmetic.rigorous.zeros import critical_parts, likely_zeros
 from exacttensor.bases.interval import Interval
 from exacttensor.certify.falling_tails import Section, falls
 from exacttensor.certify.leading_terms import Monomial, Polynomial, falling_direction
@@ -30,11 +31,6 @@ _SAMPLES = (0.3719, 0.8173)  # where other variables are held: generic places, a
 _NEAR_ENDS = (0.0013, 0.9983)
 _BESIDE = 1e-12
 _BALLS = Balls(20)
-_DIVIDES_BY = {
-    **dict.fromkeys((sympy.tan, sympy.sec), sympy.cos),
-    **dict.fromkeys((sympy.cot, sympy.csc), sympy.sin),
-    **dict.fromkeys((sympy.coth, sympy.csch), sympy.sinh),
-}
 
 
 @lru_cache(maxsize=4)
@@ -169,7 +165,9 @@ def _collapse(problem: Problem) -> str | None:
 
     @cache
     def has_pole(factor: sympy.Expr, domain: Interval) -> bool:
-        return any(low <= 0 <= high for low, high in (extent(part, domain) for part in _denominators(factor)))
+        return any(
+            low <= 0 <= high for low, high in (extent(part, domain) for part in critical_parts(factor))
+        )
 
     poles = {
         j for term in problem.terms for j, factor in term.factors if has_pole(factor, problem.domains[j])
@@ -186,33 +184,15 @@ def _collapse(problem: Problem) -> str | None:
     return None
 
 
-def _denominators(potential: sympy.Expr) -> set[sympy.Expr]:
-    """Return the parts whose zeros may be poles."""
-    bases = {power.base for power in potential.atoms(sympy.Pow) if power.exp.is_negative}
-    bases |= {_DIVIDES_BY[node.func](*node.args) for node in potential.atoms(*_DIVIDES_BY)}
-    return {base.args[0] if base.func is sympy.Abs else base for base in bases if base.has(X)}
-
-
-def _zeros(part: sympy.Expr, domain: Interval) -> list[sympy.Expr]:
-    """Return the real zeros of a quadratic, or some zeros in the domain of a wave with a linear argument."""
-    if part.is_polynomial(X):
-        return list(sympy.roots(part, X, filter="R")) if sympy.degree(part, X) <= 2 else []
-    if part.func in (sympy.sinh, sympy.tanh):
-        return _zeros(part.args[0], domain)
-    if part.func in (sympy.sin, sympy.cos) and (slope := part.args[0].diff(X)).is_number:
-        first = (sympy.pi / 2 * int(part.func is sympy.cos) - part.args[0].subs(X, 0)) / slope
-        step = sympy.pi / abs(slope)
-        end = next((end for end in (domain.start, domain.end) if end.is_finite), first)
-        return [first + step * (round(float((end - first) / step)) + k) for k in (-1, 0, 1)]
-    return []
-
-
 @lru_cache(maxsize=1024)
 def collapse_point(potential: sympy.Expr | Section, kinetic: float, domain: Interval) -> sympy.Expr | None:
     """Return a point beside which t²·V stays below −kinetic/4, the sharp constant of Hardy's inequality."""
     points = {end for end in (sympy.S.Zero, domain.start, domain.end) if end.is_finite}
     factors = [factor for factor, _ in potential] if isinstance(potential, tuple) else [potential]
-    points.update(zero for f in factors for part in _denominators(f) for zero in _zeros(part, domain))
+    near = next(
+        (end for end in (domain.start, domain.end) if end.is_finite), sympy.S.Zero
+    )  # for a wave's zeros
+    points.update(z for f in factors for part in critical_parts(f) for z in likely_zeros(part, near, near))
     for point in sorted(points, key=float):
         after, before = compare(point, domain.start), compare(domain.end, point)
         for side, inside in ((1, after >= 0 and before > 0), (-1, after > 0 and before >= 0)):

@@ -142,3 +142,8 @@ def test_a_high_centrifugal_barrier_is_enclosed_under_a_low_power():
     assert frobenius_space(part, PiecewiseC1(8, "half-line")).powers == (2, 0)
     result = et.solve(problem)
     assert -1e-4 - 1e-17 < result.lower_bounds[0] <= -1e-4 <= result.upper_bounds[0] and et.verify(result)
+
+
+def test_a_dozen_levels_beside_a_singular_end_are_all_sharp():
+    result = et.solve(Problem(1, (0, 1), operator="-D[0]*x[0]*D[0]", weight="x[0]"), states=12)
+    assert max(result.certificate.widths) < 1e-12

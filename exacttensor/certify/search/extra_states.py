@@ -50,13 +50,8 @@ def next_states(problem: Problem, states: States) -> tuple[Array, Array]:
             block = matrix @ block.reshape(math.prod(shape[:j]), shape[j], -1)
         return block.reshape(math.prod(shape), -1)
 
-    # The operator of each variable in the mean field of the first state preconditions, and gives the start.
-    first, fields = known[..., 0].ravel() / np.linalg.norm(known[..., 0]), list(own)
-    for coefficient, matrices in terms:
-        for j, matrix in matrices.items():
-            mean = first @ product({k: m for k, m in matrices.items() if k != j}, first)[:, 0]
-            fields[j] = fields[j] + coefficient * mean * matrix
-    ladders, modes = zip(*map(np.linalg.eigh, fields), strict=True)
+    # The sum of each variable's own operator preconditions, and gives the start.
+    ladders, modes = zip(*map(np.linalg.eigh, own), strict=True)
     energies = reduce(np.add.outer, ladders).ravel()
     scale = np.sort(energies)[known.shape[-1] + MOST_EXTRA] - energies.min()
     damping = scale / (energies[:, None] - energies.min() + scale)

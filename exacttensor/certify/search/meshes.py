@@ -13,7 +13,7 @@ from flint import arb
 from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.rigorous.intervals import at_infinity, hull, range_beside
 from exacttensor.certify.check.continuum import limits_at_infinity
-from exacttensor.certify.check.singular_end import end_bounds, end_form, liouville_potential, power_beside
+from exacttensor.certify.check.singular_end import end_bounds, end_form, liouville_potential
 from exacttensor.certify.check.step_potential import Mesh, StepPotential, coefficient_ranges
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 
@@ -121,60 +121,42 @@ class Refinement:
             regular & (np.sqrt(-heights) * lengths < 2)
         )
 
-        # At distance s from a fixed end a wave's density is like s to the power 1 + order.
-        scale, densities, coarse = (
-            abs(self.level) + self.spread,
-            np.ones(len(lows)),
-            np.zeros(len(lows), bool),
-        )
         for end, point, side in self.operator.finite_ends():
-            if self.operator.ends[end] not in ("dirichlet", "friedrichs"):
+            cell, scale = -end, abs(self.level) + self.spread
+            is_singular = lows[cell] == -inf or not regular[cell]
+            if not (is_singular and self.operator.ends[end] in ("dirichlet", "friedrichs")):
                 continue
-            cell, depths = -end, np.cumsum(np.nan_to_num(lengths[::side], posinf=inf))[::side]
-            phases, order = depths * np.sqrt(self.spread), 1.0
-            if lows[cell] == -inf or not regular[cell]:
-                if (singular := self._singular_end(point, side, np.diff(self.nodes)[cell])) is None:
-                    if not range_beside(self.operator.height, point, side, _SPECK)[0] > self.level:
-                        return np.zeros(len(lows))
-                    blocked[cell] = not heights[cell] > 0  # a wall, which is treated like a tail
-                    continue
-                order, loss = singular
-                phases, heights[cell] = depths * np.sqrt(scale), 0.0
-                errors[cell] = scale + loss / lengths[cell] ** 2
-                blocked[cell] = loss == inf or phases[cell] > 0.25
-                room = max(order**2, 1 / (1 + np.log(phases[cell]) ** 2))
-                if order < 0.95:  # a coarse step beside an inverse square would bind a level of its own
-                    coarse |= (phases < 1) & (16 * errors * depths**2 > room) & (depths > depths[cell])
-            densities *= np.fmin(1.0, phases ** (1 + order))
+            if (loss := self._loss_at_end(point, side, np.diff(self.nodes)[cell])) is not None:
+                heights[cell], errors[cell] = 0.0, scale + loss / lengths[cell] ** 2
+                blocked[cell] = loss == inf or lengths[cell] * np.sqrt(scale) > 0.25
+            elif range_beside(self.operator.height, point, side, _SPECK)[0] > self.level:
+                blocked[cell] = not heights[cell] > 0  # a wall, which is treated like a tail
+            else:
+                return np.zeros(len(lows))
         if self.by_liouville:  # a longer mesh would only have to follow p and w further
             tails = np.isinf(np.diff(self.nodes))
             blocked[tails], errors[tails] = ~(heights[tails] > self.spread), 0.0
-        if (blocked | coarse).any():
-            return np.where(blocked if blocked.any() else coarse, inf, 0.0)
+        if blocked.any():
+            return np.where(blocked, inf, 0.0)
 
-        allowed = heights <= max(0.0, heights.min())
+        allowed, rates = heights <= max(0.0, heights.min()), np.sqrt(abs(heights))
         allowed[[0, -1]] |= "periodic" in self.operator.ends
-        rates = np.sqrt(abs(heights))
         decay = np.where(allowed, 0.0, np.fmin(rates * lengths, 50.0))
         distance = np.minimum(_distance(decay, allowed), _distance(decay[::-1], allowed[::-1])[::-1])
         masses = np.where(heights > 0, np.fmin(lengths, 1 / rates), lengths) * np.exp(-2 * distance)
-        return np.nan_to_num(errors * masses * densities)
+        return np.nan_to_num(errors * masses)
 
-    def _singular_end(self, point: sympy.Expr, side: int, length: float) -> tuple[float, float] | None:
-        """Return the order of the waves at an end, and what its cell loses of r²; None if no cell will do."""
+    def _loss_at_end(self, point: sympy.Expr, side: int, length: float) -> float | None:
+        """Return what the cell at a singular end loses of r²; None if no cell will do."""
         operator, speck = self.operator, 2.0 ** np.floor(np.log2(self.wavelength)) * _SPECK
         if (limit := end_bounds(operator, point, side, speck)) is None or length < speck:
             return None
-        stretch = 2 + power_beside(operator.weight, point, side) - limit.order
-        order = float(4 * limit.discriminant**0.5 / stretch)
         if end_form(operator, point, side, arb(length), self.level) is None:
-            return order, inf
+            return inf
         bounds = end_bounds(operator, point, side, float(np.nextafter(length, inf)))
         assert bounds is not None
         slack = bounds.potential_slack / bounds.kinetic + bounds.kinetic_slack * bounds.kinetic
-        return order, abs(float(limit.discriminant - bounds.discriminant)) + float(
-            slack * length**bounds.step
-        )
+        return abs(float(limit.discriminant - bounds.discriminant)) + float(slack * length**bounds.step)
 
 
 def _distance(decay: Array, allowed: Array) -> Array:

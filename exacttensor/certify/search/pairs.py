@@ -31,7 +31,6 @@ MAX_PAIRS = 50
 """The most distinct pairs that are bounded."""
 _KEPT = sympy.Rational(2, 5)  # which gives a chain the widest gap for the energy that it loses
 _GRID = (1024, 150)
-_ROUNDS = 3
 
 
 def pairs_witness(operator: Hamiltonian, bases: Sequence[Basis], count: int) -> Witness[Hamiltonian]:
@@ -39,12 +38,11 @@ def pairs_witness(operator: Hamiltonian, bases: Sequence[Basis], count: int) -> 
     if len(set(operator.parts)) > 2 * MAX_PAIRS:
         return Best()
     pieces = next(replacements(operator, bases, [term for term in operator.terms if len(term.factors) > 2]))
-    sites = operator = remainder(operator, pieces)
+    operator = remainder(operator, pieces)
     pairs = [term for term in operator.terms if len(term.factors) == 2]
-    for _ in range(_ROUNDS):
-        means = [[moments(sites.parts[j], bases[j], f)[0] for j, f in term.factors] for term in pairs]
-        fields = [_mean_field(term, *ab) for term, ab in zip(pairs, means, strict=True)]
-        sites = operator.minus(map(Form, fields))
+    means = [[moments(operator.parts[j], bases[j], f)[0] for j, f in term.factors] for term in pairs]
+    fields = [_mean_field(term, *ab) for term, ab in zip(pairs, means, strict=True)]
+    sites = operator.minus(map(Form, fields))
     couplings: dict[tuple[int, int], list[Term]] = defaultdict(list)
     for term, field in zip(pairs, fields, strict=True):
         (i, _), (j, _) = term.factors
