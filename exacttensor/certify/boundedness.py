@@ -24,7 +24,7 @@ from exacttensor.certify.falling_tails import Section, falls
 from exacttensor.certify.leading_terms import Monomial, Polynomial, falling_direction
 from exacttensor.formulas.rationals import from_sympy
 from exacttensor.formulas.signs import compare
-from exacttensor.formulas.symbols import X, power_of
+from exacttensor.formulas.symbols import power_of
 from exacttensor.operators.problem.problem import Problem
 
 _SAMPLES = (0.3719, 0.8173)  # where other variables are held: generic places, as shares of their domains

@@ -22,8 +22,8 @@ from exacttensor.certify.check.linear.enclosure import (
     lowest_level,
 )
 from exacttensor.certify.check.linear.forms import forms_of
-from exacttensor.certify.check.witness import FAILURES, require
-from exacttensor.certify.witness_records import from_entries, to_entries
+from exacttensor.certify.check.witness import require
+from exacttensor.certify.witness_records import MALFORMED, from_entries, to_entries
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
@@ -36,7 +36,6 @@ Trial: TypeAlias = TreeFunction | CPFunction | None
 UNKNOWN = Enclosure(arb.neg_inf(), arb.pos_inf(), arb.pos_inf())
 
 _EXACT = Balls(20)  # packing is bit for bit at any precision
-_MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError, *FAILURES)
 
 
 def working_balls(tolerance: float) -> Balls:
@@ -132,7 +131,7 @@ def replay_linear(
     for more in (0, 2):
         try:
             fresh = _recomputed(equation, trials, witness, more)
-        except _MALFORMED:
+        except MALFORMED:
             fresh = UNKNOWN
         claim = stored.enclosure
         holds = claim.lower <= fresh.lower, claim.upper >= fresh.upper, claim.error >= fresh.error

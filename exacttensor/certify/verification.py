@@ -14,15 +14,15 @@ from exacttensor.certify.check.bounds import Proof, counted_bounds, lower_bounds
 from exacttensor.certify.check.continuum import above_level, check_continuum
 from exacttensor.certify.check.forms import States
 from exacttensor.certify.check.hamiltonian import Hamiltonian
-from exacttensor.certify.check.witness import FAILURES, Best
+from exacttensor.certify.check.witness import Best
 from exacttensor.certify.ritz import rayleigh_ritz
+from exacttensor.certify.witness_records import MALFORMED
 from exacttensor.errors import MismatchError, SingularError
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.tabulation import Printable, Table
 
 _EXACT = Balls(20)  # binary numbers enter balls, and are compared, without rounding
 _MORE_BITS = 20
-_MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError, *FAILURES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,16 +103,16 @@ def _recomputed(problem: Problem, states: States, stored: Certificate, bits: int
     if stored.first:
         try:
             points, values = counted_bounds(problem, states, stored.first, stored.witness, bits)  # type: ignore[arg-type]
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise MismatchError(f"the witness does not count the levels: {error}") from None
         following = points[-1]
     else:
         ritz = rayleigh_ritz(problem, states, bits, stored.accuracy)
         values, points, following = ritz.values, [None] * len(ritz.values), None
-        with suppress(*_MALFORMED):
+        with suppress(*MALFORMED):
             *points, following = lower_bounds(ritz, stored.witness or Proof(Best()))  # type: ignore[arg-type]
     continuum = above_level(following)
-    with suppress(*_MALFORMED):
+    with suppress(*MALFORMED):
         if stored.continuum is not None and stored.continuum.witness is not None:
             continuum = check_continuum(Hamiltonian.of(problem), stored.continuum.witness)
     reasons = tuple("the witness proves none" if point is None else None for point in points)

@@ -25,12 +25,15 @@ from exacttensor.certify.check.linear.enclosure import InverseBound, LinearProof
 from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel
 from exacttensor.certify.check.normal_modes import NormalModes
 from exacttensor.certify.check.sturm_liouville import ChangedVariable, ClosedForm, Infimum
-from exacttensor.certify.check.witness import Best
+from exacttensor.certify.check.witness import FAILURES, Best
 from exacttensor.errors import FileFormatError
 from exacttensor.formulas.text import from_text, to_text
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Term
 from exacttensor.storage.archive import Record
+
+MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError, *FAILURES)
+"""What replaying a witness may raise, since its fields may hold anything."""
 
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind

@@ -3,16 +3,10 @@
 from collections.abc import Sequence
 
 from exacttensor.certify.check.counting import Counting
-from exacttensor.certify.check.step_potential import Mesh
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.search.meshes import Refinement
 
-_OUTWARDS = (
-    1 / 2,
-    1 / 8,
-    1 / 64,
-)  # distances from the outermost value, in units of the spacing of the levels
-_INWARDS = (1 / 64, 1 / 8, 1 / 2, 2, 8)
+_DISTANCES = (1 / 64, 1 / 8, 1 / 2, 2, 8)  # from the outermost value, in units of the spacing of the levels
 _CELLS = ((64, 1), (512, 4), (4096, 16))  # and so many more for each level below
 
 
@@ -27,23 +21,20 @@ def find_counting(operator: SturmLiouville, values: Sequence[float], first: int)
     spacings = rough.spacing(values[0]), rough.spacing(values[-1])
     refinement = Refinement(operator, values[-1] + spacings[1] / 2, spacings[1])
 
-    def floor(mesh: Mesh, offsets: Sequence[float], most: int) -> tuple[float, ...]:
-        points = (values[-1] + offset * spacings[1] for offset in offsets)
-        return next(((p,) for p in points if (n := mesh.at_most(operator, p)) is not None and n <= most), ())
+    def floor(offsets: Sequence[float], most: int) -> tuple[float, ...]:
+        points, count = (values[-1] + offset * spacings[1] for offset in offsets), refinement.mesh.at_most
+        return next(((p,) for p in points if (n := count(operator, p)) is not None and n <= most), ())
 
-    def ceiling(mesh: Mesh, offsets: Sequence[float], least: int) -> tuple[float, ...]:
-        points = (values[0] - offset * spacings[0] for offset in offsets)
-        return next(
-            ((p,) for p in points if (n := mesh.at_least(operator, p)) is not None and n >= least), ()
-        )
+    def ceiling(offsets: Sequence[float], least: int) -> tuple[float, ...]:
+        points, count = (values[0] - offset * spacings[0] for offset in offsets), refinement.mesh.at_least
+        return next(((p,) for p in points if (n := count(operator, p)) is not None and n >= least), ())
 
+    outwards, inwards = [far for far in reversed(_DISTANCES) if far < 1], [-far for far in _DISTANCES]
     for cells, factor in _CELLS:
         refinement.refine(cells + factor * stop)
-        mesh = refinement.mesh
-        floors, ceilings = floor(mesh, _OUTWARDS, stop), ceiling(mesh, _OUTWARDS, first)
+        floors, ceilings = floor(outwards, stop), ceiling(outwards, first)
         if floors and ceilings:
             break
-    inwards = [-offset for offset in _INWARDS]
     return Counting(
-        mesh, floors or floor(mesh, inwards, stop - 1), ceilings or ceiling(mesh, inwards, first + 1)
+        refinement.mesh, floors or floor(inwards, stop - 1), ceilings or ceiling(inwards, first + 1)
     )

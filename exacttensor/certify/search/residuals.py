@@ -20,7 +20,7 @@ _FLOAT_NOISE = 1e-15  # of ‖Hu‖², below which a float64 variance means noth
 
 def obstacle_to_square(ritz: Ritz, most_work: float) -> str | None:
     """Enclose ‖Hu‖², which `ritz` then keeps, or return what is in the way."""
-    return _attempt(ritz, most_work, True)[1]
+    return estimate_residuals(ritz, True, most_work)[1]
 
 
 def estimate_residuals(ritz: Ritz, enclosed: bool, most_work: float) -> tuple[list[float | None], str | None]:
@@ -29,10 +29,7 @@ def estimate_residuals(ritz: Ritz, enclosed: bool, most_work: float) -> tuple[li
     Unless it is `enclosed`, ‖Hu‖² of a tree function is found in float64, and a residual is never given as less
     than that can resolve.
     """
-    return _attempt(ritz, most_work, enclosed or isinstance(ritz.states, CPFunction))
-
-
-def _attempt(ritz: Ritz, most_work: float, enclosed: bool) -> tuple[list[float | None], str | None]:
+    enclosed = enclosed or isinstance(ritz.states, CPFunction)
     missing: list[float | None] = [None] * len(ritz.values)
     if (obstacle := outside_operator_domain(ritz.problem, ritz.states.bases)) is not None:
         return missing, obstacle

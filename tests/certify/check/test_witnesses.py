@@ -19,7 +19,6 @@ from exacttensor.arithmetic import Balls
 from exacttensor.bases.families.fourier import Fourier
 from exacttensor.bases.families.hermite import Hermite
 from exacttensor.bases.legendre import DirichletLegendre
-from exacttensor.certify import verification
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.bounds import Proof
 from exacttensor.certify.check.convexity import ConvexGap
@@ -42,7 +41,7 @@ from exacttensor.certify.search.families import separable_witness
 from exacttensor.certify.search.pairs import pairs_witness
 from exacttensor.certify.search.shared_kinetic import Sharing
 from exacttensor.certify.search.young import comparisons
-from exacttensor.certify.witness_records import from_entries, to_entries
+from exacttensor.certify.witness_records import MALFORMED, from_entries, to_entries
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Term
 from tests.certify.states import collocation_levels, floors
@@ -138,7 +137,7 @@ def test_a_tampered_witness_fails_or_gives_a_true_bound(name):
     for _ in range(8 if name == "pairs" else 30):
         try:
             bounds = floors(from_entries(tampered(entries, rng)), problem, 2)
-        except verification._MALFORMED:
+        except MALFORMED:
             continue
         assert bounds[0] <= levels[0] and bounds[1] <= levels[1]
         changed += bounds != honest

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
+from itertools import starmap
 
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic.rigorous.intervals import extent, hull, ranges, times
+from exacttensor.arithmetic.rigorous.intervals import Range, extent, hull, ranges, times
 from exacttensor.bases.interval import Interval
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
@@ -67,29 +68,18 @@ def _least(terms: Sequence[Term], domains: Sequence[Interval]) -> float:
     cut = [j for j in used if domains[j].bounded][:8]
     count = min(int(_CELLS ** (1 / max(len(cut), 1))), 1024)
 
-    def enclosure(j: int, factor: sympy.Expr) -> tuple[np.ndarray, np.ndarray]:
-        whole = extent(factor, domains[j])
-        if j not in cut:
-            return np.array([whole[0]]), np.array([whole[1]])
+    def enclosure(j: int | None, factor: sympy.Expr) -> Range:
+        whole = hull(factor) if j is None else extent(factor, domains[j])
+        shape = [1, *(count if k == j else 1 for k in cut)]
+        if j is None or j not in cut:
+            return np.full(shape, whole[0]), np.full(shape, whole[1])
         edges = np.linspace(hull(domains[j].start)[0], hull(domains[j].end)[1], count + 1)
         low, high = ranges(factor, edges[:-1], edges[1:])
-        shape = [count if k == j else 1 for k in cut]
         return np.fmax(low, whole[0]).reshape(shape), np.fmin(high, whole[1]).reshape(shape)
 
     total = np.zeros(1)
     with np.errstate(all="ignore"):
         for coefficient, factors in terms:
-            enclosures = [
-                tuple(np.array(hull(coefficient))[:, None]),
-                *(enclosure(*pair) for pair in factors),
-            ]
-            low = reduce(lambda a, b: times(*_broadcast(a, b)), enclosures)[0]
+            low = reduce(times, starmap(enclosure, factors), enclosure(None, coefficient))[0]
             total = np.nextafter(total + low, -np.inf)
     return float(total.min())
-
-
-def _broadcast(
-    left: Sequence[np.ndarray], right: Sequence[np.ndarray]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    a, b, c, d = np.broadcast_arrays(*left, *right)
-    return [(a, b), (c, d)]
