@@ -1,9 +1,10 @@
 """Time evolution beside Renormalizer, on one thread, in CPU seconds of the whole call.
 
 The chain has 16 oscillators with the coupling −0.2 xᵢxᵢ₊₁, and its first is displaced by 1. Its autocorrelation is
-known in closed form. We are given only `tol`, the L² error of the whole state. Renormalizer is given the cheapest
-size, rank and step found that hold the autocorrelation to 1e-5, and estimates no error. Random quadratic problems
-have Gaussians as exact states. Pyrazine's populations are compared with the published ones, by MCTDH.
+known in closed form. We are given only `tol`, and go halfway unless the states are kept. Renormalizer goes all the
+way, is given the cheapest size, rank and step found that hold the autocorrelation to 1e-5, and estimates no error.
+Random quadratic problems have Gaussians as exact states. Pyrazine's populations are compared with the published
+ones, by MCTDH.
 """
 
 import time
@@ -14,7 +15,8 @@ import mpmath
 import numpy as np
 
 import exacttensor as et
-from benchmarks.harness import ROOT, Row, at_most, duration, peer_python, run_script, speedup
+from benchmarks.harness import ROOT, Row, at_most, duration, run_script, speedup
+from benchmarks.solve import renormalizer_python
 from tests.evolution import oracles
 
 PUBLISHED_POPULATIONS = [0.607, 0.365, 0.220, 0.282, 0.295, 0.150]
@@ -45,12 +47,14 @@ def chain_error(modes: int, values: Any) -> float:
         return float(max(abs(value - chain_autocorrelation(modes, t)) for t, value in enumerate(values, 1)))
 
 
-def chain(modes: int, tol: float, digits: int | None = None) -> tuple[float, float]:
+def chain(modes: int, tol: float, digits: int | None = None, states: bool = False) -> tuple[float, float]:
     """Return the seconds to t = 10, and the largest error of the autocorrelation."""
     potential = "sum(x[i]^2/2 for i in range(d)) - 0.2*sum(x[i]*x[i+1] for i in range(d-1))"
     start = "exp(-(x[0] - 1)^2/2 - sum(x[i]^2 for i in range(1, d))/2)"
     problem = et.Problem(modes, "line", kinetic=0.5, potential=potential)
-    seconds, motion = cpu_timed(lambda: et.evolve(problem, start, range(1, 11), tol=tol, digits=digits))
+    seconds, motion = cpu_timed(
+        lambda: et.evolve(problem, start, range(1, 11), tol=tol, digits=digits, states=states)
+    )
     return seconds, chain_error(modes, motion.autocorrelation)
 
 
@@ -60,6 +64,7 @@ def quadratic_survey(count: int) -> tuple[float, float]:
     for seed in range(count):
         dimension, tol, imaginary = 1 + seed % 5, 10.0 ** -(2 + seed % 3), seed % 4 == 3
         matrix, widths, centres, momenta = oracles.random_case(seed, dimension)
+        momenta *= seed % 3 != 1  # a real start goes only halfway at first
         problem = et.Problem(dimension, "line", kinetic=0.5, potential=oracles.quadratic_formula(matrix))
         start, tree = oracles.gaussian_formula(widths, centres), ["linear", "balanced"][seed % 2]
         motion = et.evolve(
@@ -74,14 +79,17 @@ def quadratic_survey(count: int) -> tuple[float, float]:
 
 
 def rows() -> Iterator[Row]:
-    python = peer_python("renormalizer", ["numpy<2", "renormalizer==0.0.11"])
+    python = renormalizer_python()
     peer_seconds, parts = run_script(python, "renormalizer_chain.py", *PEER_SETTINGS)
     peer = f"Renormalizer, error {chain_error(16, [complex(*pair) for pair in parts]):.1g}"
+    chain(3, 0.1)  # the imports are not timed, as the peer's are not
     for tol in (1e-3, 1e-5):
         seconds, error = chain(16, tol)
         yield speedup(
             f"16 modes to t = 10, tol = {tol:g}", seconds, peer, peer_seconds, 4, f"error {error:.1g}"
         )
+    seconds, error = chain(16, 1e-3, states=True)
+    yield Row("The same with every state, tol = 0.001", f"{duration(seconds)}, error {error:.1g}")
     seconds, error = chain(2, 1e-25, 30)
     yield at_most("Error of 2 modes to t = 10 at 30 digits", error, 1e-25, ours=duration(seconds))
 

@@ -96,8 +96,8 @@ def peer_rows(python: Path) -> Iterator[Row]:
         seconds, proof, solution = timed_solve(name, d)
         peer, integral, _ = run_script(python, "torchtt_poisson.py", name, d, *settings)
         label = f"torchTT, error {abs(integral / solution.value - 1):.0e}"
-        note = f"proof {duration(proof)} more, to {solution.width:.0e}"
-        yield speedup(f"{name.capitalize()} problem, d = {d}, ∫u to 1e-8", seconds, label, peer, 4, note)
+        yield speedup(f"{name.capitalize()} problem, d = {d}, ∫u to 1e-8", seconds, label, peer, 4)
+        yield speedup("… with its proof", seconds + proof, label, peer, 4, f"to {solution.width:.0e}")
 
 
 def survey_rows(count: int = 200) -> Iterator[Row]:

@@ -3,12 +3,12 @@
 import json
 import time as clock
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -32,6 +32,7 @@ from exacttensor.storage.atomic import check_writable
 from exacttensor.tensors import arguments
 
 Observable: TypeAlias = str | Operator
+Observables: TypeAlias = Observable | Iterable[Observable] | Mapping[str, Observable]
 File: TypeAlias = str | PathLike[str]
 
 DEFAULT_TOLERANCE = 1e-6
@@ -50,7 +51,7 @@ def evolve(
     *,
     tol: float | None = None,
     imaginary: bool = False,
-    observables: Observable | Iterable[Observable] | Mapping[str, Observable] = (),
+    observables: Observables = (),
     momentum: ArrayLike | None = None,
     states: bool = False,
     digits: int | None = None,
@@ -144,7 +145,7 @@ def _saved(
     return saved
 
 
-def _contents(record: Any) -> str:
+def _contents(record: archive.Record) -> str:
     return json.dumps(record, default=lambda array: array.tolist())
 
 
@@ -176,11 +177,10 @@ def _read_times(times: ArrayLike, arithmetic: Floating) -> tuple[Fraction, ...]:
     return wanted
 
 
-def _read_observables(given: Any, problem: Problem) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
+def _read_observables(given: Observables, problem: Problem) -> tuple[tuple[Operator, ...], tuple[str, ...]]:
     """Return the operators and their names: the keys of a mapping, or else their formulas."""
-    if not isinstance(given, Mapping):
-        given = [(one, one) for one in ([given] if isinstance(given, str | Operator) else given or ())]
-    pairs: Sequence[tuple[Any, Any]] = list(given.items()) if isinstance(given, Mapping) else given
+    listed = [given] if isinstance(given, str | Operator) else given or ()
+    pairs = list(given.items()) if isinstance(given, Mapping) else [(one, one) for one in listed]
     operators = []
     for name, one in pairs:
         with parameters.reading(f"the observable {name}"):

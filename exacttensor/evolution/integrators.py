@@ -57,7 +57,6 @@ class Integrator(LocalUpdate, ABC):
         self.arithmetic: Floating = contraction.arithmetic  # type: ignore[assignment]
         self.nodes = [node for node in range(len(self.tree)) if node not in whole]
         self._lone: Exponential | None = None
-        self._offered: dict[int, int] = {}
         self._passes = [contraction]
         self.is_exact = len(self.nodes) == 1
         """Whether a step of any length makes no error, as where one core holds the whole state."""
@@ -126,12 +125,12 @@ class Integrator(LocalUpdate, ABC):
 
         These are the leading ones, outside what is kept, among the images of the last state under H's channels.
         """
-        arithmetic, edge = self.arithmetic, sweep.edge(leg)
+        arithmetic = self.arithmetic
         local = self.contraction.local(sweep.centre, sweep.environments(self.contraction), leg)
         block = states.transpose(0, *(axis + 1 for axis in local.wiring.order))
         count, *others, rank = block.shape
         matrices, channels = block.reshape(count, -1, rank), len(local.environments[-1])
-        wanted = max(EXTRA, rank // (2 * EXTRA), self._offered.get(edge, 0))
+        wanted = max(EXTRA, rank // (2 * EXTRA))
         width = min(rank, max(2, 2 * wanted // max(channels - 1, 1)))
         probes = np.zeros((channels, rank, channels, width))
         probes[range(channels), :, range(channels)] = self.rng.standard_normal((rank, width))
@@ -145,7 +144,6 @@ class Integrator(LocalUpdate, ABC):
         kept = min(max(1, int(np.count_nonzero(tails > self._tolerance**2))), self.max_rank or len(tails))
         self._dropped.append(math.sqrt(tails[kept]) if kept < len(tails) else 0.0)
         extra = min(wanted, max(kept, EXTRA), len(triangle) - kept, images.shape[1])
-        self._offered[edge] = 2 * extra * (kept == len(tails))  # an edge that has kept all is offered more
         rotation = arithmetic.eye(len(triangle))
         rotation[: len(vectors), : len(vectors)] = vectors
         if extra:

@@ -38,13 +38,18 @@ SAMPLING_ROUNDS = 30
 """In which the bases of a start that can only be evaluated must settle."""
 
 
-def constants_of(problem: Problem) -> Mapping[str, Any]:
+def constants_of(problem: Problem) -> Mapping[str, parameters.Constant]:
     """Return the constants of a problem, which the formulas of its start and observables may use too."""
     return problem.to_record().get("constants", {})
 
 
 def read_start(
-    start: StartLike, momentum: Any, problem: Problem, tree: DimensionTree, arithmetic: Floating, tol: float
+    start: StartLike,
+    momentum: ArrayLike | None,
+    problem: Problem,
+    tree: DimensionTree,
+    arithmetic: Floating,
+    tol: float,
 ) -> TreeFunction:
     """Return a start, times exp(i momentum · x), on a tree. What is no sum of products is fitted to `tol`."""
     with parameters.reading("start"):
@@ -76,7 +81,9 @@ def read_start(
     return TreeFunction(function.tensor.apply(matrices), bases)
 
 
-def _of_function(start: TreeFunction | CPFunction, problem: Problem, arithmetic: Floating) -> Any:
+def _of_function(
+    start: TreeFunction | CPFunction, problem: Problem, arithmetic: Floating
+) -> TreeFunction | CPFunction:
     if start.dimension != problem.dimension:
         raise MismatchError(f"it has {start.dimension} variables, the problem {problem.dimension}")
     if start.outputs > 1:
@@ -88,7 +95,7 @@ def _of_function(start: TreeFunction | CPFunction, problem: Problem, arithmetic:
 
 
 def _of_products(
-    terms: Mapping[Any, sympy.Expr], problem: Problem, tree: DimensionTree, arithmetic: Floating
+    terms: Mapping[sums.Monomial, sympy.Expr], problem: Problem, tree: DimensionTree, arithmetic: Floating
 ) -> TreeFunction:
     """Return a sum of products on bases that hold its factors exactly."""
     if not terms:

@@ -46,7 +46,6 @@ class Mesh:
     points: tuple[sympy.Expr, ...] = ()
     bubbles: tuple[int, ...] = ()
     singular: frozenset[sympy.Expr] = frozenset()
-    is_first: bool = False
 
     @classmethod
     def first(
@@ -90,7 +89,7 @@ class Mesh:
         bubbles = (max(_FIRST_BUBBLES, min(max(degrees, default=0) + 1, _MOST_FIRST_BUBBLES)),) * (
             len(points) + 1
         )
-        return cls(domain, ends, is_smooth, tuple(points), bubbles, frozenset(kinks | set(finite)), True)
+        return cls(domain, ends, is_smooth, tuple(points), bubbles, frozenset(kinks | set(finite)))
 
     @property
     def _edges(self) -> list[sympy.Expr]:
@@ -168,12 +167,12 @@ class Mesh:
                 counts = [min(needed, 2 * count, max(most, count))]
             else:
                 cuts = self._cuts(*ends)
-                counts = [min(count, _FIRST_BUBBLES if self.is_first else most)] * (len(cuts) + 1)
+                counts = [min(count, most)] * (len(cuts) + 1)
             edges += [*cuts, ends[1]]
             bubbles += counts
         if sum(bubbles) + 2 * len(bubbles) > MAX_SIZE:
             raise LimitError(f"a variable would need more than {MAX_SIZE} functions")
-        return replace(self, points=tuple(edges[1:-1]), bubbles=tuple(bubbles), is_first=False)
+        return replace(self, points=tuple(edges[1:-1]), bubbles=tuple(bubbles))
 
     def _cuts(self, start: sympy.Expr, end: sympy.Expr) -> Sequence[sympy.Expr]:
         edges = self._edges

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from exacttensor.adapt.budget import ErrorBudget
 from exacttensor.adapt.loop import Step
 from exacttensor.arithmetic import Balls, Scalar, floating
-from exacttensor.arithmetic.bounds import lower_bound, texts, upper_bound
+from exacttensor.arithmetic.bounds import DigitsBound, lower_bound, texts, upper_bound
 from exacttensor.arithmetic.precision import isolated
 from exacttensor.arithmetic.text import decimal
 from exacttensor.certify.check.linear.enclosure import Equation
@@ -111,7 +111,7 @@ class LinearSolution(Printable, Saveable):
         return prove(self.equation, self.trials, self.known, goal)
 
     @property
-    def bounds(self) -> tuple[Any, Any]:
+    def bounds(self) -> tuple[float | DigitsBound, float | DigitsBound]:
         """Proved (lower, upper) of ⟨f, u⟩, rounded outward. One that is not proved is infinite."""
         lower, upper, _ = self.certificate.enclosure
         return (
@@ -120,7 +120,7 @@ class LinearSolution(Printable, Saveable):
         )
 
     @property
-    def energy_error(self) -> Any:
+    def energy_error(self) -> float | DigitsBound:
         """A proved bound of ⟨e, He⟩^½ for the error e of `function`; infinite if there is none.
 
         With boundary values g, it leaves out the rounding of g and of its sum with the computed parts.

@@ -34,7 +34,6 @@ MAX_PAIR_ENTRIES = 2**26
 _MOST_ITERATIONS = 60
 _LEAST_GROWTH = 4  # directions that a rank gains if its residual is too large; or else half of it
 _MOST_CHANNELS = 3  # whose images are added to a frame at a time
-_FIRST_TARGET = 1e-4
 
 
 class Sweeps(Galerkin, LocalUpdate):
@@ -131,11 +130,9 @@ class Sweeps(Galerkin, LocalUpdate):
     def improve(self, target: float) -> Estimate:
         arithmetic = self.arithmetic
         with arithmetic.context():
-            # Ranks need not be far finer than the bases are.
-            wanted = max(target, self.budget.basis.error / 1000) if self._kept else max(target, _FIRST_TARGET)
             if self._in_use != self.bases:
                 self._discretise()
-            self.share = wanted / (4 * len(self.tree))
+            self.share = target / (4 * len(self.tree))
             self.done, self.missed = Pass(), 0.0
             self._held = self.no_energies()
             self.sweep.run(self)
@@ -147,7 +144,7 @@ class Sweeps(Galerkin, LocalUpdate):
         # The tour crosses each edge twice.
         truncation = Contribution(self.missed + self.done.loss / 2, False, not is_capped)
         found = self.estimate(max(tensor.ranks), truncation, iteration_error(self.passes, 0), self.done.work)
-        return found._replace(fixed=truncation.error * is_capped, is_provisional=wanted > target)
+        return found._replace(fixed=truncation.error * is_capped)
 
     def update(self, sweep: Sweep, leg: int | None) -> Array:
         """Return the core that minimises the energy, by preconditioned conjugate gradients from the present one."""

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import repeat
 from math import prod
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import sympy
 
-from exacttensor.arithmetic import Array
+from exacttensor.arithmetic import Array, Scalar
 from exacttensor.arithmetic.scaled import Scaled
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.exact.matrix import ExactMatrix
@@ -60,7 +60,9 @@ def as_function(operand: Operand, dimension: int, sizes: Mapping[int, int]) -> F
     return operand
 
 
-def form(on_tree: OnTree, left: Function, right: Function, weak: bool = False, weights: Weights = ()) -> Any:
+def form(
+    on_tree: OnTree, left: Function, right: Function, weak: bool = False, weights: Weights = ()
+) -> Scalar | Array:
     """Return ∫ Π weights · left · A right. An axis of outputs is kept only if it is longer than 1."""
     if left.arithmetic != right.arithmetic:
         raise MismatchError(f"the arithmetics differ, {left.arithmetic} and {right.arithmetic}; use astype")
@@ -71,8 +73,8 @@ def form(on_tree: OnTree, left: Function, right: Function, weak: bool = False, w
     )
     operator = _between(on_tree(tree), left, right, weights, LocalOperator.matrix if weak else pairing)
     with arithmetic.context():
-        contraction = Contraction(operator)
-        value, exponent = _whole(contraction.against(ket.arrays), bra.arrays)
+        up, exponents = Contraction(operator).against(ket.arrays).upward(bra.arrays)
+    value, exponent = up[-1][1], sum(exponents)
     keep = tuple(0 if outputs == 1 else slice(None) for outputs in value.shape)
     return Scaled(value[keep], exponent + bra.exponent + ket.exponent, arithmetic).value()
 
@@ -107,19 +109,7 @@ def _between(
     return with_matrices(operator, tuple(matrices), left.arithmetic)
 
 
-def _whole(contraction: Contraction, cores: Sequence[Array]) -> tuple[Array, int]:
-    """Return the root's second channel and its power of two. The overlap may vanish, so it sets no scale."""
-    arithmetic, total = contraction.arithmetic, 0
-    up: list[Array] = []
-    for node, core in enumerate(cores):
-        message = contraction.message(node, core.ndim - 1, core, contraction.environments(node, up, None))
-        message, exponent = arithmetic.split(message)
-        up.append(message)
-        total += int(exponent)
-    return up[-1][1], total
-
-
-def applied(on_tree: OnTree, terms: Expansion, function: Function, tol: Any) -> Function:
+def applied(on_tree: OnTree, terms: Expansion, function: Function, tol: float | None) -> Function:
     """Return A applied to a function, on bases that hold the image."""
     arithmetic = function.arithmetic
     image = cache(lambda channels, basis: images(channels, basis, arithmetic, tol))
@@ -144,9 +134,8 @@ def applied_cores(operator: DiscreteOperator, cores: Sequence[Array]) -> tuple[l
     """
     tree, arithmetic, shift = operator.tree, operator.arithmetic, 0
     result: list[Array] = []
-    frames: list[
-        Array
-    ] = []  # (channel, new rank, old rank): each channel's image in the node's new functions
+    # Each channel's image in the node's new functions: (channel, new rank, old rank).
+    frames: list[Array] = []
     for node, (core, variable) in enumerate(zip(cores, tree.variable, strict=True)):
         if variable is None:
             below = [frames[child] for child in tree.children[node]]
@@ -181,7 +170,9 @@ def _combined(operator: DiscreteOperator, node: int, core: Array, below: Sequenc
 
 
 def _on_products(
-    terms: Expansion, function: CPFunction, image: Callable[[tuple[LocalOperator, ...], Basis], Any]
+    terms: Expansion,
+    function: CPFunction,
+    image: Callable[[tuple[LocalOperator, ...], Basis], tuple[Basis, Array]],
 ) -> CPFunction:
     """Return the image as a CP function, whose rank is multiplied by the number of terms."""
     products = sums.coefficients(terms) or {(): 0 * ONE}

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
-from typing import Any
 
 import numpy as np
 import sympy
+from flint import arb
 
 from exacttensor.arithmetic import Arithmetic, Array, Balls, Floating
 from exacttensor.bases.arguments import degree
@@ -62,7 +62,7 @@ def pairing(operator: LocalOperator, rows: Basis, columns: Basis) -> ExactMatrix
 
 
 def images(
-    operators: Sequence[LocalOperator], basis: Basis, arithmetic: Arithmetic, tol: Any
+    operators: Sequence[LocalOperator], basis: Basis, arithmetic: Arithmetic, tol: float | None
 ) -> tuple[Basis, Array]:
     """Return a basis that holds each Aφⱼ, and the (operators, its size, size) coefficients there.
 
@@ -109,7 +109,7 @@ def _projection(coefficients: dict[int, sympy.Expr], frame: Basis, basis: Basis)
     return matrix @ basis.change.T if isinstance(basis, ChangedBasis) else matrix
 
 
-def _squared_norm(coefficients: dict[int, sympy.Expr], basis: Basis, balls: Balls) -> Any:
+def _squared_norm(coefficients: dict[int, sympy.Expr], basis: Basis, balls: Balls) -> arb:
     """Return Σⱼ ‖Aφⱼ‖²."""
     pairs = product(coefficients.items(), repeat=2)
     traces = (

@@ -50,7 +50,7 @@ class Operator(Saveable):
         self,
         formula: str | float | sympy.Expr,
         dimension: int = 1,
-        constants: Mapping[str, Any] | None = None,
+        constants: Mapping[str, parameters.Constant] | None = None,
     ) -> None:
         dimension = parameters.read_dimension(dimension)
         names = parameters.read_constants(constants or {}, dimension)
@@ -84,7 +84,7 @@ class Operator(Saveable):
         most = parameters.MAX_DIMENSION if dimension is None else parameters.read_dimension(dimension)
         known: dict[int, Matrix] = {}
 
-        def factor(variable: int, rows: Any) -> Expansion:
+        def factor(variable: int, rows: ArrayLike) -> Expansion:
             with parameters.reading(f"the matrix of variable {whole(variable, 'a variable', 0, most - 1)}"):
                 if id(rows) not in known:
                     dense = rows.toarray() if hasattr(rows, "toarray") else rows

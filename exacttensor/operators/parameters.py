@@ -3,13 +3,15 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy
 from flint import arb
+from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic.precision import precision
 from exacttensor.arithmetic.rigorous.expressions import enclose
@@ -24,6 +26,11 @@ from exacttensor.formulas.reader import RESERVED, Formula
 from exacttensor.formulas.sum_of_products import Expansion, split_irrational
 from exacttensor.formulas.text import to_text
 from exacttensor.formulas.values import Value
+
+Number: TypeAlias = float | str | Fraction | sympy.Expr
+"""A number, or a formula for one."""
+
+Constant: TypeAlias = Number | ArrayLike | Sequence["Constant"]
 
 MAX_DIMENSION = 100_000
 MAX_LIST_DEPTH = 8
@@ -80,7 +87,7 @@ def check_widths(domains: tuple[Interval, ...], kinetics: tuple[sympy.Expr, ...]
                 raise LimitError(f"kinetic / width² is larger than 1e{MAX_DECADES}; choose other units")
 
 
-def read_dimension(value: Any) -> int:
+def read_dimension(value: object) -> int:
     """Return the number of variables."""
     dimension = exact_value(value)
     if type(dimension) is not int or dimension < 1:
@@ -90,7 +97,7 @@ def read_dimension(value: Any) -> int:
     return dimension
 
 
-def read_constants(constants: Any, dimension: int) -> dict[str, Value]:
+def read_constants(constants: object, dimension: int) -> dict[str, Value]:
     """Return the exact value of `d` and of each constant, which may be a formula in the names before it."""
     if not isinstance(constants, Mapping):
         raise ProblemError("give a table of names and values")
@@ -104,7 +111,7 @@ def read_constants(constants: Any, dimension: int) -> dict[str, Value]:
     return names
 
 
-def read_constant(value: Any, names: Mapping[str, Value], depth: int = 0) -> Value:
+def read_constant(value: object, names: Mapping[str, Value], depth: int = 0) -> Value:
     """Return the exact value of a number, or of nested lists of numbers as tuples."""
     entries = as_list(value)
     if entries is None:
@@ -114,7 +121,7 @@ def read_constant(value: Any, names: Mapping[str, Value], depth: int = 0) -> Val
     return tuple(read_constant(entry, names, depth + 1) for entry in entries)
 
 
-def as_text(value: Any) -> Any:
+def as_text(value: object) -> Any:
     """Return a checked parameter as text or nested lists of texts. A formula stays a formula."""
     if isinstance(value, Levels):
         if value != _levels(len(value.points)):
@@ -129,7 +136,7 @@ def as_text(value: Any) -> Any:
     return to_text(value if isinstance(value, sympy.Basic) else exact_end(value))
 
 
-def read_domains(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
+def read_domains(value: object, dimension: int, names: Mapping[str, Value]) -> tuple[Interval, ...]:
     """Return the interval or the levels of each variable."""
 
     def levels(entry: Any) -> Any:
@@ -146,14 +153,14 @@ def _levels(count: int) -> Levels:
     return Indicator(count).domain
 
 
-def _end(end: Any, names: Mapping[str, Value]) -> sympy.Expr:
+def _end(end: object, names: Mapping[str, Value]) -> sympy.Expr:
     number = exact_end(end, names)
     if number not in (sympy.oo, -sympy.oo):
         _enclosed(number)
     return number
 
 
-def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tuple[sympy.Expr, ...]:
+def read_kinetics(value: object, dimension: int, names: Mapping[str, Value]) -> tuple[sympy.Expr, ...]:
     """Return the positive coefficient of each −∂²/∂xᵢ²."""
     formula = Formula(as_text(value)) if isinstance(value, str | sympy.Basic) and not as_list(value) else None
     if formula is not None and any(map(formula.uses, set("xyz") - names.keys())):
@@ -170,7 +177,7 @@ def read_kinetics(value: Any, dimension: int, names: Mapping[str, Value]) -> tup
 
 
 def read_function(
-    value: Any, domains: tuple[Interval, ...], names: Mapping[str, Value]
+    value: object, domains: tuple[Interval, ...], names: Mapping[str, Value]
 ) -> tuple[str, Expansion]:
     """Return a function of the variables as a formula and as a sum of products."""
     dimension = len(domains)
@@ -182,7 +189,7 @@ def read_function(
     return text, terms
 
 
-def formula_text(value: Any, dimension: int, names: Mapping[str, Value]) -> str:
+def formula_text(value: object, dimension: int, names: Mapping[str, Value]) -> str:
     """Return a text, a number or a sympy expression as a formula.
 
     In an expression the variables are x0, x1, … (or x_0, or an indexed x[0]), or else x, y, z.

@@ -133,11 +133,10 @@ class Contraction(MessagePass):
     """⟨bra, A ket⟩ for one operator. The bra is its own ket, unless `against` has given one.
 
     The root's message is the pencil (⟨uᵢ, vⱼ⟩, ⟨uᵢ, Avⱼ⟩) over the outputs uᵢ of the bra and vⱼ of the ket.
-    `arithmetic` is that of the cores, if they are complex and the operator is real.
     """
 
-    def __init__(self, operator: DiscreteOperator, arithmetic: Arithmetic | None = None) -> None:
-        self.operator, self.tree, self.arithmetic = operator, operator.tree, arithmetic or operator.arithmetic
+    def __init__(self, operator: DiscreteOperator) -> None:
+        self.operator, self.tree, self.arithmetic = operator, operator.tree, operator.arithmetic
         self.ket: Sequence[Array] | None = None
         self._wirings: dict[tuple[int, int], Wiring] = {}
         self._shared: dict[Any, Wiring] = {}
@@ -179,7 +178,8 @@ class Contraction(MessagePass):
         return self.arithmetic.array([[[0]], [[1]]])
 
     def exponent(self, message: Array) -> int:
-        return super().exponent(message[0])
+        # The overlap of two different tensors may vanish, so it sets no scale.
+        return super().exponent(message[0] if self.ket is None else message)
 
     def local(self, node: int, environments: Sequence[Array], last: int | None = None) -> NodeOperator:
         """Return the operator on a node's core, with the leg `last` mixed: by default the parent's."""

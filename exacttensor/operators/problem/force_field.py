@@ -15,9 +15,12 @@ import numpy as np
 
 from exacttensor.checks import as_list, one_of, suggestion
 from exacttensor.errors import LimitError, ProblemError
+from exacttensor.operators.parameters import Number
 from exacttensor.operators.problem.force_table import ForceConstant, read_number, read_rows
 
-Constants: TypeAlias = str | PathLike[str] | Mapping[tuple[int, ...], Any] | Iterable[Sequence[Any]]
+Constants: TypeAlias = (
+    str | PathLike[str] | Mapping[tuple[int, ...], Number] | Iterable[Sequence[Number]] | np.ndarray
+)
 """The path of a table, {indices: value}, or rows that are (i, j, …, value) or (indices, value)."""
 
 MAX_ORDER = 20

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from fractions import Fraction
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -18,23 +17,21 @@ from exacttensor.errors import InputError, MismatchError, ProblemError
 from exacttensor.formulas import sum_of_products as sums
 from exacttensor.formulas.sum_of_products import Expansion
 from exacttensor.formulas.syntax import collector_paused
+from exacttensor.formulas.values import Value
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators import parameters
 from exacttensor.operators.algebra import multiplies
 from exacttensor.operators.factors import KINETIC, ONE
 from exacttensor.operators.formula import read_operator, write_operator
 from exacttensor.operators.operator import Operator
-from exacttensor.operators.parameters import reading
+from exacttensor.operators.parameters import Constant, Number, reading
 from exacttensor.operators.problem import ends, validity, weights
 from exacttensor.operators.problem.file import check_keys, read_settings
 from exacttensor.operators.problem.force_field import Constants, with_force_field
 from exacttensor.operators.problem.surface import read_potential
 
-Number: TypeAlias = float | str | Fraction | sympy.Expr
-"""A number, or a formula for one."""
-
 Potential: TypeAlias = (
-    Number | Callable[[np.ndarray], ArrayLike] | tuple[ArrayLike, ArrayLike] | Mapping[str, Any]
+    Number | Callable[[np.ndarray], ArrayLike] | tuple[ArrayLike, ArrayLike] | Mapping[str, object]
 )
 
 
@@ -48,7 +45,7 @@ class Statement:
         boundary: str | Sequence[str | Sequence[str]] = "dirichlet",
         kinetic: Number | Sequence[Number] | np.ndarray | None = None,
         potential: Potential = 0,
-        constants: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Constant] | None = None,
         *,
         operator: Operator | str | None = None,
         weight: Number | None = None,
@@ -94,7 +91,7 @@ class Statement:
             self.dipole = () if dipole is None else self._read_dipole(dipole, names)
         self._record["constants"] = {str(k): parameters.as_text(v) for k, v in (constants or {}).items()}
 
-    def _read_dipole(self, dipole: Any, names: Mapping[str, Any]) -> tuple[Operator, ...]:
+    def _read_dipole(self, dipole: object, names: Mapping[str, Value]) -> tuple[Operator, ...]:
         listed = as_list(dipole)
         if listed is not None and not 1 <= len(listed) <= 3:
             raise ProblemError(
@@ -104,7 +101,7 @@ class Statement:
         self._record["dipole"] = [text for text, _ in parts]
         return tuple(Operator.from_terms(terms, self.dimension, self.domains) for _, terms in parts)
 
-    def _read_kinetic(self, kinetic: Any, names: Mapping[str, Any]) -> Expansion:
+    def _read_kinetic(self, kinetic: object, names: Mapping[str, Value]) -> Expansion:
         """Return −Σ kineticᵢ ∂ᵢ² over the continuous variables, and settle the conditions at their ends."""
         with reading("kinetic"):
             kinetics = parameters.read_kinetics(kinetic, self.dimension, names)
@@ -121,7 +118,7 @@ class Statement:
             for constant, rational in parts[value].items()
         }
 
-    def _read_operator(self, operator: Operator | str, names: Mapping[str, Any]) -> None:
+    def _read_operator(self, operator: Operator | str, names: Mapping[str, Value]) -> None:
         """Check an operator, settle the conditions at the ends, and move its functions to the potential."""
         if not isinstance(operator, Operator | str):
             raise ProblemError(f"give a formula in quotes or an Operator, not {type(operator).__name__}")
@@ -141,7 +138,7 @@ class Statement:
         with reading("domain"):
             parameters.check_widths(self.domains, self._constant_kinetics or (ONE,) * self.dimension)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_") and (name in self.__dict__ or hasattr(type(self), name)):
             raise AttributeError(f"a Problem cannot be changed; make a new one with another {name}")
         super().__setattr__(name, value)
@@ -156,7 +153,7 @@ class Statement:
         return value
 
     @classmethod
-    def from_file(cls, path: str | PathLike[str], **overrides: Any) -> Self:
+    def from_file(cls, path: str | PathLike[str], **overrides: object) -> Self:
         """Return the problem in a TOML file. A keyword, such as `dimension=10`, replaces that key."""
         with reading(str(path)):
             keys = _changed(read_settings(Path(path)), overrides)
@@ -174,7 +171,7 @@ class Statement:
         *,
         first_index: int,
         convention: Literal["derivatives", "coefficients"],
-        **keys: Any,
+        **keys: object,
     ) -> Self:
         """Return the metastable problem Σ ωᵢ (−∂ᵢ² + xᵢ²)/2 + V of a molecule in dimensionless normal coordinates.
 
@@ -205,7 +202,7 @@ class Statement:
         """Return `to_record`, with a potential that is no formula only named."""
         return self.to_record() | ({"potential": self.potential} if self.surface else {})
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return the problem with some keys changed, and every formula read afresh."""
         return self.from_record(_changed(self._record, changes))
 
@@ -262,7 +259,7 @@ class Statement:
         return type(self).from_record, (self.to_record(),)
 
     def __repr__(self) -> str:
-        def short(value: Any) -> str:
+        def short(value: object) -> str:
             text = repr(" ".join(value.split()) if isinstance(value, str) else value)
             return text if len(text) <= 100 else text[:97] + "..."
 

@@ -103,16 +103,10 @@ class _TreeMultiplier:
         return [by_left, by_right]
 
 
-class _Forms(Contraction):
-    def exponent(self, message: Array) -> int:
-        """The overlap of two functions may vanish, so it does not set the scale alone."""
-        return int(self.arithmetic.split(message)[1])
-
-
 class _TreePairing:
     def __init__(self, program: TreeProgram, form: PlannedForm) -> None:
         self._program, self._form = program, form
-        self._contraction: Contraction = _Forms(form.operator)
+        self._contraction = Contraction(form.operator)
         self._transposed = self._contraction.with_matrices([stack.mT for stack in form.operator.matrices])
 
     def forward(self, bra: list[Array], ket: list[Array]) -> tuple[list[Scalar], int]:
