@@ -83,7 +83,8 @@ def images(
         norms = [_squared_norm(one, source, balls) for one in coefficients]
         for target in _candidates(basis, coefficients, _DOUBLINGS if rounds else 3):
             frame = target.orthonormal()
-            held = ((_projection(one, frame, source).rounded(balls) ** 2).sum() for one in coefficients)
+            matrices = (_projection(one, frame, source).rounded(balls) for one in coefficients)
+            held = ((one * one).sum() for one in matrices)  # flint's power of a ball that holds zero is NaN
             if all(
                 (norm - part).mid() <= (allowed * norm).mid() for norm, part in zip(norms, held, strict=True)
             ):
