@@ -118,12 +118,9 @@ class _Growth:
         gain, share, floor = importance.best_addition(tensor), search.share, 0.0
         if score.overfit or score.risk < 1e8 * search.target:
             # Channels below the error may be artefacts of a few rows, and sweeps do not shake those off.
-            judged = loss.score(larger)
-            share, floor = share / 10, judged.overfit / 5
-            if judged.risk <= search.target:  # there is no next step to win back what is pruned now
-                gain = min(gain, search.target / larger.storage)
+            share, floor = share / 10, loss.score(larger).overfit / 5
         threshold = max(min(gain, max(share * gain, 2 * score.resolution)), (_ROUNDING * larger.norm()) ** 2)
-        moved = _moved(importance, threshold, self.rng) if search.adapt_tree else importance
+        moved = importance.on_cheaper_tree(threshold, self.rng) if search.adapt_tree else importance
         result = loss.fit(moved.pruned(threshold, search.max_rank, floor))
         if result.storage > _LARGE:
             result = self._without_spare_channels(result)
@@ -187,19 +184,3 @@ def select(
 def clearly_lower(score: Score, other: Score, margin: float = 0.0) -> bool:
     """Say whether one held-out risk is below another by `margin`, beyond the scatter of their rows."""
     return clear_gain(other.held_out - score.held_out, _MARGIN, margin)
-
-
-def _moved(importance: Importance, threshold: float, rng: np.random.Generator) -> Importance:
-    """Return the tensor on a cheaper tree, or `importance` itself if none is found.
-
-    The precision at which trees are compared is drawn at random, so each step sees other local minima.
-    """
-    tensor = importance.tensor
-    norm = tensor.norm()
-    if tensor.dimension < 3 or not norm > 0:
-        return importance
-    tolerance = min(np.sqrt(threshold * tensor.storage) / norm * 10 ** rng.uniform(-0.5, 0.3), 0.3)
-    found = tensor.search_tree(max(tolerance, 1e-14), max_moves=min(60 * tensor.dimension, 3000))
-    if found.tree == tensor.tree:
-        return importance
-    return Importance.of(tensor.to_tree(found.tree, max(tolerance / 3, 1e-14)), importance.allowed_sizes)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from exacttensor.tensors.cores import truncation
-from exacttensor.tensors.cores.gauge import move_centre, orthogonalise
+from exacttensor.tensors.cores.gauge import move_centre
 from exacttensor.tensors.cores.modes import with_rows
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -15,17 +15,19 @@ AllowedSizes: TypeAlias = Sequence[Sequence[int]]
 """For each variable, the basis sizes that it may take, ascending."""
 
 
-def padded(tensor: TreeTensor, rng: np.random.Generator, scale: float = 1e-3) -> TreeTensor:
-    """Return the tensor plus a random rank-one term, `scale` times as large, that favours low degrees."""
-    factors = [rng.standard_normal(size) * 0.7 ** np.arange(size) for size in tensor.shape]
-    term = TreeTensor.from_factors([factor / np.linalg.norm(factor) for factor in factors], tree=tensor.tree)
-    return (tensor + term * (scale * tensor.norm())).truncate()
+def plain_cores(tensor: TreeTensor) -> list[np.ndarray]:
+    """Return the cores with the tensor's power of two put into the root."""
+    return [*tensor.cores[:-1], np.ldexp(tensor.cores[-1], tensor.exponent)]
 
 
 def centred_cores(tensor: TreeTensor) -> list[np.ndarray]:
     """Return cores that are isometries towards the root, which holds the tensor's whole scale."""
-    cores, shift = orthogonalise(tensor.tree, tensor.cores)
-    return [*cores[:-1], np.ldexp(cores[-1], shift + tensor.exponent)]
+    return plain_cores(tensor.orthogonalised())
+
+
+def cheapest_tree(tensor: TreeTensor, tolerance: float | None = None) -> TreeTensor:
+    """Return the tensor, within `tolerance`, on the cheapest tree that a short search finds."""
+    return tensor.search_tree(tolerance, max_moves=min(60 * tensor.dimension, 3000))
 
 
 def resized(tensor: TreeTensor, sizes: Sequence[int]) -> TreeTensor:
@@ -102,6 +104,20 @@ class Importance:
                 self.functions, self.allowed_sizes, self.tensor.shape, strict=True
             )
         ]
+
+    def on_cheaper_tree(self, threshold: float, rng: np.random.Generator) -> "Importance":
+        """Return the tensor on a tree that is cheaper for its parts above `threshold`, or itself if none is found.
+
+        The precision at which trees are compared is drawn at random, so each search sees other local minima.
+        """
+        tensor, norm = self.tensor, self.tensor.norm()
+        if tensor.dimension < 3 or not norm > 0:
+            return self
+        tolerance = min(np.sqrt(threshold * tensor.storage) / norm * 10 ** rng.uniform(-0.5, 0.3), 0.3)
+        tree = cheapest_tree(tensor, max(tolerance, 1e-14)).tree
+        if tree == tensor.tree:
+            return self
+        return Importance.of(tensor.to_tree(tree, max(tolerance / 3, 1e-14)), self.allowed_sizes)
 
     def pruned(self, threshold: float, max_rank: int | None, floor: float = 0.0) -> TreeTensor:
         """Return it without trailing parts less important than `threshold`, or of a square below `floor`."""

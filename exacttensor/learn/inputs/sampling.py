@@ -1,4 +1,4 @@
-"""Which rows are surveyed, fitted first and held out, and which are copies of each other."""
+"""Which rows are surveyed, fitted first, held out and processed together, and which are copies of each other."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ FEW_ROWS = 2048
 """So many are enough for a rough start or a diagnostic."""
 ENOUGH_HELD_OUT = 300
 """With fewer held-out rows than this, further folds are held out in turn."""
+CACHED_ENTRIES = 2**16
+"""A temporary array of so many numbers stays in the processor's cache."""
 _SPARSENESS = 10
 _COMMON = 0.05
 """A point with more than this share of the rows, and far more than most have, belongs to the law."""
@@ -38,6 +40,12 @@ def split_rows(count: int, held_out: int, rng: np.random.Generator) -> tuple[np.
     order = rng.permutation(count)
     held_out = max(min(held_out, count - 1, SURVEYED_ROWS), 1)
     return order[held_out:] if count > 1 else order, order[:held_out]
+
+
+def row_blocks(count: int, width: int, entries: int = CACHED_ENTRIES) -> list[slice]:
+    """Split `count` rows of `width` numbers into blocks of about so many `entries`, but not of very few rows."""
+    step = max(entries // max(width, 1), 256)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def growing_samples(count: int) -> list[int]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64
-from exacttensor.learn.growth.ranks import centred_cores
+from exacttensor.learn.growth.ranks import centred_cores, plain_cores
 from exacttensor.learn.regression.prior import Prior
 from exacttensor.learn.regression.ridge_solver import HEAVIEST, CoreProblem, values
 from exacttensor.tensors.cores.modes import fold, mode_product, unfold
@@ -53,7 +53,7 @@ class _LeanSamples(Samples):
 
 def tree_values(tensor: TreeTensor, features: Sequence[np.ndarray]) -> np.ndarray:
     """Return a scalar tensor at n samples; `features[j]` is (n, at least its size), in Fortran order."""
-    return _LeanSamples(tensor.tree, features).upward(centred_cores(tensor), rescale=False)[0][-1][:, 0]
+    return _LeanSamples(tensor.tree, features).upward(plain_cores(tensor), rescale=False)[0][-1][:, 0]
 
 
 class _PriorNorm(MessagePass):

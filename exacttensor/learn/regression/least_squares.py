@@ -20,7 +20,7 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 _SHRINKAGE = 10.0
 """How hard new channels are shrunk. It eases round by round, as far as the number of rows allows."""
-_EXACT = 1e-3
+NEARLY_EXACT = 1e-3
 """Below this squared error, over the variance, data count as nearly free of noise."""
 _JOINT_COST, _JOINT_ROWS = 2e11, 10_000
 
@@ -52,7 +52,7 @@ class SquaredLoss:
         settled = 0.03 * min(tensor.storage / count, 0.5) / effort
         if isinstance(tensor, CPTensor) or max(count, _JOINT_ROWS) * tensor.storage**2 > _JOINT_COST:
             return alternate(tensor, self.rows, self.prior, 8 * effort, settled, 1)[0]
-        error, rounds = np.inf, 15 if self._lowest_risk < _EXACT else 3
+        error, rounds = np.inf, 15 if self._lowest_risk < NEARLY_EXACT else 3
         for _ in range(rounds * effort):
             tensor, done = alternate(tensor, self.rows, self.prior, 2, settled, self._shrinkage)
             if done:
@@ -67,15 +67,13 @@ class SquaredLoss:
         return tensor
 
     def _newton(self, state: TreeProblems, residual: np.ndarray) -> TreeTensor:
-        """Return the tensor after a damped Gauss–Newton step, shortened if it would do real harm."""
-        error = np.mean(residual**2)
+        """Return the tensor after a damped Gauss–Newton step, unless that would do real harm."""
         tangent = Tangent(state, _noise_level(residual, self._shrinkage))
         steps = joint_steps(tangent.problems, residual, np.float32)
-        for length in (1, 0.3):
-            trial = tangent.moved([length * step for step in steps]).truncate(0, tangent.tensor.ranks)
-            if np.mean(residuals(trial, self.rows) ** 2) < 2 * error:
-                return trial
-        return tangent.tensor
+        trial = tangent.moved(steps).truncate(0, tangent.tensor.ranks)
+        return (
+            trial if np.mean(residuals(trial, self.rows) ** 2) < 2 * np.mean(residual**2) else tangent.tensor
+        )
 
     def enrich(self, tensor: Model, rng: np.random.Generator) -> Model:
         """Return the tensor plus a product fitted to its residual, from the surest simple term if any."""
@@ -148,7 +146,7 @@ def _noise_level(residual: np.ndarray, shrinkage: float) -> float:
     Past an error of a few percent the prior does this job better, so the shrinking fades out.
     """
     error = float(np.mean(residual**2))
-    return shrinkage * error / len(residual) / (1 + error / _EXACT)
+    return shrinkage * error / len(residual) / (1 + error / NEARLY_EXACT)
 
 
 def _state(tensor: Model, rows: Rows, prior: Prior) -> Any:

@@ -55,7 +55,7 @@ class Prior:
         """Raise the variance of each degree that the rows want more of than noise can explain.
 
         `gains` is (size, rank), from the variable's core. If the prior is right, rows × gains / noise is
-        no more than a χ² variable in each entry. The evidence saw few rows, so it misses noise_level terms.
+        no more than a χ² variable in each entry. The evidence saw few rows, so it misses faint terms.
         """
         (size, rank), rows = gains.shape, len(residual)
         noise = max(self.noise, residual @ residual / rows)
@@ -95,14 +95,14 @@ def flat_prior(sizes: Sequence[int]) -> Prior:
 def evidence_prior(
     features: Sequence[np.ndarray], detail: Sequence[np.ndarray], targets: np.ndarray
 ) -> Prior:
-    """Return the prior of greatest marginal likelihood on the first rows, for targets of unit variance.
+    """Return the prior of greatest marginal likelihood on m rows, for targets of unit variance.
 
     The functions of variable j whose level in `detail[j]` is k share the variance γⱼ ρⱼᵏ equally.
     The strengths γ and decays ρ are drawn towards common values, which keeps a few rows from singling out
-    a variable by chance. Cost O(d m² b + m³) an iteration, for m rows and b functions.
+    a variable by chance. Cost O(d m² b + m³) an iteration, for b functions.
     """
-    features = [np.ascontiguousarray(feature[:EVIDENCE_ROWS]) for feature in features]
-    targets, roots, d = targets[:EVIDENCE_ROWS], features[0][:, 0], len(features)
+    features = [np.ascontiguousarray(feature) for feature in features]
+    roots, d = features[0][:, 0], len(features)
     mean = float(targets @ roots / (roots @ roots))
     targets = targets - mean * roots
     sizes = [feature.shape[1] for feature in features]
@@ -146,19 +146,18 @@ def _negative_log_posterior(
     for root in roots:
         kernel *= np.matmul(root, root.T.copy(), out=factor)
     cholesky, _ = lapack.dpotrf(kernel + np.diag(prior.noise + 1e-11 * np.diag(kernel)), lower=True)
-    inverse_root, _ = lapack.dtrtri(cholesky, lower=True)
-    white = inverse_root @ targets
-    weights = white @ inverse_root
-    value = white @ white / 2 + np.log(np.diag(cholesky)).sum()
+    weights, _ = lapack.dpotrs(cholesky, targets, lower=True)
+    value = targets @ weights / 2 + np.log(np.diag(cholesky)).sum()
 
-    sensitivity = (inverse_root.T @ inverse_root - np.outer(weights, weights)) / 2
+    lower, _ = lapack.dpotri(cholesky, lower=True, overwrite_c=True)
+    sensitivity = (lower + np.tril(lower, -1).T - np.outer(weights, weights)) / 2
     kernel *= sensitivity
     gradient = np.zeros_like(parameters)
     gradient[-2:] = kernel.sum(), prior.noise * np.trace(sensitivity)
     values, slopes = parameters[:-2].reshape(2, -1), gradient[:-2].reshape(2, -1)
     for j, root in enumerate(roots):
         np.matmul(root, root.T.copy(), out=factor)
-        others = np.divide(kernel, factor, out=factor, where=factor != 0)
+        others = np.divide(kernel, factor, out=factor)
         by_degree = np.einsum("ik,ik->k", others @ root, root)[1:]
         slopes[:, j] = by_degree.sum(), by_degree @ detail[j] * expit(-values[1, j])
 

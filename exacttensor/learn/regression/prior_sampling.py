@@ -7,52 +7,59 @@ curves, interactions and leading variables come forward only as far as the rows 
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import gammaln, ndtri
 
+from exacttensor.learn.inputs.sampling import CACHED_ENTRIES
 from exacttensor.learn.regression.prior import SMALLEST_VARIANCE, Prior
-from exacttensor.learn.regression.screening import significant_terms
 
 CHAIN_ROWS = 200
 """Each step costs the cube of its rows, so the chain sees this many at most."""
-_RANGES = np.array([(-6, 3), (-2, 5), (-4, 3), (0, 4), (-1, 6), (-20, 6), (-9, 0.5)])
-"""Uniform laws for the shared settings, in the order of `_Setting.shared`."""
-_STEPS = np.array([1.2, 1.2, 2, 1, 3, 6, 2])
-_SPREAD, _NOISE = 1, 6
-_PROPOSALS, _FEWEST_SWEEPS, _KEPT = 5000, 30, 40
-_BLOCK_ENTRIES = 2**16
+_PROPOSALS, _FEWEST_SWEEPS = 2500, 30
 
 
-@dataclass(frozen=True)
-class _Setting:
-    """Alone, variable j has the variance exp(level + spread zⱼ); degree k has a share ∝ ρⱼᵏ / (k + 1)!^κ of it."""
-
-    shared: np.ndarray
-    """The level, the spread, the usual log ρ, κ, log amplitude, the bend and log noise.
+class _Setting(NamedTuple):
+    """Alone, variable j has the variance exp(level + spread zⱼ), and degree k a share ∝ ρⱼᵏ / (k + 1)!^κ of it.
 
     A negative spread counts as 0. A negative bend makes curves and interactions fade together.
     """
+
     own: np.ndarray
     """(2, d) standard normal numbers: z, and each variable's departure from the usual log ρ."""
+    level: float
+    spread: float
+    log_rho: float
+    kappa: float
+    log_amplitude: float
+    bend: float
+    log_noise: float
 
     @property
     def amplitude(self) -> float:
-        return math.exp(min(self.shared[4] - min(self.shared[5], 0), 12))
-
-    @property
-    def noise(self) -> float:
-        return math.exp(self.shared[_NOISE])
+        return math.exp(min(self.log_amplitude - min(self.bend, 0), 12))
 
     def strengths(self) -> np.ndarray:
-        return np.exp(self.shared[0] + max(self.shared[_SPREAD], 0) * self.own[0])
+        return np.exp(self.level + max(self.spread, 0) * self.own[0])
 
     def is_allowed(self) -> bool:
-        """The range of the level is that of the log of all strengths together."""
-        values = np.append(np.log(self.strengths().sum()), self.shared[1:])
-        return bool((np.clip(values, *_RANGES.T) == values).all())
+        values = self._replace(level=np.log(self.strengths().sum()))
+        return all(low <= getattr(values, name) <= high for name, (low, high) in _RANGES.items())
+
+
+_RANGES = {
+    "level": (-6, 3),  # of all strengths together
+    "spread": (-2, 5),
+    "log_rho": (-4, 3),
+    "kappa": (0, 4),
+    "log_amplitude": (-1, 6),
+    "bend": (-20, 6),
+    "log_noise": (-9, 0.5),
+}
+"""The settings that the variables share have uniform laws."""
 
 
 class _Chain:
@@ -61,52 +68,53 @@ class _Chain:
     def __init__(
         self, features: Sequence[np.ndarray], detail: Sequence[np.ndarray], targets: np.ndarray
     ) -> None:
-        count, d = len(targets), len(features)
-        roots = features[0][:, 0]
+        roots, d, width = features[0][:, 0], len(features), max(1, *map(len, detail))
         self.targets, self.scatter = targets / roots, roots**-2
-        highest = max(6, 20 * count // d)  # rows that are shared among many variables resolve few degrees
-        widths = [int(np.count_nonzero(levels < highest)) for levels in detail]
-        self.table = np.zeros((d, count, max(*widths, 1)))
-        self.levels, self.shares = np.zeros((2, d, self.table.shape[2]))
-        for j, (feature, levels, width) in enumerate(zip(features, detail, widths, strict=True)):
-            self.table[j, :, :width] = feature[:, 1 : width + 1] / feature[:, :1]
-            self.levels[j, :width], self.shares[j, :width] = (
-                levels[:width],
-                1 / np.bincount(levels)[levels[:width]],
-            )
+        self.table = np.zeros((d, 1 + width, len(targets)))
+        self.levels, self.shares = np.zeros((2, d, width))
+        for j, (feature, levels) in enumerate(zip(features, detail, strict=True)):
+            self.table[j, : 1 + len(levels)] = feature.T / feature[:, 0]
+            self.levels[j, : len(levels)] = levels
+            self.shares[j, : len(levels)] = 1 / np.bincount(levels)[levels]
+        self.log_factorials = gammaln(self.levels + 2)
         # The chain finds its way from a few leading variables to equal ones sooner than back.
-        links = np.square(self.table[:, :, :2].transpose(0, 2, 1) @ (targets * roots)).sum(axis=1)
-        for term in significant_terms(features, [width + 1 for width in widths], targets):
-            links[list(term.degrees)] += links.max()
+        links = np.square(self.table[:, 1:3] @ (targets * roots)).sum(axis=1)
         own = np.array([ndtri((links.argsort().argsort() + 0.5) / d), np.zeros(d)])
-        self.setting = _Setting(np.array([-np.log(np.exp(2 * own[0]).sum()), 2, -1, 2, 3, 0, -2]), own)
+        self.setting = _Setting(own, -np.log(np.exp(2 * own[0]).sum()), 2, -1, 2, 3, 0, -2)
         self.kernel = self._kernel(self.setting)
         self.evidence = self._evidence(self.setting, self.kernel)
 
     def variances(self, setting: _Setting) -> np.ndarray:
-        """Return the (d, width) variances of the functions after the constant, over the amplitude."""
-        growth, steepness = setting.shared[2] + min(setting.shared[5], 0), setting.shared[3]
-        rates = growth + 0.7 * setting.own[1, :, None]
-        rates -= np.logaddexp(0, rates - 1.3 * steepness)  # so that the shares peak by the third degree
-        shares = self.shares * np.exp(rates * self.levels - steepness * gammaln(self.levels + 2))
-        return shares * (setting.strengths() / setting.amplitude / (shares.sum(axis=1) + 1e-300))[:, None]
+        """Return the (d, width) variances of the functions after the constant."""
+        rates = setting.log_rho + min(setting.bend, 0) + 0.7 * setting.own[1, :, None]
+        logs = np.where(self.shares, rates * self.levels - setting.kappa * self.log_factorials, 0)
+        shares = self.shares * np.exp(logs - logs.max(axis=1, keepdims=True))
+        return shares * (setting.strengths() / (shares.sum(axis=1) + 1e-300))[:, None]
 
     def _factors(self, setting: _Setting) -> Iterator[np.ndarray]:
-        """Yield each variable's factor of the kernel, in stacks that fit the cache."""
-        variances, step = self.variances(setting), 1 + _BLOCK_ENTRIES // len(self.targets) ** 2
+        """Yield each variable's factor of the kernel, in stacks that fit the cache.
+
+        The last functions are left out as far as they hold less than the least noise, all together.
+        """
+        variances, step = self.variances(setting), 1 + CACHED_ENTRIES // len(self.targets) ** 2
+        tails = variances.sum(axis=0)[::-1].cumsum()
+        width = max(np.count_nonzero(tails > math.exp(_RANGES["log_noise"][0])), 1)
+        weights = np.ones((len(variances), 1 + width, 1))
+        weights[:, 1:, 0] = variances[:, :width] / setting.amplitude
         for start in range(0, len(variances), step):
-            block = self.table[start : start + step]
-            yield 1 + (block * variances[start : start + step, None]) @ block.transpose(0, 2, 1)
+            block = self.table[start : start + step, : 1 + width]
+            yield block.mT @ (block * weights[start : start + step])
 
     def _kernel(self, setting: _Setting) -> np.ndarray:
         kernel = np.ones((len(self.targets),) * 2)
         for stack in self._factors(setting):
-            kernel *= stack.prod(axis=0)
+            for factor in stack:
+                kernel *= factor
         return kernel
 
     def _cholesky(self, setting: _Setting, kernel: np.ndarray) -> tuple[np.ndarray, int]:
         covariance = setting.amplitude * kernel
-        covariance.flat[:: len(kernel) + 1] += setting.noise * self.scatter
+        covariance.flat[:: len(kernel) + 1] += math.exp(setting.log_noise) * self.scatter
         return lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
 
     def _evidence(self, setting: _Setting, kernel: np.ndarray) -> float:
@@ -123,24 +131,22 @@ class _Chain:
 
     def sweep(self, rng: np.random.Generator) -> None:
         """Try a change in every setting. Cost O(d n² b + d n³)."""
-        for index, step in enumerate(
-            _STEPS * rng.normal(size=len(_STEPS)) * rng.choice([0.4, 1.5], len(_STEPS))
-        ):
-            trial = replace(self.setting, shared=self.setting.shared + step * np.eye(len(_STEPS))[index])
-            if index == _SPREAD:  # the total stays, or nearly every step would be refused
-                trial.shared[0] += np.log(self.setting.strengths().sum() / trial.strengths().sum())
+        for name, (low, high) in _RANGES.items():
+            trial = self.setting._replace(**{name: rng.normal(getattr(self.setting, name), (high - low) / 5)})
+            if name == "spread":  # the total stays, or nearly every step would be refused
+                shift = np.log(self.setting.strengths().sum() / trial.strengths().sum())
+                trial = trial._replace(level=trial.level + shift)
             if trial.is_allowed():
-                self._consider(trial, self.kernel if index == _NOISE else self._kernel(trial), rng)
-        # These steps, half of them fresh draws, leave the normal law as it is.
-        kept = rng.choice([0, 0.85], self.setting.own.shape)
-        drawn = kept * self.setting.own + np.sqrt(1 - kept**2) * rng.normal(size=kept.shape)
+                self._consider(trial, self.kernel if name == "log_noise" else self._kernel(trial), rng)
+        # This step leaves the normal law as it is.
+        drawn = 0.6 * self.setting.own + 0.8 * rng.normal(size=self.setting.own.shape)
         stacks = zip(
-            self._factors(self.setting), self._factors(replace(self.setting, own=drawn)), strict=True
+            self._factors(self.setting), self._factors(self.setting._replace(own=drawn)), strict=True
         )
         for variable, ratio in enumerate(one for old, new in stacks for one in new / old):
             own = self.setting.own.copy()
             own[:, variable] = drawn[:, variable]
-            self._consider(_Setting(self.setting.shared, own), self.kernel * ratio, rng)
+            self._consider(self.setting._replace(own=own), self.kernel * ratio, rng)
 
     def left_out(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's leave-one-out residual, and minus the log of its density given the other rows."""
@@ -169,24 +175,24 @@ def averaged_prior(
     sweeps, visits = max(_PROPOSALS // (len(features) + 10), _FEWEST_SWEEPS), []
     with np.errstate(all="ignore"):  # a kernel that overflows has no evidence, and is refused
         chain = _Chain(features, detail, targets - mean * roots)
-        for remaining in reversed(range(sweeps)):
+        for sweep in range(sweeps):
             chain.sweep(rng)
-            if remaining < 2 * sweeps / 3 and remaining % (1 + sweeps // (2 * _KEPT)) == 0:
-                amplitude, noise = chain.setting.amplitude, chain.setting.noise
+            if sweep > sweeps / 3:
+                setting = chain.setting
                 visits.append(
-                    (amplitude * chain.variances(chain.setting), amplitude, noise, *chain.left_out())
+                    (chain.variances(setting), setting.amplitude, setting.log_noise, *chain.left_out())
                 )
-    alone, amplitudes, noises, residuals, surprises = map(np.array, zip(*visits, strict=True))
+    alone, amplitudes, log_noises, residuals, surprises = map(np.array, zip(*visits, strict=True))
     # Means would let a few curved visits outvote many straight ones. Medians of the strengths would silence
     # columns that say the same thing and take turns.
     amplitude, strengths = np.median(amplitudes), alone.sum(axis=2, keepdims=True) + 1e-300
     typical = np.median(alone / strengths, axis=0) * np.mean(np.sqrt(strengths), axis=0) ** 2
     variances = [
-        np.concatenate([[1], row / amplitude, np.zeros(f.shape[1])])[: f.shape[1]].clip(SMALLEST_VARIANCE)
+        np.append(1, row / amplitude)[: f.shape[1]].clip(SMALLEST_VARIANCE)
         for row, f in zip(typical, features, strict=True)
     ]
     errors = np.average(residuals, axis=0, weights=np.exp(surprises - surprises.max(axis=0)))
-    return Prior(variances, amplitude, np.median(noises), mean), errors * roots
+    return Prior(variances, amplitude, np.exp(np.median(log_noises)), mean), errors * roots
 
 
 def _retuned(prior: Prior, features: Sequence[np.ndarray], targets: np.ndarray) -> tuple[Prior, np.ndarray]:

@@ -11,11 +11,12 @@ from math import prod
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from exacttensor.learn.inputs.sampling import row_blocks
 from exacttensor.tensors.cores.modes import mode_product
+from exacttensor.tensors.messages import contract_samples
 
 HEAVIEST = 1e4
 """A penalty this many times the data's weight silences a coefficient; a larger one only costs digits."""
-_BLOCK_ENTRIES = 2**17
 _ROWS_PER_UNKNOWN = 6
 _LARGEST_FACTORISED = 1500
 
@@ -168,30 +169,15 @@ def design(factors: Sequence[np.ndarray]) -> np.ndarray:
 
 def values(factors: Sequence[np.ndarray], core: np.ndarray) -> np.ndarray:
     """Return Σ core[i, j, …] · factors[0][s, i] · factors[1][s, j] ⋯ for each sample s."""
-    result = np.empty(len(factors[0]))
-    for block in _blocks(factors):
-        partial = core.reshape(len(core), -1).T @ factors[0][block].T
-        for factor in factors[1:]:
-            rows = factor[block].T
-            partial = np.einsum("iks,is->ks", partial.reshape(len(rows), -1, rows.shape[1]), rows)
-        result[block] = partial[0]
-    return result
+    return np.einsum("sk,sk->s", contract_samples(core, factors[:-1]), factors[-1])
 
 
 def gradient(factors: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
     """Return Σₛ weights[s] · factors[0][s] ⊗ factors[1][s] ⊗ ⋯, the adjoint of `values`."""
-    total = sum(
-        factors[0][block].T @ design([weights[block, None], *(factor[block] for factor in factors[:0:-1])])
-        for block in _blocks(factors)
+    *leading, last = factors
+    shape = [factor.shape[1] for factor in factors]
+    parts = (
+        design([factor[rows] for factor in leading]).T @ (last[rows] * weights[rows, None])
+        for rows in row_blocks(len(weights), prod(shape[:-1]))
     )
-    backwards = np.reshape(total, (-1, *(factor.shape[1] for factor in factors[:0:-1])))
-    return backwards.transpose(0, *range(len(factors) - 1, 0, -1))
-
-
-def _blocks(factors: Sequence[np.ndarray]) -> list[slice]:
-    """Split the samples so that temporary arrays stay in cache."""
-    width = 1
-    for factor in factors[1:]:
-        width *= factor.shape[1]
-    step = max(_BLOCK_ENTRIES // max(width, 8), 64)
-    return [slice(start, start + step) for start in range(0, len(factors[0]), step)]
+    return np.reshape(sum(parts), shape)

@@ -1,4 +1,7 @@
-"""The schedule of a regression: prior, start, adaptation on more and more rows, and a last fit on all."""
+"""The schedule of a regression: prior, start, adaptation on more and more rows, and a last fit on all.
+
+The prior is that of greatest evidence or, on scarce rows, an average. The first model is its posterior mean.
+"""
 
 import math
 import time
@@ -17,7 +20,7 @@ from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.features import Column
 from exacttensor.learn.inputs.sampling import SURVEYED_ROWS, growing_samples
 from exacttensor.learn.regression.cp_problems import random_product
-from exacttensor.learn.regression.least_squares import Rows, SquaredLoss, residuals
+from exacttensor.learn.regression.least_squares import NEARLY_EXACT, Rows, SquaredLoss, residuals
 from exacttensor.learn.regression.posterior import posterior_mean
 from exacttensor.learn.regression.prior import EVIDENCE_ROWS, Prior, evidence_prior, flat_prior
 from exacttensor.learn.regression.prior_sampling import CHAIN_ROWS, averaged_prior
@@ -26,10 +29,10 @@ from exacttensor.tensors.cp import CPTensor
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_FIRST_RANK, _AVERAGED_RANK = 4, 12
+_MEAN_RANK = 4
+"""The highest rank to which the posterior mean is compressed."""
 _AVERAGED_ROWS, _ROWS_PER_VARIABLE = (60, 1000), 8
 """The prior is averaged up to 8 rows a variable, but always up to the first count and never past the second."""
-_NEARLY_EXACT = 3e-3
 
 Columns: TypeAlias = Sequence[Column | Categories]
 
@@ -70,10 +73,6 @@ class Schedule:
         scarce = len(self.fitted) <= np.clip(_ROWS_PER_VARIABLE * len(self.sizes), *_AVERAGED_ROWS)
         if scarce and self.held is None and self.plan.regularised:
             return self._averaged()
-        return self._likeliest()
-
-    def _likeliest(self) -> Adapted[Any]:
-        """Search under the prior of greatest evidence."""
         few = self.rows(self.fitted[:EVIDENCE_ROWS], self.sizes)
         prior = evidence_prior(few.features, self.detail, few.targets)
         start = self._start(few, prior)
@@ -85,19 +84,16 @@ class Schedule:
         prior, errors = averaged_prior(rows.features, self.detail, rows.targets, self.rng)
         risk, steps = float(np.mean(errors**2)), tuple[FitStep, ...]()
         # With under two rows a variable, a search is slow, and can only pay where there is little noise.
-        if self.plan.tree is None or count > min(2 * len(self.sizes), CHAIN_ROWS) or risk < _NEARLY_EXACT:
-            if count > CHAIN_ROWS:
-                # Such a search has over 25 variables, so each idle step is dear.
+        if self.plan.tree is None or count > min(2 * len(self.sizes), CHAIN_ROWS) or risk < NEARLY_EXACT:
+            if count > CHAIN_ROWS:  # such a search has over 25 variables, so each idle step is dear
                 self.plan = replace(self.plan, search=_impatient(self.plan.search))
-                found = self._likeliest()
-            else:
-                found = self._search(self._start(rows, prior), deepcopy(prior))
+            found = self._search(self._start(rows, prior), deepcopy(prior))
             corrected, steps = _corrected_for_search(found.score), found.history.steps
             if corrected.risk < risk or self.plan.tree is None:
                 return replace(found, score=corrected)
         share = 0.1 / math.sqrt(len(self.sizes))  # many variables can matter together, and none alone
         sizes = _likely_sizes(prior, self.allowed_sizes, count, share**2, [None] * len(self.sizes))
-        tensor = self._mean(rows, prior, sizes, _AVERAGED_RANK, share)
+        tensor = self._mean(rows, prior, sizes, share)
         squares = residuals(tensor, rows) ** 2  # the larger, if a limit on the ranks has cut the mean
         training = float(squares.mean())
         score = Score(training, squares if training > risk else errors**2, prior.noise / count)
@@ -109,13 +105,15 @@ class Schedule:
         sizes = _likely_sizes(prior, self.allowed_sizes, len(rows.targets), 0.1, self.largest_starts)
         if self.plan.tree is None:
             return random_product(sizes, self.rng, spread=0.1 / (1 + abs(prior.mean))) * (prior.mean or 1.0)
-        return self._mean(rows, prior, sizes, _FIRST_RANK, 1.0)
+        return self._mean(rows, prior, sizes, 1.0)
 
-    def _mean(self, rows: Rows, prior: Prior, sizes: Sequence[int], rank: int, share: float) -> TreeTensor:
+    def _mean(self, rows: Rows, prior: Prior, sizes: Sequence[int], share: float) -> TreeTensor:
         tree = self.plan.tree
         assert tree is not None
         features = [feature[:, :size] for feature, size in zip(rows.features, sizes, strict=True)]
-        rank = min(rank if max(map(len, tree.children)) <= 4 else 2, self.plan.search.max_rank or rank)
+        rank = min(
+            _MEAN_RANK if max(map(len, tree.children)) <= 4 else 2, self.plan.search.max_rank or _MEAN_RANK
+        )
         return posterior_mean(features, rows.targets, prior, tree, rank, share)
 
     def _search(self, start: Any, prior: Prior) -> Adapted[Any]:

@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exacttensor.learn.density.tree.passes import SquaredNorm, plain_cores
+from exacttensor.learn.density.tree.passes import SquaredNorm
 from exacttensor.learn.growth.loss import SETTLED
+from exacttensor.learn.growth.ranks import plain_cores
 from exacttensor.optimize.driver import minimise
 from exacttensor.optimize.lbfgs import LBFGS
 from exacttensor.tensors.tree import DimensionTree

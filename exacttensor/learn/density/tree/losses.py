@@ -10,11 +10,11 @@ from typing import ClassVar
 import numpy as np
 
 from exacttensor.learn.density.tree.descent import descend
-from exacttensor.learn.density.tree.passes import SquaredNorm, plain_cores
+from exacttensor.learn.density.tree.passes import SquaredNorm
 from exacttensor.learn.density.tree.rank_growth import MAX_FUNCTIONS, PairResidual
 from exacttensor.learn.density.tree.samples import SampleFeatures
 from exacttensor.learn.growth.loss import Score
-from exacttensor.learn.growth.ranks import padded
+from exacttensor.learn.growth.ranks import plain_cores
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -57,7 +57,7 @@ class DensityLoss(ABC):
     def enrich(self, tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
         """Correct the worst pairs of variables, and add a random term for what pairs cannot show."""
         if sum(tensor.shape) > MAX_FUNCTIONS:
-            return padded(tensor, rng, _RANDOM_SHARE)
+            return _padded(tensor, rng)
         tree, cores, count = tensor.tree, plain_cores(tensor), len(self.training)
         norm = SquaredNorm(tree, cores)
         residual, norm_slope = PairResidual(tree, cores, norm), 0.0
@@ -67,7 +67,7 @@ class DensityLoss(ABC):
             norm_slope += in_norm
         residual.add_model(norm_slope)
         ranks = [rank + 1 for rank in tensor.ranks[:-1]] + [1]
-        return residual.corrected(padded(tensor, rng, _RANDOM_SHARE), 1 / (self.curvature * count), ranks)
+        return residual.corrected(_padded(tensor, rng), 1 / (self.curvature * count), ranks)
 
     def score(self, tensor: TreeTensor) -> Score:
         training = float(self._losses(tensor, self.training).mean())
@@ -78,6 +78,13 @@ class DensityLoss(ABC):
         norm = SquaredNorm(tensor.tree, cores).value
         sweeps = samples.sweeps(tensor.tree, cores)
         return np.concatenate([self._terms(sweep.values, norm)[0] for sweep in sweeps])
+
+
+def _padded(tensor: TreeTensor, rng: np.random.Generator) -> TreeTensor:
+    """Return the tensor plus a small random product that favours low degrees."""
+    factors = [rng.standard_normal(size) * 0.7 ** np.arange(size) for size in tensor.shape]
+    term = TreeTensor.from_factors([factor / np.linalg.norm(factor) for factor in factors], tree=tensor.tree)
+    return (tensor + term * (_RANDOM_SHARE * tensor.norm())).truncate()
 
 
 def background_share(rows: int) -> float:

@@ -7,12 +7,6 @@ import numpy as np
 
 from exacttensor.tensors.messages import Overlap, Samples
 from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.tree_tensor import TreeTensor
-
-
-def plain_cores(tensor: TreeTensor) -> list[np.ndarray]:
-    """Return the cores with the tensor's power of two put into the root."""
-    return [*tensor.cores[:-1], np.ldexp(tensor.cores[-1], tensor.exponent)]
 
 
 class SampleValues(Samples):

@@ -13,7 +13,7 @@ from exacttensor.learn.density.variables.axes import Axis, reference_basis
 from exacttensor.learn.density.variables.held_out import RowSplit
 from exacttensor.learn.growth.loop import Adapted, SearchRules, adapt, select
 from exacttensor.learn.growth.loss import Score
-from exacttensor.learn.growth.ranks import AllowedSizes, Importance, resized
+from exacttensor.learn.growth.ranks import AllowedSizes, Importance, cheapest_tree, resized
 from exacttensor.learn.inputs.sampling import FEW_ROWS, SURVEYED_ROWS, growing_samples
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
@@ -54,17 +54,21 @@ def train(
         if search.futile(list(adapted.history)):
             break
         if FEW_ROWS < rows < _MANY_ROWS:  # fewer cannot notice that pruning has gone too far
-            adapted = _simplify(loss, adapted, allowed_sizes, search)
+            adapted = _simplify(loss, adapted, allowed_sizes, search, rng)
         tensor, history = adapted.tensor, adapted.history
     tensor = adapted.tensor
     if search.adapt_tree:  # without loss, and mostly to put the root on the cheapest edge
-        tensor = tensor.search_tree(max_moves=_moves(tensor))
+        tensor = cheapest_tree(tensor)
     loss = loss_type(SampleFeatures(axes, points), SampleFeatures(axes, points[:0]))
     return loss.fit(tensor), adapted
 
 
 def _simplify(
-    loss: DensityLoss, adapted: Adapted[TreeTensor], allowed_sizes: AllowedSizes, search: SearchRules
+    loss: DensityLoss,
+    adapted: Adapted[TreeTensor],
+    allowed_sizes: AllowedSizes,
+    search: SearchRules,
+    rng: np.random.Generator,
 ) -> Adapted[TreeTensor]:
     """Prune harder and harder while the held-out risk allows, and search the tree of each pruned model.
 
@@ -72,19 +76,14 @@ def _simplify(
     """
     levels = (adapted.score.resolution * 2.0**power for power in count(1))
 
-    def pruned(tensor: TreeTensor, level: float) -> TreeTensor:
-        return Importance.of(tensor, allowed_sizes).pruned(level, max_rank=search.max_rank)
-
     def advance(tensor: TreeTensor, score: Score, idle: int) -> tuple[str, TreeTensor]:
         level, smaller = 0.0, tensor
         while smaller.storage >= tensor.storage and level < _HARDEST * score.resolution:
             level = next(levels)
-            smaller = pruned(tensor, level)
+            smaller = Importance.of(tensor, allowed_sizes).pruned(level, search.max_rank)
             if search.adapt_tree and level <= _HARDEST * score.resolution:
-                tolerance = min(np.sqrt(level * smaller.storage / 2) / smaller.norm(), 0.3)
-                tree = smaller.search_tree(tolerance, max_moves=_moves(tensor)).tree
-                if tree != smaller.tree:
-                    smaller = pruned(smaller.to_tree(tree, tolerance / 3), level)
+                moved = Importance.of(smaller, allowed_sizes).on_cheaper_tree(level, rng)
+                smaller = moved.pruned(level, search.max_rank)
         return "pruned" if smaller.tree == tensor.tree else "tree", loss.fit(smaller)
 
     earlier, search = adapted.history, replace(search, patience=2, max_storage=np.inf)
@@ -93,10 +92,6 @@ def _simplify(
     steps = (*earlier, *result.history.steps[len(earlier) + 1 :])
     selected = earlier.selected if result.tensor is adapted.tensor else result.history.selected - 1
     return replace(result, history=replace(earlier, steps=steps, selected=selected))
-
-
-def _moves(tensor: TreeTensor) -> int:
-    return min(60 * tensor.dimension, 3000)
 
 
 def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTree:
