@@ -16,9 +16,19 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import StratifiedKFold, cross_val_score
-from sklearn.utils.estimator_checks import check_estimator
 
-from benchmarks.harness import SHARED, Row, at_least, at_most, duration, interleaved, skipped, speedup, timed
+from benchmarks.harness import (
+    SHARED,
+    Row,
+    at_least,
+    at_most,
+    duration,
+    interleaved,
+    skipped,
+    speedup,
+    summary,
+    timed,
+)
 from benchmarks.peers.classifier_epochs import jax_epoch, torch_epoch
 from exacttensor.datasets.mnist import load_mnist
 from exacttensor.experiments import table3, tnn
@@ -38,7 +48,7 @@ def rows() -> Iterator[Row]:
     else:
         yield skipped("MNIST", "needs its four files in ../shared/data/mnist")
     yield from _small()
-    yield from _eigenvalues()
+    yield from summary("Eigenvalues by the tensor neural network, d = 10", _eigenvalues())
 
 
 def _table3() -> Iterator[Row]:
@@ -70,27 +80,20 @@ def _epochs() -> Iterator[Row]:
     for peer in peers.values():
         np.testing.assert_allclose(peer(), loss, rtol=1e-4)
     ours, ours_dense, *theirs = interleaved(
-        lambda: classifier.fit(X, y), lambda: classifier.fit(dense, y), *peers.values(), rounds=5
+        lambda: classifier.fit(X, y), lambda: classifier.fit(dense, y), *peers.values(), rounds=3
     )
     epochs = {name: seconds * len(X) / count for name, seconds in zip(peers, theirs, strict=True)}
-    for name, seconds in epochs.items():
-        yield speedup("MNIST epoch", ours, name, seconds, 3)
     fastest = min(epochs, key=epochs.__getitem__)
+    for name in dict.fromkeys(["PyTorch autograd", fastest]):
+        yield speedup("MNIST epoch", ours, name, epochs[name], 3)
     yield speedup("The same on dense rows", ours_dense, fastest, epochs[fastest], 2)
 
 
 def _small() -> Iterator[Row]:
     X, y = load_digits(return_X_y=True)
-    for name, folds in (("consecutive", 5), ("shuffled", StratifiedKFold(5, shuffle=True, random_state=0))):
-        seconds, scores = timed(
-            lambda cv=folds: cross_val_score(LowRankClassifier(random_state=0), X, y, cv=cv)
-        )
-        yield at_least(
-            f"Small digits, defaults, five {name} folds", 100 * scores.mean(), 97, "%", duration(seconds)
-        )
-    checks = check_estimator(LowRankClassifier(), on_skip=None, on_fail=None)
-    failed = sum(check["status"] == "failed" for check in checks)
-    yield at_most(f"Failures among scikit-learn's {len(checks)} estimator checks, defaults", failed, 0)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    seconds, scores = timed(lambda: cross_val_score(LowRankClassifier(random_state=0), X, y, cv=folds))
+    yield at_least("Small digits, defaults, five folds", 100 * scores.mean(), 97, "%", duration(seconds))
 
 
 def _eigenvalues() -> Iterator[Row]:

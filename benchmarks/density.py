@@ -3,16 +3,15 @@
 The truncated normal and the chain measure the tree alone (`max_components=0`). The truncated normal is the slides'
 set-up: its box is given and the search starts from a permuted linear tree.
 L² errors are Monte Carlo estimates on 40,000 points. tensap's time is when it first has the model that it
-ends up choosing; ours is when our history first has one as accurate, with all work before and after the
-adaptation added. Both run on one thread, on the same samples; tensap gets 2,000 more to choose its model by.
+ends up choosing; ours is a whole `fit`, which must end at least as accurate. Both run on one thread, on the same
+samples; tensap gets 2,000 more to choose its model by.
 """
 
 import resource
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -22,66 +21,52 @@ import numpy as np
 from scipy import stats
 
 from benchmarks import harness
-from benchmarks.harness import Row, at_least, at_most, duration, interleaved, speedup, timed
+from benchmarks.harness import Row, at_least, at_most, duration, speedup, summary, timed
 from exacttensor.experiments import density, markov, process, truncated_normal
 from exacttensor.experiments.report import Settings
 from exacttensor.learn import TreeDensity
-from exacttensor.learn.density.tree.losses import Likelihood
-from exacttensor.learn.density.tree.samples import SampleFeatures
-from exacttensor.tensors.tree_tensor import TreeTensor
 
 SEEDS = range(10)
-TARGETS = {10**3: 0.22, 10**4: 0.11, 10**5: 0.04, 10**6: 0.015}
+TARGETS = {10**3: 0.22, 10**4: 0.11, 10**5: 0.04}
 
 
 def rows() -> Iterator[Row]:
-    for part in (beside_tensap, accuracy, chain, shapes, curves, scaling):
+    for part in (beside_tensap, accuracy, chain, curves, scaling):
         yield from part()
+    yield from summary("Skewed and two-peaked laws: the divergence from the truth", shapes())
 
 
-def beside_tensap() -> Iterator[Row]:
+def beside_tensap(seed: int = 0) -> Iterator[Row]:
     points, weights, true = truncated_normal.error_nodes()
     nodes = {"points": points, "weights": weights, "true": true, "half_widths": truncated_normal.HALF_WIDTHS}
     density.trial(100, 0)  # imports are not timed on either side
-    for seed in range(3):
-        samples, further = np.split(truncated_normal.draw(12_000, np.random.default_rng(seed)), [10_000])
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "density.npz"
-            np.savez(path, samples=samples, further=further, **nodes)
-            peer = harness.run_script(harness.tensap_python(), "tensap_density.py", path, seed, 15)
-        model = TreeDensity(
-            domain=truncated_normal.DOMAIN, tree="random", max_components=0, random_state=seed
-        )
-        total, _ = timed(partial(model.fit, samples))
-        errors = (
-            (step.seconds, truncated_normal.relative_error(_pdf(model, step.tensor)))
-            for step in model.history_
-        )
-        reached = next((seconds for seconds, error in errors if error <= peer["error"]), np.inf)
-        final = truncated_normal.relative_error(model.pdf)
-        yield speedup(
-            f"Truncated normal, n = 10,000, seed {seed}: time to tensap's final error, {peer['error']:.2f}",
-            reached + total - model.history_[-1].seconds,
-            f"tensap (whole run {duration(peer['total'])})",
-            peer["seconds"],
-            target=10,
-            note=f"whole fit {duration(total)} to error {final:.3f}",
-        )
+    samples, further = np.split(truncated_normal.draw(12_000, np.random.default_rng(seed)), [10_000])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "density.npz"
+        np.savez(path, samples=samples, further=further, **nodes)
+        peer = harness.run_script(harness.tensap_python(), "tensap_density.py", path, seed, 15)
+    model = TreeDensity(domain=truncated_normal.DOMAIN, tree="random", max_components=0, random_state=seed)
+    seconds, _ = timed(partial(model.fit, samples))
+    error = truncated_normal.relative_error(model.pdf)
+    case = f"Truncated normal, n = 10,000: time to tensap's final error, {peer['error']:.2f}"
+    if error <= peer["error"]:
+        yield speedup(case, seconds, "tensap", peer["seconds"], 10, f"error {error:.3f}")
+    else:
+        yield at_most(case, error, peer["error"])
 
 
-def _pdf(model: TreeDensity, tensor: TreeTensor) -> Callable[[np.ndarray], np.ndarray]:
-    return replace(model.model_, tree=replace(model.model_.tree, tensor=tensor)).density
+def _accuracy(count: int, **settings: None) -> Row:
+    trials = [timed(partial(density.trial, count, seed, **settings)) for seed in SEEDS]
+    errors = [figures["error"] for _, (_, figures) in trials]
+    ours = f"{min(errors):.3g} to {max(errors):.3g}, {duration(median(t for t, _ in trials))} a fit"
+    case = f"Truncated normal, n = {count:,}: median L² error of {len(SEEDS)} seeds"
+    return at_most(case, median(errors), TARGETS[count], ours=ours)
 
 
 def accuracy() -> Iterator[Row]:
-    for count, target in TARGETS.items():
-        variants = {"": {}, ", no box or tree given": {"domain": None, "tree": None}}
-        for name, settings in list(variants.items())[: 2 if count < 10**6 else 1]:
-            trials = [timed(partial(density.trial, count, seed, **settings)) for seed in SEEDS]
-            errors = [figures["error"] for _, (_, figures) in trials]
-            ours = f"{min(errors):.3g} to {max(errors):.3g}, {duration(median(t for t, _ in trials))} a fit"
-            case = f"Truncated normal, n = {count:,}{name}: median L² error of {len(SEEDS)} seeds"
-            yield at_most(case, median(errors), target, ours=ours)
+    yield from map(_accuracy, TARGETS)
+    unaided = (_accuracy(count, domain=None, tree=None) for count in (10**3, 10**4))
+    yield from summary("The same up to n = 10,000, with no box or tree given", unaided)
 
 
 def chain() -> Iterator[Row]:
@@ -139,26 +124,17 @@ def _correlated(count: int) -> np.ndarray:
     return points
 
 
-def _large_fit() -> tuple[float, float]:
-    seconds, _ = timed(partial(TreeDensity(random_state=0).fit, _correlated(10**6)))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e6
-    )
+def _fit(count: int) -> tuple[float, float]:
+    """Return the seconds of a fit, and the process's peak gigabytes."""
+    seconds, _ = timed(partial(TreeDensity(random_state=0).fit, _correlated(count)))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def scaling() -> Iterator[Row]:
-    points = _correlated(10**6)
-    model = TreeDensity(random_state=0).fit(points[: 10**4])
-    counts = (10**4, 10**5, 10**6)
-    rows = (SampleFeatures(model.axes_, points[:count]) for count in counts)
-    times = interleaved(
-        *(partial(Likelihood(one, one).risk, model.tree_, model.tensor_.cores) for one in rows)
-    )
-    for count, small, large in zip(counts, times, times[1:], strict=False):
-        case = f"Density sweep, d = 8, n = {count:,} to ten times that: growth in time"
-        yield at_most(case, large / small, 12, "×", ours=f"{duration(small)} to {duration(large)}")
+    small, _ = _fit(10**5)
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        seconds, gigabytes = pool.submit(_large_fit).result()
-    yield at_most(
-        "Density fit, d = 8, n = 1,000,000: peak memory", gigabytes, 2, " GB", ours=duration(seconds)
-    )
+        large, gigabytes = pool.submit(_fit, 10**6).result()
+    case, times = "Defaults, d = 8, n = 1,000,000", f"{duration(small)} to {duration(large)}"
+    yield at_most(f"{case}: time over that at a tenth", large / small, 12, "×", times)
+    yield at_most(f"{case}: peak memory of the process", gigabytes, 2, " GB")

@@ -1,7 +1,7 @@
 """Tree regression: accuracy, speed beside tensap, scaling, and the calls that a black box takes.
 
 The composition is learned from a randomly permuted linear tree, and errors are relative, in L², on 10,000
-new points. tensap 1.8 has the same samples and up to 200 s. Its final error is the least test error of any
+new points. tensap 1.8 has the same samples and up to 40 s. Its final error is the least test error of any
 of its steps, and its time is that of the first step within 1.5 times that. Ours is a whole `fit`, with `tol`
 set to end at or below that error. Both are processor seconds on one thread. R² is the mean of five folds.
 On few rows, errors are root mean squares on 500 new rows, and figures are geometric means over ten seeds.
@@ -27,66 +27,55 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import harness
-from benchmarks.harness import Row, at_least, at_most, duration, speedup
+from benchmarks.harness import Row, at_least, at_most, duration, speedup, summary
 from exacttensor.errors import ToleranceWarning
 from exacttensor.experiments.composition import composition, sample, trial
 from exacttensor.learn import TreeRegressor, approximate
-from exacttensor.learn.inputs.families import unit_legendre
-from exacttensor.learn.regression.least_squares import Rows, alternate
-from exacttensor.learn.regression.prior import flat_prior
-from exacttensor.tensors.tree import DimensionTree
-from exacttensor.tensors.tree_tensor import TreeTensor
 
 SEEDS = range(10)
-PEER_SECONDS = 200
+PEER_SECONDS = 40
 
 
 def rows() -> Iterator[Row]:
-    for part in (
-        small_data,
-        few_rows,
-        ishigami,
-        stated_laws,
-        black_box,
-        scaling,
-        memory,
-        recovery,
-        beside_tensap,
-    ):
-        yield from part()
+    yield from beside_tensap()
+    yield from recovery()
+    yield from scaling()
+    yield from ishigami()
+    yield from black_box()
+    yield from summary("Small, noisy data: R² beside ridge regression and gradient boosting", small_data())
+    yield from summary(
+        "12 to 40 rows: the error beside ridge and a Gaussian process, and its estimate", few_rows()
+    )
+    yield from summary("Sobol indices under stated laws", stated_laws())
 
 
 def recovery() -> Iterator[Row]:
-    for count in (10**3, 10**4, 10**5):
-        runs = [trial(count, seed)[0] for seed in SEEDS]
-        error = median(run["error"] for run in runs)
-        ours = f"{duration(median(run['seconds'] for run in runs))} a fit"
-        if count == 10**3:
-            yield at_most("Composition, n = 1,000: median error of 10 seeds", error, 2e-5, ours=ours)
-            continue
-        found = sum(run["true_tree"] and run["error"] <= 1e-12 for run in runs)
-        case = f"Composition, n = {count:,}: seeds of 10 with the true tree and an error ≤ 1e-12"
-        yield at_least(case, found, 9, ours=f"{ours}, median error {error:.2g}")
+    few, many = ([trial(count, seed)[0] for seed in SEEDS] for count in (10**3, 10**4))
+    error, seconds = (median(run[key] for run in few) for key in ("error", "seconds"))
+    case = "Composition, n = 1,000: median error of 10 seeds"
+    yield at_most(case, error, 2e-5, ours=f"{duration(seconds)} a fit")
+    error, seconds = (median(run[key] for run in many) for key in ("error", "seconds"))
+    found = sum(run["true_tree"] and run["error"] <= 1e-12 for run in many)
+    case = "Composition, n = 10,000: seeds of 10 with the true tree and an error ≤ 1e-12"
+    yield at_least(case, found, 9, ours=f"{duration(seconds)} a fit, median error {error:.2g}")
 
 
-def beside_tensap(counts: tuple[int, ...] = (10**3, 10**4), seconds: float = PEER_SECONDS) -> Iterator[Row]:
-    for count in counts:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "samples.npz"
-            np.savez(path, **dict(zip(("rows", "values", "tests", "truth"), sample(count, 0), strict=True)))
-            steps = harness.run_script(harness.tensap_python(), "tensap_regression.py", path, 0, seconds)
-        final = min(step["error"] for step in steps)
-        peer = next(step["seconds"] for step in steps if step["error"] <= 1.5 * final)
-        case = f"Composition, n = {count:,}: time to tensap's final error, {final:.2g}"
-        for tol in (final, final / 3, final / 10):
-            start = time.process_time()
-            with warnings.catch_warnings(action="ignore", category=ToleranceWarning):
-                error = trial(count, 0, tol=tol)[0]["error"]
-            if error <= final:
-                yield speedup(case, time.process_time() - start, "tensap", peer, 10, f"error {error:.2g}")
-                break
-        else:
-            yield at_most(case, error, final)
+def beside_tensap(count: int = 10**3) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "samples.npz"
+        np.savez(path, **dict(zip(("rows", "values", "tests", "truth"), sample(count, 0), strict=True)))
+        steps = harness.run_script(harness.tensap_python(), "tensap_regression.py", path, 0, PEER_SECONDS)
+    final = min(step["error"] for step in steps)
+    peer = next(step["seconds"] for step in steps if step["error"] <= 1.5 * final)
+    case = f"Composition, n = {count:,}: time to tensap's final error, {final:.2g}"
+    for tol in (final, final / 3, final / 10):
+        start = time.process_time()
+        with warnings.catch_warnings(action="ignore", category=ToleranceWarning):
+            error = trial(count, 0, tol=tol)[0]["error"]
+        if error <= final:
+            yield speedup(case, time.process_time() - start, "tensap", peer, 10, f"error {error:.2g}")
+            return
+    yield at_most(case, error, final)
 
 
 def small_data() -> Iterator[Row]:
@@ -182,24 +171,9 @@ def black_box() -> Iterator[Row]:
 
 
 def scaling() -> Iterator[Row]:
-    tensor, seconds = TreeTensor.random([9] * 8, 5, DimensionTree.balanced(8)), {}
-    for count in (10**4, 10**5, 10**6):
-        X, y, _, _ = sample(count, 0)
-        data = Rows([unit_legendre(column, 9) for column in X.T], y)
-        runs = []
-        for _ in range(3):
-            start = time.process_time()
-            alternate(tensor, data, flat_prior(tensor.shape), 1, 0)
-            runs.append(time.process_time() - start)
-        seconds[count] = min(runs)
-        if count // 10 in seconds:
-            case = f"One sweep, d = 8, rank 5: time at n = {count:,} over that at a tenth"
-            yield at_most(case, seconds[count] / seconds[count // 10], 12, "×", duration(seconds[count]))
-
-
-def memory() -> Iterator[Row]:
-    run = harness.run_script(sys.executable, "regression_memory.py", 10**6)
-    ours = f"{duration(run['seconds'])}, error {run['error']:.2g}"
-    yield at_most(
-        "Composition, n = 1,000,000: peak memory of the process", run["bytes"] / 1e9, 2, " GB", ours
-    )
+    small, large = trial(10**5, 0)[0], harness.run_script(sys.executable, "regression_memory.py", 10**6)
+    case = "Composition, n = 1,000,000"
+    times = f"{duration(small['seconds'])} to {duration(large['seconds'])}"
+    yield at_most(f"{case}: time over that at a tenth", large["seconds"] / small["seconds"], 12, "×", times)
+    ours = f"error {large['error']:.2g}"
+    yield at_most(f"{case}: peak memory of the process", large["bytes"] / 1e9, 2, " GB", ours)

@@ -1,7 +1,7 @@
 """The learners, with their defaults, on awkward data sets.
 
-Each row is one fit, scored on 2,000 new rows (a third of the rows, for scikit-learn's sets) beside a formula or
-the better of two baselines. The sets were made after the defaults were first chosen; several then showed faults
+Each target is for one fit, scored on 2,000 new rows (a third of the rows, for scikit-learn's sets) beside a formula
+or the better of two baselines. The sets were made after the defaults were first chosen; several then showed faults
 that were mended, so they guard against those faults and are no longer a blind test.
 """
 
@@ -19,7 +19,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import Row, at_least, at_most, duration, timed
+from benchmarks.harness import Row, at_least, at_most, duration, summary, timed
 from exacttensor.errors import OutlierWarning, ToleranceWarning
 from exacttensor.learn import LowRankClassifier, TreeRegressor, approximate
 
@@ -30,8 +30,13 @@ WEIGHTS = np.random.default_rng(3).normal(size=50)
 
 
 def rows() -> Iterator[Row]:
-    for part in (regressions, contrasts, classifications, black_boxes):
-        yield from part()
+    yield from summary(f"Regression: R² within {SLACK} of the better of ridge and boosting", regressions())
+    yield from summary("Quantile, absolute and Poisson contrasts: no more error than boosting", contrasts())
+    yield from summary(
+        f"Classification: balanced accuracy within {SLACK} of the better of logistic regression and boosting",
+        classifications(),
+    )
+    yield from summary("Black boxes with kinks, offsets, noise and rare events", black_boxes())
 
 
 def _draw(count: int, dimension: int, law: str, *parameters: float) -> np.ndarray:

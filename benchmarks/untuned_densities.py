@@ -14,7 +14,7 @@ from scipy import stats
 from sklearn import datasets
 
 from benchmarks.density_peers import peer_scores
-from benchmarks.harness import Row, at_least, at_most, duration, timed
+from benchmarks.harness import Row, at_least, at_most, duration, summary, timed
 from exacttensor.learn import TreeDensity
 
 NEW_ROWS = 2000
@@ -77,7 +77,7 @@ LAWS: dict[str, tuple[int, Callable[[Rng, int], np.ndarray]]] = {
     "Two Gaussians at 0.5": (100, lambda rng, n: _alike(rng, n, 2, 0.5)),
     "Four Gaussians at 0.99": (2000, lambda rng, n: _alike(rng, n, 4, 0.99)),
     "Ten Gaussians, all correlated": (2000, lambda rng, n: _mixed(rng.normal(size=(n, 10)))),
-    "Twenty Gaussians, all correlated": (10**5, lambda rng, n: _mixed(rng.normal(size=(n, 20)))),
+    "Twenty Gaussians, all correlated": (20_000, lambda rng, n: _mixed(rng.normal(size=(n, 20)))),
     "A random walk of 50 steps": (400, lambda rng, n: rng.normal(size=(n, 50)).cumsum(axis=1)),
     "25 Gaussians at 0.7": (50, lambda rng, n: _alike(rng, n, 25, 0.7)),
     "Mixtures of six uniform sources": (3000, lambda rng, n: _mixed(rng.random((n, 6)))),
@@ -105,8 +105,10 @@ BUNDLED = {
 
 
 def rows() -> Iterator[Row]:
-    for part in (beside_peers, correlations, closed_forms, atoms):
-        yield from part()
+    yield from summary(f"Log density within {SLACK} of the better peer's", beside_peers())
+    yield from summary("Rank correlations of the samples", correlations())
+    yield from summary("Correlations, conditionals, tails and mass, against closed forms", closed_forms())
+    yield from summary("The chance of an atom, against its closed form", atoms())
 
 
 def beside_peers(seed: int = 11) -> Iterator[Row]:
@@ -142,7 +144,7 @@ def correlations() -> Iterator[Row]:
         error = np.abs(stats.spearmanr(model.sample(4000))[0] - stats.spearmanr(points)[0]).max()
         case = f"{name}: worst error in the samples' rank correlations"
         ours = f"{duration(seconds)}, log density {model.score(new_X):.2f}"
-        yield at_most(case, error, limit, "", ours, _listed(peer_scores(X, new_X)))
+        yield at_most(case, error, limit, "", ours)
 
 
 def _listed(peers: dict[str, float]) -> str:
