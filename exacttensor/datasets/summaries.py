@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ _STATISTIC = re.compile(rf"(?i)({_WORDS})\b.*")
 _BARE_STATISTIC = re.compile(rf"(?i)({_WORDS})[:.]?")
 _ALSO_A_NAME = re.compile(r"(?i)(min(imum)?|max(imum)?|count|n|sd|var|range)\b.*")
 
-_Statistics = Sequence[Callable[..., Any]]
+_Statistics = Sequence[Callable[[np.ndarray], float | np.floating]]
 _TELLING: _Statistics = (np.sum, np.mean, np.std, lambda x: np.std(x, ddof=1))
 _ORDINARY: _Statistics = (np.min, np.max, np.ptp, len, np.var, lambda x: np.var(x, ddof=1))
 """Samples can equal these: the last row of a factorial design is its maximum."""
@@ -73,7 +72,7 @@ def _is_named(labels: Sequence[Sequence[str]], row: int) -> bool:
 
 @np.errstate(all="ignore")
 def _matches(
-    columns: Sequence[np.ndarray], end: int, statistic: Callable[..., Any]
+    columns: Sequence[np.ndarray], end: int, statistic: Callable[[np.ndarray], float | np.floating]
 ) -> Iterator[tuple[int, float]]:
     """Yield the rows from `end` on that equal a statistic of those before, to their last digit, and its chance."""
     chances = dict.fromkeys(range(end, len(columns[0])), 1.0)
@@ -82,7 +81,7 @@ def _matches(
         above = column[:end][np.isfinite(column[:end])]
         if len(above) < 3 or not np.ptp(above):
             continue
-        expected = statistic(above)
+        expected = float(statistic(above))
         for row in [row for row in chances if np.isfinite(column[row])]:
             digits = Decimal(repr(float(column[row]))).normalize().as_tuple().exponent
             unit = max(10.0 ** min(int(digits), 0), 1e-9 * abs(expected))

@@ -1,15 +1,15 @@
 """CSV output that a spreadsheet opens as it was meant."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exacttensor.errors import NonFiniteError
 from exacttensor.tabulation import csv_columns
 
 
-def csv_text(columns: Mapping[str, Any], copied: Collection[str] = ()) -> str:
+def csv_text(columns: Mapping[str, ArrayLike], copied: Collection[str] = ()) -> str:
     """Return the columns as CSV. Numbers keep every bit; names and labels stay text in a spreadsheet.
 
     In the `copied` columns, text that is a plain number is written as it stands.

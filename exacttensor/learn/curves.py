@@ -2,16 +2,21 @@
 
 from copy import copy
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64
+from exacttensor.checks import Seed
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.density.estimator import Density
 from exacttensor.learn.inputs.columns import as_data_frame
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _EXPANSION = ("mean", "modes", "deviations", "variance_share")
 
@@ -38,13 +43,13 @@ class Curves(Learner):
     _density_class: ClassVar[type[Density]] = Density
 
     def __init__(
-        self, modes: float = 0.9, *, density: Density | None = None, random_state: Any = None
+        self, modes: float = 0.9, *, density: Density | None = None, random_state: Seed = None
     ) -> None:
         self.modes = modes
         self.density = density
         self.random_state = random_state
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn from curves on one grid, a row each."""
         from sklearn.decomposition import PCA
 
@@ -79,12 +84,12 @@ class Curves(Learner):
             # A repeated curve is an atom, so its scores must not depend on how a batch was rounded.
             return FLOAT64.array(scores.round(10))
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the (n, modes) scores of curves."""
         self._check_fitted("density_")
         return self._scores(self._validated(X, dtype=np.float64, reset=False))
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return the curves that have these scores."""
         self._check_fitted("density_")
         scores = FLOAT64.array(np.asarray(X, float))
@@ -94,16 +99,18 @@ class Curves(Learner):
             )
         return self.mean_ + (scores * self.deviations_) @ self.modes_
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Return the log density of each curve's scores; what lies outside the modes does not count."""
         scores = self.transform(X)
         return self.density_.score_samples(scores)
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
-    def sample(self, n_samples: int = 1, random_state: Any = None, *, as_frame: bool = False) -> Any:
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, *, as_frame: bool = False
+    ) -> "np.ndarray | pd.DataFrame":
         """Return (n_samples, points) new curves."""
         self._check_fitted("density_")
         curves = self.inverse_transform(self.density_.sample(n_samples, random_state))

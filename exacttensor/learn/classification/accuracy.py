@@ -1,9 +1,9 @@
 """How often a classifier is right on rows that it has not seen."""
 
 import warnings
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from exacttensor.arithmetic.precision import locked
 from exacttensor.checks import generator
@@ -13,7 +13,7 @@ from exacttensor.learn.inputs.sampling import split_rows
 
 
 def held_out_accuracy(
-    classifier: Classifier, frame: Any, y: np.ndarray, weights: np.ndarray | None
+    classifier: Classifier, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[float, int] | None:
     """Return the accuracy on a fifth of a data frame's rows of a copy fitted to the others, and their number.
 

@@ -3,9 +3,8 @@
 import numpy as np
 
 from exacttensor.learn.classification.model import log_softmax
+from exacttensor.learn.growth.loss import MOST_ITERATIONS
 from exacttensor.optimize import LBFGS, minimise
-
-_STEPS = 40
 
 
 def succession_smoothing(count: int) -> float:
@@ -30,4 +29,5 @@ def best_factors(
         return loss, [2 * parameters[0] * gradient]
 
     # No step of unit length from this start lands on zero, where the gradient in the roots vanishes.
-    return minimise(objective, [np.full(len(logits), 1.5)], LBFGS(tolerance=1e-9), _STEPS).parameters[0] ** 2
+    start = np.full(len(logits), 1.5)
+    return minimise(objective, [start], LBFGS(tolerance=1e-9), MOST_ITERATIONS).parameters[0] ** 2

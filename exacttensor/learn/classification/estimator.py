@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exacttensor.arithmetic import FLOAT64
 from exacttensor.arithmetic.scaled import Scaled
-from exacttensor.checks import generator, one_of, positive, whole
+from exacttensor.checks import Seed, generator, one_of, positive, whole
 from exacttensor.errors import InputError, MismatchError
 from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.learn.classification.labelled_rows import LabelledRows
@@ -20,10 +20,10 @@ from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.one_hot import OneHot
 from exacttensor.learn.classification.training import Training, train
-from exacttensor.learn.classification.tuning import Choice, best_choice
+from exacttensor.learn.classification.tuning import USUAL_STEPS, Choice, best_choice
 from exacttensor.learn.inputs.columns import categorical_flags
 from exacttensor.learn.inputs.sampling import FEW_ROWS
-from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed
+from exacttensor.learn.inputs.settings import ColumnChoice, Domains
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
 
@@ -93,7 +93,7 @@ class Classifier(Learner):
     label_smoothing: float = 0.1
     alpha: float = 0.1
     linear: bool = True
-    class_weight: str | Mapping[Any, float] | None = None
+    class_weight: str | Mapping[str, float] | Mapping[int, float] | None = None
     dtype: str = "float32"
     random_state: Seed = None
     verbose: bool = False
@@ -196,18 +196,16 @@ class Classifier(Learner):
     def _trainings(self, count: int, box: FeatureBox, survey: np.ndarray) -> list[Training]:
         """Return the settings to choose from: disturbed rows and sparse coefficients, then neither."""
         batch_size = whole(self.batch_size, "batch_size", 1)
-        usual = min(max(1400 // math.ceil(count / batch_size), 10), 200)
-        if self.learning_rate == 0:
-            raise InputError("learning_rate must be positive, not 0")
+        usual = min(max(USUAL_STEPS // math.ceil(count / batch_size), 10), 200)
         plain = Training(
             epochs=whole(usual if self.epochs is None else self.epochs, "epochs", 1),
             batch_size=batch_size,
-            learning_rate=positive(self.learning_rate, "learning_rate", math.inf, or_zero=True),
+            learning_rate=positive(self.learning_rate, "learning_rate"),
             noise=positive(self.noise or 0, "noise", 1, or_zero=True),
             dropout=positive(self.dropout or 0, "dropout", 1, or_zero=True),
-            sparsity=positive(self.sparsity or 0, "sparsity", math.inf, or_zero=True),
+            sparsity=positive(self.sparsity or 0, "sparsity", or_zero=True),
             label_smoothing=positive(self.label_smoothing, "label_smoothing", 1, or_zero=True),
-            alpha=positive(self.alpha, "alpha", math.inf, or_zero=True),
+            alpha=positive(self.alpha, "alpha", or_zero=True),
             verbose=bool(self.verbose),
         )
         candidates = []

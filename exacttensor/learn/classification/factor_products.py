@@ -1,8 +1,8 @@
 """Products of the factors f[j, s, i] = 1 + Σₖ features[j, k, s] · coefficients[j, k, i] over j.
 
 Here j is a variable, k one of its b features, s a sample and i a term. Where `active[j, s]` is false the
-factor is one, whatever its features; None is true everywhere. Large problems go to `factor_kernels`, which
-skips those ones.
+factor is one, whatever its features; None is true everywhere. Large problems go to compiled kernels, which
+skip those ones.
 
 A factor below one rounding unit in size, which is noise from the sum with 1, is kept away from zero.
 No factor is zero then, and the product of all the others is the whole product divided by it.

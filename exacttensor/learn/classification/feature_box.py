@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from exacttensor.bases.interval import Interval
-from exacttensor.errors import InputError, LimitError
+from exacttensor.errors import LimitError
 from exacttensor.learn.inputs.features import MAX_VALUE, check_inside, float_ends
 from exacttensor.learn.inputs.transforms import evening_warp
 
@@ -50,7 +50,7 @@ class FeatureBox:
         low, high = ordered[[strays, -1 - strays]].astype(float)
         reach = np.where(high > low, 2 * (high - low), np.inf)
         lower, upper = np.maximum(least, low - reach), np.minimum(greatest, high + reach)
-        ends = cache(_ends)
+        ends = cache(lambda interval: float_ends(interval, "a feature"))
         for j, interval in enumerate(domains):
             if interval is not None:
                 lower[j], upper[j] = ends(interval)
@@ -89,18 +89,23 @@ class FeatureBox:
         X[:, variables.astype(int)] = np.arcsinh(ratios.clip(-MAX_VALUE, MAX_VALUE))
         return X
 
+    @cached_property
+    def _frame(self) -> tuple[np.ndarray, np.ndarray, type]:
+        """The box's centre, its radius (infinite for a constant), and the narrowest float that holds them."""
+        centre, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
+        sizes = np.append(np.abs(centre) + radius, radius[radius > 0])
+        moderate = ((sizes == 0) | ((sizes > 1e-30) & (sizes < 1e30))).all()
+        return centre, np.where(radius > 0, radius, np.inf), np.float32 if moderate else np.float64
+
     def coordinates(self, X: np.ndarray, dtype: np.dtype | type) -> np.ndarray:
         """Return the rows X, and after them the anchor, as (d, n + 1) coordinates clipped to [−1, 1]."""
-        X = self._warp(X)
-        centre, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
-        work = np.result_type(X, dtype)  # holds the data exactly, so that a large offset cancels first
-        sizes = np.append(np.abs(centre) + radius, radius[radius > 0])
-        if not ((sizes == 0) | ((sizes > 1e-30) & (sizes < 1e30))).all():  # the box is beyond float32
-            work = np.result_type(work, np.float64)
+        X, (centre, radius, narrowest) = self._warp(X), self._frame
+        # This type holds the data exactly, so that a large offset cancels first.
+        work = np.result_type(X, dtype, narrowest)
         points = np.concatenate([X, self.anchor[None]], dtype=work)
         with np.errstate(over="ignore"):
             points -= centre.astype(work)
-            points /= np.where(radius > 0, radius, np.inf).astype(work)
+            points /= radius.astype(work)
         return points.clip(-1, 1, out=points).astype(dtype, copy=False).T
 
     def blur(self, survey: np.ndarray) -> float:
@@ -116,9 +121,3 @@ class FeatureBox:
         np.fill_diagonal(squares, np.inf)
         nearest = max(np.median(squares.min(axis=1)), 0)
         return math.sqrt(min(1.5**2 * nearest, 0.75**2 * lengths.mean()) / points.shape[1])
-
-
-def _ends(interval: Interval) -> tuple[float, float]:
-    if not interval.bounded:
-        raise InputError(f"domain must be bounded, not {interval}")
-    return float_ends(interval, "a feature")

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import InputError
@@ -23,7 +23,7 @@ class LabelledRows:
     classes: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray, sample_weight: Any) -> "LabelledRows":
+    def of(cls, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None) -> "LabelledRows":
         """Return the rows of positive weight."""
         weights = row_weights(sample_weight, len(X))
         weights = np.ldexp(weights, -np.frexp(weights.max())[1])
@@ -56,7 +56,7 @@ class LabelledRows:
         """Return each class's share of the weight."""
         return np.bincount(self.labels, self.weights, len(self.classes)) / self.weights.sum()
 
-    def targets(self, smoothing: float = 0.0, dtype: Any = float) -> np.ndarray:
+    def targets(self, smoothing: float = 0.0, dtype: DTypeLike = float) -> np.ndarray:
         """Return (n, classes): each row's weight at its class, but for a share that is spread over all."""
         targets = np.full((len(self), len(self.classes)), smoothing / len(self.classes), dtype, order="F")
         targets[np.arange(len(self)), self.labels] += 1 - smoothing

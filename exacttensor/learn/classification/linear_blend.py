@@ -16,6 +16,7 @@ from exacttensor.learn.classification.feature_box import FeatureBox
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import LinearPart, MultiOutputModel, log_softmax
 from exacttensor.learn.classification.training import Training, train
+from exacttensor.learn.growth.loss import MOST_ITERATIONS
 from exacttensor.optimize import LBFGS, minimise
 
 MOST_WORK = 2**25
@@ -25,9 +26,7 @@ PENALTIES = 2 * 5.0 ** -np.arange(6)
 """Weights of ½‖slopes‖² against the summed loss, for features of deviation one. β stands in for larger ones."""
 
 STIFFNESS = 12.0  # holds α and β near their start where a few dozen rows cannot settle them
-_STEPS = 60
 _LEAST_DEVIATION = 0.01  # in coordinates, so that a feature that is almost always blank is not blown up
-_CONSTANT = 3.0  # as a feature; a large one is penalised little
 
 
 def is_moderate(rows: LabelledRows, features: int) -> bool:
@@ -51,8 +50,8 @@ def pooled(
     logits = np.stack([np.maximum(np.concatenate(products), -50) - prior, lines])
     held_out = rows[np.nonzero(folds)[1]]
     targets = held_out.targets()
-    targets += (
-        succession_smoothing(len(rows)) / 2 * (targets.sum(axis=1, keepdims=True) * rows.shares() - targets)
+    targets += succession_smoothing(len(rows)) * (
+        targets.sum(axis=1, keepdims=True) * rows.shares() - targets
     )
     alpha, beta = best_factors(logits, targets, prior, STIFFNESS).tolist()
     return replace(
@@ -73,7 +72,7 @@ def _regression(
     """
     points, prior = box.coordinates(rows.X, np.float64)[:, :-1], np.log(rows.shares())[:, None]
     means, deviations = points.mean(axis=1), np.maximum(points.std(axis=1), _LEAST_DEVIATION)
-    features = np.vstack([(points - means[:, None]) / deviations[:, None], np.full(len(rows), _CONSTANT)])
+    features = np.vstack([(points - means[:, None]) / deviations[:, None], np.ones(len(rows))])
     targets = np.ascontiguousarray(rows.targets().T)
     seen = targets * np.vstack([~folds, np.ones(len(rows), bool)])[:, None]
     weights = seen.sum(axis=1, keepdims=True)
@@ -86,11 +85,11 @@ def _regression(
 
     least, best = math.inf, np.zeros((len(seen), len(prior), len(features)))
     for penalty in PENALTIES:
-        (slopes,) = minimise(partial(objective, penalty), [best], LBFGS(6, 1e-5), _STEPS).parameters
+        (slopes,) = minimise(partial(objective, penalty), [best], LBFGS(6, 1e-5), MOST_ITERATIONS).parameters
         loss = -np.vdot(log_softmax(slopes @ features + prior, axis=1), targets - seen)
         if loss >= least:
             break
         least, best = loss, slopes
     slopes = best[-1, :, :-1] / deviations
     held_out = (best[:-1] @ features).mT[folds]
-    return least, LinearPart(box, slopes.T), _CONSTANT * best[-1, :, -1] - slopes @ means, held_out
+    return least, LinearPart(box, slopes.T), best[-1, :, -1] - slopes @ means, held_out

@@ -8,7 +8,7 @@ and a variable at its anchor costs nothing.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -97,8 +97,7 @@ class MultiOutputModel:
 
     def to_record(self) -> Record:
         """Return the model as data."""
-        linear = self.linear and {"box": vars(self.linear.box), "slopes": self.linear.slopes}
-        return {**vars(self), "box": vars(self.box), "linear": linear}
+        return asdict(self)
 
     @classmethod
     def from_record(cls, record: Record) -> "MultiOutputModel":
@@ -157,9 +156,8 @@ class MultiOutputModel:
         weights, _, *layers = self.parameters
         factors, signals = self._factors(X, compiled, disturbance)
         products = factors.product()
-        logarithms = log_softmax(
-            (weights.T @ products.T).T
-        )  # in Fortran order, sums over few classes are fast
+        # In Fortran order, sums over few classes are fast.
+        logarithms = log_softmax((weights.T @ products.T).T)
         # Probabilities far below a rounding unit would be subnormal further on, which is slow.
         residuals = (
             np.exp(np.maximum(logarithms, -40)) * targets.sum(axis=1, keepdims=True) - targets

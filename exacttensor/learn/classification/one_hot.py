@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from exacttensor.bases.interval import Interval
 from exacttensor.errors import ExtrapolationWarning
 from exacttensor.learn.inputs.columns import checked_levels
-from exacttensor.learn.inputs.settings import given_domains
+from exacttensor.learn.inputs.settings import Domains, given_domains
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class OneHot:
             blocks.append(x)
         return np.hstack(blocks)
 
-    def domains(self, domain: Any, names: Sequence[str]) -> list[Interval | None]:
+    def domains(self, domain: Domains, names: Sequence[str]) -> list[Interval | None]:
         """Return a domain for each feature, given one for all the columns or one each."""
         pairs = zip(given_domains(domain, names), self.tallies, strict=True)
         unit = Interval.of((0, 1))

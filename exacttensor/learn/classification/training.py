@@ -12,13 +12,13 @@ from exacttensor.errors import DivergenceError
 from exacttensor.learn.classification.calibration import best_factors, succession_smoothing
 from exacttensor.learn.classification.labelled_rows import LabelledRows
 from exacttensor.learn.classification.model import Disturbance, MultiOutputModel
+from exacttensor.learn.inputs.sampling import FEW_ROWS
 from exacttensor.optimize import Adam, minimise
 from exacttensor.optimize.schedules import one_cycle
 from exacttensor.progress import progress_bar
 
 # One row with a large product must not fill Adam's second moments for the next thousand steps.
 MAX_GRADIENT_NORM = 1.0
-CALIBRATION_BATCHES = 16
 
 # Far below Adam's ε, yet it keeps the moments of a rarely active variable from turning subnormal and slow.
 _TRICKLE = 1e-15
@@ -72,8 +72,9 @@ def train(
 
     def batches(smoothing: float) -> Iterator[tuple[np.ndarray, np.ndarray, Disturbance]]:
         while True:
-            for places in np.array_split(rng.permutation(len(data)), count):
-                batch = data[places]
+            order = rng.permutation(len(data))
+            for first in range(count):
+                batch = data[order[first::count]]
                 yield batch.X, batch.targets(smoothing, dtype), training.disturbance(batch.X.shape[::-1], rng)
 
     # Full smoothing would give a rare class more weight on the other classes' rows than on its own.
@@ -108,7 +109,7 @@ def train(
             pairs = [
                 (model.logits(rows, compiled, disturbance), targets)
                 for rows, targets, disturbance in islice(
-                    batches(succession_smoothing(len(data))), CALIBRATION_BATCHES
+                    batches(succession_smoothing(len(data))), 1 + FEW_ROWS // training.batch_size
                 )
             ]
             logits, targets = map(np.concatenate, zip(*pairs, strict=True))

@@ -18,7 +18,8 @@ from exacttensor.learn.inputs.sampling import split_rows
 
 LEAST_ROWS = 100
 MOST_ROWS = 8192
-SHORT_STEPS, LONG_STEPS = 350, 1400
+USUAL_STEPS = 1400
+"""Of a whole run, and of a long pilot. A short one takes a quarter."""
 STANDARD_ERRORS = 1.5
 
 
@@ -49,8 +50,7 @@ def best_choice(
     @cache
     def scores(choice: Choice, long: bool = False) -> np.ndarray:
         model, training = run_of(choice)
-        steps = training.epochs * training.batches(len(rows))
-        steps = min(steps, LONG_STEPS) if long else min(steps // 4, SHORT_STEPS)
+        steps = min(training.epochs * training.batches(len(rows)), USUAL_STEPS) // (1 if long else 4)
         brief = replace(training, epochs=max(steps // training.batches(len(fitted)), 1), verbose=False)
         pilot, _ = train(model, fitted, brief, np.random.default_rng(seed))
         return held_out.brier(np.exp(pilot.log_probabilities(held_out.X)))

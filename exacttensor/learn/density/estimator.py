@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exacttensor.checks import generator, one_of, whole
+from exacttensor.checks import Seed, generator, one_of, whole
 from exacttensor.errors import ExtrapolationWarning, InputError, LimitError, MismatchError, NonFiniteError
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.density.law import Law
@@ -30,7 +30,7 @@ from exacttensor.learn.density.variables.read import checked_value, choose_axes
 from exacttensor.learn.growth.history import History
 from exacttensor.learn.growth.loop import SearchRules
 from exacttensor.learn.inputs import columns
-from exacttensor.learn.inputs.settings import Domains, Seed
+from exacttensor.learn.inputs.settings import Domains, Variable
 from exacttensor.learn.learner import Learner
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table, some
@@ -40,6 +40,7 @@ from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 MAX_VARIABLES = 256
@@ -198,7 +199,9 @@ class Density(Learner):
             [model.cumulative(block) for block in np.array_split(points, 1 + len(points) // 512)]
         )
 
-    def sample(self, n_samples: int = 1, random_state: Seed = None, *, as_frame: bool = False) -> Any:
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, *, as_frame: bool = False
+    ) -> "np.ndarray | pd.DataFrame":
         """Return (n_samples, d) draws. Labels come as their positions in `labels_`, unless `as_frame`.
 
         Without a `random_state` the estimator's own is used, so a seeded estimator repeats its draws.
@@ -210,14 +213,13 @@ class Density(Learner):
         points = law.outer(law.blend.sample(count, rng))
         return columns.as_data_frame(points, self._names(), self.labels_) if as_frame else points
 
-    def marginal(self, variables: Any) -> Self:
+    def marginal(self, variables: Variable | Sequence[Variable]) -> Self:
         """Return the density of some variables, given by name or position, in that order."""
         law = self._law("marginals")
-        single = isinstance(variables, str | Integral)
-        kept = self._positions([variables] if single else variables)
+        kept = self._positions([variables] if isinstance(variables, str | int | Integral) else variables)
         return self._derived(law.marginal(kept), kept)
 
-    def conditional(self, given: Mapping[Any, Any]) -> Self:
+    def conditional(self, given: Mapping[str, float | str] | Mapping[int, float | str]) -> Self:
         """Return the density of the other variables, given {name or position: value}."""
         law = self._law("conditionals")
         positions = self._positions(list(given))
@@ -225,9 +227,11 @@ class Density(Learner):
         if not kept:
             raise InputError("every variable is given, so none is left to have a density")
         names, atoms, rare = self._names(), self.atoms_, False
-        values = dict(zip(positions, given.values(), strict=True))
-        for position, value in values.items():
-            if not (isinstance(value, Real) and value in atoms.get(position, ())):
+        values: dict[int, float] = {}
+        for position, value in zip(positions, given.values(), strict=True):
+            if isinstance(value, Real) and value in atoms.get(position, ()):
+                values[position] = float(value)
+            else:
                 values[position] = checked_value(self.axes_[position], value, names[position])
                 rare |= self.axes_[position].is_remote(values[position])
         found = law.conditional(values)
@@ -353,7 +357,7 @@ class Density(Learner):
             )
         return Law(self.model_, self._stand_ins)
 
-    def _names(self) -> list[Any]:
+    def _names(self) -> list[Variable]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
     def _leaf_names(self) -> list[str]:
@@ -363,7 +367,7 @@ class Density(Learner):
         )
         return [*names, *flags]
 
-    def _positions(self, variables: Sequence[Any]) -> list[int]:
+    def _positions(self, variables: Sequence[Variable]) -> list[int]:
         positions = [columns.position_of(variable, self._names()) for variable in variables]
         if not positions or len(set(positions)) < len(positions):
             raise InputError(f"name at least one variable, and none twice, not {list(variables)}")

@@ -26,8 +26,6 @@ _SUSPECT = 1e4
 """An inner channel whose square is below this many times the held-out risk must prove itself."""
 _LARGE = 1000
 _ROUNDING = 2e-15
-_MARGIN = 0.25
-"""Risks closer than this many standard errors of their difference count as equal."""
 
 
 @dataclass(frozen=True)
@@ -183,4 +181,4 @@ def select(
 
 def clearly_lower(score: Score, other: Score, margin: float = 0.0) -> bool:
     """Say whether one held-out risk is below another by `margin`, beyond the scatter of their rows."""
-    return clear_gain(other.held_out - score.held_out, _MARGIN, margin)
+    return clear_gain(other.held_out - score.held_out, margin=margin)

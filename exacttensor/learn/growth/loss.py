@@ -9,6 +9,12 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 
 SETTLED = 0.02
 """An iteration stops once it gains this share of what its parameters gain by fitting noise."""
+MOST_ITERATIONS = 60
+"""An iteration of EM or L-BFGS that has not settled by then ends all the same."""
+NEGLIGIBLE = 1e-3
+"""A gain in a mean log density."""
+_TIED = 0.25
+"""Risks closer than this many standard errors of their difference count as equal."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,6 @@ class SampleLoss(Protocol):
         """Return the training and held-out losses."""
 
 
-def clear_gain(gains: np.ndarray, standard_errors: float, margin: float = 0.0) -> bool:
+def clear_gain(gains: np.ndarray, standard_errors: float = _TIED, margin: float = 0.0) -> bool:
     """Say whether the mean of held-out rows' gains passes `margin` by so many of its standard errors."""
     return bool(gains.mean() > margin + standard_errors * gains.std() / np.sqrt(len(gains)))

@@ -7,9 +7,10 @@ import numpy as np
 
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.indicator import Indicator
+from exacttensor.learn.inputs.columns import ROWS_PER_LEVEL
 
-_ROWS_PER_CODE = 4
-_MOST_CODES = 100
+MOST_LEVELS = 100
+"""A column of numbers with more distinct values is neither a grid nor codes."""
 _LEAST_EFFECT = 1e-3
 
 
@@ -56,7 +57,7 @@ def as_codes(values: np.ndarray, errors: np.ndarray) -> Categories | None:
     if (values != values.round()).any():
         return None
     levels, index, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if not 2 < len(levels) <= min(len(values) / _ROWS_PER_CODE, _MOST_CODES):
+    if not 2 < len(levels) <= min(len(values) / ROWS_PER_LEVEL, MOST_LEVELS):
         return None
     means = np.bincount(index, errors) / counts
     between, within = counts @ (means - errors.mean()) ** 2, np.var(errors - means[index])

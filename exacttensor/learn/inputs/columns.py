@@ -10,6 +10,8 @@ from exacttensor.checks import as_list
 from exacttensor.errors import InputError, LimitError, MismatchError
 
 MAX_LEVELS = 256
+ROWS_PER_LEVEL = 4
+"""Numbers may be levels, undeclared, only if each has so many rows on average."""
 _FEW_CODES = 5
 
 Labels = Sequence[list[str] | None]

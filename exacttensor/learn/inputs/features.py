@@ -13,14 +13,13 @@ from exacttensor.errors import InputError
 from exacttensor.formulas.numbers import exact_number
 from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.families import Family, Polynomials, piecewise
-from exacttensor.learn.inputs.sampling import SURVEYED_ROWS
+from exacttensor.learn.inputs.sampling import KEPT_BYTES, SURVEYED_ROWS
 from exacttensor.learn.inputs.transforms import Warp, evening_warp
 
 MAX_VARIABLES = 1000
 MAX_VALUE = 1e300
 _UNIFORM_SHARE = 0.1
 _STRAY_WIDTHS = 20
-_KEPT_BYTES = 2**30
 _CELLS, _CELL_SIZE = 24, 12
 
 
@@ -126,7 +125,7 @@ class Features(Sequence[np.ndarray]):
     ) -> None:
         self.columns, self.X, self.roots, self.sizes = columns, X, roots, sizes
         self._kept: dict[int, np.ndarray] = {}
-        self._room = _KEPT_BYTES
+        self._room = KEPT_BYTES
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -142,11 +141,11 @@ class Features(Sequence[np.ndarray]):
         return result
 
 
-def float_ends(domain: Interval | None, name: str) -> tuple[float, float]:
+def float_ends(domain: Interval, name: str) -> tuple[float, float]:
     """Return the ends of a variable's domain, which float64 must hold and tell apart."""
-    start, end = (math.nan, math.nan) if domain is None else (float(domain.start), float(domain.end))
+    start, end = float(domain.start), float(domain.end)
     if not -math.inf < start < end < math.inf:
-        raise InputError(f"the domain of {name} needs two distinct, finite ends within the range of float64")
+        raise InputError(f"the domain of {name} must be bounded, by two distinct, finite ends within float64")
     return start, end
 
 

@@ -4,12 +4,16 @@ import numpy as np
 
 SURVEYED_ROWS = 20_000
 """So many rows settle a choice to a fraction of a percent. No more are surveyed or held out."""
-FEW_ROWS = 2048
+FEW_ROWS = 1000
 """So many are enough for a rough start or a diagnostic."""
 ENOUGH_HELD_OUT = 300
 """With fewer held-out rows than this, further folds are held out in turn."""
 CACHED_ENTRIES = 2**16
 """A temporary array of so many numbers stays in the processor's cache."""
+BLOCK_ENTRIES = 2**24
+"""The most numbers in the temporary arrays of one block of rows."""
+KEPT_BYTES = 2**30
+"""Features past this are computed again at each use, so memory stays bounded."""
 _SPARSENESS = 10
 _COMMON = 0.05
 """A point with more than this share of the rows, and far more than most have, belongs to the law."""

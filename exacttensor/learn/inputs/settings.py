@@ -1,30 +1,38 @@
-"""Reading the settings that the tree estimators share: seeds, domains and choices of columns."""
+"""Reading the settings that the tree estimators share: domains and choices of columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from exacttensor.bases.interval import Interval, each_domain
+from exacttensor.bases.interval import Domain, Interval, each_domain
 from exacttensor.errors import LimitError
 from exacttensor.learn.inputs.columns import in_order
 
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-Domains: TypeAlias = Interval | str | Sequence[Any] | Mapping[Any, Any] | np.ndarray | None
+Variable: TypeAlias = str | int
+"""A column's name or position."""
+Domains: TypeAlias = (
+    Domain
+    | Sequence[Domain | None]
+    | Mapping[str, Domain | None]
+    | Mapping[int, Domain | None]
+    | np.ndarray
+    | None
+)
 """One interval for all columns, or a list or {name or position: interval} in which None is "from the data"."""
-ColumnChoice: TypeAlias = str | int | Sequence[str | int | bool] | None
+ColumnChoice: TypeAlias = Variable | Sequence[Variable | bool] | None
 """Names or positions of columns, or a flag for each."""
 
 MAX_END = 1e307
 """So that the length of a domain is a float."""
 
 
-def given_domains(domain: Any, names: Sequence[Any]) -> list[Interval | None]:
+def given_domains(domain: Domains, names: Sequence[Variable]) -> list[Interval | None]:
     """Return an interval for each variable, or None for "from the data", given one, a list or a dict."""
     return each_domain(in_order(domain, names), len(names), _interval)
 
 
-def _interval(domain: Any) -> Interval | None:
+def _interval(domain: Domain | None) -> Interval | None:
     if domain is None:
         return None
     interval = Interval.of(domain)

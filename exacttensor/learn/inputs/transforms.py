@@ -5,6 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+_OFFSETS = np.array([0.01, 0.04, 0.15, 0.5])
+"""How far outside the data the centre of a warp may lie, in spreads of the data."""
+
 
 @dataclass(frozen=True)
 class Warp:
@@ -39,6 +42,12 @@ class Warp:
         return replace(self, shift=float(self.shift + self.scale * shift), scale=float(self.scale * scale))
 
 
+def mid_ranks(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return for each of `values` the share of x that lies below it, with half of those that equal it."""
+    ordered = np.sort(x)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / (2 * len(x))
+
+
 def evening_warp(x: np.ndarray, span: float) -> Warp | None:
     """Return an asinh warp if half of the distinct values lie within a tenth of `span`.
 
@@ -65,6 +74,3 @@ def most_normal_asinh(x: np.ndarray) -> Warp:
     cost = np.log(np.arcsinh(t).std(axis=-1) * widths) + 0.5 * np.log1p(t * t).mean(axis=-1)
     centre, width = np.unravel_index(cost.argmin(), cost.shape)
     return Warp("asinh", float(centres[centre]), float(widths[width]))
-
-
-_OFFSETS = np.array([0.01, 0.04, 0.15, 0.5])

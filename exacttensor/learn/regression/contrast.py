@@ -143,14 +143,6 @@ class _Risk:
             )
         smooth, spread = np.minimum(narrow, wide), np.mean(slopes**2) or 1.0
         weights = np.maximum(smooth + (wide - smooth).mean(), mean * (slopes**2 / spread).clip(1e-6, 1))
-        for _ in range(60):  # no row may ask for a step that raises its own contrast by far
-            gains = slopes**2 / weights
-            harmed = self.each(f - slopes / weights) - level > 4 * np.maximum(
-                gains, gains.mean()
-            ) + 1e-12 * abs(level)
-            if not harmed.any():
-                break
-            weights[harmed] *= 2
         return replace(self.sample, y=f - slopes / weights, roots=np.sqrt(weights / weights.max()))
 
 

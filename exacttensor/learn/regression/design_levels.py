@@ -9,12 +9,11 @@ import numpy as np
 
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.interval import Interval
-from exacttensor.learn.inputs.categories import Categories
+from exacttensor.learn.inputs.categories import MOST_LEVELS, Categories
 from exacttensor.learn.inputs.families import piecewise
 from exacttensor.learn.inputs.features import Column
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_MOST_LEVELS = 100
 _TIGHT, _EMPTY = 2, 0.6
 """A gap between clusters is so many times the four gaps beside it; all such take this share of the range."""
 _VISIBLE = 0.01
@@ -83,13 +82,13 @@ def _levels(x: np.ndarray) -> tuple[np.ndarray, int]:
     Levels are values that repeat or, where settings were logged as measured, tight clusters far apart.
     """
     values, x = _distinct(x), np.sort(x)
-    if len(values) <= min(len(x) / 2, _MOST_LEVELS):
+    if len(values) <= min(len(x) / 2, MOST_LEVELS):
         return values, len(values)
     gaps = np.diff(x)[2:-2]
     breaks = 2 + np.flatnonzero(gaps > _TIGHT * (x[5:] - x[:-5] - gaps))
-    if len(breaks) >= _MOST_LEVELS or np.sum(x[breaks + 1] - x[breaks]) <= _EMPTY * np.ptp(x):
+    if len(breaks) >= MOST_LEVELS or np.sum(x[breaks + 1] - x[breaks]) <= _EMPTY * np.ptp(x):
         return values, 0
-    spread = np.linspace(0, len(x) - 1, _MOST_LEVELS // 2).astype(int)
+    spread = np.linspace(0, len(x) - 1, MOST_LEVELS // 2).astype(int)
     return _distinct(x[np.concatenate([breaks, breaks + 1, spread])]), len(breaks) + 1
 
 

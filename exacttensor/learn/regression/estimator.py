@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from exacttensor.arithmetic.precision import one_blas_thread
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.legendre import Legendre
-from exacttensor.checks import for_each, generator, one_of, whole
+from exacttensor.checks import Seed, for_each, generator, one_of, whole
 from exacttensor.errors import (
     ExtrapolationWarning,
     InputError,
@@ -31,10 +31,10 @@ from exacttensor.learn.inputs.categories import Categories
 from exacttensor.learn.inputs.columns import categorical_flags, checked_levels, in_order
 from exacttensor.learn.inputs.families import Given, read_family
 from exacttensor.learn.inputs.features import MAX_VARIABLES, Column
-from exacttensor.learn.inputs.settings import ColumnChoice, Domains, Seed, given_domains
+from exacttensor.learn.inputs.settings import ColumnChoice, Domains, given_domains
 from exacttensor.learn.learner import Learner
 from exacttensor.learn.regression.design_levels import BasisChange, expanded
-from exacttensor.learn.regression.fitted_inputs import Input, marginal_of
+from exacttensor.learn.regression.fitted_inputs import Input, Laws, marginal_of
 from exacttensor.learn.regression.prediction import Averages, Surrogate
 from exacttensor.learn.regression.rows import Sample, one_at_a_time, weighted_rows
 from exacttensor.storage.archive import Record
@@ -247,7 +247,7 @@ class Regressor(Learner):
     def domain_(self) -> np.ndarray:
         return np.array([one.ends for one in self._surrogate().inputs])
 
-    def mean(self, laws: Any = None) -> float:
+    def mean(self, laws: Laws = None) -> float:
         """Return the model's mean for independent inputs.
 
         `laws` is one law, a list, or {name or position: law}. A law is "uniform" (on `domain_`, the default),
@@ -255,11 +255,11 @@ class Regressor(Learner):
         """
         return self._averages(laws).mean
 
-    def variance(self, laws: Any = None) -> float:
+    def variance(self, laws: Laws = None) -> float:
         """Return the model's variance, for the inputs of `mean`."""
         return self._averages(laws).variance
 
-    def sobol_indices(self, laws: Any = None) -> SobolIndices:
+    def sobol_indices(self, laws: Laws = None) -> SobolIndices:
         """Return each variable's first-order and total index, for the inputs of `mean`."""
         first_order, total = self._averages(laws).analysis.indices()
         return SobolIndices(first_order, total, tuple(getattr(self, "feature_names_in_", ())) or None)
@@ -274,7 +274,7 @@ class Regressor(Learner):
             )
         return refine(self.function_, X, y, digits)
 
-    def summary(self, laws: Any = None) -> str:
+    def summary(self, laws: Laws = None) -> str:
         """Return the model's size and error, and each variable's domain, degree and Sobol indices, as text."""
         surrogate, step = self._surrogate(), self.history_[self.history_.selected]
         rank = self.cp_.rank if self.cp_ else max(self.function_.tensor.ranks)
@@ -335,7 +335,7 @@ class Regressor(Learner):
     def _set_aside(self) -> str:
         return f"Rows set aside as gross outliers, counted from 0: {some(list(map(str, self.outliers_)), 8)}"
 
-    def _averages(self, laws: Any) -> Averages:
+    def _averages(self, laws: Laws) -> Averages:
         averages = self._surrogate().averages(laws, self.unexplained_ < _EXACT)
         if averages.doubt:
             warnings.warn(f"averages are extrapolated, since {averages.doubt}", ExtrapolationWarning, 3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import sympy
@@ -11,9 +11,16 @@ from exacttensor.arithmetic import FLOAT64
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import InputError, MismatchError
-from exacttensor.functions.laws import quadrature
+from exacttensor.functions.laws import Law, quadrature
 from exacttensor.functions.statistics import Moments, basis_moments
 from exacttensor.storage.archive import Record
+
+InputLaw: TypeAlias = Law | Mapping[str, float] | Mapping[float, float]
+"""The text "uniform" or "data", a named law, or {level: probability}."""
+Laws: TypeAlias = (
+    InputLaw | Sequence[InputLaw | None] | Mapping[str, InputLaw] | Mapping[int, InputLaw] | None
+)
+"""One law for all inputs, a list, or {name or position: law}."""
 
 _GROUPS = 256
 _NARROW = 0.1
@@ -78,7 +85,7 @@ class Input:
         return np.array([float(self.basis.domain.start), float(self.basis.domain.end)])
 
     @property
-    def levels(self) -> list[Any] | None:
+    def levels(self) -> list[str | float] | None:
         """The labels or codes of a category, over which the law "uniform" is; None for an interval."""
         if not isinstance(self.basis, Indicator):
             return None
@@ -110,7 +117,7 @@ class Input:
             return result
         return (coefficients.T @ self.basis.evaluate(x).T).T
 
-    def moments(self, law: Any) -> tuple[Moments, float]:
+    def moments(self, law: InputLaw) -> tuple[Moments, float]:
         """Return the basis functions' moments, and the share of the law's variance that lies past the domain."""
         if isinstance(law, str) and law == "uniform":
             return basis_moments(self.basis, sympy.S.One, FLOAT64), 0.0
@@ -125,11 +132,11 @@ class Input:
         outside, whole = map(np.hypot.reduce, np.abs(spreads))
         return moments, float(outside / (max(whole, _NARROW * np.ptp(self.ends)) or 1.0)) ** 2
 
-    def _rule(self, law: Any) -> Any:
+    def _rule(self, law: InputLaw) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         if isinstance(law, str) and law == "data":
             return self.marginal
         if isinstance(law, Mapping):
-            codes = {label: code for code, label in enumerate(self.labels or ())}
+            codes: dict[str | float, int] = {label: code for code, label in enumerate(self.labels or ())}
             try:
                 pairs = [(float(codes[level] if codes else level), float(p)) for level, p in law.items()]
             except (KeyError, TypeError, ValueError) as error:
@@ -155,7 +162,7 @@ class Input:
     def description(self, size: int) -> tuple[str, str]:
         """Return the domain and the degree as text, for a fit with `size` functions."""
         if self.levels:
-            levels = [x if self.labels else f"{x:.15g}" for x in self.levels]
+            levels = [x if isinstance(x, str) else f"{x:.15g}" for x in self.levels]
             return "{" + ", ".join(levels[:4]) + (", …}" if size > 4 else "}"), f"{size} levels"
         named = {
             "legendre": str(size - 1),

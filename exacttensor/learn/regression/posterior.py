@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from exacttensor.arithmetic import FLOAT64
+from exacttensor.learn.inputs.sampling import BLOCK_ENTRIES
 from exacttensor.learn.regression.prior import Prior
 from exacttensor.learn.regression.ridge_solver import design
 from exacttensor.tensors.cores.ranks import choose_rank
@@ -14,7 +15,7 @@ from exacttensor.tensors.limits import check_entries
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
-_SLICES, _ENTRIES = 60, 2 * 10**7
+_SLICES = 60
 
 
 def posterior_mean(
@@ -31,7 +32,7 @@ def posterior_mean(
     principal components of its slices through some of the rows. Cost O(n³ + d n² b).
     """
     count = len(targets)
-    slices = min(_SLICES, _ENTRIES // (count * len(features)))
+    slices = min(_SLICES, BLOCK_ENTRIES // (count * len(features)))
     factors = [f * variances[: f.shape[1]] for f, variances in zip(features, prior.variances, strict=True)]
     kernel = prior.covariance(features)
     weights = np.append(

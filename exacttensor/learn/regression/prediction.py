@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from exacttensor.functions.laws import law_name
 from exacttensor.functions.statistics import Analysis, Moments
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.learn.inputs.columns import in_order
-from exacttensor.learn.regression.fitted_inputs import Input, continued
+from exacttensor.learn.regression.fitted_inputs import Input, InputLaw, Laws, continued
 from exacttensor.storage.archive import Record
 from exacttensor.tabulation import Table
 from exacttensor.tensors import evaluate as samples
@@ -70,14 +70,14 @@ class Surrogate:
         values = samples.evaluate(tensor.tree, tensor.cores, FLOAT64, len(X), leaf_values)
         return samples.shaped(values, tensor.exponent, (len(X),)).value()
 
-    def _each_law(self, laws: Any) -> list[Any]:
+    def _each_law(self, laws: Laws) -> list[InputLaw]:
         """Return a law for each input, from one for all, a list, or {name or position: law}."""
         names = [one.name for one in self.inputs]
         return for_each(
             in_order(laws, names), len(names), lambda law: "uniform" if law is None else law, "law"
         )
 
-    def averages(self, laws: Any, exact: bool) -> Averages:
+    def averages(self, laws: Laws, exact: bool) -> Averages:
         """Average over independent inputs. An `exact` model is trusted between the rows, all over its domain."""
         tensor, each = self.function.tensor, self._each_law(laws)
         leaves, outside = zip(*map(_moments, self.inputs, each), strict=True)
@@ -86,7 +86,9 @@ class Surrogate:
         doubt = self._beyond_domain(each, outside, found) or self._beyond_rows(found, exact)
         return replace(found, doubt=doubt)
 
-    def _beyond_domain(self, laws: Sequence[Any], outside: Sequence[float], found: Averages) -> str | None:
+    def _beyond_domain(
+        self, laws: Sequence[InputLaw], outside: Sequence[float], found: Averages
+    ) -> str | None:
         one = self.inputs[int(np.argmax(outside))]
         domain = f"the model's domain, [{one.ends[0]:.6g}, {one.ends[1]:.6g}]"
         if max(outside) > _OUTSIDE:
@@ -118,10 +120,10 @@ class Surrogate:
             )
         return None
 
-    def report(self, laws: Any, exact: bool, sizes: Sequence[int]) -> str:
+    def report(self, laws: Laws, exact: bool, sizes: Sequence[int]) -> str:
         """Return the averages, and a table of the inputs, which were fitted with `sizes` functions."""
         averages, each = self.averages(laws, exact), self._each_law(laws)
-        shares: Any = [(None, None)] * len(sizes)
+        shares: Sequence[tuple[str | None, str | None]] = [(None, None)] * len(sizes)
         with suppress(InputError):  # a constant has no indices
             if not averages.doubt:
                 shares = [(f"{first:.6f}", f"{total:.6f}") for first, total in averages.analysis.indices().T]
@@ -153,7 +155,7 @@ class Surrogate:
         return cls(function, inputs, (least, greatest), *flags)
 
 
-def _moments(one: Input, law: Any) -> tuple[Moments, float]:
+def _moments(one: Input, law: InputLaw) -> tuple[Moments, float]:
     try:
         return one.moments(law)
     except InputError as error:

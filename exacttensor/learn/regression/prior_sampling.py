@@ -16,10 +16,12 @@ from scipy.special import gammaln, ndtri
 
 from exacttensor.learn.inputs.sampling import CACHED_ENTRIES
 from exacttensor.learn.regression.prior import SMALLEST_VARIANCE, Prior
+from exacttensor.learn.regression.screening import significant_terms
 
 CHAIN_ROWS = 200
 """Each step costs the cube of its rows, so the chain sees this many at most."""
-_PROPOSALS, _FEWEST_SWEEPS = 2500, 30
+_WORK, _FEWEST_SWEEPS = 7000, 30
+"""Sweeps times rows and variables. The fewer the rows, the wider the posterior and the cheaper a sweep."""
 
 
 class _Setting(NamedTuple):
@@ -79,6 +81,8 @@ class _Chain:
         self.log_factorials = gammaln(self.levels + 2)
         # The chain finds its way from a few leading variables to equal ones sooner than back.
         links = np.square(self.table[:, 1:3] @ (targets * roots)).sum(axis=1)
+        for term in significant_terms(features, [1 + len(levels) for levels in detail], targets):
+            links[list(term.degrees)] += links.max()
         own = np.array([ndtri((links.argsort().argsort() + 0.5) / d), np.zeros(d)])
         self.setting = _Setting(own, -np.log(np.exp(2 * own[0]).sum()), 2, -1, 2, 3, 0, -2)
         self.kernel = self._kernel(self.setting)
@@ -98,7 +102,7 @@ class _Chain:
         """
         variances, step = self.variances(setting), 1 + CACHED_ENTRIES // len(self.targets) ** 2
         tails = variances.sum(axis=0)[::-1].cumsum()
-        width = max(np.count_nonzero(tails > math.exp(_RANGES["log_noise"][0])), 1)
+        width = max(int(np.count_nonzero(tails > math.exp(_RANGES["log_noise"][0]))), 1)
         weights = np.ones((len(variances), 1 + width, 1))
         weights[:, 1:, 0] = variances[:, :width] / setting.amplitude
         for start in range(0, len(variances), step):
@@ -172,7 +176,7 @@ def averaged_prior(
         return _retuned(averaged_prior(first, detail, targets[:CHAIN_ROWS], rng)[0], features, targets)
     roots = features[0][:, 0]
     mean = float(np.mean(targets * roots))
-    sweeps, visits = max(_PROPOSALS // (len(features) + 10), _FEWEST_SWEEPS), []
+    sweeps, visits = max(_WORK // (len(features) + len(targets)), _FEWEST_SWEEPS), []
     with np.errstate(all="ignore"):  # a kernel that overflows has no evidence, and is refused
         chain = _Chain(features, detail, targets - mean * roots)
         for sweep in range(sweeps):

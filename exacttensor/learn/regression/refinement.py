@@ -1,11 +1,11 @@
 """Refitting a tree function at N digits: residuals at that precision, corrections in float64."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from exacttensor.arithmetic import FLOAT64, floating
+from exacttensor.arithmetic import FLOAT64, Array, Scalar, floating
 from exacttensor.checks import whole
 from exacttensor.errors import InputError, LimitError, MismatchError
 from exacttensor.functions.tree import TreeFunction
@@ -23,15 +23,15 @@ class RefinedFit:
     """A function in N-digit arithmetic, and its relative error on the samples before and after each step."""
 
     function: TreeFunction
-    errors: tuple[Any, ...]
+    errors: tuple[Scalar, ...]
 
     @property
-    def error(self) -> Any:
+    def error(self) -> Scalar:
         """The last relative error. It reaches the working precision only if the ranks and degrees allow."""
         return self.errors[-1]
 
 
-def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> RefinedFit:
+def refine(function: TreeFunction, X: ArrayLike, y: ArrayLike, digits: int) -> RefinedFit:
     """Return the least-squares fit near `function`, which is on Legendre bases; it keeps ranks and degrees.
 
     Gauss–Newton steps, with no penalty, go on for as long as they halve the error.
@@ -49,7 +49,7 @@ def refine(function: TreeFunction, X: Any, y: Any, digits: int) -> RefinedFit:
     features = [basis.evaluate(column) * norm for basis, column, norm in columns]
     scales = dict(enumerate(map(np.diag, norms)))
 
-    def misfit(candidate: TreeFunction) -> tuple[Any, Any]:
+    def misfit(candidate: TreeFunction) -> tuple[Array, Scalar]:
         values = candidate.scaled(points, extrapolate=True)
         residual = arithmetic.settle(targets - arithmetic.ldexp(values.mantissa, values.exponent))
         return residual, arithmetic.export(arithmetic.sqrt((residual * residual).sum() / (total or 1)))

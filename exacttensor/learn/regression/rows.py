@@ -1,9 +1,9 @@
 """A regression's rows, with their weights and replicates."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exacttensor.checks import row_weights
 from exacttensor.errors import LimitError
@@ -51,11 +51,11 @@ def _capped(weights: np.ndarray) -> np.ndarray:
     return weights / weights.max()
 
 
-def weighted_rows(X: np.ndarray, y: np.ndarray, weights: Any) -> tuple[Sample, np.ndarray]:
+def weighted_rows(X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None) -> tuple[Sample, np.ndarray]:
     """Return the rows whose weight is not zero, and their numbers."""
     if max(np.abs(X).max(), np.abs(y).max()) > MAX_VALUE:
         raise LimitError(f"a value in X or y is at most {MAX_VALUE:g} in size")
-    weights = row_weights(weights, len(y))
+    weights = row_weights(sample_weight, len(y))
     used = np.flatnonzero(weights > _LIGHTEST * weights.max())
     if len(used) < len(y):
         X, y, weights = X[used], y[used], weights[used]

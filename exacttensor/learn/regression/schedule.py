@@ -139,8 +139,7 @@ class Schedule:
         self.prior = prior
         numbers = self.fitted if self.held is None else np.union1d(self.fitted, self.held)
         everything = self.rows(numbers, start.shape)
-        effort = 1 if result.score.risk <= self.plan.search.target else 3
-        return replace(result, tensor=SquaredLoss(everything, None, prior).fit(start, effort))
+        return replace(result, tensor=SquaredLoss(everything, None, prior).fit(start))
 
 
 def _impatient(search: SearchRules) -> SearchRules:

@@ -66,7 +66,7 @@ def test_enrichment_points_at_the_dependent_pair():
 def test_features_that_are_not_stored_give_the_same_score(monkeypatch):
     tensor = TreeTensor.random(SHAPE, 2)
     expected = make_loss(Likelihood).score(tensor)
-    monkeypatch.setattr(samples, "_STORED_BYTES", 0)
+    monkeypatch.setattr(samples, "KEPT_BYTES", 0)
     monkeypatch.setattr(samples, "_ROWS", 70)
     loss = make_loss(Likelihood)
     assert [loss.score(tensor).training for _ in range(2)] == pytest.approx([expected.training] * 2)

@@ -7,11 +7,10 @@ import numpy as np
 import scipy
 
 from exacttensor.learn.density.mixtures.gaussians import Coded, Coordinate, Gaussians, log_sum
-from exacttensor.learn.density.mixtures.shrinkage import shrunk_chances, shrunk_covariances
-from exacttensor.learn.growth.loss import SETTLED
+from exacttensor.learn.density.mixtures.shrinkage import shrunk_covariances
+from exacttensor.learn.growth.loss import MOST_ITERATIONS, NEGLIGIBLE
+from exacttensor.learn.inputs.sampling import FEW_ROWS
 
-_STEPS = 60
-_CLUSTERED_ROWS = 1000
 _LEVELS = 128
 
 
@@ -26,7 +25,7 @@ class Clusters:
         levels = rows.indicators.shape[1]  # many are projected at random, which nearly keeps distances
         corners = np.linalg.qr(np.random.default_rng(0).normal(size=(levels, min(levels, _LEVELS))))[0]
         self.points = np.c_[white.T, rows.indicators @ corners * 1.5 * np.sqrt(max(levels / _LEVELS, 1))]
-        self._hierarchy = scipy.cluster.hierarchy.linkage(self.points[:_CLUSTERED_ROWS], "ward")
+        self._hierarchy = scipy.cluster.hierarchy.linkage(self.points[:FEW_ROWS], "ward")
 
     def memberships(self, count: int) -> np.ndarray:
         """Return a (components, n) matrix of zeros and ones, with at most `count` components."""
@@ -44,20 +43,20 @@ def fit_gaussians(name: str, columns: tuple[Coordinate, ...], rows: Coded, share
     sizes = [len(column) for column in columns if isinstance(column, np.ndarray)]
     overall = (rows.indicators.sum(axis=0) + 0.5) / (shares.shape[1] + 0.5 * np.repeat(sizes, sizes))
     reached = -np.inf
-    for _ in range(_STEPS):
+    for _ in range(MOST_ITERATIONS):
         shares = shares[shares.sum(axis=1) > 0.5]
         counts = shares.sum(axis=1)
         means = shares @ rows.z.T / counts[:, None]
         scatters = np.zeros((*means.shape, means.shape[1]))
         for block, offsets in rows.centred(means):
             scatters += (offsets * shares[:, None, block]) @ offsets.swapaxes(1, 2)
-        chances = shrunk_chances(shares @ rows.indicators, overall, sizes) if sizes else means[:, :0]
+        chances = (shares @ rows.indicators + overall) / (counts[:, None] + 1)  # the prior is worth one row
         covariances = shrunk_covariances(scatters, counts)
         model = Gaussians(name, columns, counts / counts.sum(), means, covariances, chances)
         if len(counts) == 1:
             break
         logs, shares = log_sum(model.log_terms(rows))
-        if logs.sum() - reached < SETTLED * model.storage / 10 + 1e-4 * len(logs):
+        if logs.mean() - reached < NEGLIGIBLE:
             break
-        reached = logs.sum()
+        reached = logs.mean()
     return model

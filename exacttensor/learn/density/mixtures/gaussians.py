@@ -8,6 +8,7 @@ import numpy as np
 
 from exacttensor.errors import MismatchError
 from exacttensor.learn.density.mixtures.marginal_transform import MarginalTransform
+from exacttensor.learn.inputs.sampling import row_blocks
 from exacttensor.storage.archive import Record
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 Coordinate = MarginalTransform | np.ndarray
 """The transform of a continuous variable, or the ascending levels of a discrete one."""
-_ENTRIES = 2**15
 
 
 class Coded(NamedTuple):
@@ -47,9 +47,7 @@ class Coded(NamedTuple):
 
     def centred(self, means: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield blocks of rows, with their (components, continuous, rows) offsets from the means."""
-        step = max(_ENTRIES // max(means.size, 1), 256)
-        for start in range(0, self.z.shape[1], step):
-            rows = slice(start, start + step)
+        for rows in row_blocks(self.z.shape[1], 2 * means.size):
             yield rows, self.z[:, rows] - means[:, :, None]
 
     def log_normal(self, means: np.ndarray, covariances: np.ndarray, log_weights: np.ndarray) -> np.ndarray:

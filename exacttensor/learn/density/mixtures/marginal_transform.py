@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from exacttensor.errors import MismatchError
-from exacttensor.learn.density.mixtures.shrinkage import independence_prior
-from exacttensor.learn.growth.loss import SETTLED
+from exacttensor.learn.growth.loss import MOST_ITERATIONS, SETTLED
+from exacttensor.learn.inputs.transforms import mid_ranks
 from exacttensor.optimize.driver import minimise
 from exacttensor.optimize.lbfgs import LBFGS
 
@@ -17,7 +17,6 @@ _RESOLVED = 1e8
 """With knots further apart in z, rounding would map distinct values to one, which would seem a narrow peak."""
 _TAIL = 2.5
 """About the largest z that matters. Next to an end, a normal density in z peaks in x at this z."""
-_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -172,8 +171,8 @@ def _closed(
 
 def _knots(x: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return knots that spread over the bulk, the tails and the gaps, and log h for the normal scores."""
-    values, ties = np.unique(x, return_counts=True)
-    shares = (ties.cumsum() - ties / 2) / len(x)
+    values = np.unique(x)
+    shares = mid_ranks(x, values)
     scores = scipy.special.ndtri(shares)
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     arc = sum(one / np.ptp(one) for one in (shares, scores, np.arcsinh((values - middle) / (high - low))))
@@ -199,7 +198,7 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
     own, data = np.s_[:, : count - 1], np.s_[:, count - 1 :]
     bends = np.diff(np.eye(count), 2, axis=0)
     price = bends.T @ bends / rows
-    ridge: list[float] = []
+    swell = 1 + np.eye(dimension) / rows  # one row's worth of independence keeps the scatter regular
 
     def summed(index: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.bincount(index.ravel(), values.ravel(), knots.size).reshape(knots.shape)
@@ -216,9 +215,6 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
         z = np.c_[np.zeros(dimension), lengths[own].cumsum(axis=1)].take(pieces[data]) + lengths[data]
         z -= z.mean(axis=1, keepdims=True)
         scatter = z @ z.T
-        if not ridge:
-            ridge.append(independence_prior(scatter, rows - 1) / rows + 1e-9)
-        swell = 1 + ridge[0] * np.eye(dimension)
         in_z = (np.linalg.inv(scatter * swell) * swell) @ z
         in_knots = summed(pieces[data], in_z)[:, :0:-1].cumsum(axis=1)[:, ::-1]
         in_scale = -np.c_[in_knots, in_z] * lengths
@@ -237,4 +233,4 @@ def _likeliest(columns: np.ndarray, knots: np.ndarray, guesses: np.ndarray) -> n
         return len(risks) > 4 and risks[-4] - risk < SETTLED * knots.size / rows
 
     with np.errstate(all="ignore"):  # the line search backs away from an overflow
-        return minimise(objective, [guesses], LBFGS(), _STEPS, callback=stalled).parameters[0]
+        return minimise(objective, [guesses], LBFGS(), MOST_ITERATIONS, callback=stalled).parameters[0]

@@ -12,16 +12,12 @@ from exacttensor.learn.density.mixtures.marginal_transform import fit_transforms
 from exacttensor.learn.density.mixtures.ordinal import fit_ordinal
 from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis, DiscreteAxis
 from exacttensor.learn.density.variables.choose_axis import TAILED_ROWS
-from exacttensor.learn.growth.loss import clear_gain
+from exacttensor.learn.growth.loss import NEGLIGIBLE, clear_gain
 
 MAX_COMPONENTS = 256
-NEGLIGIBLE = 1e-3
-"""A gain in the mean log density."""
-_COUNTS = (2, 3, 4, 6, 9, 14, 20, 30, 44, 64, 96, 160, MAX_COMPONENTS)
 _ROWS_PER_COMPONENT = 8
 _TRANSFORMED_ENTRIES = 100_000
 _NODES = 24
-_DECISIVE = 5
 _THIN = 5
 """A variable's variance over what the others leave of it."""
 
@@ -100,7 +96,9 @@ def candidates(
     elif len(rows) < TAILED_ROWS:
         kinds = {"Gaussian": 0}
     most = min(max_components, len(fitting[0]) // _ROWS_PER_COMPONENT)
-    counts = sorted({min(count, most) for count in _COUNTS if most > 1})
+    counts = [1]
+    while counts[-1] < most:  # half as many again each time
+        counts.append(min(max(3 * counts[-1] // 2, 2), most))
     found: list[Candidate] = []
     useful: list[tuple[_Coordinates, Candidate]] = []
     for name, knots in kinds.items():
@@ -111,12 +109,12 @@ def candidates(
         if not useful or _better(single.held_out, useful[-1][1].held_out):
             useful.append((kind, single))
     for kind, single in reversed(useful):
-        found += _while_paying(single, kind.clustered(counts, whitened=False))
+        found += _while_paying(single, kind.clustered(counts[1:], whitened=False))
     # Groups that differ in a thin direction show only in distances that take out the correlations.
     kind, single = useful[-1]
     covariance = single.model.covariances[0]
     if (covariance.diagonal() * np.linalg.inv(covariance).diagonal() > _THIN).any():
-        found += _while_paying(single, kind.clustered(counts, whitened=True))
+        found += _while_paying(single, kind.clustered(counts[1:], whitened=True))
     discrete = sum(isinstance(axis, DiscreteAxis) and len(axis.levels) > 1 for axis in axes)
     found += _while_paying(single, kind.ordinal(min(discrete, len(axes) - 1), max_components))
     return found
@@ -143,5 +141,5 @@ def _columns(axes: Sequence[Axis], points: np.ndarray, knots: int) -> tuple[Coor
 
 
 def _better(logs: np.ndarray, others: np.ndarray) -> bool:
-    """Say whether held-out log densities are clearly above the others. No one row counts for much."""
-    return clear_gain((logs - others).clip(-_DECISIVE, _DECISIVE), 0.25, NEGLIGIBLE)
+    """Say whether held-out log densities are clearly above the others."""
+    return clear_gain(logs - others, margin=NEGLIGIBLE)

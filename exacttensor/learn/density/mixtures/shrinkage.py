@@ -1,13 +1,10 @@
-"""Covariances and chances from few rows: posterior means, under priors whose weight has the most evidence."""
+"""Covariances from few rows: posterior means, under priors whose weight has the most evidence."""
 
 import numpy as np
 import scipy
 
-_WEIGHTS = 2.0 ** np.r_[-36:-12:4, -12:-6:2, -6:9, 9:18:2]
+_WEIGHTS = 4.0 ** np.arange(-18, 9)
 """What a prior may be worth, in rows."""
-_SOFT = 16
-"""Shares of rows scatter less than counts do, so their evidence overrates a prior; and a prior that is too heavy
-makes the shares softer still."""
 _FLOOR = 1e-11
 """The width² of an exact relation, where the bulk of the data has about 1. It is the same in all components,
 or splitting one would seem to pay."""
@@ -26,18 +23,6 @@ def _evidence(spectra: np.ndarray, rows: np.ndarray) -> np.ndarray:
     ).sum(axis=2)
 
 
-def _standardised(scatter: np.ndarray, rows: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (d, 1) deviations, and the (1, d, d) scatter in those units."""
-    deviations = np.sqrt(scatter.diagonal() / rows)[:, None]
-    return deviations, scatter[None] / deviations / deviations.T
-
-
-def independence_prior(scatter: np.ndarray, rows: float) -> float:
-    """Return how many rows' worth of independence to add to a scatter matrix."""
-    spectra = np.linalg.eigvalsh(_standardised(scatter, rows)[1])
-    return float(_WEIGHTS[_evidence(spectra, np.array([rows])).argmax()])
-
-
 def shrunk_covariances(scatters: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return (k, d, d) covariances, each drawn towards a multiple of the pooled one, and that to its diagonal."""
     dimension, rows = scatters.shape[1], (counts - 1).clip(0)
@@ -45,7 +30,9 @@ def shrunk_covariances(scatters: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return scatters
     scatters = scatters + _FLOOR * rows.clip(1)[:, None, None] * np.eye(dimension)
     freedom = max(rows.sum(), 1)
-    deviations, total = _standardised(scatters.sum(axis=0), freedom)
+    total = scatters.sum(axis=0)
+    deviations = np.sqrt(total.diagonal() / freedom)[:, None]
+    total = total[None] / deviations / deviations.T
     pooled = _squared(deviations * _towards_identity(total, np.array([freedom]), np.zeros(1)))
     if len(counts) == 1:
         return pooled
@@ -82,17 +69,3 @@ def _deconvolved(spectra: np.ndarray, ratios: np.ndarray) -> np.ndarray:
 def _squared(roots: np.ndarray) -> np.ndarray:
     """Return each R Rᵀ, with a diagonal raised past its rounding errors, so that it has a Cholesky factor."""
     return roots @ roots.swapaxes(1, 2) * (1 + 1e-14 * roots.shape[1] * np.eye(roots.shape[1]))
-
-
-def shrunk_chances(counts: np.ndarray, overall: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """Return chances from the (k, levels) counts of variables with `sizes` levels, drawn towards `overall`."""
-    starts, grid = np.cumsum([0, *sizes[:-1]]), 4.0 ** np.arange(1, 8)[:, None, None]
-    totals = np.add.reduceat(counts, starts, axis=1)
-    levels = (scipy.special.gammaln(counts + grid * overall) - scipy.special.gammaln(grid * overall)).sum(
-        axis=1
-    )
-    evidence = np.add.reduceat(levels, starts, axis=1) - (
-        scipy.special.gammaln(totals + grid) - scipy.special.gammaln(grid)
-    ).sum(axis=1)
-    weights = grid.ravel()[evidence.argmax(axis=0)] / _SOFT
-    return (counts + np.repeat(weights, sizes) * overall) / np.repeat(totals + weights, sizes, axis=1)

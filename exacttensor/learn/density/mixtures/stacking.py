@@ -8,20 +8,19 @@ import numpy as np
 
 from exacttensor.learn.density.mixtures.blend import Blend
 from exacttensor.learn.density.mixtures.gaussians import log_sum
-from exacttensor.learn.density.mixtures.selection import NEGLIGIBLE, candidates, refitted
+from exacttensor.learn.density.mixtures.selection import candidates, refitted
 from exacttensor.learn.density.tree.squared import SquaredDensity
-from exacttensor.learn.density.variables.axes import Axis, ContinuousAxis
+from exacttensor.learn.density.variables.axes import Axis
 from exacttensor.learn.density.variables.held_out import RowSplit
 from exacttensor.learn.growth.history import FitStep, History
 from exacttensor.learn.growth.loop import Adapted
+from exacttensor.learn.growth.loss import NEGLIGIBLE
 from exacttensor.learn.inputs.sampling import ENOUGH_HELD_OUT, FEW_ROWS, SURVEYED_ROWS
 from exacttensor.tensors.tree_tensor import TreeTensor
 
 _FINAL_ROWS = 200_000
 _PRICE = 1.5
 """What a part must add to the log-likelihood of all held-out rows."""
-_AXIS_SETTINGS = 3
-"""About how many numbers of a continuous variable's axis were chosen on all rows, the held-out ones too."""
 _OUT_OF_REACH = 0.5
 """A tree whose risk stays this far above the mixtures' earns no weight."""
 
@@ -55,13 +54,12 @@ class Stack:
     def blended(self, tree: SquaredDensity, adapted: Adapted[TreeTensor]) -> tuple[Blend, History]:
         """Return the blend, and the history of the tree's search with a row for each part and for the whole."""
         history, size = adapted.history, self.size
-        settings = _AXIS_SETTINGS * sum(isinstance(axis, ContinuousAxis) for axis in tree.axes)
-        logs = -adapted.score.held_out[:size] - settings * self.copies / self.count
+        logs = -adapted.score.held_out[:size]
         share = sparse_weights(np.array([self.mixed[:size], logs]), self.copies)[1]
         if share and len(self.mixed) > size:
             # So few rows can favour the tree by luck. The other folds judge it too, by Akaike's correction.
             seen = tree.log_density(self.rows[size : len(self.mixed)])
-            corrected = seen - (settings + tree.tensor.storage) * self.copies / self.count
+            corrected = seen - tree.tensor.storage * self.copies / self.count
             share = sparse_weights(np.array([self.mixed, np.append(logs, corrected)]), self.copies)[1]
         share = max(share, 0.3 / self.count)  # the tree's broad background is what far points get
         mixtures = tuple(refitted(self.kept, tree.axes, self.rows)) if share < 1 else ()

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from exacttensor.learn.density.tree.passes import SquaredNorm
-from exacttensor.learn.growth.loss import SETTLED
+from exacttensor.learn.growth.loss import MOST_ITERATIONS, SETTLED
 from exacttensor.learn.growth.ranks import plain_cores
 from exacttensor.optimize.driver import minimise
 from exacttensor.optimize.lbfgs import LBFGS
@@ -21,22 +21,13 @@ from exacttensor.tensors.tree_tensor import TreeTensor
 Risk: TypeAlias = Callable[[DimensionTree, Sequence[np.ndarray]], tuple[float, list[np.ndarray]]]
 """Cores → the empirical risk, and its gradient in each."""
 
-_STEPS_PER_GAUGE = 8
-_GAUGES = 5
 _DAMPING = 5e-3
 
 
 def descend(risk: Risk, tensor: TreeTensor, noise: float) -> TreeTensor:
     """Return a tensor of lower risk. `noise` is what one needless parameter lowers the risk by."""
     tolerance = noise * (0.5 + SETTLED * tensor.storage)
-    for _ in range(_GAUGES):
-        tensor, converged = _descend_in_one_gauge(risk, tensor.orthogonalised(), tolerance)
-        if converged:
-            break
-    return tensor
-
-
-def _descend_in_one_gauge(risk: Risk, tensor: TreeTensor, tolerance: float) -> tuple[TreeTensor, bool]:
+    tensor = tensor.orthogonalised()
     tree = tensor.tree
     start = plain_cores(tensor)
     norm = SquaredNorm(tree, start)
@@ -73,9 +64,8 @@ def _descend_in_one_gauge(risk: Risk, tensor: TreeTensor, tolerance: float) -> t
         return len(reached) > 2 and bool(reached[-3] - reached[-1] < tolerance)
 
     zeros = [np.zeros_like(core) for core in start]
-    found = minimise(objective, zeros, LBFGS(), _STEPS_PER_GAUGE, callback=stalled)
-    converged = len(found.history) < _STEPS_PER_GAUGE or reached[-3] - reached[-1] < tolerance
-    return tensor.with_cores(moved(found.parameters), -tensor.exponent), converged
+    found = minimise(objective, zeros, LBFGS(), MOST_ITERATIONS, callback=stalled)
+    return tensor.with_cores(moved(found.parameters), -tensor.exponent)
 
 
 def _inverse_root(gram: np.ndarray, damping: float) -> np.ndarray:

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from exacttensor.learn.density.variables.axes import Axis
+from exacttensor.learn.inputs.sampling import BLOCK_ENTRIES, row_blocks
 from exacttensor.tensors.messages import contract_samples
 from exacttensor.tensors.tree_tensor import TreeTensor
-
-_ENTRIES = 2**21
 
 
 def log_squared(tensor: TreeTensor, features: Mapping[int, np.ndarray]) -> np.ndarray:
@@ -20,9 +19,9 @@ def log_squared(tensor: TreeTensor, features: Mapping[int, np.ndarray]) -> np.nd
     """
     count = next(iter(features.values())).shape[1]
     whole = sum(not np.isnan(part[0]).any() for part in features.values()) == tensor.dimension
-    step = count if whole else max(_ENTRIES // max(core.size for core in tensor.cores), 1)
+    width = 1 if whole else 8 * max(core.size for core in tensor.cores)
     blocks = (
-        {j: part[:, start : start + step] for j, part in features.items()} for start in range(0, count, step)
+        {j: part[:, rows] for j, part in features.items()} for rows in row_blocks(count, width, BLOCK_ENTRIES)
     )
     with np.errstate(divide="ignore"):
         return np.concatenate([_log_squared(tensor, block) for block in blocks])
@@ -77,9 +76,8 @@ def draw_squared(
     points already drawn below its earlier ones; messages therefore stay vectors.
     """
     points = np.empty((count, tensor.dimension), order="F")
-    step = max(8 * _ENTRIES // sum(tensor.ranks), 1024)
-    for start in range(0, count, step):
-        _draw_block(tensor, axes, points[start : start + step], rng)
+    for rows in row_blocks(count, sum(tensor.ranks), BLOCK_ENTRIES):
+        _draw_block(tensor, axes, points[rows], rng)
     return points
 
 
@@ -114,9 +112,7 @@ def _next_state(
     rank = core.shape[len(known)]
     arranged = np.moveaxis(core, -1, 0).reshape(core.shape[-1], *core.shape[: len(known)], -1)
     states = np.empty((len(above), rank))
-    step = max(2**17 // arranged.shape[-1], 256)
-    for start in range(0, len(above), step):
-        rows = slice(start, start + step)
+    for rows in row_blocks(len(above), arranged.shape[-1]):
         block = contract_samples(arranged, [part[rows] for part in (above, *known)]).T
         block = block.reshape(rank, -1, block.shape[-1])
         weights = np.einsum("akn,akn->kn", block, block).cumsum(axis=0)

@@ -6,11 +6,10 @@ import numpy as np
 
 from exacttensor.learn.density.tree.passes import SampleValues
 from exacttensor.learn.density.variables.axes import Axis
+from exacttensor.learn.inputs.sampling import KEPT_BYTES
 from exacttensor.tensors.tree import DimensionTree
 
 _ROWS = 30_000
-_STORED_BYTES = 800 * 2**20
-"""Features past this are computed again at each sweep, so memory stays bounded."""
 _CACHED_ENTRIES = 2**19
 _LARGEST = 1e30
 """Products below this leave float32 room for the cores."""
@@ -25,7 +24,7 @@ class SampleFeatures:
         """log q of each row, once a sweep has passed it."""
         self._stored: dict[tuple[int, int], np.ndarray] = {}
         self._bounds: dict[tuple[int, int], float] = {}
-        self._room = _STORED_BYTES
+        self._room = KEPT_BYTES
 
     def __len__(self) -> int:
         return len(self.points)

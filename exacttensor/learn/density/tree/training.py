@@ -9,12 +9,13 @@ import scipy
 
 from exacttensor.learn.density.tree.losses import DensityLoss
 from exacttensor.learn.density.tree.samples import SampleFeatures
-from exacttensor.learn.density.variables.axes import Axis, reference_basis
+from exacttensor.learn.density.variables.axes import Axis
 from exacttensor.learn.density.variables.held_out import RowSplit
 from exacttensor.learn.growth.loop import Adapted, SearchRules, adapt, select
 from exacttensor.learn.growth.loss import Score
 from exacttensor.learn.growth.ranks import AllowedSizes, Importance, cheapest_tree, resized
 from exacttensor.learn.inputs.sampling import FEW_ROWS, SURVEYED_ROWS, growing_samples
+from exacttensor.learn.inputs.transforms import mid_ranks
 from exacttensor.tensors.tree import DimensionTree
 from exacttensor.tensors.tree_tensor import TreeTensor
 
@@ -105,8 +106,7 @@ def dependence_tree(points: np.ndarray, rng: np.random.Generator) -> DimensionTr
     survey = points[rng.permutation(len(points))[:SURVEYED_ROWS]]
     contrasts = np.zeros((len(survey), dimension, _CONTRASTS))
     for variable, x in enumerate(survey.T):
-        ranks = sum(np.searchsorted(np.sort(x), x, side) for side in ("left", "right"))
-        polynomials = reference_basis("legendre", _CONTRASTS + 1, 0).evaluate(ranks / len(x) - 1)
+        polynomials = np.polynomial.legendre.legvander(2 * mid_ranks(x, x) - 1, _CONTRASTS)
         basis = np.linalg.qr(polynomials)[0][:, 1 : len(np.unique(x))]
         contrasts[:, variable, : basis.shape[1]] = basis
     flat = contrasts.reshape(len(survey), -1)

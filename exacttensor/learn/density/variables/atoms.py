@@ -7,11 +7,11 @@ import scipy
 
 from exacttensor.learn.density.variables.axes import Axis
 from exacttensor.learn.inputs.sampling import FEW_ROWS, SURVEYED_ROWS
+from exacttensor.learn.inputs.transforms import mid_ranks
 from exacttensor.tensors.tree import DimensionTree
 
 _LEAST_SHARE = 0.01
 _OTHER_VALUES = 5
-_SWEEPS = 3
 
 
 def find_atoms(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ def find_atoms(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def fill(
     points: np.ndarray, gaps: Mapping[int, np.ndarray], axes: Sequence[Axis], rng: np.random.Generator
 ) -> None:
-    """Overwrite the rows `gaps[column]` with likely values, by chained regressions of normal scores.
+    """Overwrite the rows `gaps[column]` with likely values, by regressions of normal scores.
 
     Any filling is integrated out again. But one that ignored the other columns would cost a mixture a component
     for each pattern of atoms, and copies of real values would be learned by heart. The flags are the last columns.
@@ -38,17 +38,14 @@ def fill(
     scores = np.zeros(points.shape)
     for column, x in enumerate(points.T):
         real = ~gaps.get(column, np.zeros(len(x), bool))
-        _, index, counts = np.unique(x[real], return_inverse=True, return_counts=True)
-        scores[real, column] = scipy.special.ndtri((counts.cumsum() - counts / 2) / len(index))[index]
-    for _ in range(_SWEEPS):
-        for flag, (column, rows) in enumerate(gaps.items(), len(axes) - len(gaps)):
-            seen = scores[rng.permutation(np.flatnonzero(~rows))[:FEW_ROWS]]
-            y, centre = seen[:, column].copy(), seen.mean(axis=0)
-            seen -= centre
-            seen[:, [column, flag]] = 0
-            slopes, noise = _regression(seen, y)
-            scores[rows, column] = rng.normal((scores @ slopes)[rows] - centre @ slopes, noise)
-    for column, rows in gaps.items():
+        scores[real, column] = scipy.special.ndtri(mid_ranks(x[real], x[real]))
+    for flag, (column, rows) in enumerate(gaps.items(), len(axes) - len(gaps)):
+        seen = scores[rng.permutation(np.flatnonzero(~rows))[:FEW_ROWS]]
+        y, centre = seen[:, column].copy(), seen.mean(axis=0)
+        seen -= centre
+        seen[:, [column, flag]] = 0
+        slopes, noise = _regression(seen, y)
+        scores[rows, column] = rng.normal((scores @ slopes)[rows] - centre @ slopes, noise)
         draws = axes[column].draw(axes[column].marginal[:, None], np.ones((SURVEYED_ROWS, 1)), rng)
         points[rows, column] = np.quantile(draws, scipy.special.ndtr(scores[rows, column]))
 

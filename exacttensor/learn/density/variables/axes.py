@@ -11,6 +11,7 @@ from exacttensor.bases.basis import Basis
 from exacttensor.bases.catalogue import make_basis
 from exacttensor.bases.families.indicator import Indicator
 from exacttensor.errors import MismatchError
+from exacttensor.learn.inputs.sampling import row_blocks
 from exacttensor.learn.inputs.transforms import Warp
 from exacttensor.storage.archive import Record
 
@@ -18,7 +19,6 @@ CELLS = 4096
 """A continuous variable is drawn uniformly within one of this many cells, which has its own mass."""
 HERMITE_REACH = 14.0
 """Hermite function 64 keeps 1e-20 of its mass beyond this."""
-_BLOCK = 2**14
 _ROUNDING = 1e-4
 
 
@@ -80,7 +80,7 @@ class Axis(ABC):
     def features(self, x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the first `size` functions over √q, of shape (size, n), and log q.
 
-        ProductProblems of many functions leave the range of floats; products of these ratios stay near 1.
+        Products of many functions leave the range of floats; products of these ratios stay near 1.
         """
         values, log_weight = self.functions(x, max(size, len(self.marginal)))
         log_broad = self.log_broad(x)
@@ -102,17 +102,15 @@ class Axis(ABC):
         masses = np.einsum("cna,cnb->cab", values, values)[:, rows, columns] * np.where(rows == columns, 1, 2)
         cumulative = masses.cumsum(axis=0)
         cells = np.empty(len(states), dtype=int)
-        step = max(4 * _BLOCK // len(rows), 256)
-        for start in range(0, len(states), step):
-            block = states[start : start + step]
-            pairs = block[:, rows] * block[:, columns]
-            level = rng.random(len(block)) * (pairs @ cumulative[-1])
-            low, high = np.zeros(len(block), dtype=int), np.full(len(block), len(masses) - 1)
+        for block in row_blocks(len(states), len(rows)):
+            pairs = states[block, rows] * states[block, columns]
+            level = rng.random(len(pairs)) * (pairs @ cumulative[-1])
+            low, high = np.zeros(len(pairs), dtype=int), np.full(len(pairs), len(masses) - 1)
             for _ in range((len(masses) - 1).bit_length()):
                 middle = (low + high) // 2
                 above = np.einsum("np,np->n", cumulative.take(middle, axis=0), pairs) > level
                 low, high = np.where(above, low, middle + 1), np.where(above, middle, high)
-            cells[start : start + step] = high
+            cells[block] = high
         return self.within(cells, rng)
 
     def draw_background(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -194,9 +192,8 @@ class ContinuousAxis(Axis):
     def functions(self, x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         z, log_slope = self.warp(x)
         reach = 40 if self.family == "hermite" else 1
-        if (
-            self.family != "hermite"
-        ):  # where the box ends with the support, rounding must not push a point out
+        if self.family != "hermite":
+            # Where the box ends with the support, rounding must not push a point out.
             ends = self.warp(np.array([self.start, self.end]))[0]
             z = z.clip(*np.where(np.abs(ends) < 1 + _ROUNDING, [-1, 1], [-np.inf, np.inf]))
         values = reference_basis(self.family, size, self.cell_degree).evaluate(z.clip(-reach, reach)).T
@@ -205,11 +202,12 @@ class ContinuousAxis(Axis):
     def is_remote(self, value: float) -> bool:
         return bool(self.features(np.array([value]), 1)[1][0] + np.log(self.spread) < np.log(1e-6))
 
+    @property
     def _reach(self) -> float:
         return HERMITE_REACH if self.family == "hermite" else 1.0
 
     def cells(self, size: int) -> np.ndarray:
-        edges = np.linspace(-self._reach(), self._reach(), CELLS + 1)
+        edges = np.linspace(-self._reach, self._reach, CELLS + 1)
         return self._at_gauss_nodes(edges[:-1], edges[1:], size, 2)
 
     def _at_gauss_nodes(self, starts: np.ndarray, ends: np.ndarray, size: int, count: int) -> np.ndarray:
@@ -221,7 +219,7 @@ class ContinuousAxis(Axis):
 
     def grams(self, side: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         # These rules are exact for the polynomials, and reach rounding level for Hermite functions.
-        edges = np.linspace(-self._reach(), self._reach(), 33)
+        edges = np.linspace(-self._reach, self._reach, 33)
         z = self.warp(side)[0].clip(edges[0], edges[-1])
         cell = np.searchsorted(edges[1:-1], z)
         values = self._at_gauss_nodes(
@@ -238,7 +236,7 @@ class ContinuousAxis(Axis):
         )
 
     def within(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        z = self._reach() * (2 * (cells + rng.random(len(cells))) / CELLS - 1)
+        z = self._reach * (2 * (cells + rng.random(len(cells))) / CELLS - 1)
         return self.warp.inverse(z).clip(self.start, self.end)
 
     @np.errstate(over="ignore")

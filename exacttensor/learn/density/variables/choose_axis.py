@@ -11,6 +11,7 @@ from exacttensor.learn.density.variables.axes import (
     DiscreteAxis,
     reference_basis,
 )
+from exacttensor.learn.inputs.sampling import FEW_ROWS
 from exacttensor.learn.inputs.transforms import Warp, most_normal_asinh
 
 FAMILIES = ("hermite", "legendre", "multiwavelet")
@@ -18,11 +19,8 @@ MAX_DEGREE = 63
 BROAD_SHARE = 0.02
 TAILED_ROWS = 24
 """Fewer rows cannot tell a heavy tail, and a change of variable fitted to them throws samples far out."""
-_FAR_END = 2
-"""In ranges of the data."""
 _WIDEST = 3
-"""The most ranges of the data that 99.5% of the first Hermite function may cover."""
-_QUANTILES = 1000
+"""In ranges of the data: how far a box may reach past it, and what the first Hermite function may cover."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ def box_axis(x: np.ndarray, space: AxisOptions) -> ContinuousAxis:
 def continuous_axis(x: np.ndarray, space: AxisOptions) -> ContinuousAxis:
     """Return the variable whose one-dimensional fit has the best Bayesian information criterion."""
     x = np.sort(x)
-    count = min(len(x), _QUANTILES)
+    count = min(len(x), FEW_ROWS)
     summary = x[((np.arange(count) + 0.5) * len(x) / count).astype(int)]
     centre = float(np.median(summary))
     spread = float(np.abs(x - centre).mean()) * 1.5 or 1.0
@@ -109,7 +107,7 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: AxisOptions) -> Itera
     support = np.array([space.start, space.end])
     closed = np.isfinite(support)
     # Polynomials on a box that the data hardly fills would leave lobes all over it.
-    near = closed & (np.abs(support - x[[0, -1]]) <= _FAR_END * (np.ptp(x) or np.inf))
+    near = closed & (np.abs(support - x[[0, -1]]) <= _WIDEST * (np.ptp(x) or np.inf))
     start, end = _box(x, *np.where(near, support, np.inf))
     linear = Warp("linear", (start + end) / 2, (end - start) / 2)
     warps = [(linear, 0)]
@@ -139,7 +137,7 @@ def _candidates(x: np.ndarray, summary: np.ndarray, space: AxisOptions) -> Itera
 def _fit_each_size(axis: ContinuousAxis, x: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the negative log-likelihood and unit coefficients of a squared expansion of each size.
 
-    The start is the root of a histogram, so no sample lies beyond a change of sign; Fisher scoring follows.
+    Each is the projection of the root of a histogram, so no sample lies beyond a change of sign.
     """
     values, log_slope = axis.functions(x, int(sizes[-1]))
     kept = np.arange(sizes[-1]) < sizes[:, None]
@@ -150,17 +148,5 @@ def _fit_each_size(axis: ContinuousAxis, x: np.ndarray, sizes: np.ndarray) -> tu
     grid = reference_basis(axis.family, int(sizes[-1]), axis.cell_degree).evaluate((fine[1:] + fine[:-1]) / 2)
     coefficients = kept * (np.repeat(np.sqrt(counts), 512 // len(counts)) @ grid)
     floor = np.exp(np.minimum(axis.log_broad(x) - log_slope, 50)) / len(x) + 1e-300
-    risks, best = np.full(len(sizes), np.inf), np.zeros_like(coefficients)
-    steps, directions = np.full((len(sizes), 1), 0.7), np.zeros_like(coefficients)
-    for _ in range(8):
-        coefficients /= np.linalg.norm(coefficients, axis=1, keepdims=True)
-        amplitudes = coefficients @ values
-        densities = amplitudes * amplitudes + floor
-        trial = -np.log(densities).mean(axis=1)
-        better = trial < risks
-        slopes = kept * ((amplitudes / densities) @ values.T) / len(x)
-        slopes -= coefficients * (slopes * coefficients).sum(axis=1, keepdims=True)
-        risks[better], best[better], directions[better] = trial[better], coefficients[better], slopes[better]
-        steps[~better] /= 3
-        coefficients = best + steps / 2 * directions
-    return risks - log_slope.mean(), best
+    coefficients /= np.linalg.norm(coefficients, axis=1, keepdims=True)
+    return -np.log((coefficients @ values) ** 2 + floor).mean(axis=1) - log_slope.mean(), coefficients

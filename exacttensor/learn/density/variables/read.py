@@ -1,9 +1,8 @@
 """Reading what a user says about a density's variables: their names, kinds, supports and values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,11 @@ from exacttensor.learn.density.variables import choose_axis as axis_choice
 from exacttensor.learn.density.variables.atoms import fill, find_atoms
 from exacttensor.learn.density.variables.axes import Axis, DiscreteAxis
 from exacttensor.learn.density.variables.choose_axis import FAMILIES, AxisOptions
-from exacttensor.learn.inputs.columns import Labels, checked_levels, in_order
-from exacttensor.learn.inputs.settings import given_domains
+from exacttensor.learn.inputs.columns import ROWS_PER_LEVEL, Labels, checked_levels, in_order
+from exacttensor.learn.inputs.settings import Domains, Variable, given_domains
 
 MAX_FIXED_FUNCTIONS = 8192
 FEW_LEVELS = 12
-_ROWS_PER_LEVEL = 4
 _RESOLVABLE_LEVELS = 1000
 _HEAP = 4
 """A heap has this many times the rows of the median value."""
@@ -27,13 +25,13 @@ _KINDS = ("auto", *FAMILIES, "discrete")
 
 def choose_axes(
     points: np.ndarray,
-    names: Sequence[Any],
+    names: Sequence[Variable],
     labels: Labels,
     *,
-    basis: Any,
+    basis: str | Sequence[str] | Mapping[Variable, str],
     degree: int | None,
     max_degree: int,
-    domain: Any,
+    domain: Domains,
     uniform: bool,
     rng: np.random.Generator,
 ) -> tuple[tuple[Axis, ...], list[list[int]], np.ndarray, dict[int, float]]:
@@ -56,7 +54,7 @@ def choose_axes(
         distinct, counts = np.unique(x, return_counts=True)
         levels, atoms = len(distinct), distinct[:0] if uniform else find_atoms(distinct, counts)
         sparse = 0 < len(atoms) == (counts > 1).sum()  # a few claims among zeros are no categories
-        few = levels == 1 or (levels <= min(FEW_LEVELS, len(x) / _ROWS_PER_LEVEL) and not sparse)
+        few = levels == 1 or (levels <= min(FEW_LEVELS, len(x) / ROWS_PER_LEVEL) and not sparse)
         if texts or kind == "discrete" or (kind == "auto" and few):
             checked_levels(distinct, name)
             axes.append(axis_choice.discrete_axis(x, texts, uniform))
@@ -110,7 +108,7 @@ def _unrounded(x: np.ndarray, start: float, end: float, rng: np.random.Generator
     return np.where(tied[index], rng.uniform(np.maximum(x - halves, start), np.minimum(x + halves, end)), x)
 
 
-def _families(kind: str, name: Any, uniform: bool, has_end: bool) -> tuple[str, ...]:
+def _families(kind: str, name: Variable, uniform: bool, has_end: bool) -> tuple[str, ...]:
     if kind == "hermite" and (uniform or has_end):
         raise InputError(f"variable {name!r} has a finite end, but Hermite functions need the whole line")
     if kind != "auto":
@@ -118,7 +116,7 @@ def _families(kind: str, name: Any, uniform: bool, has_end: bool) -> tuple[str, 
     return ("legendre",) if uniform else FAMILIES
 
 
-def checked_value(axis: Axis, value: Any, name: Any) -> float:
+def checked_value(axis: Axis, value: float | str, name: Variable) -> float:
     """Return a value or label of a variable as a number, if the density is positive there."""
     if isinstance(axis, DiscreteAxis) and axis.labels:
         if value not in axis.labels:
