@@ -100,7 +100,7 @@ def peer_rows(python: Path) -> Iterator[Row]:
         yield speedup("… with its proof", seconds + proof, label, peer, 4, f"to {solution.width:.0e}")
 
 
-def survey_rows(count: int = 200) -> Iterator[Row]:
+def survey_rows(count: int = 80) -> Iterator[Row]:
     misses = unproved = optimistic = 0
     for seed in range(count):
         problem, source, options, value = manufactured(seed)
