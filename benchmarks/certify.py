@@ -177,8 +177,7 @@ def _survey() -> Iterator[Row]:
     )
 
 
-def _sharpness(case: str, problem: et.Problem, limit: float, **options: Any) -> Row:
-    result = et.solve(problem, progress=False, **options)
+def _sharpness(case: str, result: et.EigenResult, limit: float) -> Row:
     width = result.certificate.widths[0]
     seconds = f"solve {duration(result.seconds['solve'])}, certify {duration(result.seconds['certify'])}"
     return at_most(f"{case}: relative width", math.inf if width is None else width, limit, ours=seconds)
@@ -189,9 +188,18 @@ def _many_variables() -> Iterator[Row]:
     for name, strength in (("equal", "1"), ("unequal", "(1 + sin(i)/3)")):
         potential = f"sum(x[i]^2/2 + {strength}*x[i]^4 for i in range(d)) + {bonds}"
         chain = et.Problem(512, "line", kinetic="1/2", potential=potential)
-        yield _sharpness(f"Quartic chain of 512 {name} sites, tol 1e-9", chain, 1e-7, tol=1e-9)
+        case, result = (
+            f"Quartic chain of 512 {name} sites, tol 1e-9",
+            et.solve(chain, tol=1e-9, progress=False),
+        )
+        yield _sharpness(case, result, 1e-7)
+        start = time.perf_counter()
+        seconds = time.perf_counter() - start if et.verify(result) else math.inf
+        yield at_most(
+            f"{case}: verify over certify", seconds / result.seconds["certify"], 1, "×", duration(seconds)
+        )
     wells = et.Problem(10_000, "line", potential="sum(x[i]^2 + (1 + i/d)*x[i]^4 for i in range(d))")
-    yield _sharpness("10,000 distinct anharmonic oscillators", wells, SHARP)
+    yield _sharpness("10,000 distinct anharmonic oscillators", et.solve(wells, progress=False), SHARP)
 
 
 def _force_field() -> Row:

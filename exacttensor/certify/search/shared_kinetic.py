@@ -97,12 +97,13 @@ def _ridge_form(operator: Hamiltonian, bases: Sequence[Basis]) -> tuple[Pieces, 
 def _best_plan(planner: Planner, value: float | None) -> Plan:
     """Return the first plan that leaves a fair gap, or else the widest gap, or else the highest ground level."""
     plans = []
-    for plan in map(planner.plan, _SHARES) if value is not None else ():
-        if plan.excited - value > (plan.excited - plan.ground) / 8:
-            return plan
-        plans.append(plan)
-    if value is not None and (widest := max(plans, key=lambda plan: plan.excited)).excited > value:
-        return widest
+    if value is not None:
+        for plan in map(planner.plan, _SHARES):
+            if plan.excited - value > (plan.excited - plan.ground) / 8:
+                return plan
+            plans.append(plan)
+        if (widest := max(plans, key=lambda plan: plan.excited)).excited > value:
+            return widest
     return max([*plans, planner.plan(_NEARLY_ALL)], key=lambda plan: plan.ground)
 
 
