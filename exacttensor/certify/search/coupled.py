@@ -97,7 +97,9 @@ def candidates(
     if floors[1] > values[0]:
         return  # the remaining theorems reach no further than the gap above the ground state
     with suppress(*FAILURES):
-        if len(operator) > 2:
+        # Pairs lose a term in more variables to first order, so with one they do not beat a box.
+        is_pairwise = all(len(term.factors) < 3 for term in operator.terms)
+        if len(operator) > 2 and (is_pairwise or not floors[0].is_finite()):
             yield Splitting(first, pairs_witness(diagonal, bases, count))
     with suppress(*FAILURES):
         yield chain_witness(operator, states, values[0], solver)
