@@ -54,14 +54,15 @@ def test_a_wave_on_the_line_binds_nothing():
     assert not wells[0].confined and wells[0].width < 10
 
 
-def test_six_wells_on_a_ring_give_six_equal_levels():
+@pytest.mark.parametrize("states", [6, 8])
+def test_six_wells_on_a_ring_give_six_equal_levels(states):
     """The oracle is the symmetry: tunnelling is negligible, and the next level lies 3.7 higher."""
     wave = "x^6 - 15*x^4*y^2 + 15*x^2*y^4 - y^6"
     potential = f"5*(x^2 + y^2)^4/32 - 40*(x^2 + y^2) + 7*({wave})/32"
     result = et.solve(
-        et.Problem(2, "line", kinetic=0.05, potential=potential), states=6, tol=1e-4, lower=False
+        et.Problem(2, "line", kinetic=0.05, potential=potential), states=states, tol=1e-4, lower=False
     )
-    assert result.converged and np.ptp(result.eigenvalues) < 0.02
+    assert result.converged and np.ptp(result.eigenvalues[:6]) < 0.02
 
 
 def test_a_wide_well_beats_many_deeper_narrow_ones():

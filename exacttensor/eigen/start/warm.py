@@ -41,7 +41,7 @@ def choose_start(settings: SolveSettings, wells: Sequence[Well], depth: float, l
             return old.resized(size or old.size)
         if size:
             return choose_basis(well, size, depth)
-        usual = choose_basis(well, min(first_size(well, levels, depth), largest), depth)
+        usual = _first_basis(well, levels, depth, largest)
         has_grown = isinstance(old, Hermite) and isinstance(usual, Hermite) and old.size > usual.size
         return choose_basis(well, old.size, depth) if old and has_grown else usual
 
@@ -57,6 +57,17 @@ def choose_start(settings: SolveSettings, wells: Sequence[Well], depth: float, l
     has_compared = exceeds_float64(earlier) or (settings.start_is_whole and not wells[0].packets)
     suffices = is_kept and has_compared and settings.known_states >= settings.states
     return Start(bases, projected(earlier, bases, wells, depth), suffices)
+
+
+def _first_basis(well: Well, levels: int, depth: float, largest: int) -> Basis:
+    """Return a small basis, doubled once or twice if it then holds a state in each minimum.
+
+    A minimum that the first states miss may never be found.
+    """
+    size = first_size(well, levels, depth)
+    bases = (choose_basis(well, min(factor * size, largest), depth) for factor in (1, 2, 4))
+    smallest = next(bases)
+    return next((basis for basis in chain([smallest], bases) if holds(basis, well, well.packets)), smallest)
 
 
 def _orthonormal(bases: Sequence[Basis], wells: Sequence[Well]) -> list[Basis]:
