@@ -16,6 +16,10 @@ class Tail(NamedTuple):
     error: float
     decay: float
 
+    def may_be_noise(self, noise: float) -> bool:
+        """Whether it is as flat and as small as the tail that unsettled or truncated states have in any basis."""
+        return self.error <= noise and self.decay >= 0.2
+
     def size_for(self, target: float, size: int, stride: int) -> int:
         """Return the size at which the error should be `target`, at most about twice `size`."""
         if self.error <= target:

@@ -18,7 +18,7 @@ from exacttensor.eigen.start.warm import choose_start
 from exacttensor.functions.tree import TreeFunction
 from exacttensor.operators.problem.problem import Problem
 
-MANY_STATES = 8
+MANY_STATES = 6
 """From so many on, it is quicker to keep the states at the root than to carry them round the tree."""
 
 

@@ -245,9 +245,8 @@ class CoupledStates(Refinable):
         for variable, tail in enumerate(tails):
             old, well = before[variable], self.wells[variable]
             size = min(tail.size_for(target / len(tails), old.size, stride(old, well)), self.largest)
-            # A slowly falling tail may be only the noise of a state that has not settled.
             is_settled = tail.error * len(tails) > noise
-            if size <= old.size or not (is_settled or tail.decay < 0.2):
+            if size <= old.size or tail.may_be_noise(noise / len(tails)):
                 continue
             leaf, fit = self.tree.leaf[variable], None
             if is_settled and well.confined and arithmetic is FLOAT64:

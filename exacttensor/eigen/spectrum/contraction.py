@@ -34,25 +34,20 @@ class ChainContraction(Contraction):
         dense[tuple(entries.T)] = values
         return dense
 
-    def message(
-        self, node: int, leg: int, core: Array, environments: Sequence[Array], ket: Array | None = None
-    ) -> Array:
-        """Return the message along `leg`. Another `ket` may have any rank on that leg."""
-        ket = core if ket is None else ket
+    def message(self, node: int, leg: int, core: Array, environments: Sequence[Array]) -> Array:
         if not self.tree.children[node]:
-            local = self.local(node, environments, leg)
-            return local.message(*(one.transpose(local.wiring.order) for one in (core, ket)))
+            return super().message(node, leg, core, environments)
         coefficients = self.coefficients(node)
         if node == self.tree.root:
-            return _from_root(coefficients, leg, core, ket, environments)
+            return _from_root(coefficients, leg, core, environments)
         if leg == 1:
-            return _to_leaf(coefficients, core, ket, environments)
+            return _to_leaf(coefficients, core, environments)
         if leg == 0:
-            coefficients, core, ket = (np.ascontiguousarray(one.T) for one in (coefficients, core, ket))
-        total = np.zeros((core.shape[-1], coefficients.shape[-1] * ket.shape[-1]))
-        for rows, images in _Half(coefficients, environments[2 - leg], environments[1])(ket):
+            coefficients, core = np.ascontiguousarray(coefficients.T), np.ascontiguousarray(core.T)
+        total = np.zeros((core.shape[-1], coefficients.shape[-1] * core.shape[-1]))
+        for rows, images in _Half(coefficients, environments[2 - leg], environments[1])(core):
             total += core[rows].reshape(len(images), -1).T @ images
-        return np.ascontiguousarray(total.reshape(len(total), -1, ket.shape[-1]).swapaxes(0, 1))
+        return np.ascontiguousarray(total.reshape(len(total), -1, core.shape[-1]).swapaxes(0, 1))
 
     def operator_at(self, node: int, environments: Sequence[Array]) -> Callable[[Array, Array], Array]:
         """Return the operator as a function of a core and its parent's environment, away from the root."""
@@ -119,38 +114,32 @@ class _Half:
             yield slice(first, first + step), (self.mixing @ part).reshape(len(chain) * size, -1)
 
 
-def _to_leaf(coefficients: Array, bra: Array, ket: Array, environments: Sequence[Array]) -> Array:
-    chain, _, above = environments
-    rank, last = bra.shape[0], bra.shape[2]
-    overlaps = np.zeros((len(chain) * ket.shape[1], len(above) * bra.shape[1]))
+def _to_leaf(coefficients: Array, core: Array, environments: Sequence[Array]) -> Array:
+    (chain, _, above), (rank, size, last) = environments, core.shape
+    overlaps = np.zeros((len(chain) * size, len(above) * size))
     stacked = above.swapaxes(0, 1).reshape(last, -1)
     step = max(8, BLOCK // (max(overlaps.shape) * last))
     for first in range(0, rank, step):
-        kets = chain[:, first : first + step].reshape(-1, rank) @ ket.reshape(rank, -1)
-        kets = kets.reshape(len(chain), -1, ket.shape[1], last).swapaxes(1, 2).reshape(len(overlaps), -1)
-        bras = (bra[first : first + step].reshape(-1, last) @ stacked).reshape(
-            -1, bra.shape[1], len(above), last
-        )
+        kets = chain[:, first : first + step].reshape(-1, rank) @ core.reshape(rank, -1)
+        kets = kets.reshape(len(chain), -1, size, last).swapaxes(1, 2).reshape(len(overlaps), -1)
+        bras = (core[first : first + step].reshape(-1, last) @ stacked).reshape(-1, size, len(above), last)
         overlaps += kets @ bras.transpose(2, 1, 0, 3).reshape(overlaps.shape[1], -1).T
-    overlaps = overlaps.reshape(len(chain), ket.shape[1], len(above), -1)
+    overlaps = overlaps.reshape(len(chain), size, len(above), size)
     return np.tensordot(coefficients, overlaps, ((0, 2), (0, 2))).swapaxes(1, 2)
 
 
-def _from_root(coefficients: Array, leg: int, bra: Array, ket: Array, environments: Sequence[Array]) -> Array:
+def _from_root(coefficients: Array, leg: int, core: Array, environments: Sequence[Array]) -> Array:
     if leg == 2:
-        left, right = environments[:2]
-        rows = np.moveaxis(ket, -1, 0).reshape(ket.shape[-1], -1)
-        images = RootOperator(left, np.tensordot(coefficients[..., 1], right, 1))(rows)
-        return (
-            np.stack([RootOperator(left[:1], right[:1])(rows), images]) @ bra.reshape(-1, bra.shape[-1])
-        ).swapaxes(1, 2)
+        (left, right, *_), columns = environments, core.reshape(-1, core.shape[-1])
+        images = RootOperator(left, np.tensordot(coefficients[..., 1], right, 1))(columns.T)
+        return (np.stack([RootOperator(left[:1], right[:1])(columns.T), images]) @ columns).swapaxes(1, 2)
     other, top = environments[1 - leg], environments[2].diagonal(0, 1, 2)
     mixtures = np.tensordot(np.moveaxis(coefficients, leg, 0)[..., 1], other, 1)
-    bras, kets = (np.ascontiguousarray(one.transpose(2, 1 - leg, leg)) for one in (bra, ket))
+    states, rank = np.ascontiguousarray(core.transpose(2, 1 - leg, leg)), core.shape[leg]
     stacked = mixtures.swapaxes(0, 1).reshape(-1, other.shape[2])
-    total = np.zeros((bras.shape[2], len(mixtures) * kets.shape[2]))
-    for one, two, weight in zip(bras, kets, top[1], strict=True):
-        total += weight * one.T @ (stacked @ two).reshape(len(one), -1)
-    message = np.ascontiguousarray(total.reshape(len(total), len(mixtures), -1).swapaxes(0, 1))
-    message[0] += np.tensordot(bras * top[0][:, None, None], other[0] @ kets, ((0, 1), (0, 1)))
+    total = np.zeros((rank, len(mixtures) * rank))
+    for state, weight in zip(states, top[1], strict=True):
+        total += weight * state.T @ (stacked @ state).reshape(len(state), -1)
+    message = np.ascontiguousarray(total.reshape(rank, len(mixtures), rank).swapaxes(0, 1))
+    message[0] += np.tensordot(states * top[0][:, None, None], other[0] @ states, ((0, 1), (0, 1)))
     return message

@@ -101,6 +101,7 @@ class SharedLevels(Refinable):
         # A spare state matters for as long as its error could take it below the last one wanted.
         is_near = shared.values - 2 * (left + falls) - rank / self.weights <= shared.values[count - 1]
         left = left[:count].max()
+        self.noise = math.inf if is_first else max(left, self.fall) + rank
         is_open = bool((is_near & (self.weights < 1)).any())
         values, cores, wall, may_recede = self.wall.removed(shared, self._cores(), count)
         function = TreeFunction(TreeTensor(self.tree, cores), self.bases)
@@ -138,7 +139,9 @@ class SharedLevels(Refinable):
         if not (self.settings.sizes or self.is_futile):
             share = max(target, self.error / 300) / (4 * len(self.tails))
             sizes = [
-                min(tail.size_for(share, basis.size, stride(basis, well)), self.largest)
+                basis.size
+                if tail.may_be_noise(self.noise / len(self.tails))
+                else min(tail.size_for(share, basis.size, stride(basis, well)), self.largest)
                 for tail, basis, well in zip(self.tails, self.bases, self.wells, strict=True)
             ]
         if self.recedes:

@@ -17,6 +17,7 @@ from exacttensor.eigen.settings import MAX_RANK
 from exacttensor.eigen.spectrum.contraction import ChainContraction, RootOperator
 from exacttensor.eigen.sweeps import preconditioners
 from exacttensor.eigen.sweeps.davidson import davidson
+from exacttensor.eigen.sweeps.mean_field_gauge import strengths
 from exacttensor.errors import LimitError
 from exacttensor.tensors.cores.modes import fold, unfold
 from exacttensor.tensors.sweep import LocalUpdate, Split, Sweep
@@ -55,6 +56,7 @@ class SharedBases(LocalUpdate):
             spread,
         )
         self.engine = Sweep(self.tree, cores, FLOAT64, [contraction])
+        self.strengths = strengths(contraction, [stack[:, 0] for stack in contraction.operator.matrices])[1]
         self.values: Array = np.zeros(0)
         self.remainder = 0.0  # the energy that the local solves of the last sweep knowingly left
         self.amplitudes: dict[int, Array] = {}
@@ -185,20 +187,13 @@ class SharedBases(LocalUpdate):
         )
         if not extra:
             return basis
-        images = self.apply(sweep.core, self._sketch(sweep, extra)).reshape(len(basis), -1)
+        # Half of the probes pass through the true environment. That hides a coupling whose factor on the far side
+        # is missing from the bases too, so the others weigh each channel by its typical strength.
+        outside = sweep.environments(self.contraction)[-1]
+        probes = self.rng.standard_normal((len(outside), extra, outside.shape[-1]))
+        probes[:, 1::2] = probes[0, 1::2] @ outside
+        probes[:, ::2] *= self.strengths[node][:, None, None]
+        images = self.apply(sweep.core, probes).reshape(len(basis), -1)
         images -= basis @ (basis.T @ images)
         images /= self.excess.min(axis=1, keepdims=True) + 4 * self.spacing
         return np.linalg.qr(np.hstack([basis, images]))[0]
-
-    def _sketch(self, sweep: Sweep, count: int) -> Array:
-        """Return the parent's message between `count` random functions and its own."""
-        contraction, parent = self.contraction, self.tree.parent[sweep.centre]
-        leg, core = sweep.leg(parent, sweep.centre), sweep.cores[parent]
-        environments = contraction.environments(
-            parent, sweep.up[contraction], sweep.down[contraction][parent]
-        )
-        shape = list(core.shape)
-        shape[leg] = count
-        return contraction.message(parent, leg, core, environments, self.rng.standard_normal(shape)).swapaxes(
-            1, 2
-        )

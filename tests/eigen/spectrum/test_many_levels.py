@@ -54,6 +54,15 @@ def test_no_level_is_skipped_and_the_error_is_within_its_estimate(seed):
     assert np.allclose(result.function.inner(result.function), np.eye(16), atol=1e-12)
 
 
+def test_a_bond_between_the_far_ends_of_the_two_chains_is_felt():
+    """Neither chain holds a function that the bond leads to. The oracle is the other sweep, for one state."""
+    sites = "sum((0.6 + 0.3*cos(2*i))*x[i]^4 for i in range(d))"
+    bonds = "sum(0.4*sin(1.7*i + 1)^3*x[i]*x[i+1] for i in range(d-1)) + 0.06*x[0]*x[d-1]"
+    ring = et.Problem(20, "line", potential=f"{sites} + {bonds}")
+    ground = et.solve(ring, tol=1e-8, lower=False).eigenvalues[0]
+    assert et.solve(ring, states=8, tol=1e-6, lower=False).eigenvalues[0] == pytest.approx(ground, rel=1e-6)
+
+
 def test_a_soft_variable_that_nothing_couples_supplies_every_level():
     form = np.array([[1e-4, 0, 0], [0, 1, 0.3], [0, 0.3, 1]])
     result = et.solve(quadratic(form), states=25, atol=1e-6, lower=False)
