@@ -2,7 +2,7 @@
 
 Each is one default `solve` with its proofs, timed in processor seconds with empty caches, after one small solve has
 loaded the libraries. The unit is block2's time for `chain-32`. The levels in two variables are checked against
-collocation on Gauss–Lobatto or Fourier points, which shares no code with the package.
+collocation on Gauss–Lobatto points, which shares no code with the package.
 """
 
 import multiprocessing
@@ -23,7 +23,6 @@ from scipy.sparse.linalg import lobpcg
 import exacttensor as et
 from benchmarks.harness import Row, at_most, duration
 from benchmarks.spectra import block2_unit
-from benchmarks.untuned_problems import axis
 
 SEEDS = range(20)
 POINTS = 161
@@ -101,25 +100,29 @@ def draw(seed: int) -> Case:
     return Case(domains, boundaries, kinetics, " + ".join(terms), int(rng.choice([1, 1, 2, 3, 4, 6, 8])))
 
 
-def collocation(domain: Any, boundary: str) -> tuple[Any, Any]:
-    """Return points, and the matrix of −d²/dx² in their orthonormal cardinal functions."""
-    if boundary == "periodic":
-        return axis(0, 2 * np.pi, POINTS, periodic=True)
+def collocation(domain: Any, boundary: str) -> tuple[Any, Any, Any]:
+    """Return points, their weights in each orthonormal cardinal function, and the matrix of −d²/dx² in those.
+
+    One function joins the ends of a circle, where a Gaussian well leaves a jump that Fourier points would smear.
+    """
+    domain = (0, 2 * np.pi) if boundary == "periodic" else domain
     start, end = {"line": (-REACH, REACH), "half-line": (0, REACH)}.get(domain, domain)
     highest, half = legendre.Legendre.basis(POINTS), (end - start) / 2
     nodes = np.r_[-1, highest.deriv().roots().real, 1]
     weights = 2 / (POINTS * (POINTS + 1) * highest(nodes) ** 2)
     table = legendre.legval(nodes, legendre.legder(np.eye(POINTS + 1))).T
     slopes = table @ np.linalg.inv(legendre.legvander(nodes, POINTS)) * np.sqrt(weights[:, None] / weights)
-    kept = slice(None) if boundary == "neumann" else slice(1, -1)
-    return (start + half * (1 + nodes))[kept], (slopes.T @ slopes / half**2)[kept, kept]
+    functions = np.eye(POINTS + 1)[slice(None) if boundary == "neumann" else slice(1, -1)]
+    if boundary == "periodic":
+        functions = np.vstack([functions, (abs(nodes) == 1) / np.sqrt(2)])
+    return start + half * (1 + nodes), functions**2, functions @ slopes.T @ slopes @ functions.T / half**2
 
 
 def oracle(case: Case) -> Any:
     """Return the levels of a problem in two variables, by LOBPCG in the states of the potential's low sections."""
-    (xs, first), (ys, second) = map(collocation, case.domains, case.boundaries)
+    (xs, rows, first), (ys, columns, second) = map(collocation, case.domains, case.boundaries)
     text = case.potential.replace("x[0]", "x").replace("x[1]", "y")
-    heights = sympy.lambdify(sympy.symbols("x y"), sympy.sympify(text))(xs[:, None], ys)
+    heights = rows @ sympy.lambdify(sympy.symbols("x y"), sympy.sympify(text))(xs[:, None], ys) @ columns.T
     own = heights.min(axis=1), heights.min(axis=0)
     a, left = np.linalg.eigh(case.kinetics[0] * first + np.diag(own[0]))
     b, right = np.linalg.eigh(case.kinetics[1] * second + np.diag(own[1]))
