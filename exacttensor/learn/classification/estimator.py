@@ -20,7 +20,7 @@ from exacttensor.learn.classification.linear_blend import is_moderate, pooled
 from exacttensor.learn.classification.model import MultiOutputModel
 from exacttensor.learn.classification.one_hot import OneHot
 from exacttensor.learn.classification.training import Training, train
-from exacttensor.learn.classification.tuning import USUAL_STEPS, Choice, best_choice
+from exacttensor.learn.classification.tuning import LEAST_ROWS, USUAL_STEPS, Choice, best_choice
 from exacttensor.learn.inputs.columns import categorical_flags
 from exacttensor.learn.inputs.sampling import FEW_ROWS
 from exacttensor.learn.inputs.settings import ColumnChoice, Domains
@@ -31,6 +31,8 @@ MAX_DEGREE = 32
 MAX_WIDTH = 128
 MAX_RANK = 10_000
 _TRIED_DEGREE, _TRIED_COEFFICIENTS = 15, 2048
+_FEW_FEATURES = 16
+"""So few seldom repeat each other. They get no dropout, and noise has to beat sparsity in a pilot run."""
 
 
 @dataclass(eq=False, repr=False)
@@ -194,7 +196,7 @@ class Classifier(Learner):
         return [(degree,) for degree in degrees]
 
     def _trainings(self, count: int, box: FeatureBox, survey: np.ndarray) -> list[Training]:
-        """Return the settings to choose from: disturbed rows and sparse coefficients, then neither."""
+        """Return the settings to choose from: disturbed rows or sparse coefficients, and last neither."""
         batch_size = whole(self.batch_size, "batch_size", 1)
         usual = min(max(USUAL_STEPS // math.ceil(count / batch_size), 10), 200)
         plain = Training(
@@ -211,10 +213,12 @@ class Classifier(Learner):
         candidates = []
         if self.noise is None and not box.sparse:
             candidates.append(replace(plain, noise=box.blur(survey)))
-        if self.dropout is None and box.sparse and len(box.anchor) > 16:
+        if self.dropout is None and box.sparse and len(box.anchor) > _FEW_FEATURES:
             candidates.append(replace(plain, dropout=0.1))
         if self.sparsity is None:
             candidates.append(replace(plain, sparsity=0.1))
+        if len(box.anchor) <= _FEW_FEATURES and count >= LEAST_ROWS:
+            candidates.reverse()
         return [*candidates, plain]
 
     def _fitted_record(self) -> Record:

@@ -20,8 +20,7 @@ from exacttensor.learn.regression.screening import significant_terms
 
 CHAIN_ROWS = 200
 """Each step costs the cube of its rows, so the chain sees this many at most."""
-_WORK, _FEWEST_SWEEPS = 7000, 30
-"""Sweeps times rows and variables. The fewer the rows, the wider the posterior and the cheaper a sweep."""
+_PROPOSALS, _FEWEST_SWEEPS = 4000, 30
 
 
 class _Setting(NamedTuple):
@@ -176,7 +175,7 @@ def averaged_prior(
         return _retuned(averaged_prior(first, detail, targets[:CHAIN_ROWS], rng)[0], features, targets)
     roots = features[0][:, 0]
     mean = float(np.mean(targets * roots))
-    sweeps, visits = max(_WORK // (len(features) + len(targets)), _FEWEST_SWEEPS), []
+    sweeps, visits = max(_PROPOSALS // (len(features) + len(_RANGES)), _FEWEST_SWEEPS), []
     with np.errstate(all="ignore"):  # a kernel that overflows has no evidence, and is refused
         chain = _Chain(features, detail, targets - mean * roots)
         for sweep in range(sweeps):
