@@ -9,6 +9,8 @@ from sklearn.mixture import GaussianMixture
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 KERNELS = 3000
+KNOTS = 600
+"""The normal scores are interpolated between so many quantiles."""
 
 
 def peer_scores(X: np.ndarray, new_X: np.ndarray) -> dict[str, float]:
@@ -41,11 +43,14 @@ def _copula(X: np.ndarray, new_X: np.ndarray) -> float:
     scores = np.empty((len(seen) + len(new), X.shape[1]))
     for j, x in enumerate(seen.T):
         bandwidth = 1.06 * x.std() * len(x) ** -0.2
-        t = (np.r_[x, new[:, j]][:, None] - x) / bandwidth
-        scores[:, j] = special.ndtri(special.ndtr(t).mean(axis=1).clip(1e-12, 1 - 1e-12))
-        total += np.mean(special.logsumexp(stats.norm.logpdf(t[len(x) :]), axis=1)) - np.log(
-            len(x) * bandwidth
-        )
+        points = np.r_[x, new[:, j]]
+        knots = np.quantile(points, special.ndtr(np.linspace(-5, 5, KNOTS)), method="nearest")
+        chances = special.ndtr((knots[:, None] - x) / bandwidth).mean(axis=1)
+        scores[:, j] = np.interp(points, knots, special.ndtri(chances.clip(1e-12, 1 - 1e-12)))
+        squares = ((new[:, [j]] - x) / bandwidth) ** 2 / 2
+        least = squares.min(axis=1)
+        sums = np.exp(least[:, None] - squares).mean(axis=1)
+        total += np.mean(np.log(sums / (bandwidth * np.sqrt(2 * np.pi))) - least)
     z, new_z = np.split(scores, [len(seen)])
     gaussians = (GaussianMixture().fit(z), LedoitWolf().fit(z))
     return total + max(one.score(new_z) for one in gaussians) - stats.norm.logpdf(new_z).sum(axis=1).mean()
