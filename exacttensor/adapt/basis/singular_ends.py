@@ -30,6 +30,10 @@ class EndBehaviour(NamedTuple):
     gap: float = 1.0
 
 
+REGULAR_FREE_END = EndBehaviour(sympy.S.Zero)
+"""Where solutions start with the powers 0 and 1, and a Neumann or Robin condition ties the two."""
+
+
 def end_behaviour(profile: Profile, side: int) -> EndBehaviour:
     """Return the behaviour at the start (side 0) or at the end (side 1) of a profile's domain."""
     boundary = profile.boundary[side] if isinstance(profile.boundary, tuple) else profile.boundary

@@ -18,7 +18,7 @@ from exacttensor.adapt.basis.elements import MODES, Equation, Solution, solve
 from exacttensor.adapt.basis.infinite_ends import brought_in
 from exacttensor.adapt.basis.mesh import FINE, FLOAT_DEPTH
 from exacttensor.adapt.basis.potential_1d import Profile, sampler, simple
-from exacttensor.adapt.basis.singular_ends import end_behaviour
+from exacttensor.adapt.basis.singular_ends import REGULAR_FREE_END, end_behaviour
 from exacttensor.adapt.basis.survey import Extent, Well, find_well
 from exacttensor.arithmetic import Array
 from exacttensor.arithmetic.rigorous.intervals import growth
@@ -27,6 +27,7 @@ from exacttensor.bases.families.end_powers import EndPowers
 from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.families.piecewise import PiecewiseC0, PiecewiseC1
 from exacttensor.errors import ProblemError
+from exacttensor.operators.problem.ends import End
 
 GRADING = 0.15
 """The share of a cell that is cut off beside a singular point."""
@@ -360,11 +361,22 @@ def _has_kinks(profile: Profile) -> bool:
 
 
 def _conditions(equation: Equation) -> str | tuple[str | None, str | None]:
-    """Return what the piecewise functions must meet. Every other condition is natural."""
-    if equation.profile.boundary == "periodic":
+    """Return what the piecewise functions meet.
+
+    A condition on the slope is natural, but only functions that meet it are in the domain of H, as sharp lower
+    bounds need. It is imposed at a regular end, unless a power at the other end multiplies the functions.
+    """
+    profile = equation.profile
+    if profile.boundary == "periodic":
         return "periodic"
-    start, end = ("dirichlet" if end.exponent == 1 else None for end in equation.behaviours)
-    return start, end
+
+    def condition(side: int) -> str | None:
+        if equation.behaviours[side] == REGULAR_FREE_END and not any(equation.exponents):
+            stated = profile.conditions[side] if profile.conditions else End("neumann")
+            return None if stated.kind == "friedrichs" else str(stated)
+        return "dirichlet" if equation.behaviours[side].exponent == 1 else None
+
+    return condition(0), condition(1)
 
 
 def cells_of(basis: Basis) -> Basis:

@@ -8,8 +8,10 @@ import sympy
 
 from exacttensor.arithmetic.rigorous.intervals import at_infinity
 from exacttensor.bases.basis import Basis
+from exacttensor.certify.check.sturm_liouville import FREE
 from exacttensor.errors import MismatchError, NonFiniteError
 from exacttensor.formulas.symbols import X
+from exacttensor.operators.problem.ends import Ends
 from exacttensor.operators.problem.problem import Problem
 
 
@@ -23,12 +25,12 @@ def require_form_domain(problem: Problem, bases: Sequence[Basis]) -> None:
         raise MismatchError(
             f"the problem has {problem.dimension} variables, but there are {len(bases)} bases"
         )
-    for variable, basis, ends in _distinct(problem, bases):
+    for variable, basis, (start, end) in _distinct(problem, bases):
         name, domain = f"the {basis.raw.name} basis of x[{variable}]", problem.domains[variable]
         if basis.domain != domain:
             raise MismatchError(f"{name} lives on {basis.domain}, but the problem's domain is {domain}")
-        if not meets_essential_conditions(basis, ends):
-            condition = "periodic" if "periodic" in ends else "dirichlet"
+        if not meets_essential_conditions(basis, (start.kind, end.kind)):
+            condition = "periodic" if start.kind == "periodic" else "dirichlet"
             raise MismatchError(
                 f"{name} is not continuous or does not meet the {condition} condition, so it gives no upper bound"
             )
@@ -49,14 +51,30 @@ def suits_infinity(basis: Basis, kinetics: Sequence[sympy.Expr]) -> bool:
     """
     domain, varying = basis.domain, [p for p in kinetics if p.has(X)]
     start, end = ("dirichlet" if end.is_infinite else "free" for end in (domain.start, domain.end))
-    if not varying or _meets(basis, (start, end), "dirichlet", 0):
+    if not varying or _meets_values(basis, (start, end)):
         return True
     return all(math.isfinite(high - low) for p in varying for low, high in at_infinity(p / X, domain))
 
 
 def meets_essential_conditions(basis: Basis, ends: tuple[str, str]) -> bool:
     """Return whether the functions have no jump, and vanish at Dirichlet ends or agree at periodic ones."""
-    return "discrete" in ends or (basis.smoothness >= 0 and _meets(basis, ends, "dirichlet", 0))
+    return "discrete" in ends or (basis.smoothness >= 0 and _meets_values(basis, ends))
+
+
+@lru_cache(maxsize=1024)
+def meets_slope_conditions(basis: Basis, ends: Ends) -> bool:
+    """Return whether the functions are C¹ and meet each Neumann, Robin or periodic condition on the slope."""
+    sides = [side for side, end in enumerate(ends) if end.kind in (*FREE, "periodic")]
+    if basis.smoothness < 1 or not sides:
+        return basis.smoothness >= 1
+    try:
+        values, slopes = basis.raw.end_values(0), basis.raw.end_values(1)
+    except NonFiniteError:
+        return False
+    misfits = [slopes[side] * (1 if side else -1) + values[side] * ends[side].coefficient for side in sides]
+    if ends[0].kind == "periodic":
+        misfits = [misfits[0] + misfits[1]]
+    return all(misfit.terms == () for misfit in misfits)
 
 
 def outside_operator_domain(problem: Problem, bases: Sequence[Basis]) -> str | None:
@@ -64,7 +82,7 @@ def outside_operator_domain(problem: Problem, bases: Sequence[Basis]) -> str | N
     if problem.kinetic_matrix is None:
         return "‖Hu‖ is formed only for a constant kinetic matrix and a potential that is a formula"
     for variable, basis, ends in _distinct(problem, bases):
-        if basis.smoothness < 1 or "robin" in ends or not _meets(basis, ends, "neumann", 1):
+        if not meets_slope_conditions(basis, ends):
             return (
                 f"the {basis.raw.name} basis of x[{variable}] is not C¹ or does not meet the condition on the "
                 "slope, so the state is not in the domain of H"
@@ -72,21 +90,21 @@ def outside_operator_domain(problem: Problem, bases: Sequence[Basis]) -> str | N
     return None
 
 
-def _distinct(problem: Problem, bases: Sequence[Basis]) -> Iterator[tuple[int, Basis, tuple[str, str]]]:
+def _distinct(problem: Problem, bases: Sequence[Basis]) -> Iterator[tuple[int, Basis, Ends]]:
     places = zip(bases, problem.domains, problem.ends, strict=True)
-    for (basis, _, (start, end)), variable in {place: j for j, place in enumerate(places)}.items():
-        yield variable, basis, (start.kind, end.kind)
+    for (basis, _, ends), variable in {place: j for j, place in enumerate(places)}.items():
+        yield variable, basis, ends
 
 
 @lru_cache(maxsize=1024)
-def _meets(basis: Basis, ends: tuple[str, str], kind: str, derivative: int) -> bool:
-    """Return whether a derivative vanishes at each end of one kind, and agrees at periodic ends."""
-    if kind not in ends and "periodic" not in ends:
+def _meets_values(basis: Basis, ends: tuple[str, str]) -> bool:
+    """Return whether the functions vanish at each Dirichlet end, and agree at periodic ends."""
+    if "dirichlet" not in ends and "periodic" not in ends:
         return True
     try:
-        values = basis.raw.end_values(derivative)
+        values = basis.raw.end_values(0)
         if "periodic" in ends:
             return (values[0] - values[1]).terms == ()
-        return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == kind)
+        return all(value.terms == () for value, end in zip(values, ends, strict=True) if end == "dirichlet")
     except NonFiniteError:
         return False

@@ -16,7 +16,11 @@ from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.object_arrays import from_matrix
 from exacttensor.bases.basis import Basis
 from exacttensor.bases.gram_factor import inverse_cholesky
-from exacttensor.certify.check.domains import meets_essential_conditions, suits_infinity
+from exacttensor.certify.check.domains import (
+    meets_essential_conditions,
+    meets_slope_conditions,
+    suits_infinity,
+)
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.pieces import Piece
 from exacttensor.certify.check.splitting import Separable, remainder, separable_part
@@ -48,12 +52,7 @@ def require_operator_domain(operators: Iterable[LocalOperator], basis: Basis, en
         require(None not in limits, "the leading coefficient is not finite at a free end")
         require("periodic" not in kinds or len(limits) == 1, "a coefficient is not periodic")
         require(local == with_robin_terms(local, ends, basis.domain), "the form has another Robin condition")
-    values, slopes = basis.raw.end_values(0), basis.raw.end_values(1)
-    misfits = [slopes[0] - slopes[1]] if "periodic" in kinds else []
-    for side, end in enumerate(ends):
-        if end.kind in FREE:
-            misfits.append(slopes[side] + values[side] * (end.coefficient if side else -end.coefficient))
-    require(all(misfit.terms == () for misfit in misfits), "the functions miss a condition on the slope")
+    require(meets_slope_conditions(basis, ends), "the functions miss a condition on the slope")
 
 
 @dataclass(frozen=True, eq=False)
