@@ -46,7 +46,7 @@ def solve_linear(
     """
     check_one_format(as_json, latex)
     check_targets([save, csv], [file], pictures=[plot])
-    from exacttensor.linear.solution import PointValues
+    from exacttensor.linear.solution import SolutionAtPoints
     from exacttensor.linear.solve import solve_linear as run
 
     keys = flags.problem_keys(
@@ -67,7 +67,7 @@ def solve_linear(
     )
     if save:
         solution.save(save)
-    show(PointValues(solution, points) if points else solution, as_json, latex, csv)
+    show(SolutionAtPoints(solution, points) if points else solution, as_json, latex, csv)
     if plot:
         import matplotlib.pyplot as plt
 

@@ -1,6 +1,6 @@
 """Comparisons, and the piecewise factors that they select.
 
-A condition is a `bool`, a `Region` of one variable, or the `Indicator` of a region of several.
+A condition is a `bool`, a `Region` of one variable, or the `RegionIndicator` of a region of several.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,13 +27,13 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Indicator:
+class RegionIndicator:
     """The function that is 1 where a condition on several variables holds, and 0 elsewhere."""
 
     value: Expansion
 
 
-Condition: TypeAlias = bool | Region | Indicator
+Condition: TypeAlias = bool | Region | RegionIndicator
 
 
 def compare(relation: Callable[[Any, Any], Any], left: Value, right: Value) -> Condition:
@@ -67,7 +67,7 @@ def as_condition(value: Value) -> Condition:
     """Return a value that stands after `if`. As in Python, a rational number is true unless it is 0."""
     if type(value) in values.RATIONAL_TYPES:
         return bool(value)
-    if isinstance(value, bool | Region | Indicator):
+    if isinstance(value, bool | Region | RegionIndicator):
         return value
     raise FormulaError("a comparison is needed")
 
@@ -76,8 +76,8 @@ def negation(condition: Condition) -> Condition:
     """Return `not condition`."""
     if isinstance(condition, Region):
         return Region(condition.variable, ~condition.holds)
-    if isinstance(condition, Indicator):
-        return Indicator(select(condition, 0, 1))
+    if isinstance(condition, RegionIndicator):
+        return RegionIndicator(select(condition, 0, 1))
     return not condition
 
 
@@ -94,12 +94,14 @@ def connect(conditions: Sequence[Condition], every: bool) -> Condition:
         return _region(regions[0].variable, connective(*(region.holds for region in regions)))
     if not every:
         return negation(connect([negation(condition) for condition in open_], every=True))
-    return Indicator(values.to_expansion(values.multiply(select(condition, 1, 0) for condition in open_)))
+    return RegionIndicator(
+        values.to_expansion(values.multiply(select(condition, 1, 0) for condition in open_))
+    )
 
 
-def select(condition: Region | Indicator, inside: Value, outside: Value) -> Value:
+def select(condition: Region | RegionIndicator, inside: Value, outside: Value) -> Value:
     """Return `inside if condition else outside`."""
-    if isinstance(condition, Indicator):
+    if isinstance(condition, RegionIndicator):
         step = values.add([inside, values.negative(outside)])
         return values.add([outside, values.multiply([condition.value, step])])
     variable, holds = condition.variable, condition.holds

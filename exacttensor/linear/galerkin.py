@@ -18,7 +18,7 @@ from exacttensor.bases.joined import CompositeBasis
 from exacttensor.errors import LimitError, ProblemError, SingularError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.linear.mesh import Mesh
+from exacttensor.linear.mesh import GradedMesh
 from exacttensor.operators.continuity import has_jumps
 from exacttensor.operators.problem.problem import Problem
 
@@ -57,7 +57,7 @@ class Galerkin(Refinable):
         self.energies: dict[int, Array] = {}
         """For each kind, the energy that each function holds, summed over the variables."""
 
-    def _first_mesh(self, j: int, coupled: set[sympy.Expr], jumps: bool) -> Mesh:
+    def _first_mesh(self, j: int, coupled: set[sympy.Expr], jumps: bool) -> GradedMesh:
         own, sources = self.problem.one_dimensional(j), _parts(self.source.bases[j])
         stated = [
             function for basis in sources if isinstance(basis, CustomBasis) for function in basis.functions
@@ -65,7 +65,7 @@ class Galerkin(Refinable):
         cells = [cell for basis in sources for cell in getattr(basis, "cells", ())]
         is_smooth = not (jumps or has_jumps(own.kinetic))
         functions = [*own.orders.values(), *coupled, *stated]
-        return Mesh.first(self.problem.domains[j], self.problem.ends[j], is_smooth, functions, cells)
+        return GradedMesh.first(self.problem.domains[j], self.problem.ends[j], is_smooth, functions, cells)
 
     @property
     def bases(self) -> list[Basis]:

@@ -37,7 +37,7 @@ _SAFETY = 2
 
 
 @dataclass(frozen=True)
-class Mesh:
+class GradedMesh:
     """Cells between `points`, with so many `bubbles` each. Cells shrink geometrically towards `singular` points."""
 
     domain: Interval

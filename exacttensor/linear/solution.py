@@ -21,7 +21,7 @@ from exacttensor.certify.check.linear.enclosure import Equation
 from exacttensor.certify.linear_certificate import LinearCertificate, Trial, working_balls
 from exacttensor.functions.cp import CPFunction
 from exacttensor.functions.tree import TreeFunction
-from exacttensor.linear.mesh import Mesh
+from exacttensor.linear.mesh import GradedMesh
 from exacttensor.operators.operator import Operator
 from exacttensor.operators.problem.problem import Problem
 from exacttensor.storage.archive import Record, Saveable
@@ -95,7 +95,8 @@ class LinearSolution(Printable, Saveable):
         if summands:
             return reduce(add, summands)
         bases = [
-            Mesh.first(*place).basis for place in zip(self.problem.domains, self.problem.ends, strict=True)
+            GradedMesh.first(*place).basis
+            for place in zip(self.problem.domains, self.problem.ends, strict=True)
         ]
         return CPFunction(CPTensor([arithmetic.zeros((basis.size, 1)) for basis in bases], arithmetic), bases)
 
@@ -236,7 +237,7 @@ class LinearSolution(Printable, Saveable):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PointValues(Printable):
+class SolutionAtPoints(Printable):
     """A solution with its values at some points, which are estimates."""
 
     solution: LinearSolution

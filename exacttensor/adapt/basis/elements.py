@@ -63,7 +63,7 @@ def _rule(is_singular: bool) -> Rule:
     return Rule(after, before, weights, values, np.column_stack([table[:, :1] * [-0.5, 0.5], table[:, 1:-1]]))
 
 
-class Samples(NamedTuple):
+class CellQuadrature(NamedTuple):
     """A cell's quadrature `points` and `weights` in x, the coefficients there, and its shape functions."""
 
     points: Array
@@ -90,7 +90,7 @@ class Samples(NamedTuple):
         return float(self.weights @ np.sqrt(self.w / self.p))
 
 
-class Equation:
+class WeakForm:
     """The coefficients P, Q and W of a profile, and its conditions at the ends."""
 
     def __init__(self, profile: Profile) -> None:
@@ -115,7 +115,7 @@ class Equation:
         coefficients = p * m**2, potential * w * m**2 - m * (p * m.diff(X)).diff(X), w * m**2
         return [analytic(coefficient, X) for coefficient in coefficients]
 
-    def _samples(self, low: sympy.Expr, high: sympy.Expr) -> Samples:
+    def _samples(self, low: sympy.Expr, high: sympy.Expr) -> CellQuadrature:
         given = self.profile.leading, self.potential, self.profile.weight
         formulas = [segments(f, low, high)[0].weight if self.profile.kinks else f for f in given]
         rule = _rule(any(end in (*self.ends, *self.profile.kinks) for end in (low, high)))
@@ -131,7 +131,7 @@ class Equation:
         q = np.clip(np.nan_to_num(q, nan=_HIGHEST), -_HIGHEST, _HIGHEST)
         length = float(half)
         x = float(low) + length * rule.from_start
-        return Samples(x, length * rule.weights, p, q, w, rule.values, rule.slopes / length)
+        return CellQuadrature(x, length * rule.weights, p, q, w, rule.values, rule.slopes / length)
 
     def end_term(self, side: int) -> float:
         """Return the coefficient of v² at an end: that of a Robin condition, and what the powers add to it."""
@@ -162,7 +162,7 @@ class Solution(NamedTuple):
 
 
 def solve(
-    equation: Equation, nodes: Sequence[sympy.Expr], modes: Sequence[int], count: int, shift: float
+    equation: WeakForm, nodes: Sequence[sympy.Expr], modes: Sequence[int], count: int, shift: float
 ) -> Solution:
     """Return the `count` lowest states, given a guess of a shift a little below the lowest level.
 

@@ -25,7 +25,7 @@ _GAUSSIAN_MEANS = _RATIOS * np.exp(-(_RATIOS**2) / 2) * (_RATIOS < 4)
 _GAUSSIAN_MEANS /= _GAUSSIAN_MEANS.sum(axis=1, keepdims=True)
 
 
-class Minimum(NamedTuple):
+class LocalMinimum(NamedTuple):
     """A local minimum, and the `level` and deviations of the best Gaussian state there, in a landscape's units.
 
     `quantum` is about the lowest excitation energy of that state.
@@ -106,7 +106,7 @@ class Landscape:
         slopes[np.where(slopes > 0, positions <= self.bounds[0], positions >= self.bounds[1])] = 0
         return energies, slopes
 
-    def minimum(self, shifts: Array) -> Minimum | None:
+    def minimum(self, shifts: Array) -> LocalMinimum | None:
         """Return a minimum with its Gaussian state, for which the potential never falls again along an axis.
 
         A point on a plateau that reaches infinity is none.
@@ -120,7 +120,7 @@ class Landscape:
         costs = _GAUSSIAN_MEANS @ rises + kinetic
         widths = _DEVIATIONS[costs.argmin(axis=0)]
         quantum = (self.kinetic / self.unit / widths**2).min()
-        return Minimum(energy, shifts, energy + costs.min(axis=0).sum(), widths, quantum)
+        return LocalMinimum(energy, shifts, energy + costs.min(axis=0).sum(), widths, quantum)
 
     def relaxed(self, starts: Array, accuracy: float) -> tuple[Array, Array]:
         """Return the energies and the shifts of the minima below (n, d) starts, to within about `accuracy`.

@@ -17,7 +17,7 @@ import sympy
 
 from exacttensor.adapt.basis.couplings import Couplings
 from exacttensor.adapt.basis.grids import local_minima
-from exacttensor.adapt.basis.landscape import Landscape, Minimum
+from exacttensor.adapt.basis.landscape import Landscape, LocalMinimum
 from exacttensor.adapt.basis.potential_1d import Profile, sampler
 from exacttensor.adapt.basis.survey import SurveyedWell, Well
 from exacttensor.arithmetic import Array
@@ -44,7 +44,7 @@ class _Lowest:
 
     def __init__(self, landscape: Landscape, levels: int) -> None:
         self.landscape, self.levels, self.most = landscape, levels, SPARE + levels + levels // 2
-        self.minima: list[Minimum] = []
+        self.minima: list[LocalMinimum] = []
         self.ceiling = np.inf
 
     def is_new(self, energy: float, shifts: Array) -> bool:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from exacttensor.adapt.basis.elements import MODES, Equation, Solution, solve
+from exacttensor.adapt.basis.elements import MODES, Solution, WeakForm, solve
 from exacttensor.adapt.basis.infinite_ends import brought_in
 from exacttensor.adapt.basis.mesh import FINE, FLOAT_DEPTH
 from exacttensor.adapt.basis.potential_1d import Profile, sampler, simple
@@ -153,7 +153,7 @@ def _own_mesh(profile: Profile, levels: int) -> SolvedMesh:
     return adapted((brought_in(profile)[0],), levels)
 
 
-_equation = lru_cache(maxsize=64)(Equation)
+_equation = lru_cache(maxsize=64)(WeakForm)
 
 
 @lru_cache(maxsize=64)
@@ -192,11 +192,11 @@ def adapted(profiles: tuple[Profile, ...], levels: int) -> SolvedMesh:
     )
 
 
-def _length(equation: Equation, nodes: list[sympy.Expr]) -> float:
+def _length(equation: WeakForm, nodes: list[sympy.Expr]) -> float:
     return sum(equation.samples(*cell).travel_time for cell in pairwise(nodes))
 
 
-def _first_nodes(equations: Sequence[Equation]) -> list[sympy.Expr]:
+def _first_nodes(equations: Sequence[WeakForm]) -> list[sympy.Expr]:
     """Return the closed ends and the kinks, and nodes about the marks and the narrow features."""
     first = equations[0]
     start, end = first.profile.ends
@@ -221,7 +221,7 @@ def _first_nodes(equations: Sequence[Equation]) -> list[sympy.Expr]:
     return sorted(nodes, key=float)
 
 
-def _energy_scale(equation: Equation, nodes: list[sympy.Expr], found: Solution) -> float:
+def _energy_scale(equation: WeakForm, nodes: list[sympy.Expr], found: Solution) -> float:
     """Return the least kinetic energy of a state as wide as the lowest, in Liouville's variable."""
     cells = [equation.samples(*cell) for cell in pairwise(nodes)]
     times = np.concatenate([cell.weights * np.sqrt(cell.w / cell.p) for cell in cells])
@@ -239,7 +239,7 @@ def _between(low: sympy.Expr, high: sympy.Expr, share: float) -> sympy.Expr:
     return near + simple(offset, 10 * abs(offset))
 
 
-def _refined(equation: Equation, mesh: SolvedMesh, modes: list[int]) -> tuple[list[sympy.Expr], list[int]]:
+def _refined(equation: WeakForm, mesh: SolvedMesh, modes: list[int]) -> tuple[list[sympy.Expr], list[int]]:
     """Cut the cells whose bubbles do not suffice, and give each of the others about as many as it needs."""
     special, tails = (*equation.ends, *equation.profile.kinks), mesh.tails
     cells = [equation.samples(*cell) for cell in pairwise(mesh.nodes)]
@@ -272,7 +272,7 @@ def _refined(equation: Equation, mesh: SolvedMesh, modes: list[int]) -> tuple[li
 
 
 def _extended(
-    equation: Equation, mesh: SolvedMesh, nodes: list[sympy.Expr], modes: list[int], levels: int
+    equation: WeakForm, mesh: SolvedMesh, nodes: list[sympy.Expr], modes: list[int], levels: int
 ) -> tuple[list[sympy.Expr], list[int]]:
     """Add a cell towards each open end at which a state is still alive."""
     for side, behaviour in enumerate(equation.behaviours):
@@ -284,7 +284,7 @@ def _extended(
     return nodes, modes
 
 
-def _next_node(equation: Equation, nodes: list[sympy.Expr], side: int, level: float) -> list[sympy.Expr]:
+def _next_node(equation: WeakForm, nodes: list[sympy.Expr], side: int, level: float) -> list[sympy.Expr]:
     """Return a node beyond the last of `nodes`, as far out as the coefficients and the decay allow, if any."""
     last, end, direction = nodes[-1], equation.ends[side], 2 * side - 1
     reach = abs(float(last - (end if end.is_finite else nodes[0])))
@@ -335,7 +335,7 @@ def element_basis(well: ElementWell, depth: float, rounds: int) -> Basis:
 
 
 def _deeper(
-    equation: Equation, nodes: list[sympy.Expr], side: int, level: float, depth: float
+    equation: WeakForm, nodes: list[sympy.Expr], side: int, level: float, depth: float
 ) -> list[sympy.Expr]:
     """Return the nodes that take the states down by a further exp(−depth), past what float64 sees."""
     longer = list(nodes)
@@ -360,7 +360,7 @@ def _has_kinks(profile: Profile) -> bool:
     return bool(replace(profile, terms=(), weight=sympy.S.One).kinks)
 
 
-def _conditions(equation: Equation) -> str | tuple[str | None, str | None]:
+def _conditions(equation: WeakForm) -> str | tuple[str | None, str | None]:
     """Return what the piecewise functions meet.
 
     A condition on the slope is natural, but only functions that meet it are in the domain of H, as sharp lower

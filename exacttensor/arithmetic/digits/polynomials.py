@@ -12,7 +12,7 @@ from exacttensor.arithmetic.interface import Arithmetic, Array
 from exacttensor.arithmetic.rigorous.limb_kernels import WIDTH
 
 
-class Polynomials:
+class PolynomialSpace:
     """Polynomials of fewer than `terms` coefficients on an interval, in powers of t ∈ [−1, 1].
 
     They are interpolated from `evaluate(points, arithmetic)`, of shape (points, polynomials). Their coefficients

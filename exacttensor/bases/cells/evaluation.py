@@ -9,7 +9,7 @@ from flint import arb, arb_mat, fmpq_mat
 
 from exacttensor.arithmetic import FLOAT64, RATIONALS, Arithmetic, Array, Balls, precision
 from exacttensor.arithmetic.digits.fixed_point import FixedPoint
-from exacttensor.arithmetic.digits.polynomials import Polynomials
+from exacttensor.arithmetic.digits.polynomials import PolynomialSpace
 from exacttensor.arithmetic.rigorous.expressions import enclose
 from exacttensor.bases.cells.cell import Cell
 from exacttensor.bases.exact.guard_bits import GUARD_BITS
@@ -29,7 +29,7 @@ class Evaluator:
         self.coefficients = [change @ cell.coefficients if change else cell.coefficients for cell in cells]
         self.size = self.coefficients[0].shape[0]
         self.breakpoints = [cell.ends[0] for cell in cells[1:]]
-        self._polynomials: dict[Arithmetic, Polynomials] = {}
+        self._polynomials: dict[Arithmetic, PolynomialSpace] = {}
 
     def __call__(self, points: Any, arithmetic: Arithmetic) -> Array:
         if arithmetic == FLOAT64:
@@ -52,7 +52,7 @@ class Evaluator:
         if not (is_plain and cell.system.upper == 1 and len(points) >= _MOST_POWERS):
             return None
         if arithmetic not in self._polynomials:
-            self._polynomials[arithmetic] = Polynomials(self._in_balls, cell.count, cell.ends, arithmetic)
+            self._polynomials[arithmetic] = PolynomialSpace(self._in_balls, cell.count, cell.ends, arithmetic)
         return self._polynomials[arithmetic](points, cache(lambda: self._in_balls(points, arithmetic)))
 
     def _exactly(self, points: Array, convert: Any, product: Any) -> Array:

@@ -13,7 +13,7 @@ from exacttensor.certify.check.counting import Counting
 from exacttensor.certify.check.domains import require_form_domain
 from exacttensor.certify.check.forms import Ritz, States, limbs_for
 from exacttensor.certify.check.hamiltonian import Hamiltonian
-from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered
+from exacttensor.certify.check.witness import FAILURES, LevelBounds, Witness, remembered
 from exacttensor.errors import ExactTensorError, MismatchError
 from exacttensor.functions.cp import CPFunction
 from exacttensor.operators.problem.problem import Problem
@@ -29,11 +29,11 @@ class Lehmann(Witness[Hamiltonian]):
     bits: int
     below: Witness[Hamiltonian]
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
-        return Levels.of(self._levels(operator).lower, count)
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
+        return LevelBounds.of(self._levels(operator).lower, count)
 
     @remembered
-    def _levels(self, operator: Hamiltonian) -> Levels:
+    def _levels(self, operator: Hamiltonian) -> LevelBounds:
         ritz = Ritz.of(operator.problem, self.states, self.bits, limbs_for(self.bits, len(operator)))
         with ritz.balls.context():
             return pencil.sharpened(
@@ -52,14 +52,14 @@ class Proof:
 def lower_bounds(ritz: Ritz, proof: Proof) -> list[arb | None]:
     """Return an exact point below each state's level and below the next one; None where none is proved."""
     count, balls = len(ritz.values), ritz.balls
-    below = Levels.of((), count + 1)
+    below = LevelBounds.of((), count + 1)
     with balls.context():
         with suppress(*FAILURES):
             below = proof.witness.levels(Hamiltonian.of(ritz.problem), count + 1, balls)
         lower = below.lower
         if not ritz.problem.is_separable:
             lower = tuple(map(pencil.coarsened, lower, [*ritz.values, ritz.values[-1]]))
-        below = Levels.of(lower, count + 1)
+        below = LevelBounds.of(lower, count + 1)
         if proof.with_states:
             with suppress(*FAILURES):
                 below = pencil.sharpened(below, ritz.forms, balls)

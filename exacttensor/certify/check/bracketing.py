@@ -25,7 +25,7 @@ from exacttensor.certify.check.box import Side, box_bounds
 from exacttensor.certify.check.hamiltonian import Hamiltonian, expression_of
 from exacttensor.certify.check.pieces import Piece
 from exacttensor.certify.check.splitting import remainder, separable_part
-from exacttensor.certify.check.witness import Levels, Witness, remembered, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, remembered, require
 from exacttensor.errors import InputError
 from exacttensor.formulas import values
 from exacttensor.formulas.reader import Formula, coordinates
@@ -74,9 +74,9 @@ class Box(Witness[Hamiltonian]):
     grid: Grid
     outside: Outside
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
         outside = arb(self.outside.least(operator, self.cuts)[0])
-        return Levels.of((min(level, outside) for level in self.grid.bounds(operator, self.cuts)), count)
+        return LevelBounds.of((min(level, outside) for level in self.grid.bounds(operator, self.cuts)), count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Shifted(Witness[Hamiltonian]):
     offsets: tuple[float, ...]
     witness: Witness[Hamiltonian]
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
         return self.witness.levels(shifted(operator, self.offsets), count, balls)
 
 

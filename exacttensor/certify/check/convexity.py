@@ -17,7 +17,7 @@ from exacttensor.arithmetic.rigorous.intervals import extent
 from exacttensor.bases.interval import Interval
 from exacttensor.certify.check.hamiltonian import Form, Hamiltonian
 from exacttensor.certify.check.pieces import BALLS, Ridge
-from exacttensor.certify.check.witness import Levels, Witness, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, require
 from exacttensor.formulas.symbols import X, terms_of
 from exacttensor.operators.continuity import is_continuous
 
@@ -29,9 +29,9 @@ class ConvexGap(Witness[Hamiltonian]):
     bonds: tuple[Ridge, ...]
     below: Witness[Hamiltonian]
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
         lower = self.below.levels(operator, max(count, 2), balls).lower
-        return Levels.of(
+        return LevelBounds.of(
             [lower[0], max(lower[1], (lower[0] + convex_gap(operator, self.bonds)).lower()), *lower[2:]],
             count,
         )

@@ -15,7 +15,7 @@ from exacttensor.certify.check import pencil
 from exacttensor.certify.check.step_potential import Mesh
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.trial_functions import TrialSpace, enclosed_forms
-from exacttensor.certify.check.witness import FAILURES, Levels, require
+from exacttensor.certify.check.witness import FAILURES, LevelBounds, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Counting:
             if (below := self.mesh.at_least(operator, point)) is not None and below >= first:
                 index = max(first + count - below, 0)
                 negated[index] = max(negated[index], -arb(point))
-        rising, falling = Levels.of(lower, count + 1), Levels.of(negated, count + 1)
+        rising, falling = LevelBounds.of(lower, count + 1), LevelBounds.of(negated, count + 1)
         with suppress(*FAILURES):
             forms = enclosed_forms(operator, TrialSpace(basis), vectors, balls)
             mirrored = pencil.Forms(

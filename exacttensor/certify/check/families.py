@@ -18,7 +18,7 @@ from exacttensor.certify.check import pencil
 from exacttensor.certify.check.cp_forms import pair_forms
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
 from exacttensor.certify.check.trial_functions import TrialSpace
-from exacttensor.certify.check.witness import Levels, Witness, remembered, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, remembered, require
 from exacttensor.formulas.rationals import to_sympy
 from exacttensor.formulas.symbols import X, terms_of
 from exacttensor.operators.cp.overlaps import pair_numbers
@@ -33,7 +33,7 @@ class Lowered(Witness[SturmLiouville]):
     potential: sympy.Expr
     witness: Witness[SturmLiouville]
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         require(operator.is_schrodinger, "a coefficient varies")
         require(
             balls.scalar(self.kinetic) > 0 and balls.scalar(operator.kinetic - self.kinetic) >= 0,
@@ -49,7 +49,7 @@ class Lowered(Witness[SturmLiouville]):
         if not least.is_finite():  # one term may outgrow another
             least = arb(extent(operator.potential - self.potential, operator.domain)[0])
         lower = self._lower(operator.domain, operator.ends, count, balls)
-        return Levels.of((level + least for level in lower), count)
+        return LevelBounds.of((level + least for level in lower), count)
 
     @remembered
     def _lower(self, domain: Interval, ends: tuple[str, str], count: int, balls: Balls) -> tuple[arb, ...]:
@@ -96,12 +96,12 @@ class Member(Witness[SturmLiouville]):
     index: int
     below: Witness[SturmLiouville]
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         found = self._levels(operator)
-        return Levels.of(found.lower, count, found.upper)
+        return LevelBounds.of(found.lower, count, found.upper)
 
     @remembered
-    def _levels(self, operator: SturmLiouville) -> Levels:
+    def _levels(self, operator: SturmLiouville) -> LevelBounds:
         require(operator.is_schrodinger, "a coefficient varies")
         require(0 <= self.index < len(self.family.vectors), "the family has no such member")
         balls, terms = Balls(self.family.digits), terms_of(operator.potential)
@@ -113,7 +113,7 @@ class Member(Witness[SturmLiouville]):
             sums = table[0], constants @ table[1 : -len(products)], products @ table[-len(products) :]
             forms = pencil.Forms(*(packed[pair_numbers(count)] for packed in sums))
             below = pencil.sharpened(self.below.levels(operator, count + 1, balls), forms, balls)
-            return Levels.of(below.lower, len(below.lower), forms.lowest_values(balls))
+            return LevelBounds.of(below.lower, len(below.lower), forms.lowest_values(balls))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ class Moved(Witness[SturmLiouville]):
     scale: sympy.Expr
     witness: Witness[SturmLiouville]
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         return self.witness.levels(moved(operator, self.origin, self.scale), count, balls)
 
 

@@ -16,7 +16,7 @@ from exacttensor.arithmetic import Array, Balls
 from exacttensor.certify.check import pencil
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.splitting import lowest_sums
-from exacttensor.certify.check.witness import Levels, Witness, remembered, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, remembered, require
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.problem.problem import Term
 
@@ -30,10 +30,10 @@ class NormalModes(Witness[Hamiltonian]):
 
     digits: int | None = None
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
         bottom, energies = self.modes(operator)
         spectra = [([((2 * n + 1) * energy).lower() for n in range(count)], 1) for energy in energies]
-        return Levels.of(lowest_sums(bottom, spectra, count), count)
+        return LevelBounds.of(lowest_sums(bottom, spectra, count), count)
 
     @remembered
     def modes(self, operator: Hamiltonian) -> tuple[arb, list[arb]]:

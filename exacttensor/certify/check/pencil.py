@@ -8,7 +8,7 @@ from flint import arb
 
 from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.pencils import approximate_eigh
-from exacttensor.certify.check.witness import Levels
+from exacttensor.certify.check.witness import LevelBounds
 from exacttensor.errors import SingularError
 
 WINDOW = 24
@@ -94,13 +94,13 @@ def _narrowed(values: list[arb], matrix: Array, metric: Array, defect: arb) -> l
     return narrowed
 
 
-def sharpened(below: Levels, forms: Forms, balls: Balls) -> Levels:
+def sharpened(below: LevelBounds, forms: Forms, balls: Balls) -> LevelBounds:
     """Return `below`, improved by Lehmann's theorem wherever it proves a gap above a trial function.
 
     There is one function for each level but the last. Many are taken a window at a time, from the top, and the
     lowest bound of one window is the gap of the next.
     """
-    if not isinstance(below, Levels) or not isinstance(forms, Forms):
+    if not isinstance(below, LevelBounds) or not isinstance(forms, Forms):
         raise TypeError("Lehmann's theorem takes only proved levels and enclosed forms")
     lower, values = list(below.lower), forms.quotients()
     stops = {n for n, value in enumerate(values, 1) if lower[n] > value}
@@ -112,7 +112,7 @@ def sharpened(below: Levels, forms: Forms, balls: Balls) -> Levels:
             for n, bound in enumerate(lehmann(forms.window(start, stop), gap, balls)):
                 lower[stop - 1 - n] = max(lower[stop - 1 - n], bound.lower())
             stops.add(start)
-    return Levels.of(lower, len(lower))
+    return LevelBounds.of(lower, len(lower))
 
 
 def lehmann(forms: Forms, shift: arb, balls: Balls) -> list[arb]:

@@ -16,7 +16,7 @@ from exacttensor.arithmetic import Balls
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.pieces import BALLS, Piece
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
-from exacttensor.certify.check.witness import Levels, Witness, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, require
 from exacttensor.operators.problem.problem import Term
 
 
@@ -27,8 +27,8 @@ class Splitting(Witness[Hamiltonian]):
     pieces: tuple[Piece, ...]
     rest: Witness[Hamiltonian]
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
-        return Levels(self.rest.levels(remainder(operator, self.pieces), count, balls).lower)
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
+        return LevelBounds(self.rest.levels(remainder(operator, self.pieces), count, balls).lower)
 
 
 @lru_cache(maxsize=32)
@@ -55,12 +55,12 @@ class Separable(Witness[Hamiltonian]):
         require(len(self.witnesses) == len(operator), "the witness has another dimension")
         return Counter(zip(operator.parts, self.witnesses, strict=True))
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
         below = separable_part(operator)
         spectra = [
             (witness.levels(part, count, balls).lower, n) for (part, witness), n in self.each(below).items()
         ]
-        return Levels.of(lowest_sums(balls.scalar(below.constant), spectra, count), count)
+        return LevelBounds.of(lowest_sums(balls.scalar(below.constant), spectra, count), count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +70,11 @@ class Blocks(Witness[Hamiltonian]):
     groups: tuple[tuple[int, ...], ...]
     witnesses: tuple[Witness[Hamiltonian], ...]
 
-    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Hamiltonian, count: int, balls: Balls) -> LevelBounds:
         constant, blocks = split_into(operator, self.groups)
         pairs = zip(blocks, self.witnesses, strict=True)
         spectra = [(witness.levels(block, count, balls).lower, 1) for block, witness in pairs]
-        return Levels.of(lowest_sums(balls.scalar(constant), spectra, count), count)
+        return LevelBounds.of(lowest_sums(balls.scalar(constant), spectra, count), count)
 
 
 @lru_cache(maxsize=32)

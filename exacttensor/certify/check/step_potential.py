@@ -19,7 +19,7 @@ from exacttensor.arithmetic import Array, Balls
 from exacttensor.arithmetic.rigorous.intervals import Range, hull, plus, ranges, times
 from exacttensor.certify.check.singular_end import end_form, tail_form
 from exacttensor.certify.check.sturm_liouville import SturmLiouville
-from exacttensor.certify.check.witness import Levels, Witness, remembered, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, remembered, require
 
 _BALLS = Balls(40)
 _STEEPEST = 1e30  # a decay across one cell, squared, past which a lower step loses nothing
@@ -118,10 +118,10 @@ class StepPotential(Witness[SturmLiouville]):
     mesh: Mesh
     level: float
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         below = self.mesh.at_most(operator, float(self.level))
         require(below is not None, "the step potential cannot be counted")
-        return Levels.of([*[arb.neg_inf()] * (below or 0), arb(float(self.level))], count)
+        return LevelBounds.of([*[arb.neg_inf()] * (below or 0), arb(float(self.level))], count)
 
 
 def coefficient_ranges(function: sympy.Expr, starts: Array, ends: Array) -> Range:

@@ -11,7 +11,7 @@ from exacttensor.arithmetic import Balls
 from exacttensor.arithmetic.rigorous.intervals import extent, range_beside
 from exacttensor.bases.families.mapped import Mapped
 from exacttensor.bases.interval import Interval
-from exacttensor.certify.check.witness import Levels, Witness, require
+from exacttensor.certify.check.witness import LevelBounds, Witness, require
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.local import LocalOperator
 
@@ -75,7 +75,7 @@ class ChangedVariable(Witness[SturmLiouville]):
     basis: Mapped
     witness: Witness[SturmLiouville]
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         return self.witness.levels(pulled_back(operator, self.basis), count, balls)
 
 
@@ -96,19 +96,19 @@ def pulled_back(operator: SturmLiouville, basis: Mapped) -> SturmLiouville:
 class Infimum(Witness[SturmLiouville]):
     """No level lies below the infimum of q / weight, if no Robin condition attracts."""
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         require(all(balls.scalar(c) >= 0 for c in operator.operator.ends), "a Robin condition attracts")
         require(extent(operator.kinetic, operator.domain)[0] >= 0, "the leading coefficient may be negative")
         least = extent(operator.height, operator.domain)[0]
         require(least > -math.inf, "the potential has no proved infimum")
-        return Levels.of([arb(least)], count)
+        return LevelBounds.of([arb(least)], count)
 
 
 @dataclass(frozen=True, eq=False)
 class ClosedForm(Witness[SturmLiouville]):
     """A constant potential on a box; or a harmonic one, on the line or a half-line that ends at its minimum."""
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         coefficients = operator.potential.as_coefficients_dict(X)
         constant, linear, square = (sympy.S(coefficients.pop(power, 0)) for power in (sympy.S.One, X, X**2))
         require(operator.is_schrodinger and not any(coefficients.values()), "there is no closed form")
@@ -125,4 +125,4 @@ class ClosedForm(Witness[SturmLiouville]):
             bottom -= balls.scalar(linear**2) / (4 * stiffness)
             quanta = range(fixed, 2 * count, 2) if ends else range(count)
             levels = [bottom + (2 * n + 1) * (kinetic * stiffness).sqrt() for n in quanta]
-        return Levels.of(levels, count, levels)
+        return LevelBounds.of(levels, count, levels)

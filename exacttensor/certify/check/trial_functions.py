@@ -22,7 +22,7 @@ from exacttensor.certify.check.domains import meets_essential_conditions, suits_
 from exacttensor.certify.check.hamiltonian import is_real
 from exacttensor.certify.check.squared_operator import ITSELF, image, image_products
 from exacttensor.certify.check.sturm_liouville import FREE, SturmLiouville
-from exacttensor.certify.check.witness import FAILURES, Levels, Witness, remembered, require
+from exacttensor.certify.check.witness import FAILURES, LevelBounds, Witness, remembered, require
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.continuity import is_continuous
 
@@ -117,25 +117,25 @@ class TrialFunctions(Witness[SturmLiouville]):
     digits: int
     below: Witness[SturmLiouville]
 
-    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: SturmLiouville, count: int, balls: Balls) -> LevelBounds:
         found = self._levels(operator)
-        return Levels.of(found.lower, count, found.upper)
+        return LevelBounds.of(found.lower, count, found.upper)
 
     @remembered
-    def _levels(self, operator: SturmLiouville) -> Levels:
+    def _levels(self, operator: SturmLiouville) -> LevelBounds:
         balls = Balls(self.digits)
         with balls.context():
             below = self.below.levels(operator, self.vectors.shape[1] + 1, balls)
             with suppress(*FAILURES):
                 forms = enclosed_forms(operator, self.space, balls.array(self.vectors), balls)
                 below = pencil.sharpened(below, forms, balls)
-                return Levels.of(below.lower, len(below.lower), forms.lowest_values(balls))
+                return LevelBounds.of(below.lower, len(below.lower), forms.lowest_values(balls))
             require(
                 self.space.envelope(operator)[0] == 1, "the trial functions are outside the operator's domain"
             )
             leading = balls.array(self.vectors[:, : pencil.WINDOW])
             overlap, energy = (matrix.in_frame(leading, balls) for matrix in self.space.pencil(operator))
-            return Levels.of(below.lower, len(below.lower), pencil.eigenvalues(energy, overlap, balls))
+            return LevelBounds.of(below.lower, len(below.lower), pencil.eigenvalues(energy, overlap, balls))
 
 
 def enclosed_forms(operator: SturmLiouville, space: TrialSpace, vectors: Array, balls: Balls) -> pencil.Forms:

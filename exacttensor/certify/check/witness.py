@@ -36,7 +36,7 @@ def require(condition: object, failure: str) -> None:
 
 
 @dataclass(frozen=True)
-class Levels:
+class LevelBounds:
     """Proved: level k is at least `lower[k]`, which may be −∞, and at most `upper[k]` where that is given.
 
     Only the checker makes these, and a theorem that needs a gap takes it in no other form.
@@ -46,18 +46,18 @@ class Levels:
     upper: tuple[arb, ...] = ()
 
     @staticmethod
-    def of(lower: Iterable[arb], count: int, upper: Iterable[arb] = ()) -> "Levels":
+    def of(lower: Iterable[arb], count: int, upper: Iterable[arb] = ()) -> "LevelBounds":
         """Return exact points for `count` levels. A bound for one level is a bound for those above it."""
         points = [ball.lower() if ball.is_finite() else arb.neg_inf() for ball in lower][:count]
         points += [arb.neg_inf()] * (count - len(points))
-        return Levels(tuple(accumulate(points, max)), tuple(ball.upper() for ball in upper)[:count])
+        return LevelBounds(tuple(accumulate(points, max)), tuple(ball.upper() for ball in upper)[:count])
 
 
 class Witness(ABC, Generic[Subject]):
     """The free choices in a proof of lower bounds for the levels of an operator."""
 
     @abstractmethod
-    def levels(self, operator: Subject, count: int, balls: Balls) -> Levels:
+    def levels(self, operator: Subject, count: int, balls: Balls) -> LevelBounds:
         """Return bounds for the `count` lowest levels, or raise one of `FAILURES`. Call it in `balls.context()`."""
 
 
@@ -83,11 +83,11 @@ class Best(Witness[Subject]):
 
     witnesses: tuple[Witness[Subject], ...] = ()
 
-    def levels(self, operator: Subject, count: int, balls: Balls) -> Levels:
-        found = [Levels.of((), count)]
+    def levels(self, operator: Subject, count: int, balls: Balls) -> LevelBounds:
+        found = [LevelBounds.of((), count)]
         for witness in self.witnesses:
             with suppress(*FAILURES):
                 found.append(witness.levels(operator, count, balls))
         lower = map(max, zip(*(levels.lower for levels in found), strict=True))
         upper = map(min, zip_longest(*(levels.upper for levels in found), fillvalue=arb.pos_inf()))
-        return Levels(tuple(lower), tuple(upper))
+        return LevelBounds(tuple(lower), tuple(upper))

@@ -32,7 +32,7 @@ from exacttensor.certify.check.linear.enclosure import (
     lowest_level,
     partial_sums,
 )
-from exacttensor.certify.check.linear.forms import Forms, forms_of
+from exacttensor.certify.check.linear.forms import SourceForms, forms_of
 from exacttensor.certify.check.linear.heat_kernel import Frame, HeatKernel, shifted_operator
 from exacttensor.certify.check.linear.source import Source
 from exacttensor.certify.check.pieces import Piece
@@ -173,7 +173,7 @@ def _inverse_bound(
     return InverseBound(forms.limbs), (lower, upper)
 
 
-def _heat_kernel(forms: Forms, positivity: Positivity, shortest: float, goal: float) -> HeatKernel:
+def _heat_kernel(forms: SourceForms, positivity: Positivity, shortest: float, goal: float) -> HeatKernel:
     """Return the bound whose times start at `shortest` over the lowest level."""
     assert positivity.separable is not None
     (pieces, levels), problem = positivity.separable, forms.problem

@@ -27,7 +27,7 @@ from exacttensor.certify.check.sturm_liouville import (
     SturmLiouville,
     pulled_back,
 )
-from exacttensor.certify.check.witness import FAILURES, Best, Levels, Subject, Witness
+from exacttensor.certify.check.witness import FAILURES, Best, LevelBounds, Subject, Witness
 from exacttensor.certify.search.meshes import Refinement, lowest_tail
 from exacttensor.certify.search.trial_functions import float_spectrum, trial_functions
 
@@ -43,12 +43,12 @@ CLOSED_FORM, INFIMUM = ClosedForm(), Infimum()
 
 def enclose_levels(
     operator: SturmLiouville, basis: Basis, count: int, digits: int, enlargements: int = 1
-) -> Levels:
+) -> LevelBounds:
     """Return what the witness of `find_witness` proves."""
     return proved(find_witness(operator, basis, count, digits, enlargements), operator, count, digits)
 
 
-def proved(witness: Witness[Subject], operator: Subject, count: int, digits: int = 15) -> Levels:
+def proved(witness: Witness[Subject], operator: Subject, count: int, digits: int = 15) -> LevelBounds:
     """Return what the checker makes of a witness: bounds of −∞ if it refuses."""
     balls = Balls(digits + GUARD_DIGITS)
     with balls.context():

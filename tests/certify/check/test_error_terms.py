@@ -25,7 +25,7 @@ from exacttensor.certify.check.splitting import Separable
 from exacttensor.certify.check.step_potential import Mesh, StepPotential
 from exacttensor.certify.check.sturm_liouville import ClosedForm, Infimum
 from exacttensor.certify.check.trial_functions import TrialFunctions, TrialSpace
-from exacttensor.certify.check.witness import Levels, UnprovedError
+from exacttensor.certify.check.witness import LevelBounds, UnprovedError
 from exacttensor.certify.search.one_variable import proved
 from exacttensor.formulas.symbols import X
 from exacttensor.operators.discrete import Transfers, discretise
@@ -114,7 +114,9 @@ def test_lehmann_takes_the_safe_end_of_every_ball():
     # For u = 0.8·u₀ + 0.6·u₁ with the levels 1 and 4, Temple's bound is exactly 1.
     with BALLS.context():
         forms = pencil.Forms(*(np.array([[arb(v)]]) for v in ("1", "[2.08 +/- 1e-9]", "[6.39 +/- 0.02]")))
-        assert 0.9 < pencil.sharpened(Levels.of([arb(0), arb(4.01, 0.01)], 2), forms, BALLS).lower[0] <= 1
+        assert (
+            0.9 < pencil.sharpened(LevelBounds.of([arb(0), arb(4.01, 0.01)], 2), forms, BALLS).lower[0] <= 1
+        )
         assert all(pencil.coarsened(arb(bound), arb(9)) <= bound for bound in np.linspace(-1, 1, 30))
 
 

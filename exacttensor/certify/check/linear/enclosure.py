@@ -20,7 +20,7 @@ from exacttensor.arithmetic import Balls
 from exacttensor.certify.check.forms import limb_balls
 from exacttensor.certify.check.hamiltonian import Hamiltonian
 from exacttensor.certify.check.linear.comparison import below
-from exacttensor.certify.check.linear.forms import Forms, source_tree
+from exacttensor.certify.check.linear.forms import SourceForms, source_tree
 from exacttensor.certify.check.linear.heat_kernel import HeatKernel
 from exacttensor.certify.check.linear.source import Source
 from exacttensor.certify.check.witness import FAILURES, Witness, require
@@ -138,7 +138,7 @@ def lowest_level(problem: Problem, witness: Witness[Hamiltonian], balls: Balls) 
     return level
 
 
-def enclose_form(forms: Forms, level: arb, heat: HeatKernel | None) -> tuple[arb, arb]:
+def enclose_form(forms: SourceForms, level: arb, heat: HeatKernel | None) -> tuple[arb, arb]:
     """Return balls below and above ⟨f, H⁻¹f⟩, given a positive point below the spectrum. The second may be +∞."""
     load, energy = forms.load_and_energy
     lower, upper = 2 * load - energy, arb.pos_inf()
@@ -149,7 +149,7 @@ def enclose_form(forms: Forms, level: arb, heat: HeatKernel | None) -> tuple[arb
     return lower, upper
 
 
-def partial_sums(forms: Forms, heat: HeatKernel) -> Iterator[tuple[arb, arb]]:
+def partial_sums(forms: SourceForms, heat: HeatKernel) -> Iterator[tuple[arb, arb]]:
     """Yield for each time two parts of an upper bound of ⟨f, H⁻¹f⟩: the terms so far, and a bound of the rest.
 
     Each Bⱼ is non-negative, so the damped norm of the residual at one time bounds those at all later times.

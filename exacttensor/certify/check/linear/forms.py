@@ -42,7 +42,7 @@ def source_tree(source: Source, trial: States | None = None) -> DimensionTree:
     return next(trees, None) or DimensionTree.balanced(len(source.domains))
 
 
-class Forms(ABC):
+class SourceForms(ABC):
     """The forms of a source and a trial function, in `limbs` limbs. Use them within `balls.context()`."""
 
     def __init__(self, problem: Problem, source: Source, trial: States, limbs: int) -> None:
@@ -125,7 +125,7 @@ class Forms(ABC):
         )
 
 
-class ProductForms(Forms):
+class ProductForms(SourceForms):
     """For a sum of products v and a source of few products. Equal variables are contracted once."""
 
     is_corrected = False
@@ -169,7 +169,7 @@ class _Tensor(NamedTuple):
     scale: arb
 
 
-class TreeForms(Forms):
+class TreeForms(SourceForms):
     """For a tree function v. A form with f is contracted on the same tree."""
 
     @cached_property
@@ -315,6 +315,6 @@ class TreeForms(Forms):
         )
 
 
-def forms_of(problem: Problem, source: Source, trial: States, limbs: int) -> Forms:
+def forms_of(problem: Problem, source: Source, trial: States, limbs: int) -> SourceForms:
     """Return the forms that suit the format of the trial function."""
     return (TreeForms if isinstance(trial, TreeFunction) else ProductForms)(problem, source, trial, limbs)
