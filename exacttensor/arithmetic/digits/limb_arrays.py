@@ -143,7 +143,7 @@ class LimbArray:
     @cached_property
     def mantissas(self) -> Array:
         """The entries over 2^exponent, each to float64's accuracy."""
-        return (_places(len(self.limbs)) @ self.limbs.reshape(len(self.limbs), -1)).reshape(self.shape)
+        return np.einsum("k,k...->...", _places(len(self.limbs)), self.limbs)  # a transpose is not copied
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if self.source is not None:
