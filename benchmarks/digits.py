@@ -6,7 +6,7 @@ a Cholesky loop on Python objects. Graded eigenvectors are refined one cluster a
 
 Trains are timed on repeated calls, which find their cores already in limbs; converting them costs about 0.4 µs an
 entry, once. A product of ten limbs is 55 products in float64, which sets the ratio at large ranks. At rank 32,
-the temporaries are megabytes that the allocator returns to the system, and their page faults are a third of the time.
+the temporaries are megabytes that the allocator gives back, and their page faults are a third of the time.
 """
 
 import mpmath
