@@ -7,6 +7,7 @@ import exacttensor as et
 from benchmarks import wells
 from exacttensor.adapt.basis import potential_1d
 from exacttensor.adapt.basis.features import features
+from exacttensor.adapt.basis.mean_field import hartree_wells
 
 NARROW = "x^2 - 1000*exp(-((x - 7.3)/0.01)^2)"
 TILTED = "(x^2 - 9)^2/2 + (y^2 - 9)^2/2 + (x - y)^2/2 + ({})*(x + y)"
@@ -58,3 +59,9 @@ def test_a_well_that_the_survey_misses_is_found_through_the_lower_bound(monkeypa
 def test_a_sample_of_the_survey(seed):
     for converged, excess in wells.attempts(seed):
         assert converged and -10 < excess < 2
+
+
+def test_the_rounding_noise_of_terms_that_cancel_is_no_minimum():
+    problem = et.Problem(2, ["line", (49, 51)], potential="x^2 + exp(-x)*(y - 50)^8")
+    along_x, _ = hartree_wells(problem, 1)
+    assert all(abs(mean) < 5 for mean, _ in along_x.packets)

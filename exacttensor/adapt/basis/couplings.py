@@ -60,6 +60,12 @@ class Couplings:
         return float(self.energies(self.means[None])[0])
 
     def energies(self, values: Array) -> Array:
-        """Return the sum of the coupling terms, for each row of values of the factors."""
-        terms = (values[:, rows].prod(axis=-1) @ coefficients for coefficients, rows in self.groups)
-        return sum(terms, np.zeros(len(values)))
+        """Return the sum of the coupling terms, for each row of values of the factors.
+
+        It is rounded upwards, so that the noise where large terms cancel never looks like a minimum.
+        """
+        total = np.zeros(len(values))
+        for coefficients, rows in self.groups:
+            products = values[:, rows].prod(axis=-1)
+            total += products @ coefficients + 1e-14 * (np.abs(products) @ np.abs(coefficients))
+        return total
