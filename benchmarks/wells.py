@@ -110,7 +110,7 @@ def elements(wells: Sequence[tuple[float, float]]) -> tuple[Any, Any]:
     while edges[-1] < end:
         edges.append(edges[-1] + min(max(abs(edges[-1] - at) / 3, width / 2) for at, width in wells))
     highest = legendre.Legendre.basis(DEGREE)
-    nodes = np.r_[-1, highest.deriv().roots(), 1]
+    nodes = np.r_[-1, highest.deriv().roots().real, 1]
     weights = 2 / (DEGREE * (DEGREE + 1) * highest(nodes) ** 2)
     table = legendre.legval(nodes, legendre.legder(np.eye(DEGREE + 1))).T
     slopes = table @ np.linalg.inv(legendre.legvander(nodes, DEGREE))

@@ -272,7 +272,8 @@ def walk(arithmetic, seed):
             trail[name] = error
             continue
         values = array(f, f(POINTS))
-        trail[name] = list(map(str, values))
+        # flint prints a ball at the process's precision, which another thread may hold just now.
+        trail[name] = [value.str(60) if isinstance(value, arb) else str(value) for value in values]
         for value, point in zip(values, POINTS, strict=True):
             exact = Fraction(p.subs(dict(zip(SYMBOLS, point, strict=True))))
             value = value.mid() if isinstance(value, arb) else value

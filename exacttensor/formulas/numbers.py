@@ -45,7 +45,7 @@ def exact_value(value: Any, names: Mapping[str, Value] | None = None) -> Value:
     if isinstance(value, Rational | fmpq | fmpz) and not isinstance(value, bool):
         return rationals.checked(fmpq(int(value.numerator), int(value.denominator)))
     if hasattr(value, "rad") and not value.is_exact():
-        raise FormulaError(f"the ball {value} is no exact number; give its midpoint, ball.mid()")
+        raise FormulaError(f"the ball {value.str(15)} is no exact number; give its midpoint, ball.mid()")
     if hasattr(value, "_mpf_") and (value._mpf_[1] or not value._mpf_[2]):  # only NaN and ∞ are otherwise
         sign, mantissa, exponent, _ = value._mpf_
         return values.multiply([(-1) ** sign * int(mantissa), values.power(2, int(exponent))])

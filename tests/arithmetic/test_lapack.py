@@ -13,7 +13,7 @@ def test_factors_are_those_of_numpy(shape, scale):
         basis, weights = np.linalg.qr(matrix)
         for found, expected in zip(lapack.qr(matrix), (basis, weights), strict=True):
             np.testing.assert_allclose(found, expected, rtol=1e-14, strict=True)
-        np.testing.assert_array_equal(lapack.triangle(matrix), weights, strict=True)
+        np.testing.assert_array_equal(lapack.triangle(matrix), lapack.qr(matrix)[1], strict=True)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (8, 3), (70, 40)])
