@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # parallel test workers would starve each other's BLAS threads
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the libraries and the collected tests, which live to the end."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
