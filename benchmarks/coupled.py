@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
-from numpy.polynomial import legendre
 from scipy.sparse.linalg import lobpcg
 
 import exacttensor as et
 from benchmarks.harness import Row, at_most, duration
+from benchmarks.lobatto import lobatto
 from benchmarks.spectra import block2_unit
 
 SEEDS = range(20)
@@ -107,11 +107,8 @@ def collocation(domain: Any, boundary: str) -> tuple[Any, Any, Any]:
     """
     domain = (0, 2 * np.pi) if boundary == "periodic" else domain
     start, end = {"line": (-REACH, REACH), "half-line": (0, REACH)}.get(domain, domain)
-    highest, half = legendre.Legendre.basis(POINTS), (end - start) / 2
-    nodes = np.r_[-1, highest.deriv().roots().real, 1]
-    weights = 2 / (POINTS * (POINTS + 1) * highest(nodes) ** 2)
-    table = legendre.legval(nodes, legendre.legder(np.eye(POINTS + 1))).T
-    slopes = table @ np.linalg.inv(legendre.legvander(nodes, POINTS)) * np.sqrt(weights[:, None] / weights)
+    (nodes, weights, slopes), half = lobatto(POINTS), (end - start) / 2
+    slopes = slopes * np.sqrt(weights[:, None] / weights)
     functions = np.eye(POINTS + 1)[slice(None) if boundary == "neumann" else slice(1, -1)]
     if boundary == "periodic":
         functions = np.vstack([functions, (abs(nodes) == 1) / np.sqrt(2)])

@@ -14,12 +14,12 @@ from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 from scipy.linalg import eigh
 from scipy.sparse.linalg import lobpcg
 
 import exacttensor as et
 from benchmarks.harness import Row, at_least, at_most
+from benchmarks.lobatto import lobatto
 from exacttensor.errors import ToleranceWarning
 
 PROBLEMS = 200
@@ -109,11 +109,7 @@ def elements(wells: Sequence[tuple[float, float]]) -> tuple[Any, Any]:
     edges, end = [min(at for at, _ in wells) - 9], max(at for at, _ in wells) + 9
     while edges[-1] < end:
         edges.append(edges[-1] + min(max(abs(edges[-1] - at) / 3, width / 2) for at, width in wells))
-    highest = legendre.Legendre.basis(DEGREE)
-    nodes = np.r_[-1, highest.deriv().roots().real, 1]
-    weights = 2 / (DEGREE * (DEGREE + 1) * highest(nodes) ** 2)
-    table = legendre.legval(nodes, legendre.legder(np.eye(DEGREE + 1))).T
-    slopes = table @ np.linalg.inv(legendre.legvander(nodes, DEGREE))
+    nodes, weights, slopes = lobatto(DEGREE)
     count = DEGREE * (len(edges) - 1) + 1
     points, mass, stiffness = np.zeros(count), np.zeros(count), np.zeros((count, count))
     for cell, (low, high) in enumerate(pairwise(edges)):
