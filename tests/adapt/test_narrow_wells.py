@@ -64,4 +64,5 @@ def test_a_sample_of_the_survey(seed):
 def test_the_rounding_noise_of_terms_that_cancel_is_no_minimum():
     problem = et.Problem(2, ["line", (49, 51)], potential="x^2 + exp(-x)*(y - 50)^8")
     along_x, _ = hartree_wells(problem, 1)
+    assert abs(along_x.mean) < 5
     assert all(abs(mean) < 5 for mean, _ in along_x.packets)
